@@ -1,0 +1,203 @@
+#pragma once
+
+// Checks the arguments of `submit` and turns them into a `submission`.
+
+#include <array>
+#include <cstddef>
+#include <exception>
+#include <new>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include <sidus/detail/submission.hpp>
+#include <sidus/view.hpp>
+
+namespace sidus::detail {
+
+/// `Processor` says which views and which queue the function gets.
+template <class Processor, class Function>
+struct body {
+  static constexpr part role = Processor::role;
+  using processor_type = Processor;
+  [[no_unique_address]] Function function;
+};
+
+/// The view of a single value, which a CPU body may also take as a reference.
+template <class T>
+struct value_view : view<T, 0> {
+  using view<T, 0>::view;
+  operator T&() const { return **this; }
+};
+
+struct cpu_processor {
+  static constexpr part role = part::cpu_body;
+  template <class T, std::size_t Rank>
+  using view_type = std::conditional_t<Rank == 0, value_view<T>, view<T, Rank>>;
+
+  template <class Function, class... Values>
+  static void call(Function& function, void* /*queue*/, Values&&... values) {
+    constexpr bool fits = std::is_invocable_v<Function&, Values...>;
+    static_assert(fits,
+                  "sidus: a CPU body takes one view for each access, in order; read() gives const elements");
+    if constexpr (fits) function(std::forward<Values>(values)...);
+  }
+};
+
+template <class Function>
+struct callback {
+  static constexpr part role = part::callback;
+  [[no_unique_address]] Function function;
+};
+
+template <class... Values>
+struct argument_list {
+  static constexpr part role = part::arguments;
+  std::tuple<Values...> values;
+};
+
+template <class T>
+concept task_part = std::is_same_v<decltype(T::role), const part>;
+
+/// Anything that is not one of our own parts is taken for a CPU body.
+template <class T>
+using part_of =
+    std::conditional_t<task_part<std::decay_t<T>>, std::decay_t<T>, body<cpu_processor, std::decay_t<T>>>;
+
+template <class... Types>
+struct type_list {
+  static constexpr std::size_t size = sizeof...(Types);
+};
+template <class... Left, class... Right>
+type_list<Left..., Right...> operator+(type_list<Left...>, type_list<Right...>);
+
+template <std::size_t Index, class Part>
+struct slot {
+  template <class From>
+  slot(std::in_place_t /*tag*/, From&& from) : kept{std::forward<From>(from)} {}
+  [[no_unique_address]] Part kept;
+};
+
+/// Accesses and priorities live in the task itself, and take no room in its closure.
+template <std::size_t Index, class Part>
+  requires(Part::role == part::access || Part::role == part::priority)
+struct slot<Index, Part> {
+  slot(std::in_place_t /*tag*/, const Part& /*unused*/) {}
+};
+
+template <std::size_t Index, class Part>
+Part& part_at(slot<Index, Part>& holder) {
+  return holder.kept;
+}
+
+template <class Indices, class... Parts>
+struct closure;
+
+template <std::size_t... Index, class... Parts>
+struct closure<std::index_sequence<Index...>, Parts...> : slot<Index, Parts>... {
+  template <class... From>
+  explicit closure(std::in_place_t tag, From&&... from)
+      : slot<Index, Parts>(tag, std::forward<From>(from))... {}
+
+  using accesses =
+      decltype((type_list<>{} + ... +
+                std::conditional_t<Parts::role == part::access, type_list<Parts>, type_list<>>{}));
+  template <part Role>
+  static constexpr std::size_t count = (std::size_t{0} + ... + (Parts::role == Role ? 1U : 0U));
+  template <part Role>
+  static constexpr std::size_t position = (std::size_t{0} + ... + (Parts::role == Role ? Index : 0U));
+};
+
+template <part Role, class Closure, class... Accesses, std::size_t... Index>
+void call_body(Closure& parts, void* queue, [[maybe_unused]] const binding* const* bindings,
+               type_list<Accesses...> /*accesses*/, std::index_sequence<Index...> /*indices*/) {
+  auto& chosen = detail::part_at<Closure::template position<Role>>(parts);
+  using processor = typename std::remove_reference_t<decltype(chosen)>::processor_type;
+  const auto call = [&](auto&... extra) {
+    processor::call(chosen.function, queue,
+                    typename processor::template view_type<typename Accesses::element, Accesses::rank>(
+                        *bindings[Index])...,
+                    extra...);
+  };
+  if constexpr (Closure::template count<part::arguments> != 0) {
+    std::apply(call, detail::part_at<Closure::template position<part::arguments>>(parts).values);
+  } else {
+    call();
+  }
+}
+
+template <class Closure>
+struct erased {
+  template <part Role>
+  static void run(void* parts, void* queue, const binding* const* bindings) {
+    using accesses = typename Closure::accesses;
+    detail::call_body<Role>(*static_cast<Closure*>(parts), queue, bindings, accesses{},
+                            std::make_index_sequence<accesses::size>{});
+  }
+
+  static void call_back(void* parts, const std::exception_ptr& failure) {
+    auto& function =
+        detail::part_at<Closure::template position<part::callback>>(*static_cast<Closure*>(parts)).function;
+    if constexpr (std::is_invocable_v<decltype(function), const std::exception_ptr&>) {
+      function(failure);
+    } else {
+      function();
+    }
+  }
+
+  static void move(void* to, void* from) { ::new (to) Closure(std::move(*static_cast<Closure*>(from))); }
+  static void destroy(void* parts) noexcept { static_cast<Closure*>(parts)->~Closure(); }
+
+  static constexpr task_type describe() {
+    task_type type;
+    if constexpr (Closure::template count<part::cpu_body> != 0) type.bodies[0] = &run<part::cpu_body>;
+    if constexpr (Closure::template count<part::cuda_body> != 0) type.bodies[1] = &run<part::cuda_body>;
+    if constexpr (Closure::template count<part::opencl_body> != 0) type.bodies[2] = &run<part::opencl_body>;
+    if constexpr (Closure::template count<part::callback> != 0) type.callback = &call_back;
+    if constexpr (!std::is_trivially_destructible_v<Closure>) type.destroy = &destroy;
+    type.move = &move;
+    type.closure_bytes = sizeof(Closure);
+    type.closure_alignment = alignof(Closure);
+    return type;
+  }
+};
+
+template <class Closure>
+inline constexpr task_type type_of = erased<Closure>::describe();
+
+template <bool Distributed, class Argument>
+void note_argument(const Argument& argument, use*& next_use, int& priority) {
+  if constexpr (part_of<Argument>::role == part::access) {
+    static_assert(Argument::distributed == Distributed,
+                  "sidus: runtime::submit takes local handles, and cluster::submit takes distributed ones");
+    *next_use++ = {argument.target, Argument::how};
+  } else if constexpr (part_of<Argument>::role == part::priority) {
+    priority = argument.level;
+  }
+}
+
+/// Calls `sink` with the submission that `arguments` describe.
+template <bool Distributed, class Sink, class... Arguments>
+auto erase_task(Sink sink, const label& name, Arguments&&... arguments) {
+  using parts = closure<std::index_sequence_for<Arguments...>, part_of<Arguments>...>;
+  constexpr std::size_t cpu = parts::template count<part::cpu_body>;
+  constexpr std::size_t cuda = parts::template count<part::cuda_body>;
+  constexpr std::size_t opencl = parts::template count<part::opencl_body>;
+  static_assert(cpu + cuda + opencl != 0, "sidus: a task needs a body");
+  static_assert(cpu <= 1 && cuda <= 1 && opencl <= 1,
+                "sidus: a task has one body for each kind of processor; wrap handles in read(), write() or "
+                "read_write(), and plain values in arguments()");
+  static_assert(parts::template count<part::callback> <= 1 && parts::template count<part::priority> <= 1 &&
+                    parts::template count<part::arguments> <= 1,
+                "sidus: on_done(), priority() and arguments() may each be given once");
+  static_assert(alignof(parts) <= 64, "sidus: a body's captures may be aligned to at most 64 bytes");
+
+  std::array<use, parts::accesses::size> uses;
+  [[maybe_unused]] use* next_use = uses.data();
+  int priority = 0;
+  (detail::note_argument<Distributed>(arguments, next_use, priority), ...);
+  parts kept(std::in_place, std::forward<Arguments>(arguments)...);
+  return sink(submission{name, &type_of<parts>, &kept, uses, priority});
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+// A task with its types erased: what the templates hand to the compiled engine.
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <span>
+
+#include <sidus/label.hpp>
+#include <sidus/view.hpp>
+
+namespace sidus::detail {
+
+class data;
+class engine;
+struct node;
+template <bool Distributed, class Derived>
+class submitter;
+
+inline constexpr std::size_t processor_kinds = 3;
+
+enum class mode : std::uint8_t { read = 1, write = 2, read_write = 3 };
+
+/// What an argument of `submit` is. The bodies come first, in the order of `processor`.
+enum class part : std::uint8_t { cpu_body, cuda_body, opencl_body, access, callback, priority, arguments };
+
+/// `queue` is the driver's queue object, or null on a CPU. There is one binding for each access.
+using body_function = void (*)(void* closure, void* queue, const binding* const* bindings);
+
+/// Everything that tasks from one call site share. Any function may be null.
+struct task_type {
+  body_function bodies[processor_kinds] = {};
+  void (*callback)(void* closure, const std::exception_ptr& failure) = nullptr;
+  void (*move)(void* to, void* from) = nullptr;
+  void (*destroy)(void* closure) noexcept = nullptr;
+  std::size_t closure_bytes = 0;
+  std::size_t closure_alignment = 1;
+};
+
+struct use {
+  data* target = nullptr;
+  mode how = mode::read;
+};
+
+struct submission {
+  label name;
+  const task_type* type;
+  /// Moved from.
+  void* closure;
+  std::span<const use> uses;
+  int priority;
+};
+
+}  // namespace sidus::detail

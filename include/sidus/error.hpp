@@ -1,0 +1,33 @@
+#pragma once
+
+#include <exception>
+#include <stdexcept>
+#include <string>
+
+namespace sidus {
+
+/// Everything that Sidus throws. The text names the caller's source line and labels.
+class error : public std::runtime_error {
+ public:
+  explicit error(const std::string& message);
+};
+
+/// Thrown at submission when none of a task's bodies has a worker. The runtime stays usable.
+class no_worker_error : public error {
+ public:
+  using error::error;
+};
+
+/// Thrown by a wait when a task or a transfer failed, or was skipped because one of its inputs had failed.
+class task_error : public error {
+ public:
+  task_error(const std::string& message, std::exception_ptr cause);
+
+  /// What the body threw. Null when the failure came from another rank or from the runtime.
+  [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
+
+ private:
+  std::exception_ptr cause_;
+};
+
+}  // namespace sidus

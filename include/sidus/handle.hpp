@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <source_location>
+#include <string_view>
+
+#include <sidus/view.hpp>
+
+namespace sidus {
+namespace detail {
+
+class data;
+
+struct data_releaser {
+  void operator()(data* target) const noexcept;
+};
+using data_pointer = std::unique_ptr<data, data_releaser>;
+
+std::string_view name_of(const data* target) noexcept;
+std::size_t extent_of(const data* target, std::size_t dimension) noexcept;
+void wait_for(data* target, std::source_location where);
+
+/// Lets the library, and nothing else, reach inside the public classes.
+struct door {
+  template <class Object, class... Arguments>
+  static Object make(Arguments&&... arguments) {
+    return Object(std::forward<Arguments>(arguments)...);
+  }
+  template <class Object>
+  static auto* inside(const Object& object) {
+    return object.state_.get();
+  }
+  template <class Object>
+  static data* target(const Object& object) {
+    return object.target_;
+  }
+  template <class Object>
+  static auto take(Object& object) {
+    return std::move(object.state_);
+  }
+};
+
+}  // namespace detail
+
+/// Data that tasks name: a value (rank 0), a vector, a matrix or an array. A `runtime` creates it.
+///
+/// A handle over the caller's memory borrows that memory. Destroying the handle waits for its tasks and puts
+/// the final value there; until then, reach the value through `runtime::acquire`. Destroying a handle whose
+/// memory Sidus allocated never waits.
+template <class T, std::size_t Rank = 1>
+class handle {
+ public:
+  /// An empty handle. Assigning one to a handle destroys the latter's data.
+  handle() = default;
+
+  explicit operator bool() const noexcept { return state_ != nullptr; }
+  [[nodiscard]] std::string_view name() const noexcept { return detail::name_of(state_.get()); }
+  [[nodiscard]] std::size_t extent(std::size_t dimension) const noexcept {
+    return detail::extent_of(state_.get(), dimension);
+  }
+
+  /// Waits for the tasks and transfers submitted so far on this handle, and moves no data.
+  /// Throws `task_error` if they left it with a failed value.
+  void wait(std::source_location where = std::source_location::current()) const {
+    detail::wait_for(state_.get(), where);
+  }
+
+ private:
+  friend struct detail::door;
+  explicit handle(detail::data_pointer state) : state_(std::move(state)) {}
+
+  detail::data_pointer state_;
+};
+
+}  // namespace sidus

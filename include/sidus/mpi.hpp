@@ -1,0 +1,7 @@
+#pragma once
+
+// The MPI layer, in libsidus-mpi.
+
+#include <sidus/mpi/cluster.hpp>
+#include <sidus/mpi/distributed.hpp>
+#include <sidus/sidus.hpp>

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <source_location>
+#include <string_view>
+
+#include <sidus/access.hpp>
+#include <sidus/handle.hpp>
+
+namespace sidus::detail {
+
+int owner_of(const data* target) noexcept;
+
+/// The tiles of a matrix, each created when it is first named.
+class tiling;
+struct tiling_releaser {
+  void operator()(tiling* tiles) const noexcept;
+};
+using tiling_pointer = std::unique_ptr<tiling, tiling_releaser>;
+
+data* tile_of(tiling* tiles, std::size_t row, std::size_t column, std::source_location where);
+int tile_owner(const tiling* tiles, std::size_t row, std::size_t column, std::source_location where);
+std::size_t tile_count(const tiling* tiles, std::size_t dimension) noexcept;
+
+}  // namespace sidus::detail
+
+namespace sidus::mpi {
+
+/// Names data that spans the ranks of a cluster, without owning it.
+template <class T, std::size_t Rank = 1>
+class distributed_ref {
+ public:
+  /// The rank that keeps the value and runs the tasks that write it; -1 if empty.
+  [[nodiscard]] int owner() const noexcept { return detail::owner_of(target_); }
+  [[nodiscard]] std::string_view name() const noexcept { return detail::name_of(target_); }
+  [[nodiscard]] std::size_t extent(std::size_t dimension) const noexcept {
+    return detail::extent_of(target_, dimension);
+  }
+
+ protected:
+  friend struct detail::door;
+  explicit distributed_ref(detail::data* target) : target_(target) {}
+
+  detail::data* target_;
+};
+
+/// A handle with an owner, made by `cluster::distribute`. It ends its life as a `handle` does.
+template <class T, std::size_t Rank = 1>
+class distributed : public distributed_ref<T, Rank> {
+ public:
+  distributed() : distributed_ref<T, Rank>(nullptr) {}
+  distributed(distributed&& other) noexcept : distributed() { *this = std::move(other); }
+  distributed& operator=(distributed&& other) noexcept {
+    state_ = std::move(other.state_);
+    other.target_ = nullptr;
+    this->target_ = state_.get();
+    return *this;
+  }
+  ~distributed() = default;
+
+ private:
+  friend struct detail::door;
+  explicit distributed(detail::data_pointer state)
+      : distributed_ref<T, Rank>(state.get()), state_(std::move(state)) {}
+
+  detail::data_pointer state_;
+};
+
+/// Tile (i, j) belongs to rank `(i % rows) * columns + j % columns`.
+struct block_cyclic {
+  int rows = 1;
+  int columns = 1;
+};
+
+/// A matrix cut into tiles, made by `cluster::matrix`. A tile costs nothing until it is named, and takes
+/// memory only on the ranks that use it. The last tile of a row or a column may be smaller.
+template <class T>
+class tiled_matrix {
+ public:
+  tiled_matrix() = default;
+
+  /// Valid while the matrix lives.
+  distributed_ref<T, 2> operator()(std::size_t row, std::size_t column,
+                                   std::source_location where = std::source_location::current()) const {
+    return detail::door::make<distributed_ref<T, 2>>(detail::tile_of(state_.get(), row, column, where));
+  }
+  [[nodiscard]] int owner(std::size_t row, std::size_t column,
+                          std::source_location where = std::source_location::current()) const {
+    return detail::tile_owner(state_.get(), row, column, where);
+  }
+  [[nodiscard]] std::size_t tile_rows() const noexcept { return detail::tile_count(state_.get(), 0); }
+  [[nodiscard]] std::size_t tile_columns() const noexcept { return detail::tile_count(state_.get(), 1); }
+
+ private:
+  friend struct detail::door;
+  explicit tiled_matrix(detail::tiling_pointer state) : state_(std::move(state)) {}
+
+  detail::tiling_pointer state_;
+};
+
+/// The three modes, for `cluster::submit`.
+template <class T, std::size_t Rank>
+[[nodiscard]] detail::access<const T, Rank, detail::mode::read, true> read(
+    const distributed_ref<T, Rank>& data) {
+  return {detail::door::target(data)};
+}
+template <class T, std::size_t Rank>
+[[nodiscard]] detail::access<T, Rank, detail::mode::write, true> write(const distributed_ref<T, Rank>& data) {
+  return {detail::door::target(data)};
+}
+template <class T, std::size_t Rank>
+[[nodiscard]] detail::access<T, Rank, detail::mode::read_write, true> read_write(
+    const distributed_ref<T, Rank>& data) {
+  return {detail::door::target(data)};
+}
+
+}  // namespace sidus::mpi
+
+namespace sidus {
+using mpi::read;
+using mpi::read_write;
+using mpi::write;
+}  // namespace sidus

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <source_location>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include <sidus/detail/erasure.hpp>
+#include <sidus/handle.hpp>
+#include <sidus/label.hpp>
+
+namespace sidus {
+
+/// Refers to a submitted task. It is cheap to copy, free to drop, and may outlive the runtime.
+class task {
+ public:
+  /// Refers to nothing, and counts as done.
+  task() = default;
+
+  /// Whether the task and its callback have ended, well or not.
+  [[nodiscard]] bool done() const;
+  /// Waits until `done()`. Throws `task_error` if the task failed or was skipped.
+  void wait(std::source_location where = std::source_location::current()) const;
+
+ private:
+  friend struct detail::door;
+  task(std::uint64_t runtime, detail::node* node, std::uint64_t generation)
+      : runtime_(runtime), node_(node), generation_(generation) {}
+
+  std::uint64_t runtime_ = 0;
+  detail::node* node_ = nullptr;
+  std::uint64_t generation_ = 0;
+};
+
+/// Among tasks that are ready, a higher level runs sooner. The default is 0.
+struct priority {
+  static constexpr detail::part role = detail::part::priority;
+  explicit priority(int value) : level(value) {}
+  int level;
+};
+
+/// A body for CPU workers: `function(views..., arguments...)`. A bare function means the same.
+template <class Function>
+[[nodiscard]] detail::body<detail::cpu_processor, std::decay_t<Function>> on_cpu(Function&& function) {
+  return {std::forward<Function>(function)};
+}
+
+/// Called on a runtime thread once the task has ended and its successors are released, even if it failed.
+/// It takes nothing, or a `std::exception_ptr` that is null on success. It may submit but not wait.
+template <class Function>
+[[nodiscard]] detail::callback<std::decay_t<Function>> on_done(Function&& function) {
+  return {std::forward<Function>(function)};
+}
+
+/// Values that are copied into the task and passed to its body after the views.
+template <class... Values>
+[[nodiscard]] detail::argument_list<std::decay_t<Values>...> arguments(Values&&... values) {
+  return {{std::forward<Values>(values)...}};
+}
+
+/// A name and a set of bodies, to submit many times. Each task gets its own copy of the bodies.
+template <class... Bodies>
+class kernel {
+ public:
+  template <class... Functions>
+  explicit kernel(const label& name, Functions&&... bodies)
+      : name_(name.text), where_(name.where), bodies_{Bodies{std::forward<Functions>(bodies)}...} {}
+
+ private:
+  template <bool Distributed, class Derived>
+  friend class detail::submitter;
+
+  std::string name_;
+  std::source_location where_;
+  std::tuple<Bodies...> bodies_;
+};
+
+template <class... Functions>
+kernel(const label&, Functions&&...) -> kernel<detail::part_of<Functions>...>;
+
+namespace detail {
+
+/// The two forms of `submit` that a runtime and a cluster share.
+template <bool Distributed, class Derived>
+class submitter {
+ public:
+  /// Submits a task and returns at once. The result is that of running all tasks one by one, in the order of
+  /// submission. `parts`, in any order, are the accesses, a body for each kind of processor that may run the
+  /// task, and optionally `priority`, `arguments` and `on_done`.
+  template <class... Parts>
+  task submit(const label& name, Parts&&... parts) {
+    return detail::erase_task<Distributed>(
+        [this](const submission& erased) { return static_cast<Derived*>(this)->submit_erased(erased); }, name,
+        std::forward<Parts>(parts)...);
+  }
+
+  /// The same, with the name and the bodies of a kernel.
+  template <class... Bodies, class... Parts>
+  task submit(const kernel<Bodies...>& code, Parts&&... parts) {
+    return std::apply(
+        [&](const auto&... bodies) {
+          return this->submit(label(code.name_, code.where_), std::forward<Parts>(parts)..., bodies...);
+        },
+        code.bodies_);
+  }
+};
+
+}  // namespace detail
+}  // namespace sidus
