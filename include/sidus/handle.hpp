@@ -4,6 +4,7 @@
 #include <memory>
 #include <source_location>
 #include <string_view>
+#include <utility>
 
 #include <sidus/view.hpp>
 
@@ -30,6 +31,10 @@ struct door {
   template <class Object>
   static auto* inside(const Object& object) {
     return object.state_.get();
+  }
+  template <class Object>
+  static auto identity(const Object& object) {
+    return std::pair(object.node_, object.generation_);
   }
   template <class Object>
   static data* target(const Object& object) {

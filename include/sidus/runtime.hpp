@@ -124,6 +124,8 @@ class runtime : public detail::submitter<false, runtime> {
   friend struct detail::door;
   friend class detail::submitter<false, runtime>;
 
+  explicit runtime(std::shared_ptr<detail::engine> started) : state_(std::move(started)) {}
+
   detail::data_pointer create(const detail::registration& wanted);
   task submit_erased(const detail::submission& wanted);
   detail::acquired acquire_erased(detail::use wanted, std::source_location where);

@@ -1,0 +1,61 @@
+#include "base/diagnostics.hpp"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+namespace sidus {
+namespace {
+
+std::atomic<int> reported_rank{-1};
+thread_local std::string last_error;
+
+}  // namespace
+
+error::error(const std::string& message) : std::runtime_error(message) { last_error = message; }
+
+task_error::task_error(const std::string& message, std::exception_ptr cause)
+    : error(message), cause_{std::move(cause)} {}
+
+namespace detail {
+
+void set_reported_rank(int rank) { reported_rank.store(rank, std::memory_order_relaxed); }
+
+std::string located_on_rank(std::string_view text) {
+  const int rank = reported_rank.load(std::memory_order_relaxed);
+  return rank < 0 ? std::string(text) : fmt::format("rank {}: {}", rank, text);
+}
+
+std::string located(std::source_location where, std::string_view text) {
+  std::string_view file = where.file_name();
+  file.remove_prefix(file.rfind('/') + 1);
+  return fmt::format("{}:{}: {}", file, where.line(), located_on_rank(text));
+}
+
+void misuse(std::source_location where, std::string_view text) { throw error(located(where, text)); }
+
+std::string text_of(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::exception& known) {
+    return known.what();
+  } catch (...) {
+    return "an exception that is not a std::exception";
+  }
+}
+
+const std::string& last_error_text() { return last_error; }
+
+void warn(std::string_view text) { std::fputs(fmt::format("sidus: {}\n", text).c_str(), stderr); }
+
+void fatal(std::string_view text) {
+  std::fflush(stdout);
+  warn(text);
+  std::abort();
+}
+
+}  // namespace detail
+}  // namespace sidus

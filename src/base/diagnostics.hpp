@@ -1,0 +1,32 @@
+#pragma once
+
+#include <exception>
+#include <source_location>
+#include <string>
+#include <string_view>
+
+#include <sidus/error.hpp>
+
+namespace sidus::detail {
+
+/// Makes later messages name this process's rank.
+void set_reported_rank(int rank);
+
+/// "rank 2: text".
+[[nodiscard]] std::string located_on_rank(std::string_view text);
+/// "solver.cpp:41: rank 2: text".
+[[nodiscard]] std::string located(std::source_location where, std::string_view text);
+
+/// Throws `error` for a mistake that the caller made at `where`.
+[[noreturn]] void misuse(std::source_location where, std::string_view text);
+
+/// The exception's own words.
+[[nodiscard]] std::string text_of(const std::exception_ptr& thrown);
+
+/// The text of the last `error` that this thread made. A destructor cannot see what is unwinding it.
+[[nodiscard]] const std::string& last_error_text();
+
+void warn(std::string_view text);
+[[noreturn]] void fatal(std::string_view text);
+
+}  // namespace sidus::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <variant>
+
+#include <sidus/settings.hpp>
+
+namespace sidus::detail {
+
+inline constexpr int max_devices = 24;
+inline constexpr int max_streams = 16;
+
+struct setting {
+  std::string_view field;
+  /// Sidus's variable, then StarPU's names for the same thing. The first that is set counts.
+  std::array<const char*, 3> variables;
+  std::variant<std::optional<int> settings::*, std::optional<bool> settings::*> member;
+  int least = 0;
+  int most = 1;
+};
+
+/// Every setting there is.
+[[nodiscard]] std::span<const setting> setting_table();
+
+/// Fills the empty fields from the environment. Throws `error` for a value that is not accepted.
+[[nodiscard]] settings with_environment(settings wanted);
+
+[[nodiscard]] std::optional<int> parse_integer(std::string_view text);
+
+}  // namespace sidus::detail

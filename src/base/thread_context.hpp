@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <source_location>
+#include <utility>
+
+#include "base/diagnostics.hpp"
+
+namespace sidus::detail {
+
+struct thread_state;
+
+/// What the calling thread is doing.
+struct thread_context {
+  /// The runtime that this thread used last, and its state there.
+  std::uint64_t runtime = 0;
+  thread_state* state = nullptr;
+  /// Set on the runtime's own threads and during callbacks, where a wait could be a wait for oneself.
+  bool inside_runtime = false;
+  bool destroying_closure = false;
+};
+
+// The initial-exec model keeps a call into the dynamic linker off the path of every task.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local thread_context this_thread;
+
+/// Sets a flag until the end of the scope.
+class scoped_flag {
+ public:
+  explicit scoped_flag(bool& flag) : flag_(flag), before_(std::exchange(flag, true)) {}
+  ~scoped_flag() { flag_ = before_; }
+  scoped_flag(const scoped_flag&) = delete;
+  scoped_flag& operator=(const scoped_flag&) = delete;
+
+ private:
+  bool& flag_;
+  bool before_;
+};
+
+inline void require_may_wait(std::source_location where) {
+  if (this_thread.inside_runtime) {
+    misuse(where, "a body or a callback may not wait; submit a task that reads the data instead");
+  }
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+#include <mutex>
+#include <set>
+#include <utility>
+
+namespace sidus::detail {
+
+/// Keeps a driver's slow allocator off the task path. Buffers are cut by best fit from slabs that grow in
+/// size, and merge again when they are freed. Thread-safe.
+class buffer_pool {
+ public:
+  struct source {
+    std::function<void*(std::size_t)> allocate;
+    std::function<void(void*)> free;
+    /// If not, each buffer is a slab, and is reused only at the same size.
+    bool divisible = true;
+    std::size_t limit = std::numeric_limits<std::size_t>::max();
+  };
+
+  explicit buffer_pool(source from) : source_(std::move(from)) {}
+  ~buffer_pool();
+  buffer_pool(const buffer_pool&) = delete;
+  buffer_pool& operator=(const buffer_pool&) = delete;
+
+  /// Null when there is no room, even after idle slabs have gone back to the source.
+  [[nodiscard]] void* allocate(std::size_t bytes);
+  void free(void* buffer);
+
+ private:
+  struct block {
+    std::size_t bytes;
+    void* slab;
+    bool used;
+  };
+  using block_map = std::map<std::byte*, block>;
+
+  bool grow(std::size_t bytes);
+  bool add_slab(std::size_t bytes);
+  void release_idle_slabs();
+  void merge_with_next(block_map::iterator left);
+
+  source source_;
+  std::mutex lock_;
+  block_map blocks_;
+  std::set<std::pair<std::size_t, std::byte*>> free_;
+  std::map<void*, std::size_t> slabs_;
+  std::size_t held_bytes_ = 0;
+};
+
+}  // namespace sidus::detail

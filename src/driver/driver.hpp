@@ -1,0 +1,114 @@
+#pragma once
+
+// What a driver implements. A driver holds only its vendor's calls: ordering, coherence, pooling and staging
+// are the engine's.
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include <sidus/settings.hpp>
+
+namespace sidus::detail {
+
+/// Thrown by a stream when its device can no longer be trusted.
+class device_fault : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// `rows` runs of `row_bytes` each, `host_pitch` bytes apart on the host and packed on the device.
+struct copy_region {
+  void* buffer = nullptr;
+  std::size_t buffer_offset = 0;
+  std::byte* host = nullptr;
+  std::size_t row_bytes = 0;
+  std::size_t rows = 1;
+  std::size_t host_pitch = 0;
+};
+
+/// A point in a stream's work.
+using event = void*;
+
+/// An in-order queue of asynchronous work. One thread uses all the streams of a device.
+class stream {
+ public:
+  virtual ~stream() = default;
+
+  /// Both return at once. The region is not empty, and stays valid until a later event has finished.
+  virtual void upload(const copy_region& region) = 0;
+  virtual void download(const copy_region& region) = 0;
+  /// What bodies get: a `cuda_queue*` or an `opencl_queue*`.
+  [[nodiscard]] virtual void* body_queue() = 0;
+
+  /// Marks the work so far, and makes sure that it will start.
+  [[nodiscard]] virtual event record(bool timed) = 0;
+  /// Holds this stream's later work until an event of another stream has finished. The event may be recycled
+  /// once it has.
+  virtual void wait(event other) = 0;
+  [[nodiscard]] virtual bool finished(event recorded) = 0;
+  /// Both events are timed and finished.
+  [[nodiscard]] virtual std::chrono::nanoseconds between(event start, event end) = 0;
+  virtual void recycle(event recorded, bool timed) noexcept = 0;
+  /// Blocks until nothing more can run, even after a fault.
+  virtual void drain() noexcept = 0;
+};
+
+struct device_info {
+  processor kind = processor::cpu;
+  std::string name;
+  /// UUIDs and PCI addresses. Two devices that share one are the same hardware.
+  std::vector<std::string> identities{};
+  /// Whether buffers are plain addresses, so that one may be cut into several.
+  bool flat_memory = true;
+  /// Whether the device runs on the host's cores.
+  bool on_host = false;
+};
+
+/// A processor with its memory. Any thread may allocate and free.
+class device {
+ public:
+  explicit device(device_info about) : info(std::move(about)) {}
+  virtual ~device() = default;
+
+  /// Aligned to at least 64 bytes. Null when there is no room.
+  [[nodiscard]] virtual void* allocate(std::size_t bytes) noexcept = 0;
+  virtual void free(void* buffer) noexcept = 0;
+
+  const device_info info;
+};
+
+/// A device that the host feeds through streams.
+class accelerator : public device {
+ public:
+  using device::device;
+
+  /// Makes the device ready, and current on the calling thread. Comes before every other call.
+  virtual void start() = 0;
+  [[nodiscard]] virtual std::unique_ptr<stream> open_stream() = 0;
+
+  /// Host memory that copies reach without blocking. Null when there is none.
+  [[nodiscard]] virtual void* allocate_pinned(std::size_t bytes) noexcept = 0;
+  virtual void free_pinned(void* memory) noexcept = 0;
+  /// Whether copies reach this host memory without blocking. If not, the engine stages them.
+  [[nodiscard]] virtual bool copies_directly(const void* memory, std::size_t bytes) = 0;
+};
+
+struct discovery {
+  /// The best first. All but the CPU are accelerators. Finding a device does not start it.
+  std::vector<std::unique_ptr<device>> devices;
+  /// If there are none: "no driver: ..." or "no device: ...".
+  std::string reason;
+};
+
+/// A driver's one entry point. A module exports it under the name `driver_symbol`.
+using driver_function = void (*)(const settings& wanted, discovery& found);
+inline constexpr const char* driver_symbol = "sidus_driver_1";
+
+/// The CPU driver, which is linked in.
+void discover_cpu(const settings& wanted, discovery& found);
+
+}  // namespace sidus::detail

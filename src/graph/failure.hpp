@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <sidus/error.hpp>
+
+#include "graph/node.hpp"
+
+namespace sidus::detail {
+
+/// One thing that went wrong. The values and the tasks that it spoils all share it.
+struct failure {
+  failure(std::string text, std::exception_ptr thrown) : message(std::move(text)), cause{std::move(thrown)} {}
+
+  /// The exception for the program, which thereby knows of the failure.
+  [[nodiscard]] task_error report() {
+    reported = true;
+    return {message, cause};
+  }
+
+  const std::string message;
+  const std::exception_ptr cause;
+  std::atomic<bool> reported{false};
+};
+using failure_ptr = std::shared_ptr<failure>;
+
+/// Remembers failures until the program has heard of them. Thread-safe.
+class failure_log {
+ public:
+  [[nodiscard]] failure_ptr add(std::string message, std::exception_ptr cause = nullptr);
+  /// The failure of a task that `cause` or, without one, `reason` brought down.
+  [[nodiscard]] failure_ptr add_for(node& task, const std::exception_ptr& cause);
+  [[nodiscard]] failure_ptr add_for(node& task, std::string_view reason);
+
+  /// Notes that a task failed or was skipped.
+  void blame(task_ref task, const failure_ptr& why);
+  [[nodiscard]] failure_ptr failure_of(task_ref task);
+
+  /// The first failure that struck since the last call, if any. The caller reports it for all of them.
+  [[nodiscard]] failure_ptr take();
+  [[nodiscard]] failure_ptr unreported();
+
+ private:
+  std::mutex lock_;
+  failure_ptr first_;
+  std::vector<failure_ptr> added_;
+  std::map<task_ref, failure_ptr> tasks_;
+};
+
+}  // namespace sidus::detail

@@ -1,0 +1,159 @@
+#pragma once
+
+// A node of the task graph: a task, a host access, a send, a receive or the end of a handle.
+//
+// A node is one pooled block: this header, its accesses, its closure, then its name. Blocks are reused but
+// never unmapped while the runtime lives, and each use has its own generation. So a (block, generation) pair
+// can always be asked whether it is done, and nothing counts references to a task.
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <source_location>
+#include <span>
+#include <string_view>
+
+#include <sidus/detail/submission.hpp>
+#include <sidus/settings.hpp>
+
+#include "base/sync.hpp"
+
+namespace sidus::detail {
+
+struct resource;
+struct cost_model;
+
+/// A memory, and with it the processors that work in it. Devices count from 1.
+enum class memory_id : std::uint8_t { host = 0 };
+
+[[nodiscard]] constexpr std::uint8_t bit(processor kind) {
+  return static_cast<std::uint8_t>(1U << static_cast<unsigned>(kind));
+}
+
+/// A resource and a mode, in one word.
+class node_access {
+ public:
+  node_access(resource* target, mode how)
+      : word_(reinterpret_cast<std::uintptr_t>(target) | static_cast<std::uintptr_t>(how)) {}
+
+  [[nodiscard]] resource& target() const {
+    return *reinterpret_cast<resource*>(word_ & ~mode_bits);  // NOLINT(performance-no-int-to-ptr)
+  }
+  [[nodiscard]] bool reads() const { return (word_ & static_cast<std::uintptr_t>(mode::read)) != 0; }
+  [[nodiscard]] bool writes() const { return (word_ & static_cast<std::uintptr_t>(mode::write)) != 0; }
+  /// A repeat of a handle neither reads nor writes: its first mention does both for it.
+  [[nodiscard]] bool repeats() const { return (word_ & mode_bits) == 0; }
+  void absorb(node_access& repeat) {
+    word_ |= repeat.word_ & mode_bits;
+    repeat.word_ &= ~mode_bits;
+  }
+
+ private:
+  static constexpr std::uintptr_t mode_bits = 3;
+  std::uintptr_t word_;
+};
+
+/// A successor, and whether it may run ahead. Knowing that spares a read of its line before the decrement.
+class edge {
+ public:
+  edge() = default;
+  edge(node& successor, bool runs_ahead)
+      : word_(reinterpret_cast<std::uintptr_t>(&successor) | (runs_ahead ? 1U : 0U)) {}
+
+  [[nodiscard]] node& successor() const {
+    return *reinterpret_cast<node*>(word_ & ~std::uintptr_t{1});  // NOLINT(performance-no-int-to-ptr)
+  }
+  [[nodiscard]] bool runs_ahead() const { return (word_ & 1U) != 0; }
+
+ private:
+  std::uintptr_t word_ = 0;
+};
+
+/// Successors that do not fit in the node. The blocks form a ring, which the node holds by its last.
+struct edge_block {
+  static constexpr std::uint32_t capacity = 15;
+  edge_block* next;
+  edge edges[capacity];
+};
+
+struct node {
+  static constexpr std::uint32_t inline_edges = 4;
+
+  // The first line is shared with neighbours in the graph. ordering.hpp has the protocol.
+  std::atomic<std::uint64_t> state{0};
+  std::atomic<std::uint64_t> blockers{0};
+  std::uint32_t edge_count = 0;
+  memory_id issued_on{};
+  std::atomic<memory_id> predecessors_on{};
+  std::uint8_t size_class = 0;
+  edge edges[inline_edges];
+  edge_block* last_block = nullptr;
+
+  // The rest belongs to whichever thread holds the node.
+  const task_type* type = nullptr;
+  std::source_location where;
+  node* next = nullptr;
+  /// Set while the task is charged to a place's backlog.
+  cost_model* model = nullptr;
+  int priority = 0;
+  float expected_ns = 0;
+  std::uint32_t access_count = 0;
+  std::uint8_t name_length = 0;
+  /// The kinds that have both a body and a worker. None for an operation, which has no body.
+  std::uint8_t processors = 0;
+  memory_id place{};
+  /// Issued before its predecessors finished, or about to be.
+  bool ahead : 1 = false;
+  /// Its work is over; only its predecessors' bookkeeping may be left.
+  bool executed : 1 = false;
+  bool failed : 1 = false;
+  bool timed : 1 = false;
+  /// Waiting for everything does not wait for it.
+  bool uncounted : 1 = false;
+
+  [[nodiscard]] bool runs_ahead() const { return processors > bit(processor::cpu); }
+
+  [[nodiscard]] static std::size_t closure_offset(std::size_t accesses, const task_type& type) {
+    const std::size_t end = sizeof(node) + accesses * sizeof(node_access);
+    return (end + type.closure_alignment - 1) & ~(type.closure_alignment - 1);
+  }
+  [[nodiscard]] std::span<node_access> accesses() {
+    return {reinterpret_cast<node_access*>(this + 1), access_count};
+  }
+  [[nodiscard]] void* closure() {
+    return reinterpret_cast<char*>(this) + closure_offset(access_count, *type);
+  }
+  [[nodiscard]] char* name_bytes() { return static_cast<char*>(closure()) + type->closure_bytes; }
+  [[nodiscard]] std::string_view name() { return {name_bytes(), name_length}; }
+};
+
+static_assert(offsetof(node, type) == cache_line);
+
+/// One use of a block.
+struct task_ref {
+  node* block = nullptr;
+  std::uint64_t generation = 0;
+  auto operator<=>(const task_ref&) const = default;
+};
+
+/// A first-in, first-out list through `node::next`.
+class node_list {
+ public:
+  [[nodiscard]] bool empty() const { return first_ == nullptr; }
+  [[nodiscard]] node& front() const { return *first_; }
+  void push(node& item) {
+    (first_ == nullptr ? first_ : last_->next) = &item;
+    last_ = &item;
+  }
+  node* pop() {
+    node* item = first_;
+    if (item != nullptr) first_ = item == last_ ? nullptr : item->next;
+    return item;
+  }
+
+ private:
+  node* first_ = nullptr;
+  node* last_ = nullptr;
+};
+
+}  // namespace sidus::detail

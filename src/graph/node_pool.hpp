@@ -1,0 +1,95 @@
+#pragma once
+
+// Blocks for nodes and edges. One thread takes a block and another gives it back, so they circulate in
+// magazines (Bonwick and Adams, 2001): a thread takes the pool's lock once for many blocks, and can prefetch
+// the ones that it will use next.
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "base/sync.hpp"
+#include "graph/node.hpp"
+
+namespace sidus::detail {
+
+struct alignas(cache_line) magazine {
+  std::uint32_t count = 0;
+  std::uint32_t capacity = 0;
+  magazine* next = nullptr;
+  std::array<void*, 62> blocks{};
+};
+
+/// Class 0 holds edge blocks, apart from nodes, whose first word must never be anything but a state.
+/// Nodes go by lines up to 1 KiB, and by powers of two beyond.
+inline constexpr unsigned size_classes = 72;
+
+[[nodiscard]] inline unsigned size_class_of(std::size_t bytes) {
+  return static_cast<unsigned>(bytes <= 1024 ? (bytes + cache_line - 1) / cache_line
+                                             : std::bit_width(bytes - 1) + 6);
+}
+
+class node_pool {
+ public:
+  node_pool() = default;
+  ~node_pool();
+  node_pool(const node_pool&) = delete;
+  node_pool& operator=(const node_pool&) = delete;
+
+  /// Trades an empty magazine, or none, for a full one.
+  [[nodiscard]] magazine* refill(unsigned size_class, magazine* empty);
+  /// Trades a full magazine, or none, for an empty one.
+  [[nodiscard]] magazine* unload(unsigned size_class, magazine* full);
+
+ private:
+  magazine* take_empty(unsigned size_class);
+  std::byte* carve(std::size_t bytes);
+
+  spin_lock lock_;
+  std::array<magazine*, size_classes> full_{};
+  magazine* empty_ = nullptr;
+  std::deque<magazine> magazines_;
+  std::vector<std::span<std::byte>> slabs_;
+  std::span<std::byte> fresh_;
+};
+
+/// One thread's magazines.
+class node_cache {
+ public:
+  explicit node_cache(node_pool& pool) : pool_(pool) {}
+
+  [[nodiscard]] node& take_node(std::size_t bytes) { return *static_cast<node*>(take(size_class_of(bytes))); }
+  void give(node& finished) { give(finished.size_class, &finished); }
+  [[nodiscard]] edge_block& take_edges() { return *static_cast<edge_block*>(take(0)); }
+  void give(edge_block& finished) { give(0, &finished); }
+
+ private:
+  void* take(unsigned size_class) {
+    magazine*& loaded = loaded_[size_class];
+    if (loaded == nullptr || loaded->count == 0) loaded = pool_.refill(size_class, loaded);
+    const std::uint32_t left = --loaded->count;
+    constexpr std::uint32_t lookahead = 4;
+    if (left >= lookahead) {
+      const auto* later = static_cast<const std::byte*>(loaded->blocks[left - lookahead]);
+      prefetch_for_write(later);
+      prefetch_for_write(later + cache_line);
+      if (size_class > 2) prefetch_for_write(later + 2 * cache_line);
+    }
+    return loaded->blocks[left];
+  }
+
+  void give(unsigned size_class, void* block) {
+    magazine*& loaded = loaded_[size_class];
+    if (loaded == nullptr || loaded->count == loaded->capacity) loaded = pool_.unload(size_class, loaded);
+    loaded->blocks[loaded->count++] = block;
+  }
+
+  node_pool& pool_;
+  std::array<magazine*, size_classes> loaded_{};
+};
+
+}  // namespace sidus::detail

@@ -1,0 +1,90 @@
+#include "machine/core_budget.hpp"
+
+#include <algorithm>
+#include <cstddef>
+
+namespace sidus::detail {
+namespace {
+
+struct core_share {
+  int count = 1;
+  /// Empty when we cannot tell which cores the other ranks leave to this one.
+  std::vector<cpu_list> cores;
+  bool oversubscribed = false;
+};
+
+core_share share_of(const machine_view& machine) {
+  const int visible = static_cast<int>(machine.cores.size());
+  const auto [rank, ranks] = machine.share;
+  // A launcher that binds gives the ranks equal masks, so the size of ours tells how many ranks are in it.
+  const int masks = std::max(1, machine.host_cores / visible);
+  const int sharers = (ranks + masks - 1) / masks;
+
+  core_share share;
+  if (sharers == 1) {
+    share = {visible, machine.cores};
+  } else if (sharers > visible) {
+    share.oversubscribed = true;
+  } else if (masks == 1) {
+    share.cores.assign(machine.cores.begin() + visible * rank / ranks,
+                       machine.cores.begin() + visible * (rank + 1) / ranks);
+    share.count = static_cast<int>(share.cores.size());
+  } else {
+    share.count = visible / sharers;
+  }
+  if (machine.quota && *machine.quota / ranks < share.count) {
+    // Other containers use the same cores, and the kernel knows better than we do which are free.
+    share = {std::max(1, *machine.quota / ranks), {}, share.oversubscribed || *machine.quota < ranks};
+  }
+  return share;
+}
+
+/// Puts the starting thread's core last, so that it is the last to be taken from that thread.
+void keep_for_last(std::vector<cpu_list>& cores, unsigned cpu) {
+  const auto mine =
+      std::ranges::find_if(cores, [&](const cpu_list& core) { return std::ranges::count(core, cpu); });
+  if (mine != cores.end()) std::rotate(cores.begin(), mine + 1, cores.end());
+}
+
+/// One place for each hardware thread: the first of every core, then the second, and so on.
+std::vector<cpu_list> hardware_threads(const std::vector<cpu_list>& cores) {
+  std::vector<cpu_list> places;
+  for (std::size_t sibling = 0, before = 1; places.size() != before; ++sibling) {
+    before = places.size();
+    for (const cpu_list& core : cores) {
+      if (sibling < core.size()) places.push_back({core[sibling]});
+    }
+  }
+  return places;
+}
+
+}  // namespace
+
+core_plan plan_cores(const machine_view& machine, int devices, std::optional<int> workers, bool bind) {
+  core_share share = share_of(machine);
+  const int threads = devices + workers.value_or(std::max(1, share.count - devices));
+  keep_for_last(share.cores, machine.current_cpu);
+  if (threads > share.count && !share.cores.empty()) {
+    share.cores = hardware_threads(share.cores);
+    share.count = static_cast<int>(share.cores.size());
+  }
+  const bool crowded = share.oversubscribed || threads > share.count;
+
+  core_plan plan;
+  plan.spare_core = !share.oversubscribed && threads < share.count;
+  for (int index = 0; index < threads; ++index) {
+    thread_plan thread;
+    thread.defers = index >= share.count - 1;
+    thread.shares_core = crowded || thread.defers;
+    if (bind && !crowded && !share.cores.empty()) {
+      thread.cpus = share.cores[static_cast<std::size_t>(index)];
+    } else if (bind) {
+      for (const cpu_list& core : share.cores)
+        thread.cpus.insert(thread.cpus.end(), core.begin(), core.end());
+    }
+    (index < devices ? plan.devices : plan.workers).push_back(std::move(thread));
+  }
+  return plan;
+}
+
+}  // namespace sidus::detail

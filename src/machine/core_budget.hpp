@@ -1,0 +1,50 @@
+#pragma once
+
+// Which cores this rank may use, and what each of the runtime's threads may do with one. Plain arithmetic.
+
+#include <optional>
+#include <vector>
+
+namespace sidus::detail {
+
+/// The operating system's numbers for some hardware threads.
+using cpu_list = std::vector<unsigned>;
+
+/// This process among the ranks that its launcher put on the host.
+struct host_share {
+  int rank = 0;
+  int ranks = 1;
+};
+
+struct machine_view {
+  /// The cores inside the mask that this thread inherited, in topology order.
+  std::vector<cpu_list> cores;
+  /// The cores that the job may use on this host.
+  int host_cores = 1;
+  /// The container's CPU quota, in cores.
+  std::optional<int> quota;
+  host_share share;
+  /// The hardware thread that the starting thread is on.
+  unsigned current_cpu = 0;
+};
+
+struct thread_plan {
+  /// Empty leaves the inherited mask alone.
+  cpu_list cpus;
+  /// Another thread may need this core, so polling yields.
+  bool shares_core = false;
+  /// The core is the submitting thread's: when idle, nap instead of spinning, unless that thread is waiting.
+  bool defers = false;
+};
+
+struct core_plan {
+  std::vector<thread_plan> devices;
+  std::vector<thread_plan> workers;
+  /// Whether a core is left over for the application's thread.
+  bool spare_core = false;
+};
+
+[[nodiscard]] core_plan plan_cores(const machine_view& machine, int devices, std::optional<int> workers,
+                                   bool bind);
+
+}  // namespace sidus::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+// What hwloc, the launcher and the container say about this process.
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "machine/core_budget.hpp"
+
+namespace sidus::detail {
+
+[[nodiscard]] machine_view look_at_machine();
+
+/// From the launcher's variables, since a runtime starts before MPI does.
+[[nodiscard]] host_share launcher_share();
+
+/// Entry `node` of one of Slurm's run-length lists, such as "2(x3),1"; 0 if there is none.
+[[nodiscard]] int slurm_count(std::string_view list, int node);
+
+[[nodiscard]] std::size_t physical_memory_bytes();
+
+/// Names and binds the calling thread, which must be one of the runtime's own.
+void become_runtime_thread(const std::string& name, const cpu_list& cpus);
+
+}  // namespace sidus::detail

@@ -1,0 +1,68 @@
+build_config = configure_file(
+  input: 'build_config.hpp.in',
+  output: 'build_config.hpp',
+  configuration: {
+    'cuda_module': have_cuda ? '"libsidus-cuda.so"' : 'nullptr',
+    'opencl_module': have_opencl ? '"libsidus-opencl.so"' : 'nullptr',
+  },
+)
+
+public_headers = include_directories('../include')
+engine_headers = include_directories('.')
+
+# Calls inside a library bind directly, and so can be inlined.
+library_arguments = cpp.get_supported_arguments('-fno-semantic-interposition', '-fno-plt')
+library_link_arguments = cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functions')
+
+libsidus = shared_library(
+  'sidus',
+  '../drivers/cpu/cpu_driver.cpp',
+  'base/diagnostics.cpp',
+  'base/settings.cpp',
+  'base/sync.cpp',
+  'data/buffer_pool.cpp',
+  'data/coherence.cpp',
+  'data/layout.cpp',
+  'device/copier.cpp',
+  'device/device_worker.cpp',
+  'device/lanes.cpp',
+  'graph/failure.cpp',
+  'graph/node_pool.cpp',
+  'graph/ordering.cpp',
+  'machine/core_budget.cpp',
+  'machine/topology.cpp',
+  'runtime/api.cpp',
+  'runtime/discovery.cpp',
+  'runtime/flow.cpp',
+  'runtime/handles.cpp',
+  'runtime/lifecycle.cpp',
+  'runtime/opencl_api.cpp',
+  'runtime/submission.cpp',
+  'runtime/waits.cpp',
+  'sched/cpu_workers.cpp',
+  'sched/placement.cpp',
+  'sched/progress.cpp',
+  'sched/thread_registry.cpp',
+  'sched/waiter.cpp',
+  include_directories: [public_headers, engine_headers],
+  cpp_args: library_arguments,
+  link_args: library_link_arguments,
+  dependencies: [threads_dep, dl_dep, fmt_dep, hwloc_dep],
+  soversion: 0,
+  install: true,
+)
+sidus_dep = declare_dependency(link_with: libsidus, include_directories: public_headers, dependencies: threads_dep)
+engine_dep = declare_dependency(include_directories: engine_headers, dependencies: [sidus_dep, fmt_dep])
+
+drivers = []
+foreach name, sources : driver_modules
+  drivers += shared_module(
+    'sidus-' + name,
+    include_directories: driver_headers,
+    dependencies: [engine_dep, sources],
+    gnu_symbol_visibility: 'hidden',
+    link_args: '-Wl,--exclude-libs,ALL',
+    install: true,
+    install_rpath: '$ORIGIN',
+  )
+endforeach

@@ -1,0 +1,32 @@
+#pragma once
+
+// Loads the drivers and chooses this rank's devices.
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <sidus/detail/submission.hpp>
+
+#include "driver/driver.hpp"
+#include "machine/core_budget.hpp"
+
+namespace sidus::detail {
+
+/// A driver for each kind of processor. An empty one stands for the module that was built for that kind.
+using driver_set = std::array<std::function<void(const settings&, discovery&)>, processor_kinds>;
+
+struct hardware {
+  std::unique_ptr<device> cpu;
+  std::vector<std::unique_ptr<accelerator>> accelerators;
+  /// Why a kind has no worker.
+  std::array<std::string, processor_kinds> reasons;
+};
+
+[[nodiscard]] hardware find_hardware(const settings& wanted, host_share share, const driver_set& drivers);
+
+[[nodiscard]] std::string_view name_of(processor kind);
+
+}  // namespace sidus::detail

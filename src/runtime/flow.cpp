@@ -1,0 +1,231 @@
+// A node's way from ready to done.
+
+#include <array>
+#include <vector>
+
+#include "base/diagnostics.hpp"
+#include "runtime/engine.hpp"
+
+namespace sidus::detail {
+
+/// Finishes nodes and routes their successors. Successors that end at once join a list, so a long chain of
+/// them needs no stack.
+class engine::completion {
+ public:
+  /// A CPU worker `keeps` one successor to run itself.
+  completion(engine& runtime, thread_state& me, bool keeps) : runtime_(runtime), me_(me), keeps_(keeps) {}
+
+  void add_finished(node& task) { finished_.push(task); }
+
+  void route(node& task, readiness state) {
+    if (state == readiness::blocked) return;
+    if (task.processors == bit(processor::cpu)) return route_to_cpu(task);
+    if (state == readiness::issuable && !run_ahead(task)) return;
+    if (task.executed) return finished_.push(task);
+    if (task.processors == 0) return start_operation(task);
+    if (runtime_.placement_.place(task)) runtime_.send_to_place(me_, task);
+  }
+
+  void start_operation(node& operation) {
+    const auto [waiting, failed_input] = runtime_.values_.gather(operation, memory_id::host);
+    if (!waiting &&
+        static_cast<const operation_type*>(operation.type)->start(runtime_, operation, failed_input)) {
+      finished_.push(operation);
+    }
+  }
+
+  /// Returns the successor that was kept.
+  node* run() {
+    while (node* task = finished_.pop()) finish(*task);
+    if (kept_ != nullptr && !runtime_.cpus_.may_run_at_once(*kept_)) publish_kept();
+    return kept_;
+  }
+
+ private:
+  /// Issues the task behind its predecessors, or drops the token. Returns true if that made it ready.
+  bool run_ahead(node& task) {
+    const memory_id device = task.predecessors_on.load(std::memory_order_relaxed);
+    if (device != several_devices && runtime_.placement_.place_ahead(task, device)) {
+      task.ahead = true;
+      runtime_.send_to_place(me_, task);
+      return false;
+    }
+    return unblock(task, one_unfinished) == readiness::ready;
+  }
+
+  void route_to_cpu(node& task) {
+    node* queued = &task;
+    if (keeps_ && (kept_ == nullptr || task.priority > kept_->priority)) std::swap(queued, kept_);
+    if (queued != nullptr) runtime_.cpus_.push(me_, *queued);
+  }
+
+  void publish_kept() {
+    if (kept_ != nullptr) runtime_.cpus_.push(me_, *std::exchange(kept_, nullptr));
+  }
+
+  void finish(node& task) {
+    const bool has_epilogue = task.type->callback != nullptr || task.type->destroy != nullptr;
+    const task_ref self = ref_to(task);
+    std::uint64_t state = has_epilogue ? mark_released(task) : mark_done(task);
+    const bool was_issued = (state & node_state::issued) != 0;
+    edge_range(task).for_each([&](edge out) {
+      node& successor = out.successor();
+      __builtin_prefetch(&successor.type);
+      route(successor,
+            unblock(successor, one_unfinished + (out.runs_ahead() && !was_issued ? one_unissued : 0)));
+    });
+    if (has_epilogue) {
+      run_epilogue(task, self);
+      state = mark_done(task);
+    }
+    if ((state & node_state::watched) != 0) runtime_.room_.news.ring();
+    const bool counted = !task.uncounted;
+    recycle(task, me_.cache);
+    if (counted) me_.count_finished();
+  }
+
+  /// The callback and the closure's destructor: the user's code, which may submit.
+  void run_epilogue(node& task, task_ref self) {
+    const scoped_flag no_waits(this_thread.inside_runtime);
+    if (task.type->callback != nullptr) {
+      publish_kept();
+      const failure_ptr why = task.failed ? runtime_.failures_.failure_of(self) : nullptr;
+      try {
+        task.type->callback(task.closure(),
+                            why ? std::make_exception_ptr(task_error(why->message, why->cause)) : nullptr);
+      } catch (...) {
+        runtime_.failures_.blame(self, runtime_.failures_.add_for(task, std::current_exception()));
+      }
+    }
+    if (task.type->destroy != nullptr) {
+      const scoped_flag destroying(this_thread.destroying_closure);
+      task.type->destroy(task.closure());
+    }
+  }
+
+  engine& runtime_;
+  thread_state& me_;
+  const bool keeps_;
+  node* kept_ = nullptr;
+  node_list finished_;
+};
+
+void engine::let_go(thread_state& me, node& task, readiness state) {
+  completion routing(*this, me, false);
+  routing.route(task, state);
+  routing.run();
+  if (!me.polls) room_.notice_idle(me);
+}
+
+void engine::complete(node& operation, const failure_ptr& why) {
+  if (why) fail(operation, why);
+  operation.executed = true;
+  let_go(threads_.mine(), operation, readiness::ready);
+}
+
+bool engine::prepare_on_host(node& task) {
+  const auto [waiting, failed_input] = values_.gather(task, memory_id::host);
+  if (waiting) return false;
+  if (failed_input) {
+    fail(task, failed_input);
+    return true;
+  }
+  try {
+    for (const node_access access : task.accesses()) {
+      if (access.writes()) values_.claim_host(data_of(access));
+    }
+  } catch (const error& no_room) {
+    fail(task, failures_.add_for(task, no_room.what()));
+  }
+  return true;
+}
+
+void engine::run_body_on_cpu(node& task) {
+  constexpr std::size_t usual = 16;
+  std::array<const binding*, usual> few;
+  std::vector<const binding*> many;
+  try {
+    if (task.access_count > usual) many.resize(task.access_count);
+    const binding** bindings = many.empty() ? few.data() : many.data();
+    for (const binding** next = bindings; const node_access access : task.accesses())
+      *next++ = &data_of(access).host;
+    task.type->bodies[0](task.closure(), nullptr, bindings);
+  } catch (...) {
+    fail(task, failures_.add_for(task, std::current_exception()));
+  }
+}
+
+node* engine::run_on_cpu(thread_state& me, node& task) {
+  bool usable = true;
+  for (const node_access access : task.accesses()) usable = usable && coherence::usable_on_host(access);
+  if (!usable && !prepare_on_host(task)) return nullptr;
+
+  if (task.model == nullptr) {
+    if (!task.failed) run_body_on_cpu(task);
+  } else {
+    const clock::time_point began = clock::now();
+    if (!task.failed) run_body_on_cpu(task);
+    leave_place(me, task, task.failed ? not_timed : clock::now() - began);
+  }
+  completion finishing(*this, me, true);
+  finishing.add_finished(task);
+  return finishing.run();
+}
+
+void engine::send_to_place(thread_state& me, node& task) {
+  if (task.place == memory_id::host) {
+    cpus_.push(me, task);
+  } else {
+    devices_[static_cast<std::size_t>(task.place) - 1]->push(me, task);
+  }
+}
+
+void engine::leave_place(thread_state& me, node& task, nanoseconds took) {
+  for (node_list placed = placement_.finished(task, took); node* next = placed.pop();)
+    send_to_place(me, *next);
+}
+
+void engine::issued(thread_state& me, node& task) {
+  const memory_id device = task.place;
+  mark_issued(task, device).for_each([&](edge out) {
+    if (!out.runs_ahead()) return;
+    node& successor = out.successor();
+    note_issued_predecessor(successor, device);
+    let_go(me, successor, unblock(successor, one_unissued));
+  });
+}
+
+void engine::executed(thread_state& me, node& task, nanoseconds took) {
+  leave_place(me, task, took);
+  task.executed = true;
+  let_go(me, task, task.ahead ? unblock(task, one_unfinished) : readiness::ready);
+}
+
+void engine::decline(thread_state& me, node& task) {
+  leave_place(me, task, not_timed);
+  task.processors = bit(processor::cpu);
+  task.place = memory_id::host;
+  let_go(me, task, task.ahead ? unblock(task, one_unfinished) : readiness::ready);
+}
+
+void engine::resume(thread_state& me, node_list waiting) {
+  completion routing(*this, me, false);
+  while (node* task = waiting.pop()) {
+    if (task->processors == 0) {
+      routing.start_operation(*task);
+    } else {
+      send_to_place(me, *task);
+    }
+  }
+  routing.run();
+}
+
+void engine::fail(node& task, const failure_ptr& why) {
+  task.failed = true;
+  failures_.blame(ref_to(task), why);
+  for (const node_access access : task.accesses()) {
+    if (access.writes()) coherence::spoil(data_of(access), why);
+  }
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,140 @@
+// Starting and stopping an engine.
+
+#include <fmt/core.h>
+
+#include <exception>
+#include <map>
+
+#include "base/diagnostics.hpp"
+#include "base/settings.hpp"
+#include "machine/topology.hpp"
+#include "runtime/engine.hpp"
+
+namespace sidus::detail {
+namespace {
+
+struct directory {
+  std::mutex lock;
+  std::map<std::uint64_t, std::weak_ptr<engine>> running;
+};
+
+/// Never destroyed, since a static runtime may stop after it would have been.
+directory& engines() {
+  static directory& all = *new directory;
+  return all;
+}
+
+}  // namespace
+
+std::shared_ptr<engine> engine::start(const settings& wanted, const driver_set& drivers) {
+  auto started = std::make_shared<engine>(wanted, drivers);
+  const std::lock_guard held(engines().lock);
+  engines().running.emplace(started->threads_.serial(), started);
+  return started;
+}
+
+std::shared_ptr<engine> engine::find(std::uint64_t serial) {
+  const std::lock_guard held(engines().lock);
+  const auto found = engines().running.find(serial);
+  return found != engines().running.end() ? found->second.lock() : nullptr;
+}
+
+engine::engine(const settings& wanted, const driver_set& drivers)
+    : engine(with_environment(wanted), look_at_machine(), drivers) {}
+
+engine::engine(const settings& wanted, const machine_view& machine, const driver_set& drivers)
+    : engine(wanted, machine, find_hardware(wanted, machine.share, drivers)) {}
+
+engine::engine(const settings& wanted, const machine_view& machine, hardware found)
+    : engine(wanted, std::move(found),
+             plan_cores(machine, static_cast<int>(found.accelerators.size()), wanted.cpu_workers,
+                        wanted.bind_workers.value_or(true))) {}
+
+engine::engine(const settings& wanted, hardware&& found, const core_plan& plan)
+    : spare_core_(plan.spare_core),
+      hardware_(std::move(found)),
+      values_(*hardware_.cpu, failures_),
+      room_(threads_),
+      parking_(plan.workers.size()),
+      progress_(parking_, room_),
+      cpus_(*this, room_, parking_, progress_) {
+  workers_[0] = static_cast<int>(plan.workers.size());
+  placement_.add_place(processor::cpu, workers_[0]);
+  start_devices(wanted, plan);
+  for (std::size_t kind = 0; kind != processor_kinds; ++kind) {
+    if (workers_[kind] != 0) processors_ |= bit(static_cast<processor>(kind));
+  }
+  if (processors_ == 0) throw no_worker_error("the runtime has no worker at all" + worker_reasons(nullptr));
+  cpus_.start(plan.workers);
+}
+
+engine::~engine() = default;
+
+void engine::start_devices(const settings& wanted, const core_plan& plan) {
+  const device_context context{*this, values_, failures_, placement_, room_, progress_};
+  for (const std::unique_ptr<accelerator>& device : hardware_.accelerators) {
+    const processor kind = device->info.kind;
+    try {
+      devices_.push_back(std::make_unique<device_worker>(
+          *device, static_cast<memory_id>(devices_.size() + 1), context, plan.devices[devices_.size()],
+          static_cast<std::size_t>(wanted.device_streams.value_or(4))));
+    } catch (const device_fault& fault) {
+      std::string& reason = hardware_.reasons[static_cast<std::size_t>(kind)];
+      reason = fmt::format("no device: {} did not start: {}", device->info.name, fault.what());
+      warn(reason);
+      continue;
+    }
+    values_.add_device(*devices_.back());
+    placement_.add_place(kind, 1);
+    // Memory that one CUDA device has pinned is pinned for them all. The system needs most of it pageable.
+    if (++workers_[static_cast<std::size_t>(kind)] == 1 && kind == processor::cuda) {
+      values_.pin_with(*device,
+                       physical_memory_bytes() / 2 / static_cast<std::size_t>(launcher_share().ranks));
+    }
+  }
+}
+
+void engine::stop() noexcept {
+  if (this_thread.inside_runtime && this_thread.runtime == threads_.serial()) {
+    fatal("a runtime was destroyed by one of its own bodies or callbacks");
+  }
+  if (host_accesses_.load() != 0)
+    fatal("a runtime was destroyed while a host_access from acquire() was still held");
+  progress_.close_sources();
+  wait_for_all();
+  detach_handles();
+  stopped_.store(true);
+  {
+    const std::lock_guard held(engines().lock);
+    engines().running.erase(threads_.serial());
+  }
+  progress_.stop();
+  cpus_.stop();
+  devices_.clear();
+  values_.stop();
+  hardware_.accelerators.clear();
+
+  if (const failure_ptr unheard = failures_.unreported()) {
+    if (std::uncaught_exceptions() != 0) return warn(unheard->message);
+    fatal(fmt::format("{}\nsidus: no wait() reported this, so the program's results cannot be trusted",
+                      unheard->message));
+  }
+}
+
+std::string engine::worker_reasons(const task_type* type) const {
+  std::string text;
+  for (std::size_t kind = 0; kind != processor_kinds; ++kind) {
+    const bool has_body = type == nullptr || type->bodies[kind] != nullptr;
+    text += fmt::format("\n  {}: {}", name_of(static_cast<processor>(kind)),
+                        has_body ? hardware_.reasons[kind] : "no body");
+  }
+  return text;
+}
+
+void engine::refuse(const submission& wanted) const {
+  throw no_worker_error(
+      located(wanted.name.where,
+              fmt::format("no worker can run task \"{}\"{}", wanted.name.text, worker_reasons(wanted.type))));
+}
+
+}  // namespace sidus::detail

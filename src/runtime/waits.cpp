@@ -1,0 +1,26 @@
+// Waiting for a task, or for everything.
+
+#include "runtime/engine.hpp"
+
+namespace sidus::detail {
+
+void engine::wait_for(task_ref awaited, wait_style style) {
+  watch(awaited);
+  wait_until([&] { return is_done(awaited); }, style);
+}
+
+void engine::wait_for_all() {
+  // Without CPU workers, nobody else is idle enough to poll.
+  wait_until([&] { return threads_.all_finished(); },
+             workers_[0] == 0 && progress_.wanted() ? wait_style::polling : wait_style::until_all_finished);
+}
+
+void engine::poll_once() {
+  if (progress_.poll()) room_.notice_idle(threads_.mine());
+}
+
+void engine::rethrow_failure(task_ref done) {
+  if (const failure_ptr why = failures_.failure_of(done)) throw why->report();
+}
+
+}  // namespace sidus::detail

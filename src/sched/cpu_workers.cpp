@@ -1,0 +1,191 @@
+#include "sched/cpu_workers.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <mutex>
+
+#include "machine/topology.hpp"
+
+namespace sidus::detail {
+namespace {
+
+/// All the workers together sweep the queues about this often.
+constexpr nanoseconds sweep_spacing{250};
+constexpr std::size_t steal_limit = 32;
+/// A worker with work of its own still looks at the others' now and then, so that none starves.
+constexpr unsigned fairness_period = 128;
+
+constexpr microseconds spin_limit{100};
+constexpr microseconds polling_limit_on_shared_core{5'000};
+constexpr microseconds polling_limit{100'000};
+constexpr microseconds nap{200};
+constexpr int naps_before_sleep = 10;
+
+}  // namespace
+
+class cpu_workers::worker {
+ public:
+  worker(cpu_workers& pool, std::size_t index, const thread_plan& plan)
+      : pool_(pool), index_(index), plan_(plan), me_(pool.room_.threads.mine()), duty_(pool.progress_) {
+    me_.polls = true;
+  }
+
+  void run() {
+    while (node* task = next()) {
+      while (task != nullptr) {
+        task = pool_.flow_.run_on_cpu(me_, *task);
+        pool_.progress_.poll_if_posted(me_);
+      }
+    }
+    duty_.resign();
+  }
+
+ private:
+  node* next() {
+    if (++picks_ % fairness_period == 0 && pool_.top_priority_.load(std::memory_order_relaxed) <= 0) {
+      if (node* task = steal()) return task;
+    }
+    if (node* task = own_work()) return task;
+    node* task = search();
+    stop_searching();
+    return task;
+  }
+
+  node* own_work() {
+    node* task = pool_.pop_ranked(0);
+    return task != nullptr ? task : me_.ready.pop();
+  }
+
+  node* sweep() {
+    node* task = own_work();
+    if (task == nullptr) task = steal();
+    return task != nullptr ? task : pool_.pop_ranked(no_priority);
+  }
+
+  node* steal() {
+    std::array<node*, steal_limit> taken;
+    for (thread_state* victim = after(me_); victim != &me_; victim = after(*victim)) {
+      const std::size_t count = victim->ready.take(taken);
+      if (count == 0) continue;
+      for (std::size_t i = 0; i != count; ++i) {
+        prefetch_for_write(taken[i]);
+        prefetch_for_write(&taken[i]->type);
+      }
+      if (count > 1) {
+        me_.ready.push({taken.data() + 1, count - 1});
+        pool_.parking_.notify();
+      }
+      if (count == steal_limit) next_sweep_ = {};  // The producer is well ahead, and will not notice us.
+      return taken[0];
+    }
+    return nullptr;
+  }
+
+  thread_state* after(const thread_state& state) const {
+    return state.next != nullptr ? state.next : pool_.room_.threads.first();
+  }
+
+  /// Returns null only when the runtime stops.
+  node* search() {
+    clock::time_point now = clock::now();
+    clock::time_point last_activity = now;
+    int naps = 0;
+    for (; !pool_.stopping_.load(std::memory_order_relaxed); now = clock::now()) {
+      const bool on_duty = duty_.mine(now);
+      if (on_duty && pool_.progress_.poll()) {
+        last_activity = now;
+        naps = 0;
+        if (node* task = own_work()) return task;
+      }
+      if (now >= next_sweep_) {
+        next_sweep_ = now + sweep_spacing * (pool_.parking_.awake() + 3);
+        if (node* task = sweep()) return task;
+        pool_.room_.notice_idle(me_);
+        const std::uint32_t ticket = pool_.room_.core_freed.ticket();
+        const bool core_is_taken = plan_.defers && pool_.room_.waiting.load() == 0;
+        if (core_is_taken && naps++ < naps_before_sleep) {
+          // Neither searching nor asleep: the submitter keeps its core, and pays for no wake-up.
+          duty_.resign();
+          stop_searching();
+          pool_.room_.core_freed.sleep_for(ticket, nap);
+          last_activity = clock::now();
+          continue;
+        }
+        start_searching();
+        if (core_is_taken || now - last_activity > patience(on_duty)) {
+          duty_.resign();
+          pool_.parking_.sleep(index_, [this] { return pool_.has_work(); });
+          last_activity = clock::now();
+          naps = 0;
+          continue;
+        }
+      }
+      polling_pause(plan_.shares_core);
+    }
+    return nullptr;
+  }
+
+  [[nodiscard]] microseconds patience(bool on_duty) const {
+    if (!on_duty) return spin_limit;
+    return plan_.shares_core ? polling_limit_on_shared_core : polling_limit;
+  }
+
+  void start_searching() {
+    if (!std::exchange(searching_, true)) pool_.parking_.start_searching();
+  }
+  void stop_searching() {
+    if (std::exchange(searching_, false)) pool_.parking_.stop_searching([this] { return pool_.has_work(); });
+  }
+
+  cpu_workers& pool_;
+  const std::size_t index_;
+  const thread_plan& plan_;
+  thread_state& me_;
+  progress::duty duty_;
+  clock::time_point next_sweep_;
+  unsigned picks_ = 0;
+  bool searching_ = false;
+};
+
+void cpu_workers::start(const std::vector<thread_plan>& plans) {
+  for (std::size_t index = 0; index != plans.size(); ++index) {
+    threads_.emplace_back([this, index, plan = plans[index]] {
+      become_runtime_thread(fmt::format("sidus-cpu{}", index), plan.cpus);
+      worker(*this, index, plan).run();
+    });
+  }
+}
+
+void cpu_workers::stop() {
+  stopping_.store(true);
+  parking_.wake_all();
+  room_.core_freed.ring();
+  for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+}
+
+void cpu_workers::push_ranked(node& task) {
+  const std::lock_guard held(ranked_lock_);
+  ranked_.push(task);
+  top_priority_.store(ranked_.top_priority());  // Sequentially consistent, as a queue's tail is.
+}
+
+node* cpu_workers::pop_ranked(std::int64_t above) {
+  if (top_priority_.load(std::memory_order_relaxed) <= above) return nullptr;
+  const std::lock_guard held(ranked_lock_);
+  if (ranked_.empty() || ranked_.top_priority() <= above) return nullptr;
+  node& task = ranked_.pop();
+  top_priority_.store(ranked_.empty() ? no_priority : ranked_.top_priority());
+  return &task;
+}
+
+bool cpu_workers::has_work() const {
+  if (stopping_.load() || top_priority_.load() != no_priority) return true;
+  for (const thread_state* state = room_.threads.first(); state != nullptr; state = state->next) {
+    if (!state->ready.empty()) return true;
+  }
+  return false;
+}
+
+}  // namespace sidus::detail

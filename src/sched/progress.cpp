@@ -1,0 +1,125 @@
+#include "sched/progress.hpp"
+
+#include <algorithm>
+
+#include "machine/topology.hpp"
+
+namespace sidus::detail {
+namespace {
+
+/// How long the worker on duty may stay away before another takes over.
+constexpr microseconds duty_lapse{20};
+constexpr microseconds backup_period{250};
+/// The backup outlasts short gaps in the work, so that ending a gap needs no system call.
+constexpr int backup_idle_periods = 40;
+
+}  // namespace
+
+void progress::add(progress_source& source, bool caller_only) {
+  const std::scoped_lock held(changing_, polling_);
+  if (!caller_only && !backup_.joinable()) backup_ = std::thread([this] { back_up(); });
+  sources_.push_back({&source, caller_only ? std::this_thread::get_id() : std::thread::id{}});
+  caller_only_sources_ += caller_only ? 1 : 0;
+}
+
+void progress::remove(progress_source& source) {
+  const std::scoped_lock held(changing_, polling_);
+  const auto found = std::ranges::find(sources_, &source, &entry::source);
+  caller_only_sources_ -= found->only != std::thread::id{} ? 1 : 0;
+  sources_.erase(found);
+}
+
+void progress::close_sources() {
+  for (std::unique_lock held(changing_); !sources_.empty(); held.lock()) {
+    progress_source* newest = sources_.back().source;
+    held.unlock();
+    newest->close();
+  }
+}
+
+void progress::stop() {
+  stopping_ = true;
+  backup_bell_.ring();
+  if (backup_.joinable()) backup_.join();
+}
+
+void progress::work_begins() {
+  // Sequentially consistent: the backup says that it sleeps, then looks at the count.
+  outstanding_.fetch_add(1);
+  if (backup_asleep_.load()) backup_bell_.ring();
+}
+
+void progress::posted(thread_state& me) {
+  if (me.polls) {
+    me.posted = true;
+  } else if (wanted() && on_duty_.load(std::memory_order_relaxed) == nullptr) {
+    workers_.notify();
+  }
+}
+
+bool progress::poll() {
+  const std::unique_lock held(polling_, std::try_to_lock);
+  if (!held) return false;
+  const scoped_flag no_waits(this_thread.inside_runtime);
+  polls_.store(polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  bool again = false;
+  for (const auto& [source, only] : sources_) {
+    if (only == std::thread::id{} || only == std::this_thread::get_id()) again = source->poll() || again;
+  }
+  return again;
+}
+
+bool progress::needs_caller() const {
+  if (caller_only_sources_.load(std::memory_order_relaxed) == 0) return false;
+  const std::lock_guard held(changing_);
+  return std::ranges::count(sources_, std::this_thread::get_id(), &entry::only) != 0;
+}
+
+bool progress::duty::mine(clock::time_point now) {
+  // Relaxed throughout: the duty only decides who tries the lock.
+  if (!progress_.wanted()) return false;
+  const duty* holder = progress_.on_duty_.load(std::memory_order_relaxed);
+  if (holder == this) return true;
+  if (holder != nullptr) {
+    if (now < next_look_) return false;
+    next_look_ = now + duty_lapse;
+    const std::uint64_t polls = progress_.polls_.load(std::memory_order_relaxed);
+    if (std::exchange(polls_seen_, polls) != polls) return false;
+  }
+  return progress_.on_duty_.compare_exchange_strong(holder, this, std::memory_order_relaxed);
+}
+
+void progress::duty::resign() {
+  const duty* holder = this;
+  if (progress_.on_duty_.load(std::memory_order_relaxed) == this) {
+    progress_.on_duty_.compare_exchange_strong(holder, nullptr, std::memory_order_relaxed);
+  }
+}
+
+void progress::back_up() {
+  become_runtime_thread("sidus-progress", {});
+  thread_state& me = room_.threads.mine();
+  std::uint64_t polls_seen = 0;
+  int idle_periods = 0;
+  for (std::uint32_t ticket = backup_bell_.ticket(); !stopping_; ticket = backup_bell_.ticket()) {
+    idle_periods = wanted() ? 0 : idle_periods + 1;
+    if (idle_periods > backup_idle_periods) {
+      backup_asleep_.store(true);
+      if (outstanding_.load() == 0) backup_bell_.sleep(ticket);
+      backup_asleep_.store(false);
+      idle_periods = 0;
+      continue;
+    }
+    if (wanted() && polls_.load(std::memory_order_relaxed) == polls_seen) {
+      while (poll()) {
+        room_.notice_idle(me);
+        if (wanted()) workers_.notify();
+        std::this_thread::yield();
+      }
+    }
+    polls_seen = polls_.load(std::memory_order_relaxed);
+    backup_bell_.sleep_for(ticket, backup_period);
+  }
+}
+
+}  // namespace sidus::detail

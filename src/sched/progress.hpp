@@ -1,0 +1,106 @@
+#pragma once
+
+// Polling for the layers above, such as MPI, whose work moves only while somebody calls in.
+//
+// While work is outstanding, one idle worker has the duty to poll, and runs the tasks that it thereby
+// releases, so a message and its consumer stay on one thread. It keeps the duty through short tasks; another
+// idle worker takes over when the polls stop. A backup thread looks in a few thousand times a second, for
+// when every worker is busy or asleep.
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/sync.hpp"
+#include "sched/parking.hpp"
+#include "sched/wait_room.hpp"
+
+namespace sidus::detail {
+
+class progress_source {
+ public:
+  /// Called by one thread at a time. Returns whether calling again at once is worthwhile.
+  virtual bool poll() noexcept = 0;
+  /// The runtime is stopping. The source finishes its work and removes itself.
+  virtual void close() noexcept = 0;
+
+ protected:
+  ~progress_source() = default;
+};
+
+class progress {
+ public:
+  progress(parking& workers, wait_room& room) : workers_(workers), room_(room) {}
+  ~progress() { stop(); }
+  progress(const progress&) = delete;
+  progress& operator=(const progress&) = delete;
+
+  /// With `caller_only`, the source is polled by the calling thread alone, during its waits.
+  void add(progress_source& source, bool caller_only);
+  /// Nobody is in the source's `poll` afterwards.
+  void remove(progress_source& source);
+  /// Closes the sources that are left.
+  void close_sources();
+  void stop();
+
+  /// A source that any thread may poll brackets its outstanding work with these.
+  void work_begins();
+  void work_ends() { outstanding_.fetch_sub(1); }
+  [[nodiscard]] bool wanted() const { return outstanding_.load(std::memory_order_relaxed) != 0; }
+  /// The caller has left something for the next poll.
+  void posted(thread_state& me);
+
+  /// Polls unless another thread is doing so.
+  bool poll();
+  void poll_if_posted(thread_state& me) {
+    if (!me.posted) return;
+    me.posted = false;
+    poll();
+  }
+  /// Whether there is a source that only the calling thread may poll.
+  [[nodiscard]] bool needs_caller() const;
+
+  /// A worker's view of the duty.
+  class duty {
+   public:
+    explicit duty(progress& polled) : progress_(polled) {}
+    /// Whether this worker should poll now.
+    [[nodiscard]] bool mine(clock::time_point now);
+    void resign();
+
+   private:
+    progress& progress_;
+    std::uint64_t polls_seen_ = 0;
+    clock::time_point next_look_;
+  };
+
+ private:
+  struct entry {
+    progress_source* source;
+    std::thread::id only;
+  };
+
+  void back_up();
+
+  parking& workers_;
+  wait_room& room_;
+
+  alignas(cache_line) std::atomic<int> outstanding_{0};
+  std::atomic<const duty*> on_duty_{nullptr};
+  std::atomic<int> caller_only_sources_{0};
+  std::atomic<bool> backup_asleep_{false};
+  std::atomic<bool> stopping_{false};
+
+  alignas(cache_line) spin_lock polling_;
+  std::atomic<std::uint64_t> polls_{0};
+  /// Changed under both `polling_` and `changing_`, so either lets a thread read it.
+  std::vector<entry> sources_;
+
+  alignas(cache_line) mutable std::mutex changing_;
+  doorbell backup_bell_;
+  std::thread backup_;
+};
+
+}  // namespace sidus::detail

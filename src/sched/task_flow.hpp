@@ -1,0 +1,32 @@
+#pragma once
+
+#include "graph/failure.hpp"
+#include "graph/node.hpp"
+#include "sched/thread_registry.hpp"
+
+namespace sidus::detail {
+
+/// The hook through which workers and devices hand nodes back to the runtime. The caller holds the node.
+class task_flow {
+ public:
+  /// Runs a task and finishes it. Returns a successor that the worker should run next, if any.
+  [[nodiscard]] virtual node* run_on_cpu(thread_state& me, node& task) = 0;
+
+  /// The task's work is in a stream of its place, so its successors may follow it there.
+  virtual void issued(thread_state& me, node& task) = 0;
+  /// The task's work on a device is over. `took` is how long it ran, or negative if that is not known.
+  virtual void executed(thread_state& me, node& task, nanoseconds took) = 0;
+  /// The device has no room for a task that the CPUs can run.
+  virtual void decline(thread_state& me, node& task) = 0;
+  /// The write-back that these nodes waited for has landed.
+  virtual void resume(thread_state& me, node_list waiting) = 0;
+  /// Fails the task and the values that it writes.
+  virtual void fail(node& task, const failure_ptr& why) = 0;
+
+ protected:
+  ~task_flow() = default;
+};
+
+inline constexpr nanoseconds not_timed{-1};
+
+}  // namespace sidus::detail

@@ -1,0 +1,50 @@
+#include "sched/thread_registry.hpp"
+
+#include <utility>
+
+namespace sidus::detail {
+namespace {
+
+std::atomic<std::uint64_t> last_serial{0};
+
+}  // namespace
+
+thread_registry::thread_registry() : serial_(++last_serial) {}
+
+thread_registry::~thread_registry() {
+  for (thread_state* state = first(); state != nullptr;) delete std::exchange(state, state->next);
+}
+
+thread_state& thread_registry::enrol() {
+  // A thread is known by the address of its context. The C library hands an ended thread's storage to a new
+  // one, which then takes over its state too, so short-lived threads do not pile up.
+  thread_state* state = first();
+  while (state != nullptr && state->owner != &this_thread) state = state->next;
+  if (state == nullptr) {
+    state = new thread_state(pool_, &this_thread);
+    state->next = first();
+    while (!first_.compare_exchange_weak(state->next, state)) {
+    }
+  }
+  this_thread.runtime = serial_;
+  this_thread.state = state;
+  return *state;
+}
+
+std::uint64_t thread_registry::finished() const {
+  std::uint64_t sum = 0;
+  for (const thread_state* state = first(); state != nullptr; state = state->next)
+    sum += state->finished.load();
+  return sum;
+}
+
+bool thread_registry::all_finished() const {
+  // A node is counted as submitted before it can finish, and before the task that submits it does. Reading
+  // the finishes first, equal sums therefore leave nothing out.
+  std::uint64_t balance = finished();
+  for (const thread_state* state = first(); state != nullptr; state = state->next)
+    balance -= state->submitted.load();
+  return balance == 0;
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/sync.hpp"
+#include "base/thread_context.hpp"
+#include "graph/node_pool.hpp"
+#include "sched/ready_queue.hpp"
+
+namespace sidus::detail {
+
+/// What one thread keeps in one runtime, be it a worker, a device's thread or the application's.
+struct thread_state {
+  thread_state(node_pool& pool, const void* thread) : owner(thread), cache(pool) {}
+
+  void count_submitted() {
+    submitted.store(submitted.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  }
+  void count_finished() {
+    finished.store(finished.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  }
+
+  // Never changed once the state is listed.
+  const void* const owner;
+  thread_state* next = nullptr;
+
+  /// CPU tasks of priority 0 that this thread made ready.
+  ready_queue<node> ready;
+
+  // Only the owner writes these.
+  alignas(cache_line) std::atomic<std::uint64_t> submitted{0};
+  std::atomic<std::uint64_t> finished{0};
+
+  // Only the owner touches these.
+  alignas(cache_line) node_cache cache;
+  /// `finished` when the thread last looked whether everything had ended.
+  std::uint64_t noticed = 0;
+  /// Whether the thread polls after a task that left `posted` set.
+  bool polls = false;
+  bool posted = false;
+};
+
+/// Every thread that has used a runtime. States stay until the runtime ends, since they may hold tasks.
+class thread_registry {
+ public:
+  thread_registry();
+  ~thread_registry();
+  thread_registry(const thread_registry&) = delete;
+  thread_registry& operator=(const thread_registry&) = delete;
+
+  /// Unique among the runtimes of this process, past and present.
+  [[nodiscard]] std::uint64_t serial() const { return serial_; }
+
+  [[nodiscard]] thread_state& mine() { return this_thread.runtime == serial_ ? *this_thread.state : enrol(); }
+  [[nodiscard]] thread_state* first() const { return first_.load(); }
+
+  [[nodiscard]] std::uint64_t finished() const;
+  /// Whether, at some moment during the call, every node submitted had finished.
+  [[nodiscard]] bool all_finished() const;
+
+ private:
+  thread_state& enrol();
+
+  const std::uint64_t serial_;
+  std::atomic<thread_state*> first_{nullptr};
+  alignas(cache_line) node_pool pool_;
+};
+
+}  // namespace sidus::detail

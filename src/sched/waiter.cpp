@@ -1,0 +1,48 @@
+#include "sched/waiter.hpp"
+
+namespace sidus::detail {
+namespace {
+
+/// About what it costs to sleep and be woken.
+constexpr microseconds spin_limit{50};
+constexpr microseconds polling_limit{2000};
+constexpr microseconds polling_nap{100};
+
+}  // namespace
+
+waiter::waiter(wait_room& room, progress& polled, wait_style style, bool has_own_core)
+    : room_(room),
+      progress_(polled),
+      for_all_(style == wait_style::until_all_finished),
+      polls_(style == wait_style::polling || polled.needs_caller()),
+      has_own_core_(has_own_core) {
+  if (for_all_) room_.waiting_for_all.fetch_add(1);
+  room_.waiting.fetch_add(1);
+  room_.core_freed.ring();
+}
+
+waiter::~waiter() {
+  room_.waiting.fetch_sub(1);
+  if (for_all_) room_.waiting_for_all.fetch_sub(1);
+}
+
+void waiter::pause(std::uint32_t ticket) {
+  if (!polls_) {
+    while (room_.news.ticket() == ticket && clock::now() - last_activity_ < spin_limit)
+      polling_pause(!has_own_core_);
+    if (room_.news.ticket() == ticket) room_.news.sleep(ticket);
+    return;
+  }
+  if (progress_.poll()) {
+    room_.notice_idle(room_.threads.mine());
+    last_activity_ = clock::now();
+  }
+  if (room_.news.ticket() != ticket) return;
+  if (clock::now() - last_activity_ < polling_limit) {
+    polling_pause(!has_own_core_);
+  } else {
+    room_.news.sleep_for(ticket, polling_nap);
+  }
+}
+
+}  // namespace sidus::detail

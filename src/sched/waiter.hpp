@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/sync.hpp"
+#include "sched/progress.hpp"
+#include "sched/wait_room.hpp"
+
+namespace sidus::detail {
+
+enum class wait_style : std::uint8_t {
+  /// Whoever makes the condition true rings the wait room.
+  until_rung,
+  /// The same, where the condition is the end of every task.
+  until_all_finished,
+  /// Nobody need ring: the waiter polls, and checks between polls.
+  polling,
+};
+
+/// One wait by one of the application's threads.
+class waiter {
+ public:
+  waiter(wait_room& room, progress& polled, wait_style style, bool has_own_core);
+  ~waiter();
+  waiter(const waiter&) = delete;
+  waiter& operator=(const waiter&) = delete;
+
+  template <class Condition>
+  void until(Condition holds) {
+    for (std::uint32_t ticket = room_.news.ticket(); !holds(); ticket = room_.news.ticket()) pause(ticket);
+  }
+
+ private:
+  void pause(std::uint32_t ticket);
+
+  wait_room& room_;
+  progress& progress_;
+  const bool for_all_;
+  const bool polls_;
+  const bool has_own_core_;
+  clock::time_point last_activity_ = clock::now();
+};
+
+}  // namespace sidus::detail
