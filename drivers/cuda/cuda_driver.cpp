@@ -1,0 +1,113 @@
+// Finds CUDA devices, and gives out their memory. The CUDA runtime is linked in statically, so this module
+// loads where there is neither a driver nor a toolkit.
+
+#include "cuda_calls.hpp"
+#include "cuda_stream.hpp"
+#include "identity.hpp"
+
+namespace sidus::detail {
+namespace {
+
+/// Makes a device current for a scope, then puts back what an application's thread had. It goes through the
+/// driver's contexts, because asking the runtime to restore a device would start that device.
+class current_device {
+ public:
+  explicit current_device(int ordinal) {
+    if (calls().get != nullptr) calls().get(&before_);
+    cudaSetDevice(ordinal);
+  }
+  ~current_device() {
+    if (calls().set != nullptr) calls().set(before_);
+  }
+  current_device(const current_device&) = delete;
+  current_device& operator=(const current_device&) = delete;
+
+ private:
+  struct context_calls {
+    int (*get)(void**) = nullptr;
+    int (*set)(void*) = nullptr;
+  };
+  static const context_calls& calls() {
+    static const context_calls found = [] {
+      context_calls result;
+      cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", reinterpret_cast<void**>(&result.get), 12000,
+                                       cudaEnableDefault);
+      cudaGetDriverEntryPointByVersion("cuCtxSetCurrent", reinterpret_cast<void**>(&result.set), 12000,
+                                       cudaEnableDefault);
+      return result;
+    }();
+    return found;
+  }
+
+  void* before_ = nullptr;
+};
+
+class cuda_device final : public accelerator {
+ public:
+  cuda_device(device_info about, int ordinal) : accelerator(std::move(about)), ordinal_(ordinal) {}
+
+  void start() override { check(cudaSetDevice(ordinal_), "cudaSetDevice"); }
+  std::unique_ptr<stream> open_stream() override { return open_cuda_stream(); }
+
+  void* allocate(std::size_t bytes) noexcept override {
+    const current_device scope(ordinal_);
+    void* buffer = nullptr;
+    return cudaMalloc(&buffer, bytes) == cudaSuccess ? buffer : nullptr;
+  }
+  void free(void* buffer) noexcept override {
+    const current_device scope(ordinal_);
+    cudaFree(buffer);
+  }
+
+  void* allocate_pinned(std::size_t bytes) noexcept override {
+    const current_device scope(ordinal_);
+    void* memory = nullptr;
+    return cudaHostAlloc(&memory, bytes, cudaHostAllocPortable) == cudaSuccess ? memory : nullptr;
+  }
+  void free_pinned(void* memory) noexcept override {
+    const current_device scope(ordinal_);
+    cudaFreeHost(memory);
+  }
+
+  bool copies_directly(const void* memory, std::size_t bytes) override {
+    return is_pinned(memory) && is_pinned(static_cast<const std::byte*>(memory) + bytes - 1);
+  }
+
+ private:
+  static bool is_pinned(const void* address) {
+    cudaPointerAttributes found{};
+    return cudaPointerGetAttributes(&found, address) == cudaSuccess && found.type == cudaMemoryTypeHost;
+  }
+
+  int ordinal_;
+};
+
+void discover(discovery& found) {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
+    found.reason = fmt::format("no driver: there is no NVIDIA driver for CUDA {}", CUDART_VERSION / 1000);
+    return;
+  }
+  found.reason =
+      fmt::format("no device: {}", status == cudaSuccess ? "CUDA sees none" : cudaGetErrorString(status));
+  for (int ordinal = 0; ordinal < count && status == cudaSuccess; ++ordinal) {
+    cudaDeviceProp about{};
+    if (cudaGetDeviceProperties(&about, ordinal) != cudaSuccess) continue;
+    device_info info{.kind = processor::cuda,
+                     .name = fmt::format("CUDA device {} ({})", ordinal, about.name)};
+    info.identities = {
+        uuid_identity(std::as_bytes(std::span(about.uuid.bytes))),
+        pci_identity(static_cast<unsigned>(about.pciDomainID), static_cast<unsigned>(about.pciBusID),
+                     static_cast<unsigned>(about.pciDeviceID))};
+    found.devices.push_back(std::make_unique<cuda_device>(std::move(info), ordinal));
+  }
+}
+
+}  // namespace
+}  // namespace sidus::detail
+
+extern "C" [[gnu::visibility("default")]] void sidus_driver_1(const sidus::settings& /*wanted*/,
+                                                              sidus::detail::discovery& found) {
+  sidus::detail::discover(found);
+}

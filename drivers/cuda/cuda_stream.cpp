@@ -1,0 +1,118 @@
+#include "cuda_stream.hpp"
+
+#include <array>
+#include <limits>
+#include <vector>
+
+#include <sidus/cuda.hpp>
+
+#include "cuda_calls.hpp"
+#include "math_libraries.hpp"
+
+namespace sidus::detail {
+namespace {
+
+using stream_owner = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
+
+stream_owner create_stream() {
+  cudaStream_t created = nullptr;
+  check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "cudaStreamCreate");
+  return {created, &cudaStreamDestroy};
+}
+
+cudaEvent_t native(event recorded) { return static_cast<cudaEvent_t>(recorded); }
+
+class cuda_stream final : public stream {
+ public:
+  ~cuda_stream() override {
+    for (const std::vector<cudaEvent_t>& events : spare_events_) {
+      for (cudaEvent_t spare : events) cudaEventDestroy(spare);
+    }
+  }
+
+  void upload(const copy_region& region) override {
+    copy(on_device(region), region.row_bytes, region.host, region.host_pitch, region, cudaMemcpyHostToDevice);
+  }
+  void download(const copy_region& region) override {
+    copy(region.host, region.host_pitch, on_device(region), region.row_bytes, region, cudaMemcpyDeviceToHost);
+  }
+  void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
+
+  event record(bool timed) override {
+    std::vector<cudaEvent_t>& spare = spare_events_[timed ? 1 : 0];
+    if (spare.empty()) {
+      cudaEvent_t created = nullptr;
+      check(cudaEventCreateWithFlags(&created, timed ? cudaEventDefault : cudaEventDisableTiming),
+            "cudaEventCreate");
+      spare.push_back(created);
+    }
+    cudaEvent_t recorded = spare.back();
+    check(cudaEventRecord(recorded, stream_.get()), "cudaEventRecord");
+    spare.pop_back();
+    return recorded;
+  }
+
+  void wait(event other) override {
+    check(cudaStreamWaitEvent(stream_.get(), native(other)), "cudaStreamWaitEvent");
+  }
+
+  bool finished(event recorded) override {
+    const cudaError_t status = cudaEventQuery(native(recorded));
+    if (status == cudaErrorNotReady) return false;
+    check(status, "a kernel or a copy");
+    return true;
+  }
+
+  std::chrono::nanoseconds between(event start, event end) override {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, native(start), native(end)), "cudaEventElapsedTime");
+    return std::chrono::nanoseconds(static_cast<std::int64_t>(1e6 * milliseconds));
+  }
+
+  void recycle(event recorded, bool timed) noexcept override {
+    spare_events_[timed ? 1 : 0].push_back(native(recorded));
+  }
+  void drain() noexcept override { cudaStreamSynchronize(stream_.get()); }
+
+ private:
+  class queue final : public cuda_queue {
+   public:
+    explicit queue(cudaStream_t native_stream) : stream_(native_stream), handles_(native_stream) {}
+    CUstream_st* stream() override { return stream_; }
+    cublasContext* cublas() override { return handles_.cublas(); }
+    cusolverDnContext* cusolver() override { return handles_.cusolver(); }
+
+   private:
+    cudaStream_t stream_;
+    math_handles handles_;
+  };
+
+  static std::byte* on_device(const copy_region& region) {
+    return static_cast<std::byte*>(region.buffer) + region.buffer_offset;
+  }
+
+  void copy(std::byte* to, std::size_t to_pitch, const std::byte* from, std::size_t from_pitch,
+            const copy_region& region, cudaMemcpyKind direction) {
+    constexpr std::size_t pitch_limit = std::numeric_limits<int>::max();
+    if (region.rows > 1 && region.host_pitch <= pitch_limit) {
+      return check(cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, region.row_bytes, region.rows, direction,
+                                     stream_.get()),
+                   "cudaMemcpy2DAsync");
+    }
+    for (std::size_t row = 0; row != region.rows; ++row) {
+      check(cudaMemcpyAsync(to + row * to_pitch, from + row * from_pitch, region.row_bytes, direction,
+                            stream_.get()),
+            "cudaMemcpyAsync");
+    }
+  }
+
+  stream_owner stream_ = create_stream();
+  queue queue_{stream_.get()};
+  std::array<std::vector<cudaEvent_t>, 2> spare_events_;
+};
+
+}  // namespace
+
+std::unique_ptr<stream> open_cuda_stream() { return std::make_unique<cuda_stream>(); }
+
+}  // namespace sidus::detail

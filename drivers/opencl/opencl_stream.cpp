@@ -1,0 +1,138 @@
+#include "opencl_stream.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace sidus::detail {
+namespace {
+
+cl_event as_event(event recorded) { return static_cast<cl_event>(recorded); }
+
+std::string name_of(cl_kernel kernel) {
+  return query_text([&](std::size_t capacity, void* buffer, std::size_t* size) {
+    return clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, capacity, buffer, size);
+  });
+}
+
+class opencl_stream final : public stream, public opencl_queue {
+ public:
+  opencl_stream(cl_context shared_context, cl_device_id id, program_cache& programs)
+      : context_(shared_context), device_(id), programs_(programs) {
+    cl_int status = CL_SUCCESS;
+    queue_.reset(clCreateCommandQueue(context_, device_, CL_QUEUE_PROFILING_ENABLE, &status));
+    check(status, "clCreateCommandQueue");
+  }
+
+  void upload(const copy_region& region) override {
+    copy(region, clEnqueueWriteBuffer, clEnqueueWriteBufferRect);
+  }
+  void download(const copy_region& region) override {
+    copy(region, clEnqueueReadBuffer, clEnqueueReadBufferRect);
+  }
+  void* body_queue() override { return static_cast<opencl_queue*>(this); }
+
+  event record(bool /*timed*/) override {
+    cl_event marker = nullptr;
+    check(clEnqueueMarkerWithWaitList(native(), 0, nullptr, &marker), "clEnqueueMarker");
+    opencl_owner<cl_event, clReleaseEvent> recorded(marker);
+    check(clFlush(native()), "clFlush");
+    return recorded.release();
+  }
+
+  void wait(event other) override {
+    cl_event awaited = as_event(other);
+    check(clEnqueueBarrierWithWaitList(native(), 1, &awaited, nullptr), "clEnqueueBarrier");
+  }
+
+  bool finished(event recorded) override {
+    cl_event marker = as_event(recorded);
+    cl_int state = CL_QUEUED;
+    check(clGetEventInfo(marker, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr),
+          "clGetEventInfo");
+    if (state > CL_COMPLETE) return false;
+    check(state, "a kernel or a copy");
+    check(clWaitForEvents(1, &marker), "clWaitForEvents");  // Reading the state does not synchronise memory.
+    return true;
+  }
+
+  std::chrono::nanoseconds between(event start, event end) override {
+    const auto end_time = [](event recorded) {
+      cl_ulong time = 0;
+      clGetEventProfilingInfo(as_event(recorded), CL_PROFILING_COMMAND_END, sizeof time, &time, nullptr);
+      return static_cast<std::int64_t>(time);
+    };
+    return std::chrono::nanoseconds(end_time(end) - end_time(start));
+  }
+
+  void recycle(event recorded, bool /*timed*/) noexcept override { clReleaseEvent(as_event(recorded)); }
+  void drain() noexcept override { clFinish(native()); }
+
+  cl_command_queue native() override { return queue_.get(); }
+  cl_context context() override { return context_; }
+  cl_device_id device() override { return device_; }
+
+ private:
+  template <class Linear, class Rectangular>
+  void copy(const copy_region& region, Linear linear, Rectangular rectangular) {
+    auto* buffer = static_cast<cl_mem>(region.buffer);
+    if (region.rows == 1) {
+      return check(linear(native(), buffer, CL_FALSE, region.buffer_offset, region.row_bytes, region.host, 0,
+                          nullptr, nullptr),
+                   "a copy");
+    }
+    const std::array<std::size_t, 3> buffer_origin{0, region.buffer_offset / region.row_bytes, 0};
+    const std::array<std::size_t, 3> host_origin{};
+    const std::array<std::size_t, 3> size{region.row_bytes, region.rows, 1};
+    check(rectangular(native(), buffer, CL_FALSE, buffer_origin.data(), host_origin.data(), size.data(),
+                      region.row_bytes, 0, region.host_pitch, 0, region.host, 0, nullptr, nullptr),
+          "a strided copy");
+  }
+
+  cl_kernel find_kernel(const std::shared_ptr<const opencl_source>& source, std::string_view name) override {
+    return programs_.kernel(source, name);
+  }
+
+  void enqueue(cl_kernel code, const opencl_range& range,
+               std::span<const opencl_argument> arguments) override {
+    // A kernel object remembers its arguments, so one that is left out would silently be another task's.
+    cl_uint expected = 0;
+    clGetKernelInfo(code, CL_KERNEL_NUM_ARGS, sizeof expected, &expected, nullptr);
+    if (expected != arguments.size()) {
+      throw error(fmt::format("kernel \"{}\" takes {} arguments, but was given {}", name_of(code), expected,
+                              arguments.size()));
+    }
+    for (cl_uint index = 0; index != expected; ++index) {
+      const opencl_argument& given = arguments[index];
+      const cl_int status = given.value != nullptr
+                                ? clSetKernelArg(code, index, given.bytes, given.value)
+                                : clSetKernelArg(code, index, sizeof(cl_mem), &given.buffer);
+      if (status != CL_SUCCESS) {
+        throw error(fmt::format("argument {} of kernel \"{}\" does not fit ({})", index, name_of(code),
+                                describe_status(status, "clSetKernelArg")));
+      }
+    }
+    if (std::count(range.global.begin(), range.global.begin() + range.dimensions, 0) != 0) return;
+    const cl_int status =
+        clEnqueueNDRangeKernel(native(), code, range.dimensions, nullptr, range.global.data(),
+                               range.local[0] != 0 ? range.local.data() : nullptr, 0, nullptr, nullptr);
+    if (status != CL_SUCCESS) {
+      throw error(fmt::format("kernel \"{}\" did not launch ({})", name_of(code),
+                              describe_status(status, "clEnqueueNDRangeKernel")));
+    }
+  }
+
+  cl_context context_;
+  cl_device_id device_;
+  program_cache& programs_;
+  opencl_owner<cl_command_queue, clReleaseCommandQueue> queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<stream> open_opencl_stream(cl_context context, cl_device_id device, program_cache& programs) {
+  return std::make_unique<opencl_stream>(context, device, programs);
+}
+
+}  // namespace sidus::detail
