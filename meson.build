@@ -1,0 +1,50 @@
+project('sidus', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0.1',
+  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=3'],
+)
+
+cpp = meson.get_compiler('cpp')
+fs = import('fs')
+
+threads_dep = dependency('threads')
+dl_dep = cpp.find_library('dl', required: false)
+fmt_dep = dependency('fmt', include_type: 'system')
+hwloc_dep = dependency('hwloc', version: '>=2.1', include_type: 'system')
+
+# The C interface alone: the C++ module drags in the bindings that MPI 3 removed.
+mpi_dep = dependency('ompi-c', required: false, include_type: 'system',
+                     method: 'pkg-config')
+if get_option('mpi').disabled() or not mpi_dep.found()
+  mpi_dep = dependency('mpi', language: 'cpp', required: get_option('mpi'), include_type: 'system')
+endif
+have_mpi = mpi_dep.found()
+
+opencl_dep = dependency('OpenCL', required: get_option('opencl'), include_type: 'system')
+have_opencl = opencl_dep.found()
+
+subdir('drivers/cuda/toolkit')
+
+subdir('drivers')
+subdir('src')
+if have_mpi
+  subdir('mpi')
+endif
+install_subdir('include/sidus', install_dir: get_option('includedir'))
+
+cli11_dep = dependency('CLI11', required: get_option('examples'), include_type: 'system')
+blas_dep = dependency('openblas', required: get_option('examples'), include_type: 'system')
+lapacke_dep = dependency('lapacke', required: get_option('examples'), include_type: 'system')
+have_examples = not get_option('examples').disabled()
+have_ring = have_mpi and cli11_dep.found()
+have_solve = have_ring and blas_dep.found() and lapacke_dep.found()
+if have_examples
+  subdir('examples')
+endif
+
+gmock_dep = dependency('gmock', method: 'pkg-config', required: get_option('tests'), include_type: 'system')
+if gmock_dep.found()
+  subdir('tests')
+endif
+
+summary({'MPI': have_mpi, 'CUDA': have_cuda, 'OpenCL': have_opencl, 'tests': gmock_dep.found()}, bool_yn: true)

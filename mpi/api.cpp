@@ -1,0 +1,96 @@
+// The compiled half of the public classes.
+
+#include <fmt/core.h>
+
+#include <sidus/mpi.hpp>
+
+#include "base/diagnostics.hpp"
+#include "cluster_state.hpp"
+#include "tiling.hpp"
+
+namespace sidus::detail {
+namespace {
+
+void require_tiles(const tiling* tiles, std::source_location where) {
+  if (tiles == nullptr) misuse(where, "the tiled matrix is empty or moved-from");
+}
+
+}  // namespace
+
+int owner_of(const data* target) noexcept { return target != nullptr ? ownership_of(*target).owner : -1; }
+
+void tiling_releaser::operator()(tiling* tiles) const noexcept { delete tiles; }
+
+data* tile_of(tiling* tiles, std::size_t row, std::size_t column, std::source_location where) {
+  require_tiles(tiles, where);
+  return tiles->tile(row, column, where);
+}
+
+int tile_owner(const tiling* tiles, std::size_t row, std::size_t column, std::source_location where) {
+  require_tiles(tiles, where);
+  return tiles->owner(row, column, where);
+}
+
+std::size_t tile_count(const tiling* tiles, std::size_t dimension) noexcept {
+  return tiles != nullptr ? tiles->count(dimension) : 0;
+}
+
+}  // namespace sidus::detail
+
+namespace sidus::mpi {
+
+bool request::test() const {
+  const auto owner = owner_.lock();
+  return !owner || owner->test(detail::ref_of(transfer_));
+}
+
+void request::wait(std::source_location where) const {
+  if (const auto owner = owner_.lock()) {
+    owner->wait_for(detail::ref_of(transfer_), where);
+  } else {
+    transfer_.wait(where);
+  }
+}
+
+cluster::cluster(runtime& local, MPI_Comm ranks)
+    : state_(
+          std::make_shared<detail::cluster_state>(detail::door::inside(local)->shared_from_this(), ranks)) {}
+
+cluster::~cluster() { state_->close(); }
+
+int cluster::rank() const noexcept { return state_->rank(); }
+
+int cluster::size() const noexcept { return state_->size(); }
+
+void cluster::wait(std::source_location where) { state_->wait(where); }
+
+void cluster::refuse_wait_in_task(std::source_location where) const {
+  state_->require_may_wait_for_messages(where);
+}
+
+task cluster::transfer(detail::use what, int peer, std::int64_t tag, detail::transfer_callback done,
+                       std::source_location where) {
+  return state_->transfer_by_tag(what, peer, tag, std::move(done), where);
+}
+
+void cluster::adopt(detail::data* target, int owner, std::source_location where) {
+  state_->require_open(where);
+  state_->runtime().check_handle(target, label("distribute", where));
+  state_->require_rank(owner, fmt::format("the owner of \"{}\"", detail::name_of(target)), where);
+  state_->give_owner(*target, state_->reserve_ids(1), owner);
+}
+
+detail::tiling_pointer cluster::create_tiling(const label& name, std::size_t element_bytes,
+                                              const std::array<std::size_t, 2>& size,
+                                              const std::array<std::size_t, 2>& tile, block_cyclic grid) {
+  return detail::tiling_pointer(new detail::tiling(state_, name, element_bytes, size, tile, grid));
+}
+
+task cluster::submit_erased(const detail::submission& wanted) { return state_->submit(wanted); }
+
+detail::acquired cluster::acquire_erased(detail::data* target, std::source_location where) {
+  state_->bring_everywhere(target, where);
+  return state_->runtime().acquire({target, detail::mode::read}, where);
+}
+
+}  // namespace sidus::mpi

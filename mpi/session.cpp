@@ -1,0 +1,115 @@
+#include "session.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+#include "base/diagnostics.hpp"
+
+namespace sidus::detail {
+namespace {
+
+struct session {
+  std::mutex lock;
+  bool joined = false;
+  std::vector<progress_source*> open;
+};
+
+/// Never destroyed, since it is needed at exit.
+session& current() {
+  static session& only = *new session;
+  return only;
+}
+
+bool is_finalized() {
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  return finalized != 0;
+}
+
+progress_source* newest_open() {
+  const std::lock_guard held(current().lock);
+  return current().open.empty() ? nullptr : current().open.back();
+}
+
+/// MPI_Finalize deletes the attributes of MPI_COMM_SELF before it does anything else.
+int on_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/) {
+  while (progress_source* cluster = newest_open()) cluster->close();
+  return MPI_SUCCESS;
+}
+
+void finalize_at_exit(int status, void* /*unused*/) {
+  // A rank that gives up in the middle of its work must not wait for the others: the launcher ends them.
+  const bool gave_up = newest_open() != nullptr && (status != 0 || this_thread.inside_runtime);
+  if (!gave_up && !is_finalized()) MPI_Finalize();
+}
+
+void join_once() {
+  int started = 0;
+  int level = 0;
+  MPI_Initialized(&started);
+  if (started == 0) {
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level);
+    on_exit(finalize_at_exit, nullptr);  // MPI starts only once, and the program may make another cluster.
+  }
+  int key = 0;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+  MPI_Comm_free_keyval(&key);
+
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  set_reported_rank(rank);
+  MPI_Query_thread(&level);
+  if (level == MPI_THREAD_SINGLE && rank == 0) {
+    warn(
+        "MPI was started with MPI_THREAD_SINGLE, so messages move only inside Sidus calls; ask "
+        "MPI_Init_thread "
+        "for MPI_THREAD_MULTIPLE or MPI_THREAD_SERIALIZED");
+  }
+}
+
+}  // namespace
+
+thread_support join_mpi() {
+  if (is_finalized()) throw error("cannot create a cluster: MPI has been finalised");
+  const std::lock_guard held(current().lock);
+  int started = 0;
+  int level = MPI_THREAD_MULTIPLE;
+  int is_main = 1;
+  MPI_Initialized(&started);
+  if (started != 0) MPI_Query_thread(&level);
+  if (level < MPI_THREAD_SERIALIZED) MPI_Is_thread_main(&is_main);
+  if (is_main == 0)
+    throw error("at this MPI thread level, only the thread that started MPI may create a cluster");
+
+  if (!std::exchange(current().joined, true)) join_once();
+  MPI_Query_thread(&level);
+  if (level == MPI_THREAD_MULTIPLE) return thread_support::multiple;
+  return level == MPI_THREAD_SERIALIZED ? thread_support::serialized : thread_support::funneled;
+}
+
+spin_lock& mpi_lock() {
+  alignas(cache_line) static spin_lock lock;
+  return lock;
+}
+
+void close_before_finalize(progress_source& cluster) {
+  const std::lock_guard held(current().lock);
+  current().open.push_back(&cluster);
+}
+
+void forget_before_finalize(progress_source& cluster) {
+  const std::lock_guard held(current().lock);
+  std::erase(current().open, &cluster);
+}
+
+void abort_job() {
+  std::fflush(nullptr);
+  const std::lock_guard held(mpi_lock());
+  MPI_Abort(MPI_COMM_WORLD, 1);
+  std::abort();
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+// MPI's lifetime in this process.
+
+#include <cstdint>
+#include <string_view>
+
+#include <sidus/mpi/cluster.hpp>
+
+#include "base/sync.hpp"
+#include "sched/progress.hpp"
+
+namespace sidus::detail {
+
+enum class thread_support : std::uint8_t {
+  /// Only the thread that started MPI may call it.
+  funneled,
+  /// Any thread may, but the application's calls must not overlap ours.
+  serialized,
+  multiple,
+};
+
+/// Starts MPI unless the program has. Throws `error` if it has been finalised, or this thread may not use it.
+[[nodiscard]] thread_support join_mpi();
+
+/// Held around every MPI call that may overlap another of ours, whichever cluster or runtime makes it.
+[[nodiscard]] spin_lock& mpi_lock();
+
+/// Sources that are still listed when MPI is finalised are closed first, newest first.
+void close_before_finalize(progress_source& cluster);
+void forget_before_finalize(progress_source& cluster);
+
+[[noreturn]] void abort_job();
+
+}  // namespace sidus::detail

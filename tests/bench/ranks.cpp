@@ -1,0 +1,109 @@
+// Costs of the MPI layer.
+// usage: mpirun -np 2 --map-by slot:PE=4 ranks ring|flood|stencil|bandwidth|raw-ring|raw-bandwidth [size]
+// Prints "name value unit" for the second of two runs.
+
+#include <numeric>
+
+#include "ranked.hpp"
+
+namespace {
+
+using namespace probe;
+using word = std::uint64_t;
+
+/// A buffer goes round the ranks, and each adds one to its first word. Seconds per hop.
+double ring(job& me, long laps, std::size_t words) {
+  std::vector<word> buffer(words);
+  if (me.rank == 0) std::iota(buffer.begin(), buffer.end(), word{0});
+  const long hops = laps * me.size;
+  sidus::handle<word> token;
+  if (!me.raw()) token = me.rt().vector("token", buffer);
+  const auto count = static_cast<int>(words);
+
+  const double elapsed = job::timed([&] {
+    for (long hop = me.rank; hop < hops; hop += me.size) {
+      if (me.raw()) {
+        if (hop != 0)
+          MPI_Recv(buffer.data(), count, MPI_UINT64_T, me.previous(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        ++buffer[0];
+        if (hop + 1 != hops) MPI_Send(buffer.data(), count, MPI_UINT64_T, me.next(), 0, MPI_COMM_WORLD);
+      } else {
+        if (hop != 0) me.world().receive_detached(token, me.previous(), hop);
+        me.rt().submit("bump", read_write(token), [](sidus::view<word> value) { ++value[0]; });
+        if (hop + 1 != hops) me.world().send_detached(token, me.next(), hop + 1);
+      }
+    }
+    if (!me.raw()) me.world().wait();
+    token = {};
+  });
+  for (std::size_t i = 0; me.next() == 0 && i != words; ++i)
+    check(buffer[i] == (i != 0 ? i : static_cast<word>(hops)));
+  return elapsed / static_cast<double>(hops);
+}
+
+/// Small handles go from rank 0 to rank 1, which asks for them in the opposite order. Seconds per message.
+double flood(job& me, long count) {
+  std::vector<word> values(static_cast<std::size_t>(count));
+  std::vector<sidus::handle<word, 0>> handles;
+  for (std::size_t i = 0; i != values.size(); ++i) {
+    if (me.rank == 0) values[i] = mix(i, 7);
+    handles.push_back(me.rt().value("value", values[i]));
+  }
+  const double elapsed = job::timed([&] {
+    for (long i = 0; i != count; ++i) {
+      const long tag = me.rank == 0 ? i : count - 1 - i;
+      if (me.rank == 0) me.world().send_detached(handles[static_cast<std::size_t>(tag)], 1, tag);
+      if (me.rank == 1) me.world().receive_detached(handles[static_cast<std::size_t>(tag)], 0, tag);
+    }
+    me.world().wait();
+  });
+  handles.clear();
+  for (std::size_t i = 0; i != values.size(); ++i) check(me.rank > 1 || values[i] == mix(i, 7));
+  return elapsed / static_cast<double>(count);
+}
+
+/// Eight columns per rank, submitted whole by every rank; Sidus infers the transfers. Seconds per step.
+double stencil(job& me, long steps) {
+  const auto mine = [&](int column) { return column / 8 == me.rank; };
+  stencil_grid<sidus::mpi::distributed<word, 0>> grid(8 * me.size, [&](word& value, int column) {
+    return me.world().distribute(mine(column) ? me.rt().value("cell", value) : me.rt().value<word>("cell"),
+                                 column / 8);
+  });
+  const double elapsed = job::timed([&] {
+    grid.sweep(steps, [&](auto& out, auto& left, auto& middle, auto& right) {
+      me.world().submit(
+          "cell", write(out.handle), read(left.handle), read(middle.handle), read(right.handle),
+          [](word& result, const word& a, const word& b, const word& c) { result = mix(mix(a, b), c); });
+    });
+    me.world().wait();
+  });
+  grid.verify(steps, mine);
+  return elapsed / static_cast<double>(steps);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const command_line given(argc, argv);
+  job me(given.raw());
+  check(me.size > 1);
+  double value = 0;
+  const char* unit = "";
+  for (int run = 0; run != 2; ++run) {
+    if (given.what() == "ring") {
+      value = 1e6 * ring(me, given.number(0, 10'000), 1);
+      unit = "us/hop";
+    } else if (given.what() == "bandwidth") {
+      value = 1e-9 * (16 << 20) / ring(me, given.number(0, 20), 2 << 20);
+      unit = "GB/s";
+    } else if (!me.raw() && given.what() == "stencil") {
+      value = 1e6 * stencil(me, given.number(0, 5000));
+      unit = "us/step";
+    } else {
+      check(!me.raw() && given.what() == "flood");
+      value = 1e6 * flood(me, given.number(0, 20'000));
+      unit = "us/message";
+    }
+  }
+  if (me.rank == 0) std::printf("%s %.2f %s\n", given.name(), value, unit);
+}
