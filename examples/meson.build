@@ -23,3 +23,7 @@ if have_solve
   subdir('cholesky')
   solve = executable('solve', solve_main, dependencies: solve_dep, build_rpath: '$ORIGIN/cholesky')
 endif
+
+if have_solve
+  alias_target('demo', [ring, solve] + drivers)
+endif

@@ -59,9 +59,9 @@ void increment(Submitter& graph, const std::string& device, From from, To to) {
   }
 }
 
-void number_words(sidus::view<word> token) { std::iota(token.begin(), token.end(), word{0}); }
+void number_words(const sidus::view<word>& token) { std::iota(token.begin(), token.end(), word{0}); }
 
-bool made_hops(sidus::view<const word> token, std::int64_t hops) {
+bool made_hops(const sidus::view<const word>& token, std::int64_t hops) {
   auto expected = static_cast<word>(hops);
   return std::ranges::all_of(token, [&](word value) { return value == expected++; });
 }

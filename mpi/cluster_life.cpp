@@ -10,14 +10,35 @@
 namespace sidus::detail {
 namespace {
 
-/// How long a rank that is being unwound waits, with none of its tasks ending, for the others to close too.
-constexpr std::chrono::seconds unwinding_patience{5};
-
 std::atomic<std::uint64_t> last_serial{0};
 
+/// How long a rank that an exception is unwinding waits for the others, once its own tasks have stopped
+/// ending.
+class patience {
+ public:
+  explicit patience(const thread_registry& threads) : threads_(threads) {}
+
+  [[nodiscard]] bool has_run_out() {
+    if (const std::uint64_t now = threads_.finished(); std::exchange(finished_, now) != now)
+      since_ = clock::now();
+    return clock::now() - since_ > std::chrono::seconds(10);
+  }
+
+ private:
+  const thread_registry& threads_;
+  std::uint64_t finished_ = 0;
+  clock::time_point since_ = clock::now();
+};
+
 void explain_unwinding() {
-  warn(located_on_rank("an exception is unwinding the cluster here but not on every rank, so the job ends"));
+  warn(located_on_rank(
+      "an exception is unwinding this rank, and the others are not following, so the job ends"));
   if (!last_error_text().empty()) warn("the last error here was: " + last_error_text());
+}
+
+[[noreturn]] void give_up_unwinding() {
+  explain_unwinding();
+  abort_job();
 }
 
 }  // namespace
@@ -49,7 +70,7 @@ void cluster_state::collective(Start start) {
 }
 
 cluster_state::cluster_state(std::shared_ptr<engine> runtime, MPI_Comm ranks, const transport_limits& limits)
-    : runtime_(std::move(runtime)), threading_(join_mpi()), serial_(++last_serial) {
+    : runtime_(std::move(runtime)), threading_(join_mpi(*runtime_)), serial_(++last_serial) {
   if (this_thread.inside_runtime) throw error("a body or a callback may not create a cluster");
   int between_groups = 0;
   if (ranks != MPI_COMM_NULL) {
@@ -75,20 +96,20 @@ cluster_state::cluster_state(std::shared_ptr<engine> runtime, MPI_Comm ranks, co
     transport_ = std::make_unique<transport>(*runtime_, ranks_, background, limits);
   }
   runtime_->polled().add(*this, !background);
-  close_before_finalize(*this);
+  runtime_->failures().add_listener(this);
+  close_before_finalize(*this, *runtime_);
 }
 
 cluster_state::verdict cluster_state::agree(bool failed, bool closing, bool unwinding) {
   const std::array mine{failed ? rank_ : size_, closing ? rank_ : size_, closing ? size_ : rank_};
   std::array<int, 3> lowest{};
-  const clock::time_point deadline = clock::now() + unwinding_patience;
+  patience left(runtime_->room().threads);
   if (!collective(
           [&](MPI_Request* request) {
             MPI_Iallreduce(mine.data(), lowest.data(), 3, MPI_INT, MPI_MIN, ranks_, request);
           },
-          [&] { return unwinding && clock::now() > deadline; })) {
-    explain_unwinding();
-    abort_job();
+          [&] { return unwinding && left.has_run_out(); })) {
+    give_up_unwinding();
   }
   const verdict agreed{lowest[0], lowest[1], lowest[2]};
   if (agreed.closing == size_ || agreed.waiting == size_) return agreed;
@@ -109,7 +130,8 @@ cluster_state::verdict cluster_state::agree(bool failed, bool closing, bool unwi
 void cluster_state::wait(std::source_location where) {
   require_may_wait_for_messages(where);
   runtime_->wait_for_all();
-  const failure_ptr mine = runtime_->failures().take();
+  leave_mpi();  // Our batches must get out now: once the ranks have agreed, the others stop taking them.
+  const failure_ptr mine = runtime_->failures().take(this);
   const int reporter = agree(mine != nullptr, false, false).failed;
   if (reporter == size_) return leave_mpi();
 
@@ -165,22 +187,15 @@ void cluster_state::require_may_wait_for_messages(std::source_location where) co
   }
 }
 
-void cluster_state::finish_local_work(bool unwinding) {
-  if (!unwinding) return runtime_->wait_for_all();
-  const thread_registry& threads = runtime_->room().threads;
-  std::uint64_t finished = threads.finished();
-  clock::time_point deadline = clock::now() + unwinding_patience;
+void cluster_state::wait_while_unwinding(const std::function<bool()>& over) noexcept {
+  patience left(runtime_->room().threads);
   runtime_->wait_until(
       [&] {
-        if (const std::uint64_t now = threads.finished(); std::exchange(finished, now) != now) {
-          deadline = clock::now() + unwinding_patience;
-        }
-        return threads.all_finished() || clock::now() > deadline;
+        if (over() || !transport_->has_open_work()) return true;
+        if (left.has_run_out()) give_up_unwinding();
+        return false;
       },
       wait_style::polling);
-  if (threads.all_finished()) return;
-  explain_unwinding();
-  abort_job();
 }
 
 /// Sends cannot be cancelled, so the ranks count their batches and take every one.
@@ -208,12 +223,17 @@ void cluster_state::close() noexcept {
     fatal("at this MPI thread level, only the thread that started MPI may destroy a cluster");
   }
   const bool unwinding = std::uncaught_exceptions() > exceptions_at_start_;
-  finish_local_work(unwinding);
+  // An unwinding rank says so at once: its own work may be long, or may depend on ranks that are not closing.
+  if (!unwinding) runtime_->wait_for_all();
   (void)agree(false, true, unwinding);
+  if (unwinding) wait_while_unwinding([] { return false; });
+  runtime_->wait_for_all();
+  collective([&](MPI_Request* request) { MPI_Ibarrier(ranks_, request); });  // Nobody sends from here on.
   drain_messages();
   runtime_->wait_until([&] { return !transport_->active(); }, wait_style::polling);
   closed_ = true;
   runtime_->polled().remove(*this);
+  runtime_->failures().remove_listener(this);
   forget_before_finalize(*this);
 
   for (const channel& route : transport_->unmatched_messages()) {

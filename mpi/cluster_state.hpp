@@ -67,7 +67,7 @@ class cluster_state final : public progress_source {
   template <class Start>
   void collective(Start start);
   [[nodiscard]] verdict agree(bool failed, bool closing, bool unwinding);
-  void finish_local_work(bool unwinding);
+  void wait_while_unwinding(const std::function<bool()>& over) noexcept override;
   void drain_messages();
   /// Below MPI_THREAD_MULTIPLE, returns once the application may call MPI, unless it has other transfers
   /// open.
@@ -77,7 +77,8 @@ class cluster_state final : public progress_source {
 
   template <class Transfer>
   task post(Transfer operation, std::source_location where);
-  task post_inferred(data& target, std::optional<exchange> needed, std::source_location where);
+  void post_inferred(data& target, std::optional<exchange> needed, std::source_location where);
+  void bring(data& target, int reader, const label& user);
   void check_distributed(const data* target, const label& user) const;
 
   const std::shared_ptr<engine> runtime_;

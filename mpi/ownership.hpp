@@ -37,6 +37,7 @@ class ownership final : public attachment {
   /// `writer` has replaced the value, which outdates every other copy.
   [[nodiscard]] std::optional<exchange> after_write(int writer) {
     copies_.clear();
+    transfers.clear();
     if (writer == owner || (me_ != owner && me_ != writer)) return std::nullopt;
     copies_.push_back(writer);
     return me_ == owner ? exchange{writer, false} : exchange{owner, true};
@@ -46,6 +47,10 @@ class ownership final : public attachment {
   /// The same on every rank.
   const std::int64_t id;
   const int owner;
+  /// This rank's transfers of the current value.
+  std::vector<task_ref> transfers;
+  /// On the owner: whether the handle is known to have a value.
+  bool has_value = false;
 
  private:
   const int me_;

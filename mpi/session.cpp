@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "base/diagnostics.hpp"
@@ -10,10 +11,15 @@
 namespace sidus::detail {
 namespace {
 
+struct open_cluster {
+  progress_source* cluster;
+  const engine* runtime;
+};
+
 struct session {
   std::mutex lock;
   bool joined = false;
-  std::vector<progress_source*> open;
+  std::vector<open_cluster> open;
 };
 
 /// Never destroyed, since it is needed at exit.
@@ -30,7 +36,7 @@ bool is_finalized() {
 
 progress_source* newest_open() {
   const std::lock_guard held(current().lock);
-  return current().open.empty() ? nullptr : current().open.back();
+  return current().open.empty() ? nullptr : current().open.back().cluster;
 }
 
 /// MPI_Finalize deletes the attributes of MPI_COMM_SELF before it does anything else.
@@ -42,7 +48,17 @@ int on_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/
 void finalize_at_exit(int status, void* /*unused*/) {
   // A rank that gives up in the middle of its work must not wait for the others: the launcher ends them.
   const bool gave_up = newest_open() != nullptr && (status != 0 || this_thread.inside_runtime);
-  if (!gave_up && !is_finalized()) MPI_Finalize();
+  if (gave_up || is_finalized()) return;
+  if (status != 0) {
+    // If all ranks are failing, finalising lets each say why before the launcher ends the rest. If only this
+    // one is, finalising never returns.
+    std::fflush(nullptr);
+    std::thread([status] {
+      std::this_thread::sleep_for(std::chrono::seconds(3));
+      std::_Exit(status);
+    }).detach();
+  }
+  MPI_Finalize();
 }
 
 void join_once() {
@@ -72,7 +88,7 @@ void join_once() {
 
 }  // namespace
 
-thread_support join_mpi() {
+thread_support join_mpi(const engine& runtime) {
   if (is_finalized()) throw error("cannot create a cluster: MPI has been finalised");
   const std::lock_guard held(current().lock);
   int started = 0;
@@ -83,6 +99,11 @@ thread_support join_mpi() {
   if (level < MPI_THREAD_SERIALIZED) MPI_Is_thread_main(&is_main);
   if (is_main == 0)
     throw error("at this MPI thread level, only the thread that started MPI may create a cluster");
+
+  // A wait polls only its own runtime's clusters, and at this level nobody else may poll the rest.
+  if (level < MPI_THREAD_SERIALIZED && !current().open.empty() && current().open.back().runtime != &runtime) {
+    throw error("at this MPI thread level, all open clusters must belong to one runtime");
+  }
 
   if (!std::exchange(current().joined, true)) join_once();
   MPI_Query_thread(&level);
@@ -95,14 +116,14 @@ spin_lock& mpi_lock() {
   return lock;
 }
 
-void close_before_finalize(progress_source& cluster) {
+void close_before_finalize(progress_source& cluster, const engine& runtime) {
   const std::lock_guard held(current().lock);
-  current().open.push_back(&cluster);
+  current().open.push_back({&cluster, &runtime});
 }
 
 void forget_before_finalize(progress_source& cluster) {
   const std::lock_guard held(current().lock);
-  std::erase(current().open, &cluster);
+  std::erase_if(current().open, [&](const open_cluster& each) { return each.cluster == &cluster; });
 }
 
 void abort_job() {

@@ -20,14 +20,15 @@ enum class thread_support : std::uint8_t {
   multiple,
 };
 
-/// Starts MPI unless the program has. Throws `error` if it has been finalised, or this thread may not use it.
-[[nodiscard]] thread_support join_mpi();
+/// Starts MPI unless the program has. Throws `error` if it has been finalised, or this thread or this
+/// runtime may not use it.
+[[nodiscard]] thread_support join_mpi(const engine& runtime);
 
 /// Held around every MPI call that may overlap another of ours, whichever cluster or runtime makes it.
 [[nodiscard]] spin_lock& mpi_lock();
 
 /// Sources that are still listed when MPI is finalised are closed first, newest first.
-void close_before_finalize(progress_source& cluster);
+void close_before_finalize(progress_source& cluster, const engine& runtime);
 void forget_before_finalize(progress_source& cluster);
 
 [[noreturn]] void abort_job();

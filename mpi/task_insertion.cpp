@@ -63,11 +63,24 @@ void cluster_state::check_distributed(const data* target, const label& user) con
          fmt::format("\"{}\" was given \"{}\", a handle of another cluster", user.text, name_of(target)));
 }
 
-task cluster_state::post_inferred(data& target, std::optional<exchange> needed, std::source_location where) {
-  if (!needed) return {};
-  return post(
-      transfer{transport_.get(), &target, {ownership_of(target).id, needed->peer, true}, needed->sending},
-      where);
+void cluster_state::post_inferred(data& target, std::optional<exchange> needed, std::source_location where) {
+  if (!needed) return;
+  ownership& shared = ownership_of(target);
+  const channel route{shared.id, needed->peer, true};
+  shared.transfers.push_back(
+      ref_of(post(transfer{transport_.get(), &target, route, needed->sending}, where)));
+}
+
+void cluster_state::bring(data& target, int reader, const label& user) {
+  ownership& shared = ownership_of(target);
+  // Only the owner can tell that there is no value. Throwing here alone would leave the ranks out of step, so
+  // the mistake travels as a failed value.
+  if (shared.owner == rank_ && !std::exchange(shared.has_value, true) && !grant_value(target)) {
+    const std::string text =
+        fmt::format("\"{}\" reads \"{}\", which has no value yet; write it first", user.text, target.name);
+    coherence::spoil(target, runtime_->failures().add(located(user.where, text)));
+  }
+  post_inferred(target, shared.before_read(reader), user.where);
 }
 
 task cluster_state::submit(const submission& wanted) {
@@ -86,8 +99,7 @@ task cluster_state::submit(const submission& wanted) {
   {
     const std::lock_guard held(submitting_);
     for (const use& access : wanted.uses) {
-      if (reads(access))
-        post_inferred(*access.target, ownership_of(*access.target).before_read(executor), where);
+      if (reads(access)) bring(*access.target, executor, wanted.name);
     }
     if (executor == rank_) submitted = runtime_->submit(wanted);
     for (const use& access : wanted.uses) {
@@ -101,14 +113,12 @@ task cluster_state::submit(const submission& wanted) {
 
 void cluster_state::bring_everywhere(data* target, std::source_location where) {
   require_may_wait_for_messages(where);
-  check_distributed(target, label("acquire", where));
-  std::vector<task_ref> posted;
-  {
-    const std::lock_guard held(submitting_);
-    for (int reader = 0; reader != size_; ++reader) {
-      posted.push_back(ref_of(post_inferred(*target, ownership_of(*target).before_read(reader), where)));
-    }
-  }
+  const label user("acquire", where);
+  check_distributed(target, user);
+  std::unique_lock held(submitting_);
+  for (int reader = 0; reader != size_; ++reader) bring(*target, reader, user);
+  const std::vector<task_ref> posted = ownership_of(*target).transfers;
+  held.unlock();
   // At the lower thread levels this is a wait for messages like any other, on the owner too.
   if (threading_ == thread_support::multiple) return;
   for (const task_ref transfer : posted) runtime_->wait_for(transfer, wait_style::polling);

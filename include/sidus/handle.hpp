@@ -50,9 +50,10 @@ struct door {
 
 /// Data that tasks name: a value (rank 0), a vector, a matrix or an array. A `runtime` creates it.
 ///
-/// A handle over the caller's memory borrows that memory. Destroying the handle waits for its tasks and puts
-/// the final value there; until then, reach the value through `runtime::acquire`. Destroying a handle whose
-/// memory Sidus allocated never waits.
+/// A handle over the caller's memory borrows that memory. Destroying the handle waits for its tasks, though
+/// not for their callbacks, and puts the final value there; until then, reach the value through
+/// `runtime::acquire`. A body, a callback or a capture cannot wait, so it aborts if it destroys such a handle
+/// while that is in use or on a device. Destroying a handle whose memory Sidus allocated never waits.
 template <class T, std::size_t Rank = 1>
 class handle {
  public:

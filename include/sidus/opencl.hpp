@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstddef>
-#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string>
@@ -80,14 +79,21 @@ class opencl_program {
   std::shared_ptr<const detail::opencl_source> source_;
 };
 
-/// The work-items of a launch, in one to three dimensions. Without `local`, OpenCL picks the group size.
+/// The work-items of a launch, in one to three dimensions.
 struct opencl_range {
-  opencl_range(std::size_t items) : dimensions(1), global{items} {}
-  opencl_range(std::initializer_list<std::size_t> global_size, std::initializer_list<std::size_t> local_size);
-  opencl_range(std::initializer_list<std::size_t> global_size) : opencl_range(global_size, {}) {}
+  opencl_range(std::size_t x) : dimensions(1), global{x, 1, 1} {}
+  opencl_range(std::size_t x, std::size_t y) : dimensions(2), global{x, y, 1} {}
+  opencl_range(std::size_t x, std::size_t y, std::size_t z) : dimensions(3), global{x, y, z} {}
+
+  /// The same range in work-groups of this size. Otherwise OpenCL picks one.
+  [[nodiscard]] opencl_range in_groups(std::size_t x, std::size_t y = 1, std::size_t z = 1) const {
+    opencl_range grouped = *this;
+    grouped.local = {x, y, z};
+    return grouped;
+  }
 
   unsigned dimensions;
-  std::array<std::size_t, 3> global{};
+  std::array<std::size_t, 3> global;
   std::array<std::size_t, 3> local{};
 };
 

@@ -47,8 +47,9 @@ template <class Function>
   return {std::forward<Function>(function)};
 }
 
-/// Called on a runtime thread once the task has ended and its successors are released, even if it failed.
-/// It takes nothing, or a `std::exception_ptr` that is null on success. It may submit but not wait.
+/// Called once the task has ended and its successors are released, even if it failed. It takes nothing, or a
+/// `std::exception_ptr` that is null on success. It runs on the thread that saw the end, and may submit but
+/// not wait. Only `task::wait` and the waits for everything wait for it.
 template <class Function>
 [[nodiscard]] detail::callback<std::decay_t<Function>> on_done(Function&& function) {
   return {std::forward<Function>(function)};

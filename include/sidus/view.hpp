@@ -77,6 +77,9 @@ class shape {
 
 }  // namespace detail
 
+template <class T, std::size_t Rank>
+class host_access;
+
 /// What a body sees of a handle: a pointer with extents and strides. It owns nothing, is valid until the
 /// task ends, and can be passed by value to a CUDA kernel. Rank 0 is a single value.
 template <class T, std::size_t Rank = 1>
@@ -92,6 +95,11 @@ class view : public detail::shape<Rank> {
     requires(std::is_same_v<const Mutable, T> && !std::is_const_v<Mutable>)
   SIDUS_DETAIL_ANYWHERE view(const view<Mutable, Rank>& other)
       : detail::shape<Rank>(other), data_(other.data()) {}
+  /// The view would outlive the access. Give the `host_access` a name first.
+  template <class Element>
+  view(host_access<Element, Rank>&& ending) = delete;
+  template <class Element>
+  view& operator=(host_access<Element, Rank>&& ending) = delete;
   explicit view(const detail::binding& copy)
       : detail::shape<Rank>(copy.extents, copy.strides), data_(static_cast<T*>(copy.address)) {}
 

@@ -17,7 +17,6 @@ struct thread_context {
   thread_state* state = nullptr;
   /// Set on the runtime's own threads and during callbacks, where a wait could be a wait for oneself.
   bool inside_runtime = false;
-  bool destroying_closure = false;
 };
 
 // The initial-exec model keeps a call into the dynamic linker off the path of every task.

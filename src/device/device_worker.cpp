@@ -47,10 +47,10 @@ device_worker::device_worker(accelerator& device, memory_id memory, const device
   }
 }
 
-device_worker::~device_worker() {
+void device_worker::stop() {
   stopping_.store(true);
   bell_.ring();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 void device_worker::push(const thread_state& from, node& task) {

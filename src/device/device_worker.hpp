@@ -45,10 +45,12 @@ class device_worker final : public device_memory {
   /// Starts the device on its own thread. Throws if it cannot.
   device_worker(accelerator& device, memory_id memory, const device_context& context, const thread_plan& plan,
                 std::size_t streams);
-  /// No task is left, and no handle has a replica.
-  ~device_worker();
+  ~device_worker() { stop(); }
   device_worker(const device_worker&) = delete;
   device_worker& operator=(const device_worker&) = delete;
+
+  /// No task is left, and no handle has a replica.
+  void stop();
 
   void push(const thread_state& from, node& task);
   void request_write_back(data& target) override;

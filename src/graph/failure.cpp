@@ -19,9 +19,17 @@ std::string task_message(node& task, std::string_view reason) {
 failure_ptr failure_log::add(std::string message, std::exception_ptr cause) {
   auto added = std::make_shared<failure>(std::move(message), std::move(cause));
   const std::lock_guard held(lock_);
-  added_.push_back(added);
-  if (!first_) first_ = added;
+  note(added);
   return added;
+}
+
+void failure_log::note(const failure_ptr& struck) {
+  for (auto& [listener, first] : listeners_) {
+    if (!first) first = struck;
+  }
+  if (std::exchange(struck->recent, true)) return;
+  struck->reported = false;  // An old failure that strikes again is news.
+  recent_.push_back(struck);
 }
 
 failure_ptr failure_log::add_for(node& task, const std::exception_ptr& cause) {
@@ -35,7 +43,7 @@ failure_ptr failure_log::add_for(node& task, std::string_view reason) {
 void failure_log::blame(task_ref task, const failure_ptr& why) {
   const std::lock_guard held(lock_);
   tasks_.emplace(task, why);
-  if (!first_) first_ = why;
+  note(why);
 }
 
 failure_ptr failure_log::failure_of(task_ref task) {
@@ -44,17 +52,29 @@ failure_ptr failure_log::failure_of(task_ref task) {
   return found != tasks_.end() ? found->second : nullptr;
 }
 
-failure_ptr failure_log::take() {
+void failure_log::add_listener(const void* listener) {
   const std::lock_guard held(lock_);
-  for (const failure_ptr& added : added_) added->reported = true;
-  added_.clear();
-  return std::exchange(first_, nullptr);
+  listeners_.emplace(listener, nullptr);
+}
+
+void failure_log::remove_listener(const void* listener) {
+  const std::lock_guard held(lock_);
+  listeners_.erase(listener);
+}
+
+failure_ptr failure_log::take(const void* listener) {
+  const std::lock_guard held(lock_);
+  failure_ptr first = listener != nullptr ? std::exchange(listeners_.at(listener), nullptr) : nullptr;
+  if (!first && !recent_.empty()) first = recent_.front();
+  for (const failure_ptr& each : recent_) each->recent = false;
+  recent_.clear();
+  return first;
 }
 
 failure_ptr failure_log::unreported() {
   const std::lock_guard held(lock_);
-  const auto found = std::ranges::find_if(added_, [](const failure_ptr& added) { return !added->reported; });
-  return found != added_.end() ? *found : nullptr;
+  const auto found = std::ranges::find_if(recent_, [](const failure_ptr& each) { return !each->reported; });
+  return found != recent_.end() ? *found : nullptr;
 }
 
 }  // namespace sidus::detail

@@ -28,6 +28,8 @@ struct failure {
   const std::string message;
   const std::exception_ptr cause;
   std::atomic<bool> reported{false};
+  /// Whether the log has it among those since the last wait for everything. Under the log's lock.
+  bool recent = false;
 };
 using failure_ptr = std::shared_ptr<failure>;
 
@@ -43,14 +45,21 @@ class failure_log {
   void blame(task_ref task, const failure_ptr& why);
   [[nodiscard]] failure_ptr failure_of(task_ref task);
 
-  /// The first failure that struck since the last call, if any. The caller reports it for all of them.
-  [[nodiscard]] failure_ptr take();
+  /// Gives a cluster its own memory of the first failure, which other waits leave alone.
+  void add_listener(const void* listener);
+  void remove_listener(const void* listener);
+
+  /// The first failure that struck since the last call, or since the listener's last. The caller reports it
+  /// for all of them.
+  [[nodiscard]] failure_ptr take(const void* listener = nullptr);
   [[nodiscard]] failure_ptr unreported();
 
  private:
+  void note(const failure_ptr& struck);
+
   std::mutex lock_;
-  failure_ptr first_;
-  std::vector<failure_ptr> added_;
+  std::vector<failure_ptr> recent_;
+  std::map<const void*, failure_ptr> listeners_;
   std::map<task_ref, failure_ptr> tasks_;
 };
 

@@ -209,9 +209,9 @@ std::vector<task_ref> current_group(resource& target) {
   return group;
 }
 
-bool has_value(resource& target) {
+bool grant_value(resource& target) {
   const resource_guard held(target);
-  return target.has_value;
+  return std::exchange(target.has_value, true);
 }
 
 bool is_released(task_ref task) {

@@ -82,7 +82,8 @@ struct link_result {
 
 /// The nodes that a writer of this resource would wait for now.
 [[nodiscard]] std::vector<task_ref> current_group(resource& target);
-[[nodiscard]] bool has_value(resource& target);
+/// Lets later nodes read the resource. Returns whether they could before.
+bool grant_value(resource& target);
 
 /// The caller holds the node.
 [[nodiscard]] inline task_ref ref_to(node& held) {

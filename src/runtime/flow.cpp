@@ -97,10 +97,7 @@ class engine::completion {
         runtime_.failures_.blame(self, runtime_.failures_.add_for(task, std::current_exception()));
       }
     }
-    if (task.type->destroy != nullptr) {
-      const scoped_flag destroying(this_thread.destroying_closure);
-      task.type->destroy(task.closure());
-    }
+    if (task.type->destroy != nullptr) task.type->destroy(task.closure());
   }
 
   engine& runtime_;

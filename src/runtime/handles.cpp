@@ -91,16 +91,22 @@ void engine::release(data& target) noexcept {
     delete &target;  // This may be the engine's last owner.
     return;
   }
-  const bool must_wait = target.borrowed && !this_thread.destroying_closure;
+  const bool must_wait = target.borrowed;
   if (must_wait && this_thread.inside_runtime && !is_at_rest(target)) {
-    fatal(located(target.where,
-                  fmt::format("a body or a callback destroyed \"{}\", which borrows memory and is still "
-                              "in use; that needs a wait, which is not allowed there",
-                              target.name)));
+    fatal(located(
+        target.where,
+        fmt::format("a body, a callback or a capture destroyed \"{}\", which borrows memory and is still "
+                    "in use; that needs a wait, which is not allowed there",
+                    target.name)));
   }
   unlist(target);
   const task_ref last = submit_release(target, false);
-  if (must_wait && !this_thread.inside_runtime) wait_for(last);
+  if (!must_wait || this_thread.inside_runtime) return;
+  if (std::uncaught_exceptions() != 0) {
+    for (progress_source* source : progress_.sources())
+      source->wait_while_unwinding([&] { return is_done(last); });
+  }
+  wait_for(last);
 }
 
 void engine::detach_handles() {
@@ -135,8 +141,8 @@ acquired engine::acquire(use wanted, std::source_location where) {
 }
 
 void engine::end_access(node& held) noexcept {
-  complete(held);
   --host_accesses_;
+  complete(held);
 }
 
 void engine::wait_for(data& target, std::source_location where) {

@@ -98,10 +98,10 @@ void engine::stop() noexcept {
   if (this_thread.inside_runtime && this_thread.runtime == threads_.serial()) {
     fatal("a runtime was destroyed by one of its own bodies or callbacks");
   }
+  for (progress_source* source : progress_.sources()) source->close();
+  wait_for_all();
   if (host_accesses_.load() != 0)
     fatal("a runtime was destroyed while a host_access from acquire() was still held");
-  progress_.close_sources();
-  wait_for_all();
   detach_handles();
   stopped_.store(true);
   {
@@ -110,6 +110,7 @@ void engine::stop() noexcept {
   }
   progress_.stop();
   cpus_.stop();
+  for (const auto& device : devices_) device->stop();  // All of them first: one may still be ringing another.
   devices_.clear();
   values_.stop();
   hardware_.accelerators.clear();

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -30,16 +29,6 @@ opencl_program opencl_program::from_file(const std::string& path, std::string op
                             std::generic_category().message(errno)));
   }
   return opencl_program({fmt::format("\"{}\"", path), std::move(text), std::move(options)});
-}
-
-opencl_range::opencl_range(std::initializer_list<std::size_t> global_size,
-                           std::initializer_list<std::size_t> local_size)
-    : dimensions(static_cast<unsigned>(global_size.size())) {
-  if (dimensions < 1 || dimensions > 3 || (local_size.size() != 0 && local_size.size() != dimensions)) {
-    throw error("an OpenCL range has one to three dimensions, and its local size as many or none");
-  }
-  std::ranges::copy(global_size, global.begin());
-  std::ranges::copy(local_size, local.begin());
 }
 
 }  // namespace sidus

@@ -29,12 +29,11 @@ void progress::remove(progress_source& source) {
   sources_.erase(found);
 }
 
-void progress::close_sources() {
-  for (std::unique_lock held(changing_); !sources_.empty(); held.lock()) {
-    progress_source* newest = sources_.back().source;
-    held.unlock();
-    newest->close();
-  }
+std::vector<progress_source*> progress::sources() const {
+  const std::lock_guard held(changing_);
+  std::vector<progress_source*> listed;
+  for (const entry& each : sources_) listed.insert(listed.begin(), each.source);
+  return listed;
 }
 
 void progress::stop() {

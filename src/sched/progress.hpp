@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -23,6 +24,10 @@ class progress_source {
  public:
   /// Called by one thread at a time. Returns whether calling again at once is worthwhile.
   virtual bool poll() noexcept = 0;
+  /// Waits, for a destructor that an exception has called, until `over` or until the source has no work. What
+  /// it waits for may never come, since the rest of the program will not run; then the source ends the
+  /// process.
+  virtual void wait_while_unwinding(const std::function<bool()>& over) noexcept = 0;
   /// The runtime is stopping. The source finishes its work and removes itself.
   virtual void close() noexcept = 0;
 
@@ -41,8 +46,8 @@ class progress {
   void add(progress_source& source, bool caller_only);
   /// Nobody is in the source's `poll` afterwards.
   void remove(progress_source& source);
-  /// Closes the sources that are left.
-  void close_sources();
+  /// Newest first.
+  [[nodiscard]] std::vector<progress_source*> sources() const;
   void stop();
 
   /// A source that any thread may poll brackets its outstanding work with these.

@@ -28,6 +28,10 @@ template <class T>
 struct value_view : view<T, 0> {
   using view<T, 0>::view;
   operator T&() const { return **this; }
+  /// A body that took a value that it writes by copy would lose the write.
+  operator std::remove_const_t<std::conditional_t<std::is_array_v<T>, std::nullptr_t, T>>() const
+    requires(!std::is_const_v<T>)
+  = delete;
 };
 
 struct cpu_processor {
@@ -39,7 +43,8 @@ struct cpu_processor {
   static void call(Function& function, void* /*queue*/, Values&&... values) {
     constexpr bool fits = std::is_invocable_v<Function&, Values...>;
     static_assert(fits,
-                  "sidus: a CPU body takes one view for each access, in order; read() gives const elements");
+                  "sidus: a CPU body takes one view for each access, in order; read() gives const elements, "
+                  "and a value that is written is taken by reference");
     if constexpr (fits) function(std::forward<Values>(values)...);
   }
 };
@@ -184,7 +189,7 @@ auto erase_task(Sink sink, const label& name, Arguments&&... arguments) {
   constexpr std::size_t cuda = parts::template count<part::cuda_body>;
   constexpr std::size_t opencl = parts::template count<part::opencl_body>;
   static_assert(cpu + cuda + opencl != 0, "sidus: a task needs a body");
-  static_assert(cpu <= 1 && cuda <= 1 && opencl <= 1,
+  static_assert((cpu | cuda | opencl) <= 1,
                 "sidus: a task has one body for each kind of processor; wrap handles in read(), write() or "
                 "read_write(), and plain values in arguments()");
   static_assert(parts::template count<part::callback> <= 1 && parts::template count<part::priority> <= 1 &&

@@ -66,7 +66,8 @@ class [[nodiscard]] request {
 /// Joins the runtimes of a communicator's ranks. Creating and destroying it are collective.
 ///
 /// `submit` takes distributed handles. Every rank submits the same tasks in the same order. A task runs on
-/// the owner of the data that it writes, and Sidus sends that rank each value that it lacks, once.
+/// the owner of the data that it writes, and Sidus sends that rank each value that it lacks, once. Its
+/// callback runs on that rank alone, and on the others `submit` returns a `task` that counts as done.
 class cluster : public detail::submitter<true, cluster> {
  public:
   /// Starts MPI unless the program has, and then finalises it at exit. Works on a duplicate of `ranks`.
@@ -107,7 +108,8 @@ class cluster : public detail::submitter<true, cluster> {
             transfer(detail::use{sidus::write(data).target, detail::mode::write}, from, tag, {}, where)};
   }
 
-  /// Nothing has to wait for these. `done` follows the rules of `on_done`.
+  /// Nothing has to wait for these. `done` follows the rules of `on_done`. The thread that sees a transfer
+  /// end may be one of the application's, inside any call of Sidus that moves messages, this one included.
   template <class T, std::size_t Rank>
   void send_detached(const handle<T, Rank>& data, int to, std::int64_t tag,
                      detail::transfer_callback done = {},
