@@ -1,4 +1,73 @@
+gtest_dep = [dependency('gtest', method: 'pkg-config', include_type: 'system'), gmock_dep]
 gtest_main_dep = [dependency('gtest_main', method: 'pkg-config', include_type: 'system'), gmock_dep]
+
+# Tests build faster with little optimisation and no debug information. The libraries under test keep theirs.
+quick = ['optimization=1', 'debug=false']
+
+cuda_kernels_dep = []
+math_deps = []
+if have_cuda
+  cuda_kernels_dep = declare_dependency(
+    sources: nvcc_objects.process('support/blend.cu'),
+    compile_args: '-DHAVE_CUDA',
+    dependencies: cudart_dep,
+  )
+  foreach name : ['cublas', 'cusolver']
+    math_deps += cpp.find_library(name, dirs: cuda_libdir)
+  endforeach
+endif
+
+support_dep = declare_dependency(
+  link_with: static_library(
+    'support',
+    'support/blend.cpp',
+    'support/machines.cpp',
+    'support/simulated_device.cpp',
+    dependencies: [engine_dep, gtest_dep, cuda_kernels_dep],
+    override_options: quick,
+  ),
+  link_args: have_cuda ? ['-Wl,--wrap=cudaGetLastError', '-Wl,--undefined=__wrap_cudaGetLastError'] : [],
+  include_directories: include_directories('.'),
+  dependencies: [engine_dep, gtest_dep],
+)
+
+engine_tests = executable(
+  'engine_tests',
+  'base/settings_test.cpp',
+  'data/buffer_pool_test.cpp',
+  'data/layout_test.cpp',
+  'graph/ordering_test.cpp',
+  'machine/core_budget_test.cpp',
+  'runtime/failure_test.cpp',
+  'runtime/handles_test.cpp',
+  'runtime/tasks_test.cpp',
+  'sched/races_test.cpp',
+  cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+  dependencies: [support_dep, gtest_main_dep],
+  override_options: quick,
+)
+test('engine', engine_tests, suite: 'engine', timeout: 300)
+
+driver_tests = executable(
+  'driver_tests',
+  'drivers/device_engine_test.cpp',
+  'drivers/every_driver_test.cpp',
+  'drivers/opencl_test.cpp',
+  dependencies: [support_dep, gtest_main_dep],
+  override_options: quick,
+)
+test('drivers', driver_tests, depends: drivers, suite: 'drivers', timeout: 600)
+
+if have_cuda
+  cuda_tests = executable(
+    'cuda_tests',
+    'drivers/cuda_test.cpp',
+    nvcc_objects.process('drivers/cuda_kernels.cu'),
+    dependencies: [support_dep, gtest_main_dep, cudart_dep, math_deps],
+    build_rpath: cuda_libdir,
+    override_options: quick,
+  )
+endif
 
 if have_mpi
   mpirun = find_program('mpirun')
@@ -11,9 +80,32 @@ if have_mpi
     'OMPI_MCA_pml': 'ob1',
     'OMPI_MCA_btl': 'self,vader',
   })
+  mpi_tests = executable(
+    'mpi_tests',
+    'mpi/distributed_test.cpp',
+    'mpi/fixture.cpp',
+    'mpi/host_program_test.cpp',
+    'mpi/main.cpp',
+    'mpi/rules_test.cpp',
+    'mpi/transfers_test.cpp',
+    dependencies: [support_dep, mpi_layer_dep],
+    override_options: quick,
+  )
+  foreach level, counts : {'multiple': [1, 2, 3, 4], 'serialized': [2, 3], 'funneled': [3], 'single': [2]}
+    foreach ranks : counts
+      test('@0@ on @1@ ranks'.format(level, ranks), mpirun,
+           args: ['-np', ranks.to_string(), mpi_tests, level, '--gtest_brief=1'],
+           env: mpi_test_env, depends: drivers, suite: 'mpi', timeout: 600)
+    endforeach
+  endforeach
 endif
 
-if have_solve
+subdir('programs')
+if have_cuda
+  test('cuda', expect, args: ['success', 'PASSED', cuda_tests], env: {'NEEDS': 'CUDA: no d'}, depends: drivers,
+       suite: 'drivers', timeout: 600)
+endif
+if have_examples and have_solve
   subdir('solve')
 endif
 subdir('bench')

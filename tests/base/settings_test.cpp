@@ -1,0 +1,62 @@
+#include "base/settings.hpp"
+
+#include <fstream>
+#include <sstream>
+
+#include "support/helpers.hpp"
+
+namespace sidus::test {
+namespace {
+
+using detail::with_environment;
+
+TEST(Settings, TheEnvironmentFillsOnlyEmptyFields) {
+  const scoped_variable workers("SIDUS_CPU_WORKERS", " 7 ");
+  const scoped_variable streams("SIDUS_DEVICE_STREAMS", "2");
+  const settings found = with_environment({.device_streams = 5});
+  EXPECT_EQ(found.cpu_workers, 7);
+  EXPECT_EQ(found.device_streams, 5);
+}
+
+TEST(Settings, StarpuNamesCountUnlessOursIsSet) {
+  const scoped_variable none("SIDUS_CPU_WORKERS", nullptr);
+  const scoped_variable theirs("STARPU_NCPU", "3");
+  EXPECT_EQ(with_environment({}).cpu_workers, 3);
+  const scoped_variable automatic("STARPU_NCPU", "-1");
+  EXPECT_EQ(with_environment({}).cpu_workers, std::nullopt);
+  const scoped_variable ours("SIDUS_CPU_WORKERS", "5");
+  EXPECT_EQ(with_environment({}).cpu_workers, 5);
+}
+
+TEST(Settings, SwitchesTakeOrdinarySpellings) {
+  for (const auto& [text, meaning] :
+       {std::pair{"ON", true}, {"Yes", true}, {"1", true}, {" off", false}, {"FALSE", false}}) {
+    const scoped_variable bind("SIDUS_BIND_WORKERS", text);
+    EXPECT_EQ(with_environment({}).bind_workers, meaning) << text;
+  }
+}
+
+TEST(Settings, ABadValueIsNamedWithWhatIsAccepted) {
+  EXPECT_THAT([] { return with_environment({.device_streams = 0}); },
+              throws("settings::device_streams", "1 to 16"));
+  for (const char* text : {"four", "4x", "-2", "99999999999"}) {
+    const scoped_variable workers("SIDUS_CPU_WORKERS", text);
+    EXPECT_THAT([] { return with_environment({}); }, throws("SIDUS_CPU_WORKERS", text, "whole number"));
+  }
+  const scoped_variable bind("SIDUS_BIND_WORKERS", "maybe");
+  EXPECT_THAT([] { return with_environment({}); }, throws("SIDUS_BIND_WORKERS", "maybe", "on or off"));
+}
+
+TEST(Settings, TheManualNamesEverySetting) {
+  std::ostringstream manual;
+  manual << std::ifstream(SOURCE_ROOT "/docs/api.md").rdbuf();
+  for (const detail::setting& entry : detail::setting_table()) {
+    EXPECT_THAT(manual.str(), testing::HasSubstr(std::string(entry.field)));
+    for (const char* variable : entry.variables) {
+      EXPECT_TRUE(variable == nullptr || manual.str().find(variable) != std::string::npos) << variable;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sidus::test

@@ -1,0 +1,95 @@
+// What only a real GPU can show.
+
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+#include <cusolverDn.h>
+
+#include <numeric>
+
+#include "support/helpers.hpp"
+#include "support/machines.hpp"
+
+void launch_store(cudaStream_t stream, int* where, unsigned threads);
+
+namespace sidus::test {
+namespace {
+
+class Cuda : public on_machine {};
+
+TEST_P(Cuda, LibraryHandlesAreBoundToTheBodysStream) {
+  for (int i = 0; i != 8; ++i) {
+    rt->submit("look", on_cuda([](cuda_queue& queue) {
+                 cudaStream_t blas = nullptr;
+                 cudaStream_t solver = nullptr;
+                 EXPECT_EQ(cublasGetStream(queue.cublas(), &blas), CUBLAS_STATUS_SUCCESS);
+                 EXPECT_EQ(cusolverDnGetStream(queue.cusolver(), &solver), CUSOLVER_STATUS_SUCCESS);
+                 EXPECT_EQ(blas, queue.stream());
+                 EXPECT_EQ(solver, queue.stream());
+               }));
+  }
+  rt->wait();
+}
+
+TEST_P(Cuda, PinnedPaddedMemoryIsCopiedInPlace) {
+  constexpr std::array<std::size_t, 3> extents{100, 30, 4};
+  constexpr std::array<std::size_t, 3> strides{1, 128, 5000};
+  std::vector<word> want(20'000);
+  std::iota(want.begin(), want.end(), word{0});
+  void* pinned = nullptr;
+  ASSERT_EQ(cudaMallocHost(&pinned, want.size() * sizeof(word)), cudaSuccess);
+  word* got = static_cast<word*>(pinned);
+  std::ranges::copy(want, got);
+  {
+    const auto x = rt->array("x", view<word, 3>(got, extents, strides));
+    blend(*rt, bodies::cuda, read_write(x), read(x), read(x), 9);
+  }
+  const view<word, 3> expected(want.data(), extents, strides);
+  blend_on_host<3>(expected, expected, expected, 1, 9);
+  EXPECT_TRUE(std::equal(want.begin(), want.end(), got));
+  cudaFreeHost(pinned);
+}
+
+TEST_P(Cuda, MemoryThatSidusAllocatesIsPinned) {
+  const auto x = rt->vector<int>("x", 1000);
+  cudaPointerAttributes found{};
+  ASSERT_EQ(cudaPointerGetAttributes(&found, rt->acquire(write(x)).data()), cudaSuccess);
+  EXPECT_EQ(found.type, cudaMemoryTypeHost);
+}
+
+TEST_P(Cuda, ALaunchThatFailsFailsItsTask) {
+  const auto x = rt->value<int>("x");
+  const auto store = [&](unsigned threads) {
+    rt->submit("store", write(x), on_cuda([=](cuda_queue& queue, auto value) {
+                 launch_store(queue.stream(), value.data(), threads);
+               }));
+    return *rt->acquire(read(x));
+  };
+  EXPECT_THAT([&] { store(5000); }, throws<task_error>("\"store\" failed: CUDA: invalid"));
+  EXPECT_EQ(store(1), 1);
+}
+
+TEST_P(Cuda, TheSameGpuIsNotAlsoUsedThroughOpenCl) {
+  rt.reset();
+  const runtime both({.cpu_workers = 1, .cuda_devices = 24, .opencl_devices = 24, .opencl_on_cpus = false});
+  const runtime opencl_alone(
+      {.cpu_workers = 1, .cuda_devices = 0, .opencl_devices = 24, .opencl_on_cpus = false});
+  if (opencl_alone.workers(processor::opencl) == 0) GTEST_SKIP() << "OpenCL does not see the GPU";
+  EXPECT_EQ(both.workers(processor::opencl) + both.workers(processor::cuda),
+            opencl_alone.workers(processor::opencl));
+}
+
+TEST_P(Cuda, AFaultingKernelEndsInAMessage) {
+  // The fault spoils CUDA for the whole process, so it happens in another.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto fault = [&] {
+    rt->submit("stray", on_cuda([](cuda_queue& queue) { launch_store(queue.stream(), nullptr, 1); }));
+    rt.reset();
+  };
+  EXPECT_DEATH(fault(), "illegal memory access");
+}
+
+INSTANTIATE_TEST_SUITE_P(, Cuda, testing::Values(machine{"cuda", {bodies::cuda}}),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace sidus::test

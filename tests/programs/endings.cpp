@@ -1,0 +1,39 @@
+// Programs that must end in a certain way. usage: endings NAME
+
+#include <cstdio>
+#include <stdexcept>
+#include <string_view>
+
+#include <sidus/cuda.hpp>
+#include <sidus/opencl.hpp>
+
+int main(int argc, char** argv) try {
+  const std::string_view name = argc > 1 ? argv[1] : "";
+  sidus::runtime rt;
+  if (name == "unheard") {
+    rt.submit("breaker", [] { throw std::runtime_error("bad pivot"); });
+  } else if (name == "skipped-after-a-wait") {
+    const auto x = rt.value<int>("x");
+    for (const char* label : {"first", "second"})
+      rt.submit(label, write(x), [](int& /*value*/) { throw std::runtime_error("no"); });
+    try {
+      rt.wait();
+    } catch (const sidus::task_error&) {
+      rt.submit("skipped", read(x), [](int /*value*/) {});
+    }
+  } else if (name == "dropped-in-body") {
+    rt.submit("parent", [&] {
+      int local = 0;
+      const auto x = rt.value("local", local);
+      rt.submit("child", read_write(x), [](int& value) { ++value; });
+    });
+    rt.wait();
+  } else if (name == "cuda") {
+    rt.submit("lonely", sidus::on_cuda([](sidus::cuda_queue& /*queue*/) {}));
+  } else if (name == "opencl") {
+    rt.submit("lonely", sidus::on_opencl([](sidus::opencl_queue& /*queue*/) {}));
+  }
+} catch (const std::exception& problem) {
+  std::puts(problem.what());
+  return 1;
+}

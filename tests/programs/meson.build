@@ -1,0 +1,77 @@
+# Whole programs: the examples, ways to end, and code that must not compile.
+
+expect = find_program('expect')
+endings = executable('endings', 'endings.cpp', dependencies: sidus_dep)
+
+no_cuda = have_cuda ? 'no (driver|device): ' : 'not built'
+no_opencl = have_opencl ? 'no driver: no OpenCL platform' : 'not built'
+foreach name, ending : {
+  'unheard': ['"breaker" failed: bad pivot', {}],
+  'skipped-after-a-wait': ['"second" failed', {}],
+  'dropped-in-body': ['destroyed "local", which borrows memory', {'SIDUS_CPU_WORKERS': '1'}],
+  'cuda': ['CUDA: ' + no_cuda, {'CUDA_VISIBLE_DEVICES': '-1'}],
+  'opencl': ['OpenCL: ' + no_opencl, {'OCL_ICD_VENDORS': meson.current_source_dir(), 'OCL_ICD_FILENAMES': ''}],
+}
+  test('ending ' + name, expect, args: ['failure', ending[0], endings, name], env: ending[1], depends: drivers,
+       suite: 'programs')
+endforeach
+
+check_syntax = cpp.cmd_array() + ['-std=c++20', '-fsyntax-only', '-I', meson.project_source_root() / 'include']
+foreach mistake, message : {
+  '1': 'read\(\) gives const elements',
+  '2': 'a task needs a body',
+  '3': 'one body for each kind',
+  '4': 'const elements is read-only',
+  '5': 'must be trivially copyable',
+  '6': 'taken by reference',
+  '7': 'deleted function .*host_access',
+}
+  test('refuses mistake ' + mistake, expect,
+       args: ['failure', 'error: .*' + message, check_syntax, '-DMISTAKE=' + mistake, files('refused.cpp')],
+       suite: 'programs')
+endforeach
+
+# Every public header compiles alone.
+headers = ['access', 'cuda', 'error', 'handle', 'label', 'opencl', 'runtime', 'settings', 'sidus', 'task', 'view']
+headers += have_mpi ? ['mpi', 'mpi/cluster', 'mpi/distributed'] : []
+alone = []
+foreach header : headers
+  alone += configure_file(input: 'alone.cpp.in', output: 'alone_@0@.cpp'.format(header.underscorify()),
+                          configuration: {'header': header})
+endforeach
+static_library('headers_alone', alone, 'refused.cpp', dependencies: have_mpi ? sidus_mpi_dep : sidus_dep)
+
+if have_examples
+  test('hello', expect, args: ['success', '6 x 7 = 42', hello], depends: drivers, suite: 'programs')
+  test('vector_scale', expect, args: ['success', 'all are 42', vector_scale], env: {'SIDUS_OPENCL_ON_CPUS': '1'},
+       depends: drivers, suite: 'programs', timeout: 120)
+endif
+
+if have_mpi
+  mpi_endings = executable('mpi_endings', 'mpi_endings.cpp', dependencies: sidus_mpi_dep)
+  foreach name, ending : {
+    'finalized-early': ['success', 'rank 0 got 1'],
+    'unwound-while-waiting': ['failure', 'last error here was: .*destination of "x"'],
+    'unwound-while-receiving': ['failure', 'rank 1: an exception is unwinding this rank'],
+    'unwound-with-a-receive-open': ['failure', 'rank 1: an exception is unwinding this rank'],
+    'leaves-between-clusters': ['failure', 'rank 1 leaves'],
+    'wait-left-out': ['failure', 'rank 1: .* while rank 0 is in its wait'],
+    'never-received': ['failure', 'from rank 0 with tag 42 was never received'],
+  }
+    test('ending ' + name, expect, args: [ending, mpirun.full_path(), '-np', '2', mpi_endings, name],
+         env: mpi_test_env, suite: 'programs', timeout: 120)
+  endforeach
+endif
+
+if have_examples and have_ring
+  foreach device, needs : {'cpu': '', 'opencl': 'OpenCL: (no d|not built)', 'cuda': 'CUDA: (no d|not built)'}
+    test('ring on ' + device, find_program('every_ring'), args: [expect.full_path(), mpirun.full_path(), ring, device, needs],
+         env: mpi_test_env, depends: drivers, suite: 'programs', timeout: 600)
+  endforeach
+  test('ring without its device', expect,
+       args: ['failure', 'CUDA: ' + no_cuda, 'env', 'CUDA_VISIBLE_DEVICES=-1', mpirun.full_path(), '-np', '2', ring, '--device', 'cuda'],
+       env: mpi_test_env, depends: drivers, suite: 'programs', timeout: 120)
+  test('ring with a bad option', expect,
+       args: ['failure', '--laps', mpirun.full_path(), '-np', '2', ring, '--laps', '-3'],
+       env: mpi_test_env, suite: 'programs', timeout: 120)
+endif

@@ -1,0 +1,42 @@
+// Jobs of two ranks that must end in a certain way. usage: mpi_endings NAME
+
+#include <cstdio>
+#include <stdexcept>
+#include <string_view>
+
+#include <sidus/mpi.hpp>
+
+int main(int argc, char** argv) try {
+  const std::string_view name = argc > 1 ? argv[1] : "";
+  if (name == "finalized-early") MPI_Init(&argc, &argv);
+  sidus::runtime rt({.cpu_workers = 1, .cuda_devices = 0, .opencl_devices = 0});
+  if (name == "leaves-between-clusters" && sidus::mpi::cluster(rt).rank() == 1)
+    throw std::runtime_error("rank 1 leaves");
+  sidus::mpi::cluster world(rt);
+  int value = world.rank();
+  auto x = rt.value("x", value);
+
+  if (name == "finalized-early") {
+    world.send_detached(x, 1 - world.rank(), 0);
+    world.receive_detached(x, 1 - world.rank(), 0);
+    MPI_Finalize();
+    x = {};
+    std::printf("rank %d got %d\n", world.rank(), value);
+  } else if (name == "unwound-while-waiting") {
+    if (world.rank() == 1) world.send(x, 5, 0);
+    world.wait();
+  } else if (name == "unwound-while-receiving") {
+    if (world.rank() == 1) throw std::runtime_error("only here");
+    world.receive(x, 1, 0);
+  } else if (name == "unwound-with-a-receive-open") {
+    world.receive_detached(x, 1 - world.rank(), 0);
+    if (world.rank() == 1) throw std::runtime_error("only here");
+  } else if (name == "wait-left-out") {
+    if (world.rank() == 0) world.wait();
+  } else if (name == "never-received") {
+    if (world.rank() == 0) world.send(x, 1, 42);
+  }
+} catch (const std::exception& problem) {
+  std::puts(problem.what());
+  return 1;
+}

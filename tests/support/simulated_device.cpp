@@ -1,0 +1,195 @@
+#include "support/simulated_device.hpp"
+
+#include <cstring>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <random>
+#include <vector>
+
+#include "runtime/engine.hpp"
+
+namespace sidus::test {
+namespace {
+
+using detail::copy_region;
+using detail::event;
+
+class simulated_stream;
+
+thread_local bool on_simulated_device = false;
+
+class simulated_device final : public detail::accelerator {
+ public:
+  simulated_device(simulation& shared, int index)
+      : accelerator({.kind = processor::cuda, .name = "simulated device " + std::to_string(index)}),
+        world(shared),
+        random_(shared.seed + static_cast<unsigned>(index)) {}
+
+  void start() override { on_simulated_device = true; }
+  std::unique_ptr<detail::stream> open_stream() override;
+
+  void* allocate(std::size_t bytes) noexcept override {
+    const std::lock_guard held(lock_);
+    if (bytes > world.capacity - used_) return nullptr;
+    used_ += bytes;
+    ++world.allocations;
+    return poisoned(buffers_, bytes);
+  }
+  void free(void* buffer) noexcept override {
+    const std::lock_guard held(lock_);
+    used_ -= release(buffers_, buffer);
+  }
+  void* allocate_pinned(std::size_t bytes) noexcept override {
+    const std::lock_guard held(lock_);
+    return world.can_pin ? poisoned(pinned_, bytes) : nullptr;
+  }
+  void free_pinned(void* memory) noexcept override {
+    const std::lock_guard held(lock_);
+    release(pinned_, memory);
+  }
+  bool copies_directly(const void* /*memory*/, std::size_t /*bytes*/) override { return world.direct; }
+
+  /// Runs a few operations, from streams drawn at random.
+  void tick();
+
+  simulation& world;
+  std::vector<simulated_stream*> streams;
+
+ private:
+  using allocations = std::map<void*, std::size_t>;
+
+  void* poisoned(allocations& list, std::size_t bytes) {
+    void* memory = std::memset(std::aligned_alloc(256, bytes), 0xDB, bytes);
+    list.emplace(memory, bytes);
+    ++world.live_allocations;
+    return memory;
+  }
+  std::size_t release(allocations& list, void* memory) {
+    const std::size_t bytes = list.extract(memory).mapped();
+    std::free(memory);
+    --world.live_allocations;
+    return bytes;
+  }
+
+  std::mt19937 random_;
+  std::mutex lock_;
+  allocations buffers_;
+  allocations pinned_;
+  std::size_t used_ = 0;
+};
+
+class simulated_stream final : public detail::stream {
+ public:
+  explicit simulated_stream(simulated_device& device) : device_(device) { device.streams.push_back(this); }
+  ~simulated_stream() override { std::erase(device_.streams, this); }
+
+  void upload(const copy_region& region) override { copy(region, true); }
+  void download(const copy_region& region) override { copy(region, false); }
+  void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
+
+  event record(bool /*timed*/) override {
+    auto reached = std::make_shared<bool>(false);
+    add([reached] { *reached = true; });
+    return new flag(reached);
+  }
+  void wait(event other) override {
+    ++device_.world.stream_waits;
+    work_.emplace_back([reached = *static_cast<flag*>(other)] { return *reached; });
+  }
+  bool finished(event recorded) override {
+    if (device_.world.broken) throw detail::device_fault("the simulation says so");
+    device_.tick();
+    return **static_cast<flag*>(recorded);
+  }
+  std::chrono::nanoseconds between(event /*start*/, event /*end*/) override {
+    return std::chrono::microseconds(1);
+  }
+  void recycle(event recorded, bool /*timed*/) noexcept override { delete static_cast<flag*>(recorded); }
+  void drain() noexcept override { work_.clear(); }
+
+  void step() {
+    if (!work_.empty() && work_.front()()) work_.pop_front();
+  }
+
+ private:
+  using flag = std::shared_ptr<bool>;
+
+  class queue final : public simulated_queue {
+   public:
+    explicit queue(simulated_stream& owner) : owner_(owner) {}
+    void enqueue(std::function<void()> kernel) override {
+      owner_.add(std::move(kernel));
+      ++owner_.device_.world.kernels_enqueued;
+    }
+    CUstream_st* stream() override { return nullptr; }
+    cublasContext* cublas() override { return nullptr; }
+    cusolverDnContext* cusolver() override { return nullptr; }
+
+   private:
+    simulated_stream& owner_;
+  };
+
+  void add(std::function<void()> operation) {
+    work_.emplace_back([operation = std::move(operation)] {
+      operation();
+      return true;
+    });
+  }
+
+  void copy(const copy_region& region, bool up) {
+    ++(up ? device_.world.uploads : device_.world.downloads);
+    add([region, up] {
+      for (std::size_t row = 0; row != region.rows; ++row) {
+        std::byte* there =
+            static_cast<std::byte*>(region.buffer) + region.buffer_offset + row * region.row_bytes;
+        std::byte* here = region.host + row * region.host_pitch;
+        std::memcpy(up ? there : here, up ? here : there, region.row_bytes);
+      }
+    });
+  }
+
+  simulated_device& device_;
+  queue queue_{*this};
+  /// Each returns false while it must wait.
+  std::deque<std::function<bool()>> work_;
+};
+
+std::unique_ptr<detail::stream> simulated_device::open_stream() {
+  return std::make_unique<simulated_stream>(*this);
+}
+
+void simulated_device::tick() {
+  for (auto steps = random_() % 6; steps != 0 && !world.frozen; --steps)
+    streams[random_() % streams.size()]->step();
+}
+
+}  // namespace
+
+std::unique_ptr<runtime> simulate(simulation& world, settings wanted) {
+  wanted.cuda_devices = world.devices;
+  wanted.opencl_devices = 0;
+  detail::driver_set drivers;
+  drivers[static_cast<std::size_t>(processor::cuda)] = [&](const settings& /*wanted*/,
+                                                           detail::discovery& found) {
+    for (int index = 0; index != world.devices; ++index) {
+      found.devices.push_back(std::make_unique<simulated_device>(world, index));
+    }
+  };
+  // NOLINTNEXTLINE(modernize-make-unique): a runtime cannot be moved.
+  return std::unique_ptr<runtime>(
+      new runtime(detail::door::make<runtime>(detail::engine::start(wanted, drivers))));
+}
+
+}  // namespace sidus::test
+
+#ifdef HAVE_CUDA
+// After each CUDA body, Sidus asks the program's CUDA runtime for launch errors, and without a GPU it always
+// has one. The linker routes the question here. NOLINTBEGIN(bugprone-reserved-identifier): the names are the
+// linker's.
+extern "C" int __real_cudaGetLastError();
+extern "C" int __wrap_cudaGetLastError() {
+  return sidus::test::on_simulated_device ? 0 : __real_cudaGetLastError();
+}
+// NOLINTEND(bugprone-reserved-identifier)
+#endif
