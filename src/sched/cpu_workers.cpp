@@ -13,6 +13,10 @@ namespace {
 /// All the workers together sweep the queues about this often.
 constexpr nanoseconds sweep_spacing{250};
 constexpr std::size_t steal_limit = 32;
+/// Stealing tasks shorter than this a few at a time costs their producer more than it saves, so after such a
+/// steal a worker sweeps less often, by up to this factor.
+constexpr nanoseconds tiny_task{1000};
+constexpr unsigned reluctance_limit = 8;
 /// A worker with work of its own still looks at the others' now and then, so that none starves.
 constexpr unsigned fairness_period = 128;
 
@@ -91,6 +95,7 @@ class cpu_workers::worker {
     clock::time_point now = clock::now();
     clock::time_point last_activity = now;
     int naps = 0;
+    judge_last_sweep(now);
     for (; !pool_.stopping_.load(std::memory_order_relaxed); now = clock::now()) {
       const bool on_duty = duty_.mine(now);
       if (on_duty && pool_.progress_.poll()) {
@@ -99,7 +104,9 @@ class cpu_workers::worker {
         if (node* task = own_work()) return task;
       }
       if (now >= next_sweep_) {
-        next_sweep_ = now + sweep_spacing * (pool_.parking_.awake() + 3);
+        last_sweep_ = now;
+        finished_at_sweep_ = me_.finished.load(std::memory_order_relaxed);
+        next_sweep_ = now + sweep_interval();
         if (node* task = sweep()) return task;
         pool_.room_.notice_idle(me_);
         const std::uint32_t ticket = pool_.room_.core_freed.ticket();
@@ -126,6 +133,17 @@ class cpu_workers::worker {
     return nullptr;
   }
 
+  void judge_last_sweep(clock::time_point now) {
+    const std::uint64_t tasks = me_.finished.load(std::memory_order_relaxed) - finished_at_sweep_;
+    const bool wasted = tasks < steal_limit && now - last_sweep_ < tiny_task * tasks;
+    reluctance_ = wasted ? std::min(2 * reluctance_, reluctance_limit) : std::max(reluctance_ / 2, 1U);
+    if (tasks < steal_limit) next_sweep_ = last_sweep_ + sweep_interval();
+  }
+
+  [[nodiscard]] nanoseconds sweep_interval() const {
+    return sweep_spacing * (pool_.parking_.awake() + 3) * reluctance_;
+  }
+
   [[nodiscard]] microseconds patience(bool on_duty) const {
     if (!on_duty) return spin_limit;
     return plan_.shares_core ? polling_limit_on_shared_core : polling_limit;
@@ -143,7 +161,10 @@ class cpu_workers::worker {
   const thread_plan& plan_;
   thread_state& me_;
   progress::duty duty_;
+  clock::time_point last_sweep_;
   clock::time_point next_sweep_;
+  std::uint64_t finished_at_sweep_ = 0;
+  unsigned reluctance_ = 1;
   unsigned picks_ = 0;
   bool searching_ = false;
 };
