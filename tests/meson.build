@@ -46,7 +46,9 @@ engine_tests = executable(
   dependencies: [support_dep, gtest_main_dep],
   override_options: quick,
 )
-test('engine', engine_tests, suite: 'engine', timeout: 300)
+# One test asks for more memory than there is.
+may_run_out = {'ASAN_OPTIONS': 'allocator_may_return_null=1', 'TSAN_OPTIONS': 'allocator_may_return_null=1'}
+test('engine', engine_tests, env: may_run_out, suite: 'engine', timeout: 300)
 
 driver_tests = executable(
   'driver_tests',
@@ -79,6 +81,8 @@ if have_mpi
     'OMPI_MCA_mpi_yield_when_idle': '1',
     'OMPI_MCA_pml': 'ob1',
     'OMPI_MCA_btl': 'self,vader',
+    'ASAN_OPTIONS': 'detect_leaks=0',  # Open MPI leaks.
+    'TSAN_OPTIONS': 'suppressions=' + meson.current_source_dir() / 'mpi/tsan.supp',
   })
   mpi_tests = executable(
     'mpi_tests',

@@ -26,7 +26,10 @@ class library {
   [[nodiscard]] Handle open(cudaStream_t stream) const {
     Handle handle = nullptr;
     Status status = create_(&handle);
-    if (status == Status{} && (status = bind_(handle, stream)) != Status{}) destroy_(handle);
+    if (status == Status{}) {
+      status = bind_(handle, stream);
+      if (status != Status{}) destroy_(handle);
+    }
     if (status != Status{}) {
       throw error(fmt::format("{} could not make a handle: status {}", file_, static_cast<int>(status)));
     }

@@ -89,7 +89,7 @@ coherence::gathered coherence::demand(node_access access, memory_id memory, node
   data& target = data_of(access);
   const auto satisfied = [&](std::uint32_t status) {
     if (access.reads() && (status & (data::on_host | status_bit(memory))) == 0) return false;
-    return !(access.writes() && memory == memory_id::host && (status & data::homebound) != 0);
+    return !access.writes() || memory != memory_id::host || (status & data::homebound) == 0;
   };
   if (satisfied(target.status.load(std::memory_order_acquire))) return {};
 

@@ -7,7 +7,8 @@ ours=$1/tests/bench theirs=$2
 shift 2
 cores=$(nproc)
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_btl=self,vader
-export STARPU_SILENT=1 STARPU_NOPENCL=0
+# Without GETBIND, StarPU 1.3 puts the threads of every rank on the same cores.
+export STARPU_SILENT=1 STARPU_NOPENCL=0 STARPU_WORKERS_GETBIND=1
 pair="mpirun -np 2 --map-by slot:PE=$((cores >= 8 ? 4 : 1))"
 
 # row TITLE NAME=COMMAND...: each command prints "name value unit".

@@ -10,6 +10,7 @@
 #include "support/machines.hpp"
 
 void launch_store(cudaStream_t stream, int* where, unsigned threads);
+void launch_await(cudaStream_t stream, const int* flag);
 
 namespace sidus::test {
 namespace {
@@ -46,6 +47,31 @@ TEST_P(Cuda, PinnedPaddedMemoryIsCopiedInPlace) {
   const view<word, 3> expected(want.data(), extents, strides);
   blend_on_host<3>(expected, expected, expected, 1, 9);
   EXPECT_TRUE(std::equal(want.begin(), want.end(), got));
+  cudaFreeHost(pinned);
+}
+
+TEST_P(Cuda, StridedPageableCopiesAndOtherKernelsOverlapARunningKernel) {
+  void* pinned = nullptr;
+  ASSERT_EQ(cudaMallocHost(&pinned, sizeof(int)), cudaSuccess);
+  const std::atomic_ref flag(*static_cast<int*>(pinned));
+  std::vector<word> memory(std::size_t{600} * 400);
+  const auto a = rt->matrix("A", memory.data(), 500, 400, 600);
+  // The first round loads the kernels and fills the pools, either of which may wait for the whole device.
+  for (const int first_flag : {1, 0}) {
+    flag = first_flag;
+    gate launched;
+    const task endless = rt->submit("await", on_cuda([&](cuda_queue& queue) {
+                                      launch_await(queue.stream(), static_cast<int*>(pinned));
+                                      launched.open();
+                                    }));
+    launched.pass();
+    rt->acquire(read_write(a))(0, 0) = 2;
+    blend(*rt, bodies::cuda, write(a), read(a), read(a), 1);
+    EXPECT_EQ(rt->acquire(read(a))(0, 0), 2U * 31 + 2 * 7 + 1);
+    EXPECT_TRUE(first_flag == 1 || !endless.done());
+    flag = 1;
+    endless.wait();
+  }
   cudaFreeHost(pinned);
 }
 

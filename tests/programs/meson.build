@@ -75,3 +75,10 @@ if have_examples and have_ring
        args: ['failure', '--laps', mpirun.full_path(), '-np', '2', ring, '--laps', '-3'],
        env: mpi_test_env, suite: 'programs', timeout: 120)
 endif
+
+if have_cuda and have_examples and have_solve
+  test('starts without the CUDA toolkit', expect,
+       args: ['success', 'libsidus', 'sh', '-c', '! readelf -d "$@" | grep -E "NEEDED.*lib(cu|nv)" && readelf -d "$@" | grep NEEDED',
+              'sh', libsidus, libsidus_mpi, drivers, hello, vector_scale, ring, solve],
+       suite: 'programs')
+endif

@@ -189,12 +189,14 @@ auto erase_task(Sink sink, const label& name, Arguments&&... arguments) {
   constexpr std::size_t cuda = parts::template count<part::cuda_body>;
   constexpr std::size_t opencl = parts::template count<part::opencl_body>;
   static_assert(cpu + cuda + opencl != 0, "sidus: a task needs a body");
-  static_assert((cpu | cuda | opencl) <= 1,
+  // NOLINTBEGIN(misc-redundant-expression): it takes equal counts for equal expressions.
+  static_assert(cpu <= 1 && cuda <= 1 && opencl <= 1,
                 "sidus: a task has one body for each kind of processor; wrap handles in read(), write() or "
                 "read_write(), and plain values in arguments()");
   static_assert(parts::template count<part::callback> <= 1 && parts::template count<part::priority> <= 1 &&
                     parts::template count<part::arguments> <= 1,
                 "sidus: on_done(), priority() and arguments() may each be given once");
+  // NOLINTEND(misc-redundant-expression)
   static_assert(alignof(parts) <= 64, "sidus: a body's captures may be aligned to at most 64 bytes");
 
   std::array<use, parts::accesses::size> uses;
