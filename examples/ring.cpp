@@ -7,8 +7,10 @@
 #include <chrono>
 #include <cstdint>
 #include <numeric>
+#include <optional>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <sidus/cuda.hpp>
@@ -26,6 +28,9 @@ void launch_increment(CUstream_st* /*stream*/, sidus::view<const word> /*from*/,
 #endif
 
 namespace {
+
+// Submission never blocks, so a long run waits now and then to bound the memory of its pending tasks.
+constexpr std::int64_t laps_between_waits = 100'000;
 
 struct options {
   std::string device = "cpu";
@@ -87,8 +92,11 @@ bool pass_by_hand(sidus::runtime& rt, sidus::mpi::cluster& world, const options&
       if (chosen.style == "async") requests.push_back(world.send_async(token, next, hop + 1));
       if (chosen.style == "detached") world.send_detached(token, next, hop + 1);
     }
+    if (const std::int64_t lap = hop / world.size() + 1; lap % laps_between_waits == 0 || lap == laps) {
+      for (const sidus::mpi::request& pending : std::exchange(requests, {})) pending.wait();
+      token.wait();
+    }
   }
-  for (const sidus::mpi::request& pending : requests) pending.wait();
   world.wait();
   return next != 0 || made_hops(rt.acquire(read(token)), hops);
 }
@@ -103,11 +111,13 @@ bool pass_implicitly(sidus::runtime& rt, sidus::mpi::cluster& world, const optio
   }
   const auto* token = &stops.back();
   world.submit("start", write(*token), number_words);
-  for (std::int64_t lap = 0; lap != laps; ++lap) {
-    for (const auto& stop : stops)
-      increment(world, chosen.device, read(*std::exchange(token, &stop)), write(stop));
+  for (std::int64_t lap = 1; lap <= laps; ++lap) {
+    for (const auto& stop : stops) {
+      increment(world, chosen.device, read(*token), write(stop));
+      token = &stop;
+    }
+    if (lap % laps_between_waits == 0 || lap == laps) world.wait();
   }
-  world.wait();
   return made_hops(world.acquire(read(*token)), laps * world.size());
 }
 
@@ -147,7 +157,7 @@ std::optional<int> parse(int argc, char** argv, options& chosen, std::ostream& m
       ->transform(CLI::IsMember({"blocking", "async", "detached", "implicit"}, CLI::ignore_case))
       ->capture_default_str();
   app.add_option("--laps", chosen.laps, "Times round the ring")
-      ->check(CLI::Range(1, 10'000'000))
+      ->check(CLI::Range(1, 1'000'000'000))
       ->capture_default_str();
   app.add_option("--bytes", chosen.bytes, "The token's size, rounded up to a multiple of 4")
       ->check(CLI::Range(std::int64_t{1}, std::int64_t{1} << 40))

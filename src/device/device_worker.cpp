@@ -185,10 +185,8 @@ const data* device_worker::allocate_replicas(node& task) {
       if (buffer == nullptr && shape.packed_bytes() != 0) return &target;
       copy = std::make_unique<replica>();
       copy->copy = {buffer, shape.extents(), copy->strides.data()};
-      for (std::size_t d = 0, stride = 1; d != shape.rank();
-           stride *= std::max<std::size_t>(shape.extents()[d++], 1)) {
-        copy->strides[d] = stride;
-      }
+      std::copy_n(layout(1, {shape.extents(), shape.rank()}, {}).strides(), shape.rank(),
+                  copy->strides.begin());
     }
     bindings_.push_back(&copy->copy);
   }

@@ -43,12 +43,13 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
  public:
   // Life (lifecycle.cpp)
 
-  [[nodiscard]] static std::shared_ptr<engine> start(const settings& wanted, const driver_set& drivers = {});
+  [[nodiscard]] static std::shared_ptr<engine> start(const settings& given, const driver_set& drivers = {});
   /// The engine with this serial, if it is still running.
   [[nodiscard]] static std::shared_ptr<engine> find(std::uint64_t serial);
   /// Ends all work and threads. Handles may outlive this, but only to be destroyed.
   void stop() noexcept;
-  engine(const settings& wanted, const driver_set& drivers);
+  /// For `start` alone.
+  engine(const settings& wanted, hardware found, const core_plan& plan);
   ~engine();
 
   [[nodiscard]] int workers(processor kind) const { return workers_[static_cast<std::size_t>(kind)]; }
@@ -111,9 +112,6 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   class completion;
   struct release_operation;
 
-  engine(const settings& wanted, const machine_view& machine, const driver_set& drivers);
-  engine(const settings& wanted, const machine_view& machine, hardware found);
-  engine(const settings& wanted, hardware&& found, const core_plan& plan);
   void start_devices(const settings& wanted, const core_plan& plan);
   [[nodiscard]] std::string worker_reasons(const task_type* type) const;
 

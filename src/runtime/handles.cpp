@@ -91,7 +91,7 @@ void engine::release(data& target) noexcept {
     delete &target;  // This may be the engine's last owner.
     return;
   }
-  const bool must_wait = target.borrowed;
+  const bool must_wait = target.borrowed;  // The handle may be gone as soon as its release is submitted.
   if (must_wait && this_thread.inside_runtime && !is_at_rest(target)) {
     fatal(located(
         target.where,

@@ -26,8 +26,13 @@ directory& engines() {
 
 }  // namespace
 
-std::shared_ptr<engine> engine::start(const settings& wanted, const driver_set& drivers) {
-  auto started = std::make_shared<engine>(wanted, drivers);
+std::shared_ptr<engine> engine::start(const settings& given, const driver_set& drivers) {
+  const settings wanted = with_environment(given);
+  const machine_view machine = look_at_machine();
+  hardware found = find_hardware(wanted, machine.share, drivers);
+  const core_plan plan = plan_cores(machine, static_cast<int>(found.accelerators.size()), wanted.cpu_workers,
+                                    wanted.bind_workers.value_or(true));
+  auto started = std::make_shared<engine>(wanted, std::move(found), plan);
   const std::lock_guard held(engines().lock);
   engines().running.emplace(started->threads_.serial(), started);
   return started;
@@ -39,18 +44,7 @@ std::shared_ptr<engine> engine::find(std::uint64_t serial) {
   return found != engines().running.end() ? found->second.lock() : nullptr;
 }
 
-engine::engine(const settings& wanted, const driver_set& drivers)
-    : engine(with_environment(wanted), look_at_machine(), drivers) {}
-
-engine::engine(const settings& wanted, const machine_view& machine, const driver_set& drivers)
-    : engine(wanted, machine, find_hardware(wanted, machine.share, drivers)) {}
-
-engine::engine(const settings& wanted, const machine_view& machine, hardware found)
-    : engine(wanted, std::move(found),
-             plan_cores(machine, static_cast<int>(found.accelerators.size()), wanted.cpu_workers,
-                        wanted.bind_workers.value_or(true))) {}
-
-engine::engine(const settings& wanted, hardware&& found, const core_plan& plan)
+engine::engine(const settings& wanted, hardware found, const core_plan& plan)
     : spare_core_(plan.spare_core),
       hardware_(std::move(found)),
       values_(*hardware_.cpu, failures_),

@@ -42,7 +42,13 @@ if have_cuda
     ],
   )
 
-  nvcc_arguments = ['-std=c++20', '-O2', '-ccbin', cpp.cmd_array()[-1], '-Xcompiler=-fPIC,-Wall,-Wextra']
+  # The command may start with a compiler cache, and end with flags.
+  foreach word : cpp.cmd_array()
+    if not word.startswith('-')
+      host_compiler = word
+    endif
+  endforeach
+  nvcc_arguments = ['-std=c++20', '-O2', '-ccbin', host_compiler, '-Xcompiler=-fPIC,-Wall,-Wextra']
   foreach architecture : get_option('gpu_architectures')
     nvcc_arguments += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
   endforeach
