@@ -177,6 +177,8 @@ double tiled_cholesky(sidus::runtime& rt, const tiled_lower& a, factoriser& fact
         rt.submit(gemm, priority(top - i - j), read(h(i, k)), read(h(j, k)), read_write(h(i, j)));
       }
     }
+    // A reader on the host makes a finished tile come home while the rest is computed.
+    for (int i = k; i != tiles; ++i) rt.submit("home", read(h(i, k)), [](auto /*tile*/) {});
   }
   for (auto& finished : handles) finished = {};
   rt.wait();
