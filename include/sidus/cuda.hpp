@@ -15,7 +15,8 @@ struct cusolverDnContext;
 
 namespace sidus {
 
-/// Where a CUDA body puts its work. Its device is current on the calling thread.
+/// Where a CUDA body puts its work. Its device is current on the calling thread. Bodies that get different
+/// queues may run at the same time, so keep workspaces by stream.
 class cuda_queue {
  public:
   /// The task ends when this stream has run what the body enqueued. Work on other streams is not ordered.

@@ -97,7 +97,7 @@ struct opencl_range {
   std::array<std::size_t, 3> local{};
 };
 
-/// Where an OpenCL body puts its work.
+/// Where an OpenCL body puts its work. Bodies that get different queues may run at the same time.
 class opencl_queue {
  public:
   /// Enqueues a kernel. A view is passed as its buffer, and anything else by value. An empty range does
@@ -110,7 +110,8 @@ class opencl_queue {
     enqueue(kernel(program, name), range, erased);
   }
 
-  /// For calling OpenCL directly. The kernel object belongs to this queue's device; do not release it.
+  /// For calling OpenCL directly. The kernel object is this body's to use until it returns; do not release
+  /// it.
   [[nodiscard]] _cl_kernel* kernel(const opencl_program& program, std::string_view name) {
     return find_kernel(program.source_, name);
   }

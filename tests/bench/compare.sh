@@ -55,7 +55,7 @@ for part; do
       row "GPU chain" "Sidus=$ours/gpu chain" "CUDA=$ours/gpu raw-chain"
       row "GPU ring, one word" "Sidus=$pair $ours/gpu ring" "CUDA=$pair $ours/gpu raw-ring"
       row "GPU ring, 16 MiB" "Sidus=$pair $ours/gpu ring 50 2097152" "CUDA=$pair $ours/gpu raw-ring 50 2097152"
-      RUNS=1 row "GPU Cholesky 32768" "tile-2048=$ours/gpu cholesky" "tile-512=$ours/gpu cholesky 32768 512" \
+      row "GPU Cholesky 32768" "tile-2048=$ours/gpu cholesky" "tile-512=$ours/gpu cholesky 32768 512" \
         "cuSOLVER=$ours/gpu raw-cholesky"
       ;;
     *)

@@ -10,6 +10,7 @@
 #include <cmath>
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include <sidus/cuda.hpp>
 
@@ -84,6 +85,7 @@ double ring(job& me, long laps, std::size_t words) {
 class factoriser {
  public:
   void operator()(cusolverDnHandle_t solver, double* a, int order) {
+    const std::lock_guard held(lock_);
     auto found = spaces_.find(solver);
     if (found == spaces_.end()) found = spaces_.emplace(solver, allocate<double>(words + 1, false)).first;
     double* work = found->second.get();
@@ -93,6 +95,7 @@ class factoriser {
 
  private:
   static constexpr int words = 1 << 24;
+  std::mutex lock_;
   std::map<cusolverDnHandle_t, cuda_array<double>> spaces_;
 };
 
