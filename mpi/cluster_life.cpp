@@ -6,33 +6,19 @@
 
 #include "base/diagnostics.hpp"
 #include "cluster_state.hpp"
+#include "sched/patience.hpp"
 
 namespace sidus::detail {
 namespace {
 
 std::atomic<std::uint64_t> last_serial{0};
 
-/// How long a rank that an exception is unwinding waits for the others, once its own tasks have stopped
-/// ending.
-class patience {
- public:
-  explicit patience(const thread_registry& threads) : threads_(threads) {}
-
-  [[nodiscard]] bool has_run_out() {
-    if (const std::uint64_t now = threads_.finished(); std::exchange(finished_, now) != now)
-      since_ = clock::now();
-    return clock::now() - since_ > std::chrono::seconds(10);
-  }
-
- private:
-  const thread_registry& threads_;
-  std::uint64_t finished_ = 0;
-  clock::time_point since_ = clock::now();
-};
+/// How long an unwinding rank on which nothing runs waits for the others.
+constexpr std::chrono::seconds unwinding_limit{10};
 
 void explain_unwinding() {
   warn(located_on_rank(
-      "an exception is unwinding this rank, and the others are not following, so the job ends"));
+      "an exception is unwinding this rank, and it has waited in vain for the others, so the job ends"));
   if (!last_error_text().empty()) warn("the last error here was: " + last_error_text());
 }
 
@@ -103,7 +89,7 @@ cluster_state::cluster_state(std::shared_ptr<engine> runtime, MPI_Comm ranks, co
 cluster_state::verdict cluster_state::agree(bool failed, bool closing, bool unwinding) {
   const std::array mine{failed ? rank_ : size_, closing ? rank_ : size_, closing ? size_ : rank_};
   std::array<int, 3> lowest{};
-  patience left(runtime_->room().threads);
+  patience left(runtime_->room().threads, unwinding_limit);
   if (!collective(
           [&](MPI_Request* request) {
             MPI_Iallreduce(mine.data(), lowest.data(), 3, MPI_INT, MPI_MIN, ranks_, request);
@@ -188,7 +174,7 @@ void cluster_state::require_may_wait_for_messages(std::source_location where) co
 }
 
 void cluster_state::wait_while_unwinding(const std::function<bool()>& over) noexcept {
-  patience left(runtime_->room().threads);
+  patience left(runtime_->room().threads, unwinding_limit);
   runtime_->wait_until(
       [&] {
         if (over() || !transport_->has_open_work()) return true;
@@ -196,6 +182,23 @@ void cluster_state::wait_while_unwinding(const std::function<bool()>& over) noex
         return false;
       },
       wait_style::polling);
+}
+
+/// Ranks that were unwinding may have stopped at different points of the program, so work that is left may
+/// never end. It is given up after a round in which no rank has finished anything.
+void cluster_state::finish_together() {
+  const thread_registry& threads = runtime_->room().threads;
+  for (bool unfinished = true; unfinished;) {
+    const std::uint64_t before = threads.finished();
+    patience left(threads, unwinding_limit);
+    runtime_->wait_until([&] { return threads.all_finished() || left.has_run_out(); }, wait_style::polling);
+    std::array any{threads.all_finished() ? 0 : 1, threads.finished() != before ? 1 : 0};
+    collective([&](MPI_Request* request) {
+      MPI_Iallreduce(MPI_IN_PLACE, any.data(), 2, MPI_INT, MPI_MAX, ranks_, request);
+    });
+    unfinished = any[0] != 0;
+    if (any[1] == 0 && !threads.all_finished() && left.has_run_out()) give_up_unwinding();
+  }
 }
 
 /// Sends cannot be cancelled, so the ranks count their batches and take every one.
@@ -226,9 +229,7 @@ void cluster_state::close() noexcept {
   // An unwinding rank says so at once: its own work may be long, or may depend on ranks that are not closing.
   if (!unwinding) runtime_->wait_for_all();
   (void)agree(false, true, unwinding);
-  if (unwinding) wait_while_unwinding([] { return false; });
-  runtime_->wait_for_all();
-  collective([&](MPI_Request* request) { MPI_Ibarrier(ranks_, request); });  // Nobody sends from here on.
+  finish_together();
   drain_messages();
   runtime_->wait_until([&] { return !transport_->active(); }, wait_style::polling);
   closed_ = true;

@@ -68,6 +68,7 @@ class cluster_state final : public progress_source {
   void collective(Start start);
   [[nodiscard]] verdict agree(bool failed, bool closing, bool unwinding);
   void wait_while_unwinding(const std::function<bool()>& over) noexcept override;
+  void finish_together();
   void drain_messages();
   /// Below MPI_THREAD_MULTIPLE, returns once the application may call MPI, unless it has other transfers
   /// open.

@@ -157,7 +157,8 @@ void transport::announce(transfer& send) {
     (void)add_record(send.route.peer, header, 0);
     return;
   }
-  ended_.emplace_back(send.self, send.failed_input);
+  // The program never asked for an inferred send, so only its receiver has something to report.
+  ended_.emplace_back(send.self, send.route.inferred ? nullptr : send.failed_input);
 }
 
 void transport::send_granted(const record& grant) {

@@ -6,7 +6,7 @@
 
 namespace sidus {
 
-/// Everything that Sidus throws. The text names the caller's source line and labels.
+/// Everything that Sidus throws. For a task or a handle, the text names the caller's source line and labels.
 class error : public std::runtime_error {
  public:
   explicit error(const std::string& message);

@@ -140,6 +140,7 @@ bool device_worker::step() {
 void device_worker::idle(const thread_plan& plan, clock::duration quiet) {
   context_.room.notice_idle(*me_);
   const bool busy = flying_ != 0 || copier_->has_write_backs();
+  me_->working.store(busy, std::memory_order_relaxed);
   const bool expecting = busy || context_.polled.wanted();
   if (quiet < (expecting && !device_.info.on_host ? busy_spin_limit : spin_limit)) {
     return polling_pause(plan.shares_core || device_.info.on_host);
@@ -210,6 +211,7 @@ void device_worker::launch(node& task) {
   flight& flying = flights_[chosen.index()].emplace_back(flight{&task});
   lane_load_ns_[chosen.index()] += task.expected_ns;
   ++flying_;
+  me_->working.store(true, std::memory_order_relaxed);
 
   for (const node_access access : task.accesses()) {
     data& target = data_of(access);

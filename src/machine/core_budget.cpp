@@ -15,9 +15,9 @@ struct core_share {
 
 core_share share_of(const machine_view& machine) {
   const int visible = static_cast<int>(machine.cores.size());
-  const auto [rank, ranks] = machine.share;
+  const auto [rank, ranks, unbound] = machine.share;
   // A launcher that binds gives the ranks equal masks, so the size of ours tells how many ranks are in it.
-  const int masks = std::max(1, machine.host_cores / visible);
+  const int masks = unbound ? 1 : std::max(1, machine.host_cores / visible);
   const int sharers = (ranks + masks - 1) / masks;
 
   core_share share;

@@ -14,6 +14,8 @@ using cpu_list = std::vector<unsigned>;
 struct host_share {
   int rank = 0;
   int ranks = 1;
+  /// The launcher says that it bound none of them, so all have the same mask.
+  bool unbound = false;
 };
 
 struct machine_view {

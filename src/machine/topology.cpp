@@ -101,8 +101,10 @@ host_share launcher_share() {
       {environment_integer("MPI_LOCALRANKID"), environment_integer("MPI_LOCALNRANKS")},
       {environment_integer("SLURM_LOCALID"), slurm_count(slurm_list != nullptr ? slurm_list : "",
                                                          environment_integer("SLURM_NODEID").value_or(0))}};
+  const char* binding = std::getenv("OMPI_MCA_hwloc_base_binding_policy");
+  const bool unbound = binding != nullptr && std::string_view(binding) == "none" && sources[0].first;
   for (const auto& [rank, ranks] : sources) {
-    if (rank && ranks && *rank >= 0 && *rank < *ranks) return {*rank, *ranks};
+    if (rank && ranks && *rank >= 0 && *rank < *ranks) return {*rank, *ranks, unbound};
   }
   return {};
 }

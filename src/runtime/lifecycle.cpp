@@ -9,6 +9,7 @@
 #include "base/settings.hpp"
 #include "machine/topology.hpp"
 #include "runtime/engine.hpp"
+#include "sched/patience.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -93,9 +94,13 @@ void engine::stop() noexcept {
     fatal("a runtime was destroyed by one of its own bodies or callbacks");
   }
   for (progress_source* source : progress_.sources()) source->close();
-  wait_for_all();
-  if (host_accesses_.load() != 0)
+  // A task may own a host access and end it. Any other would keep its successors waiting for ever.
+  patience left(threads_, std::chrono::seconds(1));
+  wait_until([&] { return host_accesses_.load() == 0 || left.has_run_out(); }, wait_style::polling);
+  if (host_accesses_.load() != 0) {
     fatal("a runtime was destroyed while a host_access from acquire() was still held");
+  }
+  wait_for_all();
   detach_handles();
   stopped_.store(true);
   {

@@ -37,6 +37,7 @@ class cpu_workers::worker {
 
   void run() {
     while (node* task = next()) {
+      me_.working.store(true, std::memory_order_relaxed);
       while (task != nullptr) {
         task = pool_.flow_.run_on_cpu(me_, *task);
         pool_.progress_.poll_if_posted(me_);
@@ -51,6 +52,7 @@ class cpu_workers::worker {
       if (node* task = steal()) return task;
     }
     if (node* task = own_work()) return task;
+    me_.working.store(false, std::memory_order_relaxed);
     node* task = search();
     stop_searching();
     return task;
@@ -120,7 +122,7 @@ class cpu_workers::worker {
           continue;
         }
         start_searching();
-        if (core_is_taken || now - last_activity > patience(on_duty)) {
+        if (core_is_taken || now - last_activity > idle_limit(on_duty)) {
           duty_.resign();
           pool_.parking_.sleep(index_, [this] { return pool_.has_work(); });
           last_activity = clock::now();
@@ -144,7 +146,7 @@ class cpu_workers::worker {
     return sweep_spacing * (pool_.parking_.awake() + 3) * reluctance_;
   }
 
-  [[nodiscard]] microseconds patience(bool on_duty) const {
+  [[nodiscard]] microseconds idle_limit(bool on_duty) const {
     if (!on_duty) return spin_limit;
     return plan_.shares_core ? polling_limit_on_shared_core : polling_limit;
   }

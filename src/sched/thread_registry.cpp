@@ -38,6 +38,13 @@ std::uint64_t thread_registry::finished() const {
   return sum;
 }
 
+bool thread_registry::any_working() const {
+  for (const thread_state* state = first(); state != nullptr; state = state->next) {
+    if (state->working.load(std::memory_order_relaxed)) return true;
+  }
+  return false;
+}
+
 bool thread_registry::all_finished() const {
   // A node is counted as submitted before it can finish, and before the task that submits it does. Reading
   // the finishes first, equal sums therefore leave nothing out.

@@ -31,6 +31,8 @@ struct thread_state {
   // Only the owner writes these.
   alignas(cache_line) std::atomic<std::uint64_t> submitted{0};
   std::atomic<std::uint64_t> finished{0};
+  /// Whether a worker has tasks in hand, or a device has work in its streams.
+  std::atomic<bool> working{false};
 
   // Only the owner touches these.
   alignas(cache_line) node_cache cache;
@@ -56,6 +58,7 @@ class thread_registry {
   [[nodiscard]] thread_state* first() const { return first_.load(); }
 
   [[nodiscard]] std::uint64_t finished() const;
+  [[nodiscard]] bool any_working() const;
   /// Whether, at some moment during the call, every node submitted had finished.
   [[nodiscard]] bool all_finished() const;
 

@@ -44,6 +44,12 @@ TEST(CoreBudget, UnboundRanksDivideTheHost) {
   EXPECT_THAT(taken, ElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
 }
 
+TEST(CoreBudget, UnboundRanksDivideANarrowMaskThatTheyAllInherit) {
+  const core_plan plan = plan_cores(cores(0, 16, 64, {1, 4, true}), 0, std::nullopt, true);
+  ASSERT_EQ(plan.workers.size(), 4U);
+  EXPECT_THAT(plan.workers[0].cpus, ElementsAre(4, 104));
+}
+
 TEST(CoreBudget, ARankWithAMaskOfItsOwnUsesAllOfIt) {
   const core_plan plan = plan_cores(cores(4, 4, 16, {1, 2}), 0, std::nullopt, true);
   ASSERT_EQ(plan.workers.size(), 4U);

@@ -115,6 +115,13 @@ TEST_F(Distributed, AFailureThatSendsNothingStillThrowsOnEveryRank) {
   EXPECT_THAT([&] { world.wait(); }, throws<task_error>("only here"));
 }
 
+TEST_F(Distributed, AFailureThatEveryRankHasCaughtLetsTheRuntimeEnd) {
+  const auto x = value_on(0, 1);
+  world.submit("breaker", write(x), [](int& /*value*/) { throw std::runtime_error("heard"); });
+  EXPECT_THROW(world.wait(), task_error);
+  EXPECT_THROW((void)world.acquire(read(x)), task_error);
+}
+
 TEST_F(Distributed, OtherWaitsDoNotKeepAFailureFromTheCluster) {
   mpi::cluster other(rt);
   world.submit("breaker", [] { throw std::runtime_error("for all to hear"); });

@@ -1,6 +1,7 @@
 // Programs that must end in a certain way. usage: endings NAME
 
 #include <cstdio>
+#include <optional>
 #include <stdexcept>
 #include <string_view>
 
@@ -9,6 +10,7 @@
 
 int main(int argc, char** argv) try {
   const std::string_view name = argc > 1 ? argv[1] : "";
+  std::optional<sidus::host_access<int, 0>> outliving;
   sidus::runtime rt;
   if (name == "unheard") {
     rt.submit("breaker", [] { throw std::runtime_error("bad pivot"); });
@@ -28,6 +30,10 @@ int main(int argc, char** argv) try {
       rt.submit("child", read_write(x), [](int& value) { ++value; });
     });
     rt.wait();
+  } else if (name == "still-held") {
+    const auto x = rt.value<int>("x");
+    outliving = rt.acquire(write(x));
+    rt.submit("behind", read(x), [](int /*value*/) {});
   } else if (name == "cuda") {
     rt.submit("lonely", sidus::on_cuda([](sidus::cuda_queue& /*queue*/) {}));
   } else if (name == "opencl") {

@@ -8,6 +8,7 @@ no_opencl = have_opencl ? 'no driver: no OpenCL platform' : 'not built'
 foreach name, ending : {
   'unheard': ['"breaker" failed: bad pivot', {}],
   'skipped-after-a-wait': ['"second" failed', {}],
+  'still-held': ['host_access from acquire\(\) was still held', {}],
   'dropped-in-body': ['destroyed "local", which borrows memory', {'SIDUS_CPU_WORKERS': '1'}],
   'cuda': ['CUDA: ' + no_cuda, {'CUDA_VISIBLE_DEVICES': '-1'}],
   'opencl': ['OpenCL: ' + no_opencl, {'OCL_ICD_VENDORS': meson.current_source_dir(), 'OCL_ICD_FILENAMES': ''}],
@@ -54,6 +55,8 @@ if have_mpi
     'unwound-while-waiting': ['failure', 'last error here was: .*destination of "x"'],
     'unwound-while-receiving': ['failure', 'rank 1: an exception is unwinding this rank'],
     'unwound-with-a-receive-open': ['failure', 'rank 1: an exception is unwinding this rank'],
+    'unwound-out-of-step': ['failure', 'rank 1: an exception is unwinding this rank'],
+    'unwound-with-a-long-task': ['failure', 'caught in main'],
     'leaves-between-clusters': ['failure', 'rank 1 leaves'],
     'wait-left-out': ['failure', 'rank 1: .* while rank 0 is in its wait'],
     'never-received': ['failure', 'from rank 0 with tag 42 was never received'],

@@ -1,8 +1,10 @@
 // Jobs of two ranks that must end in a certain way. usage: mpi_endings NAME
 
+#include <chrono>
 #include <cstdio>
 #include <stdexcept>
 #include <string_view>
+#include <thread>
 
 #include <sidus/mpi.hpp>
 
@@ -31,6 +33,21 @@ int main(int argc, char** argv) try {
   } else if (name == "unwound-with-a-receive-open") {
     world.receive_detached(x, 1 - world.rank(), 0);
     if (world.rank() == 1) throw std::runtime_error("only here");
+  } else if (name == "unwound-out-of-step") {
+    const auto never_sent = rt.value<int>("never sent");
+    if (world.rank() == 1) world.receive_detached(never_sent, 0, 0);
+    throw std::runtime_error("everywhere");
+  } else if (name == "unwound-with-a-long-task") {
+    const auto slow = rt.value<int>("slow");
+    if (world.rank() == 0) {
+      // Longer than an unwinding rank's patience.
+      rt.submit("long", write(slow),
+                [](int& /*value*/) { std::this_thread::sleep_for(std::chrono::seconds(11)); });
+      world.send_detached(slow, 1, 0);
+    } else {
+      world.receive_detached(slow, 0, 0);
+    }
+    throw std::runtime_error("caught in main");
   } else if (name == "wait-left-out") {
     if (world.rank() == 0) world.wait();
   } else if (name == "never-received") {
