@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs the benchmarks beside their peers, in turns, and prints the median and the range of each.
 # usage: compare.sh BUILD STARPU [local] [ranks] [gpu]
-# STARPU is a folder with StarPU's versions of the `local` and `ranks` programs. RUNS defaults to 5.
+# STARPU is a folder with StarPU's versions of the `local` and `ranks` programs, or "-" for none.
+# RUNS defaults to 5.
 set -euo pipefail
 ours=$1/tests/bench theirs=$2
 shift 2
@@ -16,6 +17,10 @@ row() {
   local title=$1 entry run
   local -A results=()
   shift
+  for entry; do
+    shift
+    [[ $theirs == - && $entry == StarPU=* ]] || set -- "$@" "$entry"
+  done
   for ((run = 0; run < ${RUNS:-5}; run++)); do
     for entry; do results[${entry%%=*}]+=$(bash -c "${entry#*=}" </dev/null | tail -n 1)$'\n'; done
   done
