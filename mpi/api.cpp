@@ -76,7 +76,9 @@ task cluster::transfer(detail::use what, int peer, std::int64_t tag, detail::tra
 void cluster::adopt(detail::data* target, int owner, std::source_location where) {
   state_->require_open(where);
   state_->runtime().check_handle(target, label("distribute", where));
-  state_->require_rank(owner, fmt::format("the owner of \"{}\"", detail::name_of(target)), where);
+  if (!state_->has_rank(owner)) {
+    state_->refuse_rank(owner, fmt::format("the owner of \"{}\"", detail::name_of(target)), where);
+  }
   state_->give_owner(*target, state_->reserve_ids(1), owner);
 }
 

@@ -46,7 +46,8 @@ class cluster_state final : public progress_source {
   void bring_everywhere(data* target, std::source_location where);
 
   void require_open(std::source_location where) const;
-  void require_rank(int rank, std::string_view role, std::source_location where) const;
+  [[nodiscard]] bool has_rank(int rank) const { return rank >= 0 && rank < size_; }
+  [[noreturn]] void refuse_rank(int rank, std::string_view role, std::source_location where) const;
 
   [[nodiscard]] engine& runtime() const { return *runtime_; }
   [[nodiscard]] int rank() const { return rank_; }

@@ -81,8 +81,7 @@ void join_once() {
   if (level == MPI_THREAD_SINGLE && rank == 0) {
     warn(
         "MPI was started with MPI_THREAD_SINGLE, so messages move only inside Sidus calls; ask "
-        "MPI_Init_thread "
-        "for MPI_THREAD_MULTIPLE or MPI_THREAD_SERIALIZED");
+        "MPI_Init_thread for MPI_THREAD_MULTIPLE or MPI_THREAD_SERIALIZED");
   }
 }
 

@@ -24,21 +24,19 @@ task cluster_state::post(Transfer operation, std::source_location where) {
   return runtime_->launch(linked);
 }
 
-void cluster_state::require_rank(int rank, std::string_view role, std::source_location where) const {
-  if (rank < 0 || rank >= size_) {
-    misuse(where, fmt::format("{} is rank {}, but the cluster's ranks are 0 to {}", role, rank, size_ - 1));
-  }
+void cluster_state::refuse_rank(int rank, std::string_view role, std::source_location where) const {
+  misuse(where, fmt::format("{} is rank {}, but the cluster's ranks are 0 to {}", role, rank, size_ - 1));
 }
 
 task cluster_state::transfer_by_tag(use what, int peer, std::int64_t tag, transfer_callback done,
                                     std::source_location where) {
   require_open(where);
   const bool sending = what.how == mode::read;
-  if (peer < 0 || peer >= size_) {
-    require_rank(peer,
-                 fmt::format("the {} of \"{}\" with tag {}", sending ? "destination" : "source",
-                             name_of(what.target), tag),
-                 where);
+  if (!has_rank(peer)) {
+    refuse_rank(peer,
+                fmt::format("the {} of \"{}\" with tag {}", sending ? "destination" : "source",
+                            name_of(what.target), tag),
+                where);
   }
   transfer plain{transport_.get(), what.target, {tag, peer, false}, sending};
   const task posted = done.function ? post(transfer_with_callback{std::move(plain), std::move(done)}, where)

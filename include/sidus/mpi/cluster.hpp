@@ -155,7 +155,6 @@ class cluster : public detail::submitter<true, cluster> {
   void wait(std::source_location where = std::source_location::current());
 
  private:
-  friend struct detail::door;
   friend class detail::submitter<true, cluster>;
 
   void refuse_wait_in_task(std::source_location where) const;
