@@ -23,6 +23,8 @@ have_mpi = mpi_dep.found()
 opencl_dep = dependency('OpenCL', required: get_option('opencl'), include_type: 'system')
 have_opencl = opencl_dep.found()
 
+cli11_dep = dependency('CLI11', required: get_option('examples'), include_type: 'system')
+
 subdir('drivers/cuda/toolkit')
 
 subdir('drivers')
@@ -32,7 +34,6 @@ if have_mpi
 endif
 install_subdir('include/sidus', install_dir: get_option('includedir'))
 
-cli11_dep = dependency('CLI11', required: get_option('examples'), include_type: 'system')
 blas_dep = dependency('openblas', required: get_option('examples'), include_type: 'system')
 lapacke_dep = dependency('lapacke', required: get_option('examples'), include_type: 'system')
 have_examples = not get_option('examples').disabled()

@@ -14,8 +14,13 @@ engine_headers = include_directories('.')
 library_arguments = cpp.get_supported_arguments('-fno-semantic-interposition', '-fno-plt')
 library_link_arguments = cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functions')
 
+subdir('placement')
+subdir('sched')
+
 libsidus = shared_library(
   'sidus',
+  placement_sources,
+  sched_sources,
   '../drivers/cpu/cpu_driver.cpp',
   'base/diagnostics.cpp',
   'base/settings.cpp',
@@ -29,8 +34,6 @@ libsidus = shared_library(
   'graph/failure.cpp',
   'graph/node_pool.cpp',
   'graph/ordering.cpp',
-  'machine/core_budget.cpp',
-  'machine/topology.cpp',
   'runtime/api.cpp',
   'runtime/discovery.cpp',
   'runtime/flow.cpp',
@@ -39,15 +42,10 @@ libsidus = shared_library(
   'runtime/opencl_api.cpp',
   'runtime/submission.cpp',
   'runtime/waits.cpp',
-  'sched/cpu_workers.cpp',
-  'sched/placement.cpp',
-  'sched/progress.cpp',
-  'sched/thread_registry.cpp',
-  'sched/waiter.cpp',
   include_directories: [public_headers, engine_headers],
   cpp_args: library_arguments,
   link_args: library_link_arguments,
-  dependencies: [threads_dep, dl_dep, fmt_dep, hwloc_dep],
+  dependencies: [threads_dep, dl_dep, fmt_dep, hwloc_dep, placement_deps],
   soversion: 0,
   install: true,
 )
@@ -66,3 +64,5 @@ foreach name, sources : driver_modules
     install_rpath: '$ORIGIN',
   )
 endforeach
+
+subdir('tools')

@@ -1,6 +1,9 @@
 gtest_dep = [dependency('gtest', method: 'pkg-config', include_type: 'system'), gmock_dep]
 gtest_main_dep = [dependency('gtest_main', method: 'pkg-config', include_type: 'system'), gmock_dep]
 
+# No test depends on what earlier runs learned, or leaves anything for later ones.
+add_test_setup('forgetful', env: {'SIDUS_STORE_MODELS': 'off'}, is_default: true)
+
 # Tests build faster with little optimisation and no debug information. The libraries under test keep theirs.
 quick = ['optimization=1', 'debug=false']
 
@@ -37,11 +40,9 @@ engine_tests = executable(
   'data/buffer_pool_test.cpp',
   'data/layout_test.cpp',
   'graph/ordering_test.cpp',
-  'machine/core_budget_test.cpp',
   'runtime/failure_test.cpp',
   'runtime/handles_test.cpp',
   'runtime/tasks_test.cpp',
-  'sched/races_test.cpp',
   cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   dependencies: [support_dep, gtest_main_dep],
   override_options: quick,
@@ -105,6 +106,8 @@ if have_mpi
 endif
 
 subdir('programs')
+subdir('placement')
+subdir('sched')
 if have_cuda
   test('cuda', expect, args: ['success', 'PASSED', cuda_tests], env: {'NEEDS': 'CUDA: no d'}, depends: drivers,
        suite: 'drivers', timeout: 600)

@@ -95,7 +95,9 @@ void discover(discovery& found) {
     cudaDeviceProp about{};
     if (cudaGetDeviceProperties(&about, ordinal) != cudaSuccess) continue;
     device_info info{.kind = processor::cuda,
-                     .name = fmt::format("CUDA device {} ({})", ordinal, about.name)};
+                     .name = fmt::format("CUDA device {} ({})", ordinal, about.name),
+                     .product = about.name,
+                     .memory_bytes = about.totalGlobalMem};
     info.identities = {
         uuid_identity(std::as_bytes(std::span(about.uuid.bytes))),
         pci_identity(static_cast<unsigned>(about.pciDomainID), static_cast<unsigned>(about.pciBusID),

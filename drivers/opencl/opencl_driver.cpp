@@ -57,7 +57,10 @@ device_info describe(cl_device_id device) {
       .kind = processor::opencl,
       .name = fmt::format("OpenCL device \"{}\"", text_property(device, CL_DEVICE_NAME)),
       .flat_memory = false,
-      .on_host = (property<cl_device_type>(device, CL_DEVICE_TYPE).value_or(0) & CL_DEVICE_TYPE_CPU) != 0};
+      .on_host = (property<cl_device_type>(device, CL_DEVICE_TYPE).value_or(0) & CL_DEVICE_TYPE_CPU) != 0,
+      .product = text_property(device, CL_DEVICE_NAME),
+      .memory_bytes = property<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE).value_or(0),
+      .largest_buffer = property<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE).value_or(0)};
   if (info.on_host) return info;
   if (const auto uuid = property<std::array<std::byte, CL_UUID_SIZE_KHR>>(device, CL_DEVICE_UUID_KHR)) {
     info.identities.push_back(uuid_identity(*uuid));
@@ -88,7 +91,7 @@ class opencl_device final : public accelerator {
   void* allocate(std::size_t bytes) noexcept override {
     // A driver may put off allocating until a kernel needs the buffer, which is too late to go elsewhere.
     const std::lock_guard held(lock_);
-    if (bytes > capacity_ - allocated_) return nullptr;
+    if (bytes > info.memory_bytes - allocated_) return nullptr;
     cl_mem buffer = clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, nullptr);
     if (buffer != nullptr) allocated_ += bytes;
     return buffer;
@@ -129,7 +132,6 @@ class opencl_device final : public accelerator {
   opencl_owner<cl_context, clReleaseContext> context_;
   opencl_owner<cl_command_queue, clReleaseCommandQueue> mapping_queue_;
   std::unique_ptr<program_cache> programs_;
-  const std::size_t capacity_ = property<cl_ulong>(id_, CL_DEVICE_GLOBAL_MEM_SIZE).value_or(0);
 
   std::mutex lock_;
   std::size_t allocated_ = 0;

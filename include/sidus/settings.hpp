@@ -1,9 +1,15 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace sidus {
+
+class scheduling_policy;
 
 /// The kinds of processor that a task may have a body for.
 enum class processor : std::uint8_t { cpu, cuda, opencl };
@@ -23,6 +29,29 @@ struct settings {
   std::optional<int> device_streams{};
   /// Whether each worker is bound to a core. Default: yes.
   std::optional<bool> bind_workers{};
+
+  /// The most bytes of host memory that Sidus allocates for handles. Default: this rank's share.
+  std::optional<std::size_t> host_memory{};
+  /// The same for each device of a kind, in order; the last figure holds for the rest.
+  std::optional<std::vector<std::size_t>> cuda_memory{};
+  std::optional<std::vector<std::size_t>> opencl_memory{};
+  /// Where values go when host memory is full. Default: nowhere.
+  std::optional<std::string> disk_directory{};
+  /// The most bytes to keep there. Default: no limit.
+  std::optional<std::size_t> disk_space{};
+  /// Whether a busy device fetches the inputs of the tasks in its queue. Default: yes.
+  std::optional<bool> prefetch{};
+
+  /// "default", "eager", "priority", "work_stealing" or "earliest_finish".
+  std::optional<std::string> policy{};
+  /// The program's own policy, from <sidus/policy.hpp>, which takes the place of `policy`.
+  std::shared_ptr<scheduling_policy> own_policy{};
+  /// The seconds of delay that saving one joule is worth. Default: 0.
+  std::optional<double> energy_weight{};
+  /// Whether performance models are loaded at the start and stored at the end. Default: yes.
+  std::optional<bool> store_models{};
+  /// Where they are stored. Default: `sidus` in the user's cache directory.
+  std::optional<std::string> model_directory{};
 };
 
 }  // namespace sidus

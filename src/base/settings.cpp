@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <string>
 
@@ -20,12 +21,84 @@ constexpr setting table[] = {
     {"opencl_on_cpus", {"SIDUS_OPENCL_ON_CPUS", "STARPU_OPENCL_ON_CPUS"}, &settings::opencl_on_cpus},
     {"device_streams", {"SIDUS_DEVICE_STREAMS"}, &settings::device_streams, 1, max_streams},
     {"bind_workers", {"SIDUS_BIND_WORKERS"}, &settings::bind_workers},
+    {"host_memory", {"SIDUS_HOST_MEMORY", "STARPU_LIMIT_CPU_MEM"}, &settings::host_memory},
+    {"cuda_memory", {"SIDUS_CUDA_MEMORY", "STARPU_LIMIT_CUDA_MEM"}, &settings::cuda_memory},
+    {"opencl_memory", {"SIDUS_OPENCL_MEMORY", "STARPU_LIMIT_OPENCL_MEM"}, &settings::opencl_memory},
+    {"disk_directory", {"SIDUS_DISK_DIRECTORY", "STARPU_DISK_SWAP"}, &settings::disk_directory},
+    {"disk_space", {"SIDUS_DISK_SPACE", "STARPU_DISK_SWAP_SIZE"}, &settings::disk_space},
+    {"prefetch", {"SIDUS_PREFETCH", "STARPU_PREFETCH"}, &settings::prefetch},
+    {"policy", {"SIDUS_POLICY"}, &settings::policy},
+    {"energy_weight", {"SIDUS_ENERGY_WEIGHT"}, &settings::energy_weight},
+    {"store_models", {"SIDUS_STORE_MODELS"}, &settings::store_models},
+    {"model_directory", {"SIDUS_MODEL_DIRECTORY"}, &settings::model_directory},
 };
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
   return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string word(trimmed(text));
+  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return word;
+}
+
+/// Takes a finite number that is not negative off the front of `text`.
+std::optional<double> take_amount(std::string_view& text) {
+  text = trimmed(text);
+  double amount = 0;
+  const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), amount);
+  if (status != std::errc{} || !std::isfinite(amount) || amount < 0) return std::nullopt;
+  text.remove_prefix(static_cast<std::size_t>(end - text.data()));
+  return amount;
+}
+
+/// StarPU's variables count in MiB, and Sidus's in bytes.
+std::size_t parse_size(std::string_view name, std::string_view whole, std::string_view text) {
+  const std::optional<double> amount = take_amount(text);
+  const std::string unit = lower_case(text);
+  std::optional<int> power;
+  if (unit.empty()) power = name.starts_with("STARPU_") ? 2 : 0;
+  if (unit == "b") power = 0;
+  for (int next = 1; const std::string prefix : {"k", "m", "g", "t"}) {
+    if (unit == prefix || unit == prefix + "b" || unit == prefix + "ib") power = next;
+    ++next;
+  }
+  if (!amount || !power || std::ldexp(*amount, 10 * *power) > 0x1p62) {
+    throw error(fmt::format("{} is \"{}\", but must be a size such as 4096, 512M or 1.5GiB", name, whole));
+  }
+  return static_cast<std::size_t>(std::ldexp(*amount, 10 * *power));
+}
+
+void assign(std::optional<std::size_t>& value, const setting& /*entry*/, std::string_view name,
+            std::string_view text) {
+  value = parse_size(name, text, text);
+}
+
+void assign(std::optional<std::vector<std::size_t>>& value, const setting& /*entry*/, std::string_view name,
+            std::string_view text) {
+  std::vector<std::size_t> sizes;
+  for (std::size_t start = 0, end = 0; end != std::string_view::npos; start = end + 1) {
+    end = text.find(',', start);
+    sizes.push_back(parse_size(name, text, text.substr(start, end - start)));
+  }
+  value = std::move(sizes);
+}
+
+void assign(std::optional<double>& value, const setting& /*entry*/, std::string_view name,
+            std::string_view text) {
+  std::string_view rest = text;
+  value = take_amount(rest);
+  if (!value || !rest.empty())
+    throw error(fmt::format("{} is \"{}\", but must be a number, 0 or more", name, text));
+}
+
+void assign(std::optional<std::string>& value, const setting& /*entry*/, std::string_view name,
+            std::string_view text) {
+  if (text.empty()) throw error(fmt::format("{} is empty; leave it unset to get the default", name));
+  value = std::string(text);
 }
 
 void assign(std::optional<int>& value, const setting& entry, std::string_view name, std::string_view text) {
@@ -38,8 +111,7 @@ void assign(std::optional<int>& value, const setting& entry, std::string_view na
 
 void assign(std::optional<bool>& value, const setting& /*entry*/, std::string_view name,
             std::string_view text) {
-  std::string word(trimmed(text));
-  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string word = lower_case(text);
   if (word == "1" || word == "on" || word == "yes" || word == "true") {
     value = true;
   } else if (word == "0" || word == "off" || word == "no" || word == "false") {
@@ -52,7 +124,15 @@ void assign(std::optional<bool>& value, const setting& /*entry*/, std::string_vi
 
 template <class Value>
 void resolve(std::optional<Value>& value, const setting& entry) {
-  if (value) return assign(value, entry, fmt::format("settings::{}", entry.field), fmt::format("{}", *value));
+  if (value) {
+    const std::string name = fmt::format("settings::{}", entry.field);
+    if constexpr (std::is_same_v<Value, std::vector<std::size_t>>) {
+      if (value->empty()) throw error(name + " is empty, but must have a size for at least one device");
+    } else if constexpr (!std::is_same_v<Value, std::size_t>) {
+      assign(value, entry, name, fmt::format("{}", *value));
+    }
+    return;
+  }
   for (const char* variable : entry.variables) {
     const char* text = variable != nullptr ? std::getenv(variable) : nullptr;
     if (text == nullptr || trimmed(text).empty()) continue;

@@ -13,11 +13,16 @@ namespace sidus::detail {
 inline constexpr int max_devices = 24;
 inline constexpr int max_streams = 16;
 
+template <class Value>
+using field_of = std::optional<Value> settings::*;
+
 struct setting {
   std::string_view field;
   /// Sidus's variable, then StarPU's names for the same thing. The first that is set counts.
   std::array<const char*, 3> variables;
-  std::variant<std::optional<int> settings::*, std::optional<bool> settings::*> member;
+  std::variant<field_of<int>, field_of<bool>, field_of<double>, field_of<std::size_t>,
+               field_of<std::vector<std::size_t>>, field_of<std::string>>
+      member;
   int least = 0;
   int most = 1;
 };

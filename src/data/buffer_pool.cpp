@@ -6,7 +6,6 @@
 namespace sidus::detail {
 namespace {
 
-constexpr std::size_t alignment = 256;
 constexpr std::size_t least_slab = std::size_t{4} << 20;
 constexpr std::size_t most_slab = std::size_t{512} << 20;
 
@@ -17,7 +16,7 @@ buffer_pool::~buffer_pool() {
 }
 
 void* buffer_pool::allocate(std::size_t bytes) {
-  bytes = (std::max<std::size_t>(bytes, 1) + alignment - 1) / alignment * alignment;
+  bytes = rounded(std::max<std::size_t>(bytes, 1));
   const std::lock_guard held(lock_);
   auto fit = free_.lower_bound({bytes, nullptr});
   if (fit == free_.end() || (!source_.divisible && fit->first != bytes)) {

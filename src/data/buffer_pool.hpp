@@ -28,6 +28,9 @@ class buffer_pool {
   buffer_pool(const buffer_pool&) = delete;
   buffer_pool& operator=(const buffer_pool&) = delete;
 
+  /// What a buffer takes of the limit.
+  [[nodiscard]] static std::size_t rounded(std::size_t bytes) { return (bytes + 255) / 256 * 256; }
+
   /// Null when there is no room, even after idle slabs have gone back to the source.
   [[nodiscard]] void* allocate(std::size_t bytes);
   void free(void* buffer);

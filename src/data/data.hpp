@@ -2,6 +2,7 @@
 
 // What a handle points to. coherence.hpp says how its copies are kept.
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -14,6 +15,7 @@
 #include <sidus/view.hpp>
 
 #include "base/settings.hpp"
+#include "data/buffer_pool.hpp"
 #include "data/layout.hpp"
 #include "graph/failure.hpp"
 #include "graph/node.hpp"
@@ -52,8 +54,13 @@ class data : public resource {
 
   [[nodiscard]] std::byte* host_bytes() const { return static_cast<std::byte*>(host.address); }
 
+  /// The packed size of the value. It is settled for a task that is ready.
+  [[nodiscard]] std::size_t bytes() const { return shape.packed_bytes(); }
+
   // This line is all that a CPU task reads, and in a run without devices it is rarely written.
   alignas(cache_line) std::atomic<std::uint32_t> status{0};
+  /// For the scheduler: the NUMA node of the host buffer, or -1 until that is known.
+  std::atomic<std::int16_t> numa_node{-1};
   binding host;
   const std::shared_ptr<engine> owner;
   std::unique_ptr<attachment> extra;
@@ -80,6 +87,26 @@ class data : public resource {
 };
 
 [[nodiscard]] inline data& data_of(node_access access) { return static_cast<data&>(access.target()); }
+
+/// What a task needs of a device's memory at once.
+struct footprint {
+  std::size_t total = 0;
+  std::size_t largest = 0;
+
+  [[nodiscard]] bool fits(const footprint& room) const {
+    return total <= room.total && largest <= room.largest;
+  }
+};
+
+[[nodiscard]] inline footprint footprint_of(node& task) {
+  footprint needed;
+  for (const node_access access : task.accesses()) {
+    const std::size_t bytes = access.repeats() ? 0 : buffer_pool::rounded(data_of(access).bytes());
+    needed.total += std::min(bytes, ~needed.total);
+    needed.largest = std::max(needed.largest, bytes);
+  }
+  return needed;
+}
 
 [[nodiscard]] constexpr std::uint32_t status_bit(memory_id memory) {
   return 1U << static_cast<unsigned>(memory);

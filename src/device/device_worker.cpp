@@ -70,12 +70,25 @@ void device_worker::request_write_back(data& target) {
   announce();
 }
 
+void device_worker::wake() {
+  woken_.store(true);
+  announce();
+}
+
+node* device_worker::next_task() {
+  if (!ready_.empty()) return &ready_.pop();
+  node* pulled = may_pull_ ? context_.tasks.pull(*me_, memory_) : nullptr;
+  may_pull_ = pulled != nullptr;
+  return pulled;
+}
+
 void device_worker::announce() {
   if (!has_mail_.exchange(true)) bell_.ring();
 }
 
 void device_worker::read_inbox() {
   if (!has_mail_.load(std::memory_order_relaxed) || !has_mail_.exchange(false)) return;
+  may_pull_ = woken_.exchange(false) || may_pull_;
   std::unique_lock held(inbox_lock_);
   node_list arrived = std::exchange(arrived_, {});
   for (data* target : wanted_on_host_) copier_->write_back(*target, *replica_of(*target));
@@ -113,8 +126,10 @@ bool device_worker::step() {
   read_inbox();
   bool active = false;
   try {
-    for (int count = 0; count != issues_between_polls && !ready_.empty() && has_room(); ++count) {
-      issue(ready_.pop());
+    for (int count = 0; count != issues_between_polls && has_room(); ++count) {
+      node* task = next_task();
+      if (task == nullptr) break;
+      issue(*task);
       read_inbox();
       active = true;
     }
@@ -134,7 +149,7 @@ bool device_worker::step() {
     active = true;
   }
   context_.polled.poll_if_posted(*me_);
-  return active || (!ready_.empty() && has_room());
+  return active || ((may_pull_ || !ready_.empty()) && has_room());
 }
 
 void device_worker::idle(const thread_plan& plan, clock::duration quiet) {
@@ -162,7 +177,7 @@ void device_worker::issue(node& task) {
 
   const data* too_large = fault_.empty() ? allocate_replicas(task) : nullptr;
   if (fault_.empty() && too_large == nullptr) return launch(task);
-  if ((task.processors & bit(processor::cpu)) != 0) return context_.flow.decline(*me_, task);
+  if (context_.tasks.may_fall_back(task)) return context_.flow.decline(*me_, task);
   reject(task, context_.failures.add_for(
                    task, too_large == nullptr
                              ? fault_
@@ -301,7 +316,7 @@ void device_worker::finish_oldest(lane& compute, nanoseconds took) {
 
 void device_worker::give_up() {
   // A fault surfaces in a later, unrelated call, so no task in flight can be blamed or trusted.
-  context_.places.retire(memory_);
+  context_.tasks.retire(memory_);
   lanes_->drain();
   const failure_ptr why = context_.failures.add(located_on_rank(fault_));
   for (const std::deque<flight>& flights : flights_) {

@@ -22,9 +22,9 @@
 #include "device/lanes.hpp"
 #include "driver/driver.hpp"
 #include "machine/core_budget.hpp"
-#include "sched/placement.hpp"
 #include "sched/priority_heap.hpp"
 #include "sched/progress.hpp"
+#include "sched/scheduler.hpp"
 #include "sched/task_flow.hpp"
 #include "sched/wait_room.hpp"
 
@@ -35,12 +35,12 @@ struct device_context {
   task_flow& flow;
   coherence& values;
   failure_log& failures;
-  placement& places;
+  scheduler& tasks;
   wait_room& room;
   progress& polled;
 };
 
-class device_worker final : public device_memory {
+class device_worker final : public device_memory, public device_queue {
  public:
   /// Starts the device on its own thread. Throws if it cannot.
   device_worker(accelerator& device, memory_id memory, const device_context& context, const thread_plan& plan,
@@ -52,7 +52,8 @@ class device_worker final : public device_memory {
   /// No task is left, and no handle has a replica.
   void stop();
 
-  void push(const thread_state& from, node& task);
+  void push(const thread_state& from, node& task) override;
+  void wake() override;
   void request_write_back(data& target) override;
   void free_buffer(void* buffer) override { buffers_.free(buffer); }
 
@@ -70,6 +71,7 @@ class device_worker final : public device_memory {
   void idle(const thread_plan& plan, clock::duration quiet);
   void read_inbox();
   void announce();
+  [[nodiscard]] node* next_task();
 
   [[nodiscard]] bool has_room() const;
   void issue(node& task);
@@ -104,6 +106,7 @@ class device_worker final : public device_memory {
   std::size_t flying_ = 0;
   std::vector<const binding*> bindings_;
   node_list resumed_;
+  bool may_pull_ = false;
   /// Not empty after a fault.
   std::string fault_;
 
@@ -111,6 +114,7 @@ class device_worker final : public device_memory {
   node_list arrived_;
   std::vector<data*> wanted_on_host_;
   std::atomic<bool> has_mail_{false};
+  std::atomic<bool> woken_{false};
   std::atomic<bool> stopping_{false};
   doorbell bell_;
   std::thread thread_;

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <limits>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -66,6 +67,10 @@ struct device_info {
   bool flat_memory = true;
   /// Whether the device runs on the host's cores.
   bool on_host = false;
+  /// The product's name, which identical devices share.
+  std::string product{};
+  std::size_t memory_bytes = std::numeric_limits<std::size_t>::max();
+  std::size_t largest_buffer = std::numeric_limits<std::size_t>::max();
 };
 
 /// A processor with its memory. Any thread may allocate and free.

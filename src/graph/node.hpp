@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <source_location>
 #include <span>
 #include <string_view>
@@ -110,8 +111,16 @@ struct node {
   bool timed : 1 = false;
   /// Waiting for everything does not wait for it.
   bool uncounted : 1 = false;
+  /// Starting or finishing it takes more than a plain CPU task does.
+  bool involved : 1 = false;
+  /// It is not issued before its predecessors have finished.
+  bool patient : 1 = false;
+  /// A pointer to its team follows its name.
+  bool has_team : 1 = false;
 
-  [[nodiscard]] bool runs_ahead() const { return processors > bit(processor::cpu); }
+  [[nodiscard]] bool has_device_body() const { return processors > bit(processor::cpu); }
+  [[nodiscard]] bool runs_ahead() const { return has_device_body() && !patient; }
+  [[nodiscard]] bool is_plain() const { return processors == bit(processor::cpu) && !involved; }
 
   [[nodiscard]] static std::size_t closure_offset(std::size_t accesses, const task_type& type) {
     const std::size_t end = sizeof(node) + accesses * sizeof(node_access);
@@ -125,6 +134,12 @@ struct node {
   }
   [[nodiscard]] char* name_bytes() { return static_cast<char*>(closure()) + type->closure_bytes; }
   [[nodiscard]] std::string_view name() { return {name_bytes(), name_length}; }
+  /// The workers that may run it; null for all.
+  [[nodiscard]] team* workers() {
+    team* found = nullptr;
+    if (has_team) std::memcpy(&found, name_bytes() + name_length, sizeof(void*));
+    return found;
+  }
 };
 
 static_assert(offsetof(node, type) == cache_line);

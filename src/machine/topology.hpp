@@ -12,6 +12,13 @@ namespace sidus::detail {
 
 [[nodiscard]] machine_view look_at_machine();
 
+/// Plans the threads for the CPU workers and for devices that have these identities.
+[[nodiscard]] inline core_plan plan_threads(const machine_view& machine,
+                                            const std::vector<std::vector<std::string>>& devices,
+                                            std::optional<int> workers, bool bind) {
+  return plan_cores(machine, static_cast<int>(devices.size()), workers, bind);
+}
+
 /// From the launcher's variables, since a runtime starts before MPI does.
 [[nodiscard]] host_share launcher_share();
 

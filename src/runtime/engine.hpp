@@ -20,9 +20,8 @@
 #include "graph/ordering.hpp"
 #include "runtime/discovery.hpp"
 #include "runtime/operation.hpp"
-#include "sched/cpu_workers.hpp"
-#include "sched/placement.hpp"
 #include "sched/progress.hpp"
+#include "sched/scheduler.hpp"
 #include "sched/task_flow.hpp"
 #include "sched/waiter.hpp"
 
@@ -105,6 +104,8 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   [[nodiscard]] thread_state& mine() { return threads_.mine(); }
   [[nodiscard]] wait_room& room() { return room_; }
   [[nodiscard]] progress& polled() { return progress_; }
+  [[nodiscard]] scheduler& scheduling() { return scheduler_; }
+  [[nodiscard]] bool stopped() const { return stopped_.load(); }
   [[nodiscard]] coherence& values() { return values_; }
   [[nodiscard]] failure_log& failures() { return failures_; }
 
@@ -135,8 +136,6 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   /// Returns false if the task now waits for a write-back.
   [[nodiscard]] bool prepare_on_host(node& task);
   void run_body_on_cpu(node& task);
-  void send_to_place(thread_state& me, node& task);
-  void leave_place(thread_state& me, node& task, nanoseconds took);
 
   // Read by every submission, and written only at start and stop.
   std::uint8_t processors_ = 0;
@@ -151,8 +150,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   wait_room room_;
   parking parking_;
   progress progress_;
-  placement placement_;
-  cpu_workers cpus_;
+  scheduler scheduler_;
   std::vector<std::unique_ptr<device_worker>> devices_;
 
   alignas(cache_line) std::mutex handles_lock_;

@@ -19,11 +19,11 @@ class engine::completion {
 
   void route(node& task, readiness state) {
     if (state == readiness::blocked) return;
-    if (task.processors == bit(processor::cpu)) return route_to_cpu(task);
+    if (task.is_plain()) return route_to_cpu(task);
     if (state == readiness::issuable && !run_ahead(task)) return;
     if (task.executed) return finished_.push(task);
     if (task.processors == 0) return start_operation(task);
-    if (runtime_.placement_.place(task)) runtime_.send_to_place(me_, task);
+    runtime_.scheduler_.push(me_, task);
   }
 
   void start_operation(node& operation) {
@@ -37,7 +37,7 @@ class engine::completion {
   /// Returns the successor that was kept.
   node* run() {
     while (node* task = finished_.pop()) finish(*task);
-    if (kept_ != nullptr && !runtime_.cpus_.may_run_at_once(*kept_)) publish_kept();
+    if (kept_ != nullptr && !runtime_.scheduler_.cpus().may_run_at_once(*kept_)) publish_kept();
     return kept_;
   }
 
@@ -45,22 +45,18 @@ class engine::completion {
   /// Issues the task behind its predecessors, or drops the token. Returns true if that made it ready.
   bool run_ahead(node& task) {
     const memory_id device = task.predecessors_on.load(std::memory_order_relaxed);
-    if (device != several_devices && runtime_.placement_.place_ahead(task, device)) {
-      task.ahead = true;
-      runtime_.send_to_place(me_, task);
-      return false;
-    }
+    if (device != several_devices && runtime_.scheduler_.push_ahead(me_, task, device)) return false;
     return unblock(task, one_unfinished) == readiness::ready;
   }
 
   void route_to_cpu(node& task) {
     node* queued = &task;
     if (keeps_ && (kept_ == nullptr || task.priority > kept_->priority)) std::swap(queued, kept_);
-    if (queued != nullptr) runtime_.cpus_.push(me_, *queued);
+    if (queued != nullptr) runtime_.scheduler_.cpus().push(me_, *queued);
   }
 
   void publish_kept() {
-    if (kept_ != nullptr) runtime_.cpus_.push(me_, *std::exchange(kept_, nullptr));
+    if (kept_ != nullptr) runtime_.scheduler_.cpus().push(me_, *std::exchange(kept_, nullptr));
   }
 
   void finish(node& task) {
@@ -79,6 +75,7 @@ class engine::completion {
       state = mark_done(task);
     }
     if ((state & node_state::watched) != 0) runtime_.room_.news.ring();
+    if (task.has_team) runtime_.scheduler_.left(*task.workers(), self);
     const bool counted = !task.uncounted;
     recycle(task, me_.cache);
     if (counted) me_.count_finished();
@@ -162,24 +159,11 @@ node* engine::run_on_cpu(thread_state& me, node& task) {
   } else {
     const clock::time_point began = clock::now();
     if (!task.failed) run_body_on_cpu(task);
-    leave_place(me, task, task.failed ? not_timed : clock::now() - began);
+    scheduler_.finished(me, task, task.failed ? not_timed : clock::now() - began);
   }
   completion finishing(*this, me, true);
   finishing.add_finished(task);
   return finishing.run();
-}
-
-void engine::send_to_place(thread_state& me, node& task) {
-  if (task.place == memory_id::host) {
-    cpus_.push(me, task);
-  } else {
-    devices_[static_cast<std::size_t>(task.place) - 1]->push(me, task);
-  }
-}
-
-void engine::leave_place(thread_state& me, node& task, nanoseconds took) {
-  for (node_list placed = placement_.finished(task, took); node* next = placed.pop();)
-    send_to_place(me, *next);
 }
 
 void engine::issued(thread_state& me, node& task) {
@@ -193,13 +177,13 @@ void engine::issued(thread_state& me, node& task) {
 }
 
 void engine::executed(thread_state& me, node& task, nanoseconds took) {
-  leave_place(me, task, took);
+  scheduler_.finished(me, task, took);
   task.executed = true;
   let_go(me, task, task.ahead ? unblock(task, one_unfinished) : readiness::ready);
 }
 
 void engine::decline(thread_state& me, node& task) {
-  leave_place(me, task, not_timed);
+  scheduler_.finished(me, task, not_timed);
   task.processors = bit(processor::cpu);
   task.place = memory_id::host;
   let_go(me, task, task.ahead ? unblock(task, one_unfinished) : readiness::ready);
@@ -211,7 +195,7 @@ void engine::resume(thread_state& me, node_list waiting) {
     if (task->processors == 0) {
       routing.start_operation(*task);
     } else {
-      send_to_place(me, *task);
+      scheduler_.resume(me, *task);
     }
   }
   routing.run();

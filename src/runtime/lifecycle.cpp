@@ -31,8 +31,11 @@ std::shared_ptr<engine> engine::start(const settings& given, const driver_set& d
   const settings wanted = with_environment(given);
   const machine_view machine = look_at_machine();
   hardware found = find_hardware(wanted, machine.share, drivers);
-  const core_plan plan = plan_cores(machine, static_cast<int>(found.accelerators.size()), wanted.cpu_workers,
-                                    wanted.bind_workers.value_or(true));
+  std::vector<std::vector<std::string>> identities;
+  identities.reserve(found.accelerators.size());
+  for (const auto& device : found.accelerators) identities.push_back(device->info.identities);
+  const core_plan plan =
+      plan_threads(machine, identities, wanted.cpu_workers, wanted.bind_workers.value_or(true));
   auto started = std::make_shared<engine>(wanted, std::move(found), plan);
   const std::lock_guard held(engines().lock);
   engines().running.emplace(started->threads_.serial(), started);
@@ -52,21 +55,20 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
       room_(threads_),
       parking_(plan.workers.size()),
       progress_(parking_, room_),
-      cpus_(*this, room_, parking_, progress_) {
+      scheduler_(wanted, {*this, room_, parking_, progress_, failures_}, hardware_.cpu->info, plan) {
   workers_[0] = static_cast<int>(plan.workers.size());
-  placement_.add_place(processor::cpu, workers_[0]);
   start_devices(wanted, plan);
   for (std::size_t kind = 0; kind != processor_kinds; ++kind) {
     if (workers_[kind] != 0) processors_ |= bit(static_cast<processor>(kind));
   }
   if (processors_ == 0) throw no_worker_error("the runtime has no worker at all" + worker_reasons(nullptr));
-  cpus_.start(plan.workers);
+  scheduler_.start(plan);
 }
 
 engine::~engine() = default;
 
 void engine::start_devices(const settings& wanted, const core_plan& plan) {
-  const device_context context{*this, values_, failures_, placement_, room_, progress_};
+  const device_context context{*this, values_, failures_, scheduler_, room_, progress_};
   for (const std::unique_ptr<accelerator>& device : hardware_.accelerators) {
     const processor kind = device->info.kind;
     try {
@@ -80,7 +82,8 @@ void engine::start_devices(const settings& wanted, const core_plan& plan) {
       continue;
     }
     values_.add_device(*devices_.back());
-    placement_.add_place(kind, 1);
+    scheduler_.add_device(device->info, {device->info.memory_bytes, device->info.largest_buffer},
+                          *devices_.back());
     // Memory that one CUDA device has pinned is pinned for them all. The system needs most of it pageable.
     if (++workers_[static_cast<std::size_t>(kind)] == 1 && kind == processor::cuda) {
       values_.pin_with(*device,
@@ -108,7 +111,7 @@ void engine::stop() noexcept {
     engines().running.erase(threads_.serial());
   }
   progress_.stop();
-  cpus_.stop();
+  scheduler_.stop();
   for (const auto& device : devices_) device->stop();  // All of them first: one may still be ringing another.
   devices_.clear();
   values_.stop();

@@ -14,11 +14,12 @@ namespace {
 
 constexpr std::size_t name_limit = 255;
 
-node& build_node(node_cache& cache, const submission& wanted, std::uint8_t processors) {
+node& build_node(node_cache& cache, const submission& wanted, std::uint8_t processors, team* workers) {
   const task_type& type = *wanted.type;
   const std::size_t name_length = std::min(wanted.name.text.size(), name_limit);
   const std::size_t closure_offset = node::closure_offset(wanted.uses.size(), type);
-  node& fresh = cache.take_node(closure_offset + type.closure_bytes + name_length);
+  node& fresh = cache.take_node(closure_offset + type.closure_bytes + name_length +
+                                (workers != nullptr ? sizeof(void*) : 0));
   char* closure = reinterpret_cast<char*>(&fresh) + closure_offset;
   try {
     type.move(closure, wanted.closure);
@@ -33,7 +34,9 @@ node& build_node(node_cache& cache, const submission& wanted, std::uint8_t proce
   fresh.name_length = static_cast<std::uint8_t>(name_length);
   fresh.processors = processors;
   fresh.place = memory_id::host;
-  fresh.ahead = fresh.executed = fresh.failed = fresh.timed = fresh.uncounted = false;
+  fresh.ahead = fresh.executed = fresh.failed = fresh.timed = fresh.uncounted = fresh.patient = false;
+  fresh.involved = fresh.has_team = workers != nullptr;
+  if (workers != nullptr) std::memcpy(closure + type.closure_bytes + name_length, &workers, sizeof(void*));
   for (node_access* next = fresh.accesses().data(); const use& each : wanted.uses) {
     ::new (next++) node_access(each.target, each.how);
   }
@@ -68,7 +71,10 @@ linked_node engine::link(thread_state& me, const submission& wanted, std::uint8_
       check_handle(each.target, wanted.name);
     }
   }
-  node& fresh = build_node(me.cache, wanted, processors);
+  const bool chosen = wanted.workers.group != nullptr || wanted.workers.pinned;
+  team* workers = chosen ? scheduler_.team_for(wanted, processors) : nullptr;
+  node& fresh = build_node(me.cache, wanted, processors, workers);
+  if (!scheduler_.allows_shortcut()) fresh.involved = true;
   if (wanted.uses.empty()) return {fresh, 0};
   const link_result linked = detail::link(fresh, me.cache);
   if (linked.lacks_value != nullptr) [[unlikely]] {
@@ -81,10 +87,11 @@ task engine::launch(thread_state& me, linked_node linked) {
   node& fresh = linked.self;
   const task_ref self = ref_to(fresh);
   if (!fresh.uncounted) me.count_submitted();
-  const bool plain = fresh.processors == bit(processor::cpu);
+  if (fresh.has_team) scheduler_.joined(*fresh.workers());
+  const bool plain = fresh.is_plain();
   const readiness state = linked.hold == 0 ? readiness::ready : unblock(fresh, linked.hold);
   if (state == readiness::ready && plain) {
-    cpus_.push(me, fresh);
+    scheduler_.cpus().push(me, fresh);
   } else if (state != readiness::blocked) {
     let_go(me, fresh, state);
   }

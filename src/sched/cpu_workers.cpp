@@ -33,6 +33,7 @@ class cpu_workers::worker {
   worker(cpu_workers& pool, std::size_t index, const thread_plan& plan)
       : pool_(pool), index_(index), plan_(plan), me_(pool.room_.threads.mine()), duty_(pool.progress_) {
     me_.polls = true;
+    me_.worker = index;
   }
 
   void run() {

@@ -41,6 +41,8 @@ struct thread_state {
   /// Whether the thread polls after a task that left `posted` set.
   bool polls = false;
   bool posted = false;
+  /// The number of a CPU worker.
+  std::size_t worker = 0;
 };
 
 /// Every thread that has used a runtime. States stay until the runtime ends, since they may hold tasks.

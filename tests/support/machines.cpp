@@ -21,7 +21,8 @@ void on_machine::SetUp() {
   const settings chosen{.cpu_workers = 3,
                         .cuda_devices = count(bodies::cuda),
                         .opencl_devices = count(bodies::opencl),
-                        .opencl_on_cpus = true};
+                        .opencl_on_cpus = true,
+                        .store_models = false};
   simulated.devices = wanted.simulated_devices;
   simulated.direct = wanted.direct;
   simulated.can_pin = wanted.can_pin;

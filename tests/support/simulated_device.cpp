@@ -22,8 +22,14 @@ thread_local bool on_simulated_device = false;
 class simulated_device final : public detail::accelerator {
  public:
   simulated_device(simulation& shared, int index)
-      : accelerator({.kind = processor::cuda, .name = "simulated device " + std::to_string(index)}),
+      : accelerator({.kind = processor::cuda,
+                     .name = "simulated device " + std::to_string(index),
+                     .product = "simulated",
+                     .memory_bytes = shared.memories.empty()
+                                         ? std::numeric_limits<std::size_t>::max()
+                                         : shared.memories.at(static_cast<std::size_t>(index))}),
         world(shared),
+        number(index),
         random_(shared.seed + static_cast<unsigned>(index)) {}
 
   void start() override { on_simulated_device = true; }
@@ -54,6 +60,7 @@ class simulated_device final : public detail::accelerator {
   void tick();
 
   simulation& world;
+  const int number;
   std::vector<simulated_stream*> streams;
 
  private:
@@ -89,21 +96,21 @@ class simulated_stream final : public detail::stream {
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
   event record(bool /*timed*/) override {
-    auto reached = std::make_shared<bool>(false);
-    add([reached] { *reached = true; });
-    return new flag(reached);
+    auto mark = std::make_shared<moment>(moment{false, time_});
+    add([mark] { mark->reached = true; });
+    return new flag(mark);
   }
   void wait(event other) override {
     ++device_.world.stream_waits;
-    work_.emplace_back([reached = *static_cast<flag*>(other)] { return *reached; });
+    work_.emplace_back([mark = *static_cast<flag*>(other)] { return mark->reached; });
   }
   bool finished(event recorded) override {
     if (device_.world.broken) throw detail::device_fault("the simulation says so");
     device_.tick();
-    return **static_cast<flag*>(recorded);
+    return (*static_cast<flag*>(recorded))->reached;
   }
-  std::chrono::nanoseconds between(event /*start*/, event /*end*/) override {
-    return std::chrono::microseconds(1);
+  std::chrono::nanoseconds between(event start, event end) override {
+    return (*static_cast<flag*>(end))->time - (*static_cast<flag*>(start))->time;
   }
   void recycle(event recorded, bool /*timed*/) noexcept override { delete static_cast<flag*>(recorded); }
   void drain() noexcept override { work_.clear(); }
@@ -113,7 +120,11 @@ class simulated_stream final : public detail::stream {
   }
 
  private:
-  using flag = std::shared_ptr<bool>;
+  struct moment {
+    bool reached;
+    std::chrono::nanoseconds time;
+  };
+  using flag = std::shared_ptr<moment>;
 
   class queue final : public simulated_queue {
    public:
@@ -121,7 +132,10 @@ class simulated_stream final : public detail::stream {
     void enqueue(std::function<void()> kernel) override {
       owner_.add(std::move(kernel));
       ++owner_.device_.world.kernels_enqueued;
+      charge(std::chrono::microseconds(1));
     }
+    void charge(std::chrono::nanoseconds length) override { owner_.time_ += length; }
+    [[nodiscard]] int device() const override { return owner_.device_.number; }
     CUstream_st* stream() override { return nullptr; }
     cublasContext* cublas() override { return nullptr; }
     cusolverDnContext* cusolver() override { return nullptr; }
@@ -139,6 +153,9 @@ class simulated_stream final : public detail::stream {
 
   void copy(const copy_region& region, bool up) {
     ++(up ? device_.world.uploads : device_.world.downloads);
+    const auto bytes = static_cast<double>(region.rows * region.row_bytes);
+    time_ += std::chrono::nanoseconds(
+        static_cast<std::int64_t>(device_.world.copy_latency_ns + bytes / device_.world.copy_bytes_per_ns));
     add([region, up] {
       for (std::size_t row = 0; row != region.rows; ++row) {
         std::byte* there =
@@ -151,6 +168,7 @@ class simulated_stream final : public detail::stream {
 
   simulated_device& device_;
   queue queue_{*this};
+  std::chrono::nanoseconds time_{};
   /// Each returns false while it must wait.
   std::deque<std::function<bool()>> work_;
 };
@@ -169,6 +187,7 @@ void simulated_device::tick() {
 std::unique_ptr<runtime> simulate(simulation& world, settings wanted) {
   wanted.cuda_devices = world.devices;
   wanted.opencl_devices = 0;
+  if (!wanted.model_directory) wanted.store_models = false;
   detail::driver_set drivers;
   drivers[static_cast<std::size_t>(processor::cuda)] = [&](const settings& /*wanted*/,
                                                            detail::discovery& found) {

@@ -4,11 +4,13 @@
 // so work that the engine has not ordered does run out of order. Fresh memory is poisoned.
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <memory>
+#include <vector>
 
 #include <sidus/cuda.hpp>
 
@@ -21,6 +23,11 @@ struct simulation {
   bool direct = false;
   bool can_pin = true;
   std::size_t capacity = std::numeric_limits<std::size_t>::max();
+  /// The memory that each device says it has; none means no limit. `capacity` is what it really gives.
+  std::vector<std::size_t> memories{};
+  /// What timed events report for a copy.
+  double copy_latency_ns = 1000;
+  double copy_bytes_per_ns = 20;
 
   /// While set, the streams stand still.
   std::atomic<bool> frozen{false};
@@ -39,12 +46,16 @@ struct simulation {
 class simulated_queue : public cuda_queue {
  public:
   virtual void enqueue(std::function<void()> kernel) = 0;
+  /// Adds to the time that events report for this body's work, which is otherwise 1 µs a kernel.
+  virtual void charge(std::chrono::nanoseconds length) = 0;
+  [[nodiscard]] virtual int device() const = 0;
 
  protected:
   ~simulated_queue() = default;
 };
 
-/// A runtime with simulated devices in place of real ones. `world` must outlive it.
+/// A runtime with simulated devices in place of real ones. `world` must outlive it. It stores no
+/// models unless `wanted` names a directory for them.
 [[nodiscard]] std::unique_ptr<runtime> simulate(simulation& world, settings wanted = {});
 
 }  // namespace sidus::test

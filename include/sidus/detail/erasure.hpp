@@ -85,7 +85,7 @@ struct slot {
 
 /// Accesses and priorities live in the task itself, and take no room in its closure.
 template <std::size_t Index, class Part>
-  requires(Part::role == part::access || Part::role == part::priority)
+  requires(Part::role == part::access || Part::role == part::priority || Part::role == part::workers)
 struct slot<Index, Part> {
   slot(std::in_place_t /*tag*/, const Part& /*unused*/) {}
 };
@@ -171,13 +171,15 @@ template <class Closure>
 inline constexpr task_type type_of = erased<Closure>::describe();
 
 template <bool Distributed, class Argument>
-void note_argument(const Argument& argument, use*& next_use, int& priority) {
+void note_argument(const Argument& argument, use*& next_use, submission& erased) {
   if constexpr (part_of<Argument>::role == part::access) {
     static_assert(Argument::distributed == Distributed,
                   "sidus: runtime::submit takes local handles, and cluster::submit takes distributed ones");
     *next_use++ = {argument.target, Argument::how};
   } else if constexpr (part_of<Argument>::role == part::priority) {
-    priority = argument.level;
+    erased.priority = argument.level;
+  } else if constexpr (part_of<Argument>::role == part::workers) {
+    argument.narrow(erased.workers);
   }
 }
 
@@ -201,10 +203,11 @@ auto erase_task(Sink sink, const label& name, Arguments&&... arguments) {
 
   std::array<use, parts::accesses::size> uses;
   [[maybe_unused]] use* next_use = uses.data();
-  int priority = 0;
-  (detail::note_argument<Distributed>(arguments, next_use, priority), ...);
+  submission erased{name, &type_of<parts>, nullptr, uses, 0};
+  (detail::note_argument<Distributed>(arguments, next_use, erased), ...);
   parts kept(std::in_place, std::forward<Arguments>(arguments)...);
-  return sink(submission{name, &type_of<parts>, &kept, uses, priority});
+  erased.closure = &kept;
+  return sink(erased);
 }
 
 }  // namespace sidus::detail

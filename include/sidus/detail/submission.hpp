@@ -8,6 +8,7 @@
 #include <span>
 
 #include <sidus/label.hpp>
+#include <sidus/settings.hpp>
 #include <sidus/view.hpp>
 
 namespace sidus::detail {
@@ -15,6 +16,7 @@ namespace sidus::detail {
 class data;
 class engine;
 struct node;
+struct team;
 template <bool Distributed, class Derived>
 class submitter;
 
@@ -23,7 +25,16 @@ inline constexpr std::size_t processor_kinds = 3;
 enum class mode : std::uint8_t { read = 1, write = 2, read_write = 3 };
 
 /// What an argument of `submit` is. The bodies come first, in the order of `processor`.
-enum class part : std::uint8_t { cpu_body, cuda_body, opencl_body, access, callback, priority, arguments };
+enum class part : std::uint8_t {
+  cpu_body,
+  cuda_body,
+  opencl_body,
+  access,
+  callback,
+  priority,
+  arguments,
+  workers
+};
 
 /// `queue` is the driver's queue object, or null on a CPU. There is one binding for each access.
 using body_function = void (*)(void* closure, void* queue, const binding* const* bindings);
@@ -43,6 +54,14 @@ struct use {
   mode how = mode::read;
 };
 
+/// The workers that a task may run on: a group, one worker, or one worker of a group.
+struct worker_choice {
+  team* group = nullptr;
+  bool pinned = false;
+  processor kind{};
+  int index = 0;
+};
+
 struct submission {
   label name;
   const task_type* type;
@@ -50,6 +69,7 @@ struct submission {
   void* closure;
   std::span<const use> uses;
   int priority;
+  worker_choice workers{};
 };
 
 }  // namespace sidus::detail

@@ -8,12 +8,15 @@
 // of ready tasks would all be placed before anything was known.
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "base/sync.hpp"
+#include "data/data.hpp"
+#include "driver/driver.hpp"
 #include "graph/node.hpp"
 
 namespace sidus::detail {
@@ -33,8 +36,27 @@ struct cost_model {
 /// Thread-safe.
 class placement {
  public:
-  /// In the order of their memories: the CPUs, with how many workers they have, then each device.
-  void add_place(processor kind, int workers) { places_.push_back({kind, workers}); }
+  /// The places that can run a task.
+  struct options {
+    /// A bit for each memory. Never 0.
+    std::uint32_t places;
+    /// How many of the CPU workers may run it.
+    int cpu_workers;
+  };
+  /// `options_of` is called under this object's lock.
+  placement(const settings& /*wanted*/, std::function<options(node&)> options_of)
+      : options_of_(std::move(options_of)) {}
+
+  /// In the order of their memories: the CPUs, with how many workers they have, then each device. `room` is
+  /// the most that a task may need there.
+  void add_place(const device_info& about, int workers, footprint /*room*/) {
+    places_.push_back({about.kind, workers});
+  }
+  /// After the last place is added, and after the last task has ended.
+  void start() {}
+  void stop() {}
+  /// Learns from a real copy.
+  void observe_copy(memory_id /*from*/, memory_id /*to*/, std::size_t /*bytes*/, nanoseconds /*took*/) {}
   /// After a fault, a device gets only the tasks that nothing else can run.
   void retire(memory_id device);
 
@@ -58,6 +80,7 @@ class placement {
   [[nodiscard]] double expected_finish(node& task, const cost_model& model, std::size_t index) const;
   void charge(node& task, cost_model& model, std::size_t index);
 
+  std::function<options(node&)> options_of_;
   std::mutex lock_;
   std::vector<site> places_;
   std::unordered_map<std::uint64_t, cost_model> models_;

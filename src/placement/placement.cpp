@@ -1,4 +1,4 @@
-#include "sched/placement.hpp"
+#include "placement/placement.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -106,7 +106,9 @@ cost_model& placement::model_of(node& task) {
 }
 
 std::optional<std::size_t> placement::choose(node& task, const cost_model& model) const {
-  const auto can_run = [&](std::size_t index) { return (task.processors & bit(places_[index].kind)) != 0; };
+  const auto can_run = [allowed = options_of_(task).places](std::size_t index) {
+    return (allowed >> index & 1U) != 0;
+  };
   std::size_t candidates = 0;
   std::size_t last_resort = 0;
   bool learning = false;

@@ -1,0 +1,2 @@
+placement_sources = files('placement.cpp')
+placement_deps = []
