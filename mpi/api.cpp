@@ -68,8 +68,8 @@ void cluster::refuse_wait_in_task(std::source_location where) const {
   state_->require_may_wait_for_messages(where);
 }
 
-task cluster::transfer(detail::use what, int peer, std::int64_t tag, detail::transfer_callback done,
-                       std::source_location where) {
+task cluster::transfer(std::span<const detail::use> what, int peer, std::int64_t tag,
+                       detail::transfer_callback done, std::source_location where) {
   return state_->transfer_by_tag(what, peer, tag, std::move(done), where);
 }
 
@@ -90,9 +90,44 @@ detail::tiling_pointer cluster::create_tiling(const label& name, std::size_t ele
 
 task cluster::submit_erased(const detail::submission& wanted) { return state_->submit(wanted); }
 
-detail::acquired cluster::acquire_erased(detail::data* target, std::source_location where) {
-  state_->bring_everywhere(target, where);
-  return state_->runtime().acquire({target, detail::mode::read}, where);
+detail::access_guard cluster::acquire_erased(std::span<const detail::use> wanted,
+                                             std::source_location where) {
+  state_->bring_everywhere(wanted, where);
+  return state_->runtime().acquire(wanted, where);
 }
+
+detail::partition_parts cluster::partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
+                                                  std::source_location where) {
+  return state_->partition(parent, cuts, where);
+}
+
+void cluster::copy_erased(std::span<const detail::use> to, std::span<const detail::use> from,
+                          std::source_location where) {
+  state_->check_distributed(to, label("copy", where));
+  state_->check_distributed(from, label("copy", where));
+  detail::engine::check_copy(to, from, where);
+  for (std::size_t index = 0; index != to.size(); ++index) {
+    detail::engine::copy_through([this](const detail::submission& copy) { return state_->submit(copy); },
+                                 *to[index].target, *from[index].target, where);
+  }
+}
+
+void cluster::discard_erased(std::span<const detail::use> targets, std::source_location where) {
+  state_->discard(targets, where);
+}
+
+void cluster::prefetch_erased(std::span<const detail::use> targets, int to, std::source_location where) {
+  state_->prefetch(targets, to, where);
+}
+
+void cluster::wont_use_erased(std::span<const detail::use> targets, std::source_location where) {
+  state_->wont_use(targets, where);
+}
+
+void cluster::check_owned(const detail::data* target, std::source_location where) const {
+  state_->runtime().check_handle(target, label("release", where));
+}
+
+task cluster::release_erased(detail::data& target) { return state_->runtime().release_later(target); }
 
 }  // namespace sidus::mpi

@@ -115,6 +115,7 @@ cluster_state::verdict cluster_state::agree(bool failed, bool closing, bool unwi
 
 void cluster_state::wait(std::source_location where) {
   require_may_wait_for_messages(where);
+  settle_reductions();
   runtime_->wait_for_all();
   leave_mpi();  // Our batches must get out now: once the ranks have agreed, the others stop taking them.
   const failure_ptr mine = runtime_->failures().take(this);
@@ -227,6 +228,7 @@ void cluster_state::close() noexcept {
   }
   const bool unwinding = std::uncaught_exceptions() > exceptions_at_start_;
   // An unwinding rank says so at once: its own work may be long, or may depend on ranks that are not closing.
+  settle_reductions();
   if (!unwinding) runtime_->wait_for_all();
   (void)agree(false, true, unwinding);
   finish_together();

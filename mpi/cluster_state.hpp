@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -18,7 +19,7 @@
 
 namespace sidus::detail {
 
-class cluster_state final : public progress_source {
+class cluster_state final : public progress_source, public std::enable_shared_from_this<cluster_state> {
  public:
   // Life and collective waits (cluster_life.cpp)
 
@@ -37,13 +38,24 @@ class cluster_state final : public progress_source {
 
   // Transfers and distributed tasks (task_insertion.cpp)
 
-  task transfer_by_tag(use what, int peer, std::int64_t tag, transfer_callback done,
+  task transfer_by_tag(std::span<const use> what, int peer, std::int64_t tag, transfer_callback done,
                        std::source_location where);
   /// The first of `count` new ids for distributed handles.
   [[nodiscard]] std::int64_t reserve_ids(std::int64_t count);
-  void give_owner(data& target, std::int64_t id, int owner) const;
+  void give_owner(data& target, std::int64_t id, int owner);
   task submit(const submission& wanted);
-  void bring_everywhere(data* target, std::source_location where);
+  void bring_everywhere(std::span<const use> wanted, std::source_location where);
+  /// Throws unless the cluster is open, and the handles are its own and may be used together.
+  void check_distributed(std::span<const use> uses, const label& user) const;
+
+  // Views, reductions and hints (distributed_data.cpp)
+
+  [[nodiscard]] partition_parts partition(data* parent, std::span<const cut> cuts,
+                                          std::source_location where);
+  void discard(std::span<const use> targets, std::source_location where);
+  void prefetch(std::span<const use> targets, int to, std::source_location where);
+  void wont_use(std::span<const use> targets, std::source_location where);
+  void before_release(data& target);
 
   void require_open(std::source_location where) const;
   [[nodiscard]] bool has_rank(int rank) const { return rank >= 0 && rank < size_; }
@@ -78,10 +90,22 @@ class cluster_state final : public progress_source {
   void poll_if_funneled();
 
   template <class Transfer>
-  task post(Transfer operation, std::source_location where);
+  task post(Transfer operation, std::source_location where, std::span<const task> after = {});
+  task post_plain(data& target, channel route, bool sending, std::source_location where,
+                  std::span<const task> after = {});
   void post_inferred(data& target, std::optional<exchange> needed, std::source_location where);
   void bring(data& target, int reader, const label& user);
-  void check_distributed(const data* target, const label& user) const;
+  void note_write(data& target, int writer, std::source_location where);
+  /// Carries the edges that cross ranks, and returns those that the executor waits for.
+  [[nodiscard]] std::vector<task> carry_edges(const submission& wanted, int executor);
+  task submit_here(const submission& wanted);
+
+  void contribute(const use& access, int contributor, std::source_location where);
+  /// Sends the parts of the open reductions that overlap a handle, or of them all, on their way to the
+  /// owners.
+  void settle_reductions(data& target, const reduction_rule* continued = nullptr);
+  void settle_reductions();
+  void settle_reduction(data& target);
 
   const std::shared_ptr<engine> runtime_;
   const thread_support threading_;
@@ -97,8 +121,11 @@ class cluster_state final : public progress_source {
   std::atomic<bool> closed_{false};
 
   /// Guards the ids and every handle's `ownership`.
-  std::recursive_mutex submitting_;
+  mutable std::recursive_mutex submitting_;
   std::int64_t next_id_ = 0;
+  std::uint64_t writes_ = 0;
+  /// The handles with an open reduction, by id.
+  std::map<std::int64_t, data*> reducing_;
 };
 
 }  // namespace sidus::detail

@@ -2,6 +2,7 @@ libsidus_mpi = shared_library(
   'sidus-mpi',
   'api.cpp',
   'cluster_life.cpp',
+  'distributed_data.cpp',
   'ownership.cpp',
   'session.cpp',
   'task_insertion.cpp',

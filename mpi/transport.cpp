@@ -86,7 +86,7 @@ bool transport::poll() {
     moved = true;
   }
   wire_.collect(sent_, received_);
-  for (void* owner : sent_) ended_.emplace_back(static_cast<transfer*>(owner)->self, nullptr);
+  for (void* owner : sent_) ended_.emplace_back(static_cast<transfer*>(owner), nullptr);
   for (void* owner : received_) bulk_arrived(*static_cast<message*>(owner));
   sent_.clear();
   received_.clear();
@@ -98,7 +98,10 @@ bool transport::poll() {
   in_mpi.unlock();
 
   if (!ended_.empty()) open_ -= static_cast<std::int64_t>(ended_.size());
-  for (const auto& [self, why] : ended_) runtime_.complete(*self, why);
+  for (const auto& [over, why] : ended_) {
+    over->host = {};
+    runtime_.complete(*over->self, why);
+  }
   ended_.clear();
   if (!batches_out) rest_if_idle();
   return moved;
@@ -136,20 +139,31 @@ std::span<std::byte> transport::add_record(int peer, const record& header, std::
 }
 
 void transport::announce(transfer& send) {
-  const layout& shape = send.target->shape;
+  data& target = *send.target;
+  try {
+    // A large array may stay on the disk until it is granted.
+    if (!send.failed_input && (target.object != nullptr || target.bytes() <= eager_bytes_)) {
+      send.host = host_lease::to_read(runtime_.values(), target, holder::lasting);
+    }
+  } catch (...) {
+    send.failed_input =
+        runtime_.failures().add(located(send.self->where, fmt::format("cannot send \"{}\": {}", target.name,
+                                                                      text_of(std::current_exception()))));
+  }
   record header{.what = record::kind::value,
                 .inferred = send.route.inferred,
                 .ends_run = numbering_.leave(send.route),
                 .tag = send.route.tag,
                 .number = send.number,
-                .bytes = shape.packed_bytes()};
+                .bytes = target.bytes()};
   if (send.failed_input) {
     const std::string_view text = std::string_view(send.failed_input->message).substr(0, failure_text_limit);
     header.what = record::kind::failure;
     header.bytes = text.size();
     std::memcpy(add_record(send.route.peer, header, text.size()).data(), text.data(), text.size());
   } else if (header.bytes <= eager_bytes_) {
-    shape.pack(send.target->host_bytes(), 0, add_record(send.route.peer, header, header.bytes));
+    send.host.shape().pack(send.host.address(), 0, add_record(send.route.peer, header, header.bytes));
+    send.host = {};
   } else {
     header.what = record::kind::offer;
     header.offer = ++offers_;
@@ -158,17 +172,23 @@ void transport::announce(transfer& send) {
     return;
   }
   // The program never asked for an inferred send, so only its receiver has something to report.
-  ended_.emplace_back(send.self, send.route.inferred ? nullptr : send.failed_input);
+  ended_.emplace_back(&send, send.route.inferred ? nullptr : send.failed_input);
 }
 
 void transport::send_granted(const record& grant) {
   transfer& send = *offered_.extract(grant.offer).mapped();
-  const layout& shape = send.target->shape;
-  std::span<std::byte> bytes{send.target->host_bytes(), shape.packed_bytes()};
+  try {
+    if (!send.host) send.host = host_lease::to_read(runtime_.values(), *send.target, holder::lasting);
+  } catch (const error& problem) {
+    fatal(located(send.self->where, fmt::format("cannot send \"{}\", which rank {} is waiting for: {}",
+                                                send.target->name, send.route.peer, problem.what())));
+  }
+  const layout& shape = send.host.shape();
+  std::span<std::byte> bytes{send.host.address(), shape.packed_bytes()};
   if (!shape.contiguous()) {
     send.packed = raw_bytes(bytes.size());
     bytes = {send.packed.get(), bytes.size()};
-    shape.pack(send.target->host_bytes(), 0, bytes);
+    shape.pack(send.host.address(), 0, bytes);
   }
   wire_.send_bulk(send.route.peer, grant.slot, bytes, &send);
 }
@@ -223,8 +243,7 @@ void transport::grant_offers() {
     if (!in_place) offered.staging = raw_bytes(offered.bytes);
     offered.slot = free_slots_.back();
     wire_.receive_bulk(offered.peer, offered.slot,
-                       {in_place ? receive->target->host_bytes() : offered.staging.get(), offered.bytes},
-                       &offered);
+                       {in_place ? receive->host.address() : offered.staging.get(), offered.bytes}, &offered);
     (void)add_record(offered.peer,
                      {.what = record::kind::grant, .slot = offered.slot, .offer = offered.offer}, 0);
   }
@@ -234,7 +253,7 @@ void transport::bulk_arrived(message& filled) {
   free_slots_.push_back(filled.slot);
   filled.arrived = true;
   if (!filled.staging) {
-    ended_.emplace_back(filled.receive->self, nullptr);
+    finish_receive(*filled.receive, {});
   } else if (filled.receive != nullptr) {
     deliver_if_possible(*filled.receive);
   }
@@ -248,26 +267,45 @@ void transport::deliver_if_possible(transfer& receive) {
 }
 
 void transport::deliver(transfer& receive, bool is_failure, std::span<const std::byte> payload) {
-  failure_ptr why;
   if (is_failure) {
-    why = runtime_.failures().add(std::string(reinterpret_cast<const char*>(payload.data()), payload.size()));
-  } else if (const std::string problem = prepare_destination(receive, payload.size()); problem.empty()) {
-    receive.target->shape.unpack(payload, 0, receive.target->host_bytes());
-  } else {
+    ended_.emplace_back(&receive, runtime_.failures().add(std::string(
+                                      reinterpret_cast<const char*>(payload.data()), payload.size())));
+    return;
+  }
+  std::string problem = prepare_destination(receive, payload.size());
+  if (problem.empty()) receive.host.shape().unpack(payload, 0, receive.host.address());
+  finish_receive(receive, std::move(problem));
+}
+
+void transport::finish_receive(transfer& receive, std::string problem) {
+  try {
+    if (problem.empty()) {
+      receive.host.commit();
+      runtime_.values().measure(*receive.target);
+    }
+  } catch (...) {
+    problem = "unpacking it failed: " + text_of(std::current_exception());
+  }
+  receive.host = {};
+  failure_ptr why;
+  if (!problem.empty()) {
     const std::string tag = receive.route.inferred ? "" : fmt::format(" with tag {}", receive.route.tag);
     why = runtime_.failures().add(
         located(receive.self->where, fmt::format("cannot receive \"{}\" from rank {}{}: {}",
                                                  receive.target->name, receive.route.peer, tag, problem)));
   }
-  ended_.emplace_back(receive.self, std::move(why));
+  ended_.emplace_back(&receive, std::move(why));
 }
 
 std::string transport::prepare_destination(transfer& receive, std::size_t bytes) {
-  const std::size_t room = receive.target->shape.packed_bytes();
-  if (bytes != room) return fmt::format("the message has {} bytes, but the handle has {}", bytes, room);
+  data& target = *receive.target;
+  if (target.object == nullptr && bytes != target.bytes()) {
+    return fmt::format("the message has {} bytes, but the handle has {}", bytes, target.bytes());
+  }
   try {
-    runtime_.values().claim_host(*receive.target);
-  } catch (const error& no_room) {
+    receive.host = host_lease::to_write(runtime_.values(), target, holder::lasting, bytes);
+    runtime_.values().claim_host(target);
+  } catch (const std::exception& no_room) {
     return no_room.what();
   }
   return {};

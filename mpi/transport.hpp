@@ -19,6 +19,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "data/host_lease.hpp"
 #include "matching.hpp"
 #include "runtime/engine.hpp"
 #include "wire.hpp"
@@ -56,6 +57,7 @@ struct transfer {
   bool ready = false;
   std::uint64_t number = 0;
   std::unique_ptr<message> matched{};
+  host_lease host{};
   std::unique_ptr<std::byte[]> packed{};
 };
 
@@ -116,6 +118,8 @@ class transport {
   void bulk_arrived(message& filled);
   void deliver_if_possible(transfer& receive);
   void deliver(transfer& receive, bool is_failure, std::span<const std::byte> payload);
+  /// Ends a receive whose bytes are in place, unless there was a problem.
+  void finish_receive(transfer& receive, std::string problem);
   /// Claims the host buffer, or says why the message cannot go there.
   [[nodiscard]] std::string prepare_destination(transfer& receive, std::size_t bytes);
 
@@ -134,7 +138,7 @@ class transport {
   std::vector<note> reading_;
   std::vector<void*> sent_;
   std::vector<void*> received_;
-  std::vector<std::pair<node*, failure_ptr>> ended_;
+  std::vector<std::pair<transfer*, failure_ptr>> ended_;
 
   alignas(cache_line) spin_lock notes_lock_;
   std::vector<note> notes_;

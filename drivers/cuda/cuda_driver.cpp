@@ -48,6 +48,14 @@ class cuda_device final : public accelerator {
 
   void start() override { check(cudaSetDevice(ordinal_), "cudaSetDevice"); }
   std::unique_ptr<stream> open_stream() override { return open_cuda_stream(); }
+  bool connect(accelerator& peer) override {
+    const int other = static_cast<cuda_device&>(peer).ordinal_;
+    int possible = 0;
+    if (cudaDeviceCanAccessPeer(&possible, ordinal_, other) != cudaSuccess || possible == 0) return false;
+    const current_device scope(ordinal_);
+    const cudaError_t status = cudaDeviceEnablePeerAccess(other, 0);
+    return status == cudaSuccess || status == cudaErrorPeerAccessAlreadyEnabled;
+  }
 
   void* allocate(std::size_t bytes) noexcept override {
     const current_device scope(ordinal_);
@@ -109,7 +117,7 @@ void discover(discovery& found) {
 }  // namespace
 }  // namespace sidus::detail
 
-extern "C" [[gnu::visibility("default")]] void sidus_driver_1(const sidus::settings& /*wanted*/,
+extern "C" [[gnu::visibility("default")]] void sidus_driver_2(const sidus::settings& /*wanted*/,
                                                               sidus::detail::discovery& found) {
   sidus::detail::discover(found);
 }

@@ -31,10 +31,15 @@ class cuda_stream final : public stream {
   }
 
   void upload(const copy_region& region) override {
-    copy(on_device(region), region.row_bytes, region.host, region.host_pitch, region, cudaMemcpyHostToDevice);
+    copy_rows(on_device(region), region.row_bytes, region.host, region.host_pitch, region,
+              cudaMemcpyHostToDevice);
   }
   void download(const copy_region& region) override {
-    copy(region.host, region.host_pitch, on_device(region), region.row_bytes, region, cudaMemcpyDeviceToHost);
+    copy_rows(region.host, region.host_pitch, on_device(region), region.row_bytes, region,
+              cudaMemcpyDeviceToHost);
+  }
+  void copy(void* to, void* from, std::size_t bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()), "cudaMemcpyAsync");
   }
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
@@ -91,8 +96,8 @@ class cuda_stream final : public stream {
     return static_cast<std::byte*>(region.buffer) + region.buffer_offset;
   }
 
-  void copy(std::byte* to, std::size_t to_pitch, const std::byte* from, std::size_t from_pitch,
-            const copy_region& region, cudaMemcpyKind direction) {
+  void copy_rows(std::byte* to, std::size_t to_pitch, const std::byte* from, std::size_t from_pitch,
+                 const copy_region& region, cudaMemcpyKind direction) {
     constexpr std::size_t pitch_limit = std::numeric_limits<int>::max();
     if (region.rows > 1 && region.host_pitch <= pitch_limit) {
       return check(cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, region.row_bytes, region.rows, direction,

@@ -89,12 +89,14 @@ class opencl_device final : public accelerator {
   }
 
   void* allocate(std::size_t bytes) noexcept override {
-    // A driver may put off allocating until a kernel needs the buffer, which is too late to go elsewhere.
+    // A driver may put off allocating until a kernel needs the buffer, which is too late to evict and try
+    // again.
     const std::lock_guard held(lock_);
     if (bytes > info.memory_bytes - allocated_) return nullptr;
-    cl_mem buffer = clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, nullptr);
-    if (buffer != nullptr) allocated_ += bytes;
-    return buffer;
+    buffer_owner buffer(clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, nullptr));
+    if (!buffer || (!info.on_host && !touch(buffer.get()))) return nullptr;
+    allocated_ += bytes;
+    return buffer.release();
   }
   void free(void* buffer) noexcept override {
     std::size_t bytes = 0;
@@ -113,20 +115,37 @@ class opencl_device final : public accelerator {
                                     0, bytes, 0, nullptr, nullptr, nullptr)
                : nullptr;
     const std::lock_guard held(lock_);
-    if (memory != nullptr) mappings_.emplace(memory, std::move(buffer));
+    if (memory != nullptr)
+      mappings_.emplace(static_cast<std::byte*>(memory), mapping{std::move(buffer), bytes});
     return memory;
   }
   void free_pinned(void* memory) noexcept override {
     const std::lock_guard held(lock_);
-    const auto mapping = mappings_.extract(memory);
-    clEnqueueUnmapMemObject(mapping_queue_.get(), mapping.mapped().get(), memory, 0, nullptr, nullptr);
+    const auto ended = mappings_.extract(static_cast<std::byte*>(memory));
+    clEnqueueUnmapMemObject(mapping_queue_.get(), ended.mapped().buffer.get(), memory, 0, nullptr, nullptr);
     clFinish(mapping_queue_.get());
   }
 
-  bool copies_directly(const void* /*memory*/, std::size_t /*bytes*/) override { return info.on_host; }
+  bool copies_directly(const void* memory, std::size_t bytes) override {
+    if (info.on_host) return true;
+    const auto* first = static_cast<const std::byte*>(memory);
+    const std::lock_guard held(lock_);
+    const auto found = mappings_.lower_bound(first);
+    return found != mappings_.end() && std::less_equal{}(first + bytes, found->first + found->second.bytes);
+  }
 
  private:
   using buffer_owner = opencl_owner<cl_mem, clReleaseMemObject>;
+  struct mapping {
+    buffer_owner buffer;
+    std::size_t bytes;
+  };
+
+  bool touch(cl_mem buffer) {
+    const cl_uint zero = 0;
+    return clEnqueueWriteBuffer(mapping_queue_.get(), buffer, CL_TRUE, 0, sizeof zero, &zero, 0, nullptr,
+                                nullptr) == CL_SUCCESS;
+  }
 
   cl_device_id id_;
   opencl_owner<cl_context, clReleaseContext> context_;
@@ -135,7 +154,7 @@ class opencl_device final : public accelerator {
 
   std::mutex lock_;
   std::size_t allocated_ = 0;
-  std::map<void*, buffer_owner> mappings_;
+  std::map<const std::byte*, mapping, std::greater<>> mappings_;
 };
 
 /// Runs one of OpenCL's queries for a list: `query(capacity, buffer, &count)`. Empty if it fails.
@@ -174,7 +193,7 @@ void discover(const settings& wanted, discovery& found) {
 }  // namespace
 }  // namespace sidus::detail
 
-extern "C" [[gnu::visibility("default")]] void sidus_driver_1(const sidus::settings& wanted,
+extern "C" [[gnu::visibility("default")]] void sidus_driver_2(const sidus::settings& wanted,
                                                               sidus::detail::discovery& found) {
   sidus::detail::discover(wanted, found);
 }

@@ -26,10 +26,15 @@ class opencl_stream final : public stream, public opencl_queue {
   }
 
   void upload(const copy_region& region) override {
-    copy(region, clEnqueueWriteBuffer, clEnqueueWriteBufferRect);
+    copy_rows(region, clEnqueueWriteBuffer, clEnqueueWriteBufferRect);
   }
   void download(const copy_region& region) override {
-    copy(region, clEnqueueReadBuffer, clEnqueueReadBufferRect);
+    copy_rows(region, clEnqueueReadBuffer, clEnqueueReadBufferRect);
+  }
+  void copy(void* to, void* from, std::size_t bytes) override {
+    check(clEnqueueCopyBuffer(native(), static_cast<cl_mem>(from), static_cast<cl_mem>(to), 0, 0, bytes, 0,
+                              nullptr, nullptr),
+          "a copy");
   }
   void* body_queue() override { return static_cast<opencl_queue*>(this); }
 
@@ -75,7 +80,7 @@ class opencl_stream final : public stream, public opencl_queue {
 
  private:
   template <class Linear, class Rectangular>
-  void copy(const copy_region& region, Linear linear, Rectangular rectangular) {
+  void copy_rows(const copy_region& region, Linear linear, Rectangular rectangular) {
     auto* buffer = static_cast<cl_mem>(region.buffer);
     if (region.rows == 1) {
       return check(linear(native(), buffer, CL_FALSE, region.buffer_offset, region.row_bytes, region.host, 0,

@@ -22,6 +22,15 @@ std::string_view name_of(const data* target) noexcept;
 std::size_t extent_of(const data* target, std::size_t dimension) noexcept;
 void wait_for(data* target, std::source_location where);
 
+/// One handle, local or distributed, as the modes see it.
+template <class T, std::size_t Rank, bool Distributed>
+struct operand {
+  using element = T;
+  static constexpr std::size_t rank = Rank;
+  static constexpr bool distributed = Distributed;
+  data* target;
+};
+
 /// Lets the library, and nothing else, reach inside the public classes.
 struct door {
   template <class Object, class... Arguments>
@@ -37,12 +46,24 @@ struct door {
     return std::pair(object.node_, object.generation_);
   }
   template <class Object>
+  static auto runtime_of(const Object& object) {
+    return object.runtime_;
+  }
+  template <class Object>
+  static auto& origin(Object& object) {
+    return object.origin_;
+  }
+  template <class Object>
+  static auto& parts(Object& object) {
+    return object.parts_;
+  }
+  template <class Object>
   static data* target(const Object& object) {
     return object.target_;
   }
   template <class Object>
-  static auto take(Object& object) {
-    return std::move(object.state_);
+  static auto& state(Object& object) {
+    return object.state_;
   }
 };
 
@@ -53,7 +74,8 @@ struct door {
 /// A handle over the caller's memory borrows that memory. Destroying the handle waits for its tasks, though
 /// not for their callbacks, and puts the final value there; until then, reach the value through
 /// `runtime::acquire`. A body, a callback or a capture cannot wait, so it aborts if it destroys such a handle
-/// while that is in use or on a device. Destroying a handle whose memory Sidus allocated never waits.
+/// while that is in use or on a device. Destroying a handle whose memory Sidus allocated never waits, and nor
+/// does `runtime::release`.
 template <class T, std::size_t Rank = 1>
 class handle {
  public:
@@ -66,7 +88,8 @@ class handle {
     return detail::extent_of(state_.get(), dimension);
   }
 
-  /// Waits for the tasks and transfers submitted so far on this handle, and moves no data.
+  /// Waits for the tasks and transfers submitted so far on this handle. It moves no data, unless
+  /// a reduction has yet to be folded, or a partition to change its view.
   /// Throws `task_error` if they left it with a failed value.
   void wait(std::source_location where = std::source_location::current()) const {
     detail::wait_for(state_.get(), where);
@@ -74,6 +97,7 @@ class handle {
 
  private:
   friend struct detail::door;
+  friend detail::operand<T, Rank, false> sidus_operand(const handle& data) { return {data.state_.get()}; }
   explicit handle(detail::data_pointer state) : state_(std::move(state)) {}
 
   detail::data_pointer state_;

@@ -6,11 +6,17 @@
 #include <ranges>
 #include <source_location>
 #include <span>
+#include <tuple>
 #include <type_traits>
+#include <vector>
 
 #include <sidus/access.hpp>
+#include <sidus/compound.hpp>
 #include <sidus/handle.hpp>
 #include <sidus/label.hpp>
+#include <sidus/memory.hpp>
+#include <sidus/packing.hpp>
+#include <sidus/partition.hpp>
 #include <sidus/settings.hpp>
 #include <sidus/task.hpp>
 #include <sidus/view.hpp>
@@ -26,14 +32,37 @@ struct registration {
   bool borrowed = false;
   const void* address = nullptr;
   std::span<const std::size_t> strides{};
+  /// Set for a value that has a `packing`.
+  const object_type* object = nullptr;
 };
 
-template <class T>
-constexpr std::size_t element_bytes() {
-  static_assert(std::is_trivially_copyable_v<T>,
-                "sidus: elements travel as bytes, so must be trivially copyable");
-  static_assert(alignof(T) <= 64, "sidus: elements may be aligned to at most 64 bytes");
-  return sizeof(T);
+template <class T, std::size_t Rank>
+registration describe(const label& name, std::span<const std::size_t> extents) {
+  if constexpr (Rank == 0 && packable<T>) {
+    return {.name = name,
+            .element_bytes = sizeof(T),
+            .extents = extents,
+            .object = &object_type_of<std::remove_const_t<T>>};
+  } else {
+    return {name, element_bytes<T>(), extents};
+  }
+}
+
+/// Whether a copy between them makes sense, but for their extents.
+template <class To, class From>
+constexpr bool same_kind() {
+  using to = decltype(detail::make_access<mode::read>(std::declval<const To&>()));
+  return std::is_same_v<to, decltype(detail::make_access<mode::read>(std::declval<const From&>()))>;
+}
+
+template <class Layout, class... Singles>
+auto hold_compound(access_guard held, const compound_access<Layout, Singles...>& access) {
+  std::array<const binding*, sizeof...(Singles)> bindings{};
+  for (std::size_t index = 0; index != bindings.size(); ++index)
+    bindings[index] = host_binding(access.uses[index].target);
+  auto whole = typename compound_access<Layout, Singles...>::binder(access).template bind<cpu_processor>(
+      bindings.data());
+  return door::make<compound_host_access<decltype(whole)>>(std::move(held), std::move(whole));
 }
 
 }  // namespace detail
@@ -81,8 +110,11 @@ class runtime : public detail::submitter<false, runtime> {
       extents[d] = elements.extent(d);
       strides[d] = elements.stride(d);
     }
-    return detail::door::make<handle<T, Rank>>(
-        create({name, detail::element_bytes<T>(), extents, true, elements.data(), strides}));
+    detail::registration wanted = detail::describe<T, Rank>(name, extents);
+    wanted.borrowed = true;
+    wanted.address = elements.data();
+    wanted.strides = strides;
+    return detail::door::make<handle<T, Rank>>(create(wanted));
   }
 
   // Handles whose memory is allocated at first use. They have no value until something writes them.
@@ -102,7 +134,60 @@ class runtime : public detail::submitter<false, runtime> {
   template <class T, std::size_t Rank>
   [[nodiscard]] handle<T, Rank> array(const label& name, const std::array<std::size_t, Rank>& extents) {
     static_assert(Rank <= detail::max_rank, "sidus: an array has at most 8 dimensions");
-    return detail::door::make<handle<T, Rank>>(create({name, detail::element_bytes<T>(), extents}));
+    return detail::door::make<handle<T, Rank>>(create(detail::describe<T, Rank>(name, extents)));
+  }
+
+  /// A new view of a handle, or of a child: `auto tiles = rt.partition(a, split::blocks(4, 4));`
+  template <class T, std::size_t Rank>
+  [[nodiscard]] partitioned<handle<T, Rank>> partition(
+      const handle<T, Rank>& parent, const split& how,
+      std::source_location where = std::source_location::current()) {
+    static_assert(Rank != 0, "sidus: a single value cannot be partitioned");
+    return detail::door::make<partitioned<handle<T, Rank>>>(
+        partition_erased(detail::door::inside(parent), detail::door::parts(how), where));
+  }
+
+  // These take a handle, a compound or a range of handles. They are ordered among tasks, and never wait.
+
+  /// Gives `to` the value of `from`, which has the same extents. The copy is made where it is cheapest.
+  template <detail::accessible To, detail::accessible From>
+  task copy(const To& to, const From& from, std::source_location where = std::source_location::current()) {
+    static_assert(detail::same_kind<To, From>(),
+                  "sidus: a copy needs the same elements and rank on both sides");
+    return copy_erased(detail::uses_of<detail::mode::write, false>(to),
+                       detail::uses_of<detail::mode::read, false>(from), where);
+  }
+  /// Drops the value, so that it is never copied again. The buffers stay for the next write.
+  template <detail::accessible Data>
+  void discard(const Data& data, std::source_location where = std::source_location::current()) {
+    discard_erased(detail::uses_of<detail::mode::write, false>(data), where);
+  }
+  /// A hint to bring the value to the host, or to device `index` of a kind. It does nothing if there is no
+  /// value, no device of that kind, or no room that nothing else wants.
+  template <detail::accessible Data>
+  void prefetch(const Data& data, processor kind, int index = 0,
+                std::source_location where = std::source_location::current()) {
+    prefetch_erased(detail::uses_of<detail::mode::read, false>(data), kind, index, where);
+  }
+  /// A hint that the value will not be needed soon. It comes home now, and its copies are the first to be
+  /// evicted.
+  template <detail::accessible Data>
+  void wont_use(const Data& data, std::source_location where = std::source_location::current()) {
+    wont_use_erased(detail::uses_of<detail::mode::read, false>(data), where);
+  }
+
+  /// Ends a handle or a compound without waiting, even in a body. Borrowed memory is the caller's again, with
+  /// the final value, when the returned task is done.
+  template <class T, std::size_t Rank>
+  task release(handle<T, Rank>&& data, std::source_location where = std::source_location::current()) {
+    detail::data_pointer* const owners[] = {&detail::door::state(data)};
+    return release_erased(owners, where);
+  }
+  template <class Layout, class... Parts>
+  task release(compound<Layout, Parts...>&& data,
+               std::source_location where = std::source_location::current()) {
+    const auto list = [](auto&... parts) { return std::array{&detail::door::state(parts)...}; };
+    return release_erased(std::apply(list, detail::door::parts(data)), where);
   }
 
   /// Waits for the access's turn, as a task would, and returns the value in host memory:
@@ -110,7 +195,17 @@ class runtime : public detail::submitter<false, runtime> {
   template <class T, std::size_t Rank, detail::mode How>
   host_access<T, Rank> acquire(detail::access<T, Rank, How, false> access,
                                std::source_location where = std::source_location::current()) {
-    return detail::door::make<host_access<T, Rank>>(acquire_erased(detail::use{access.target, How}, where));
+    static_assert(How <= detail::mode::read_write, "sidus: acquire takes read(), write() or read_write()");
+    const detail::use wanted[] = {{access.target, How}};
+    return detail::door::make<host_access<T, Rank>>(acquire_erased(wanted, where), access.target);
+  }
+  template <class Layout, class... Singles>
+  auto acquire(const detail::compound_access<Layout, Singles...>& access,
+               std::source_location where = std::source_location::current()) {
+    static_assert(!(Singles::distributed || ...), "sidus: cluster::acquire takes distributed handles");
+    static_assert(((Singles::how <= detail::mode::read_write) && ...),
+                  "sidus: acquire takes read(), write() or read_write()");
+    return detail::hold_compound(acquire_erased(access.uses, where), access);
   }
 
   /// Waits until no task, transfer or callback is left, and moves no data. If any failed or was skipped since
@@ -119,6 +214,8 @@ class runtime : public detail::submitter<false, runtime> {
 
   /// The number of CPU workers, or of devices of that kind.
   [[nodiscard]] int workers(processor kind) const noexcept;
+  /// The host, each CUDA device, each OpenCL device, and then the disk if there is one.
+  [[nodiscard]] std::vector<memory_usage> memories() const;
 
  private:
   friend struct detail::door;
@@ -128,7 +225,16 @@ class runtime : public detail::submitter<false, runtime> {
 
   detail::data_pointer create(const detail::registration& wanted);
   task submit_erased(const detail::submission& wanted);
-  detail::acquired acquire_erased(detail::use wanted, std::source_location where);
+  detail::access_guard acquire_erased(std::span<const detail::use> wanted, std::source_location where);
+  detail::partition_parts partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
+                                           std::source_location where);
+  task copy_erased(std::span<const detail::use> to, std::span<const detail::use> from,
+                   std::source_location where);
+  void discard_erased(std::span<const detail::use> targets, std::source_location where);
+  void prefetch_erased(std::span<const detail::use> targets, processor kind, int index,
+                       std::source_location where);
+  void wont_use_erased(std::span<const detail::use> targets, std::source_location where);
+  task release_erased(std::span<detail::data_pointer* const> owners, std::source_location where);
 
   std::shared_ptr<detail::engine> state_;
 };

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
+#include <concepts>
 #include <cstdint>
 #include <source_location>
+#include <span>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -12,6 +15,20 @@
 #include <sidus/label.hpp>
 
 namespace sidus {
+namespace detail {
+
+struct task_origin {
+  std::uint32_t cluster = 0;
+  int rank = 0;
+};
+
+template <class Tasks>
+struct predecessors {
+  static constexpr part role = part::after;
+  Tasks tasks;
+};
+
+}  // namespace detail
 
 /// Refers to a submitted task. It is cheap to copy, free to drop, and may outlive the runtime.
 class task {
@@ -32,6 +49,8 @@ class task {
   std::uint64_t runtime_ = 0;
   detail::node* node_ = nullptr;
   std::uint64_t generation_ = 0;
+  /// For a task of a cluster, on every rank: which cluster, and where the task runs.
+  detail::task_origin origin_;
 };
 
 /// Among tasks that are ready, a higher level runs sooner. The default is 0.
@@ -40,6 +59,16 @@ struct priority {
   explicit priority(int value) : level(value) {}
   int level;
 };
+
+/// The task starts only when these have ended, well or not; their callbacks may still be running. An edge
+/// carries no failure. A range must live until `submit` returns.
+template <std::same_as<task>... Tasks>
+[[nodiscard]] detail::predecessors<std::array<task, sizeof...(Tasks)>> after(const Tasks&... earlier) {
+  return {{earlier...}};
+}
+[[nodiscard]] inline detail::predecessors<std::span<const task>> after(std::span<const task> earlier) {
+  return {earlier};
+}
 
 /// A body for CPU workers: `function(views..., arguments...)`. A bare function means the same.
 template <class Function>
@@ -89,7 +118,7 @@ class submitter {
  public:
   /// Submits a task and returns at once. The result is that of running all tasks one by one, in the order of
   /// submission. `parts`, in any order, are the accesses, a body for each kind of processor that may run the
-  /// task, and optionally `priority`, `arguments` and `on_done`.
+  /// task, and optionally `priority`, `arguments`, `after`, `on_worker`, `in_group` and `on_done`.
   template <class... Parts>
   task submit(const label& name, Parts&&... parts) {
     return detail::erase_task<Distributed>(

@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::size_t least_slab = std::size_t{4} << 20;
 constexpr std::size_t most_slab = std::size_t{512} << 20;
+constexpr unsigned spared_limit = 256;
 
 }  // namespace
 
@@ -18,11 +19,25 @@ buffer_pool::~buffer_pool() {
 void* buffer_pool::allocate(std::size_t bytes) {
   bytes = rounded(std::max<std::size_t>(bytes, 1));
   const std::lock_guard held(lock_);
-  auto fit = free_.lower_bound({bytes, nullptr});
-  if (fit == free_.end() || (!source_.divisible && fit->first != bytes)) {
-    if (!grow(bytes)) return nullptr;
-    fit = free_.lower_bound({bytes, nullptr});
-  }
+  const auto fit = free_.lower_bound({bytes, nullptr});
+  const bool found = fit != free_.end() && (source_.divisible || fit->first == bytes);
+  return found || grow(bytes) ? take(bytes) : nullptr;
+}
+
+void* buffer_pool::allocate_tightly(std::size_t bytes, std::size_t limit) {
+  bytes = rounded(std::max<std::size_t>(bytes, 1));
+  const std::lock_guard held(lock_);
+  release_idle_slabs();
+  return held_bytes_ <= limit && bytes <= limit - held_bytes_ && add_slab(bytes) ? take(bytes) : nullptr;
+}
+
+buffer_pool::usage buffer_pool::used() const {
+  const std::lock_guard held(lock_);
+  return {ceiling_, live_bytes_, held_bytes_, peak_bytes_};
+}
+
+void* buffer_pool::take(std::size_t bytes) {
+  const auto fit = free_.lower_bound({bytes, nullptr});
   const auto [size, address] = *fit;
   free_.erase(fit);
   block& taken = blocks_.at(address);
@@ -32,6 +47,7 @@ void* buffer_pool::allocate(std::size_t bytes) {
   }
   taken.bytes = bytes;
   taken.used = true;
+  live_bytes_ += bytes;
   return address;
 }
 
@@ -39,6 +55,7 @@ void buffer_pool::free(void* buffer) {
   const std::lock_guard held(lock_);
   const auto freed = blocks_.find(static_cast<std::byte*>(buffer));
   freed->second.used = false;
+  live_bytes_ -= freed->second.bytes;
   free_.emplace(freed->second.bytes, freed->first);
   merge_with_next(freed);
   if (freed != blocks_.begin()) merge_with_next(std::prev(freed));
@@ -58,19 +75,27 @@ void buffer_pool::merge_with_next(block_map::iterator left) {
 }
 
 bool buffer_pool::grow(std::size_t bytes) {
+  const auto room = [this](std::size_t taken) { return ceiling_ - std::min(taken, ceiling_); };
+  if (ceiling_ != source_.limit && ++spared_ % spared_limit == 0) ceiling_ = source_.limit;
   // A multiple of the request, since programs tend to ask for many buffers of one size.
-  const std::size_t generous = std::clamp(held_bytes_ / 2, least_slab, most_slab) / bytes * bytes;
+  const std::size_t generous =
+      std::min(std::clamp(held_bytes_ / 2, least_slab, most_slab), room(held_bytes_)) / bytes * bytes;
   if (source_.divisible && generous > bytes && add_slab(generous)) return true;
-  if (add_slab(bytes)) return true;
+  if (bytes <= room(held_bytes_) && add_slab(bytes)) return true;
+  if (bytes > room(live_bytes_)) return false;
   release_idle_slabs();
-  return add_slab(bytes);
+  if (bytes > room(held_bytes_)) return false;
+  if (add_slab(bytes)) return true;
+  ceiling_ = held_bytes_ + bytes - 1;
+  return false;
 }
 
 bool buffer_pool::add_slab(std::size_t bytes) {
-  void* slab = bytes <= source_.limit - held_bytes_ ? source_.allocate(bytes) : nullptr;
+  void* slab = source_.allocate(bytes);
   if (slab == nullptr) return false;
   slabs_.emplace(slab, bytes);
   held_bytes_ += bytes;
+  peak_bytes_ = std::max(peak_bytes_, held_bytes_);
   blocks_.emplace(static_cast<std::byte*>(slab), block{bytes, slab, false});
   free_.emplace(bytes, static_cast<std::byte*>(slab));
   return true;

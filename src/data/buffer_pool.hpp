@@ -23,7 +23,7 @@ class buffer_pool {
     std::size_t limit = std::numeric_limits<std::size_t>::max();
   };
 
-  explicit buffer_pool(source from) : source_(std::move(from)) {}
+  explicit buffer_pool(source from) : source_(std::move(from)), ceiling_(source_.limit) {}
   ~buffer_pool();
   buffer_pool(const buffer_pool&) = delete;
   buffer_pool& operator=(const buffer_pool&) = delete;
@@ -33,7 +33,20 @@ class buffer_pool {
 
   /// Null when there is no room, even after idle slabs have gone back to the source.
   [[nodiscard]] void* allocate(std::size_t bytes);
+  /// The last resort: gives back the idle slabs and takes one of just this size, holding at most `limit` in
+  /// all.
+  [[nodiscard]] void* allocate_tightly(std::size_t bytes, std::size_t limit);
   void free(void* buffer);
+
+  struct usage {
+    /// The limit, or less while the source is known to have less.
+    std::size_t room;
+    /// In buffers, in slabs, and the most in slabs ever.
+    std::size_t live;
+    std::size_t held;
+    std::size_t peak;
+  };
+  [[nodiscard]] usage used() const;
 
  private:
   struct block {
@@ -43,17 +56,23 @@ class buffer_pool {
   };
   using block_map = std::map<std::byte*, block>;
 
+  void* take(std::size_t bytes);
   bool grow(std::size_t bytes);
   bool add_slab(std::size_t bytes);
   void release_idle_slabs();
   void merge_with_next(block_map::iterator left);
 
   source source_;
-  std::mutex lock_;
+  mutable std::mutex lock_;
   block_map blocks_;
   std::set<std::pair<std::size_t, std::byte*>> free_;
   std::map<void*, std::size_t> slabs_;
   std::size_t held_bytes_ = 0;
+  std::size_t live_bytes_ = 0;
+  std::size_t peak_bytes_ = 0;
+  /// A refusal is slow, so after one the source is spared requests beyond this for a while.
+  std::size_t ceiling_;
+  unsigned spared_ = 0;
 };
 
 }  // namespace sidus::detail

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <bit>
 #include <utility>
 
 #include "base/diagnostics.hpp"
@@ -24,101 +23,155 @@ void set_out(data& target) {
   target.status.store(status_of(target) | data::homebound, std::memory_order_release);
 }
 
-std::string no_room(const data& target) {
-  return fmt::format("the host has no room for the {} bytes of \"{}\"", target.shape.packed_bytes(),
-                     target.name);
-}
-
 }  // namespace
 
-void coherence::pin_with(accelerator& pinner, std::size_t limit_bytes) {
-  pinned_ = std::make_unique<buffer_pool>(
-      buffer_pool::source{[&pinner](std::size_t bytes) { return pinner.allocate_pinned(bytes); },
-                          [&pinner](void* memory) { pinner.free_pinned(memory); }, true, limit_bytes});
-}
-
-void coherence::adopt(data& fresh, bool is_borrowed, void* borrowed) const {
+void coherence::adopt(data& fresh) {
   fresh.replicas.resize(devices_.size());
-  if (!is_borrowed) return;
-  fresh.borrowed = true;
-  fresh.has_value = true;
-  fresh.host.address = borrowed;
-  fresh.status.store(data::on_host, std::memory_order_relaxed);
+  if (fresh.borrowed) {
+    fresh.has_value = true;
+    fresh.status.store(data::on_host, std::memory_order_relaxed);
+    measure(fresh);
+  } else if (pager_ != nullptr && fresh.root == &fresh) {
+    fresh.paging = std::make_shared<page>();
+    fresh.involved = true;
+  }
 }
 
 void coherence::free_buffers(data& target) {
-  const std::lock_guard held(
-      target.lock);  // The thread that landed the last write-back may still be in here.
-  for (std::size_t index = 0; index != target.replicas.size(); ++index) {
-    const std::unique_ptr<replica> copy = std::move(target.replicas[index]);
-    if (copy && copy->copy.address != nullptr) devices_[index]->free_buffer(copy->copy.address);
-  }
-  void* buffer = std::exchange(target.host.address, nullptr);
-  if (target.borrowed || buffer == nullptr) return;
-  if (target.pinned) {
-    pinned_->free(buffer);
-  } else {
-    host_.free(buffer);
+  forget(target);  // Its lock also waits for the thread that landed the last write-back.
+  for (device_memory* device : devices_) device->drop(target);
+  if (target.paging) {
+    pager_->forget(target);
+  } else if (!target.borrowed && target.root == &target) {
+    host_.free(target);
   }
 }
 
 bool coherence::allocate_host(data& target) {
-  const std::size_t bytes = target.shape.packed_bytes();
-  if (target.host.address != nullptr || bytes == 0) return true;
-  void* buffer = pinned_ ? pinned_->allocate(bytes) : nullptr;
-  target.pinned = buffer != nullptr;
-  target.host.address = buffer != nullptr ? buffer : host_.allocate(bytes);
-  return target.host.address != nullptr;
+  data& root = *target.root;
+  if (root.paging || target.host.address != nullptr) return true;
+  if (&root == &target) return root.borrowed || host_.provide(root);
+  const std::lock_guard held(root.lock);
+  if (!root.borrowed && !host_.provide(root)) return false;
+  target.host.address = root.host_bytes() + target.offset;
+  return true;
 }
 
 coherence::gathered coherence::gather(node& task, memory_id memory) {
   // The first pass starts every write-back, so that they overlap, and the second waits for one of them.
+  gathered whole;
   for (node* waiter : {static_cast<node*>(nullptr), &task}) {
-    bool complete = true;
+    whole = {};
     for (const node_access access : task.accesses()) {
-      gathered outcome = demand(access, memory, waiter);
-      if (outcome.failed_input || (outcome.waiting && waiter != nullptr)) return outcome;
-      complete = complete && !outcome.waiting;
+      gathered outcome = demand(access, memory, waiter, task.type->hint);
+      if (outcome.waiting && waiter != nullptr) return outcome;
+      whole.waiting = whole.waiting || outcome.waiting;
+      if (!whole.failed_input) whole.failed_input = std::move(outcome.failed_input);
     }
-    if (complete) break;
+    if (!whole.waiting) break;
   }
-  return {};
+  return whole;
 }
 
-coherence::gathered coherence::demand(node_access access, memory_id memory, node* waiter) {
+coherence::gathered coherence::demand(node_access access, memory_id memory, node* waiter, bool for_hint) {
   data& target = data_of(access);
+  const bool needs_buffer = access.writes() && memory == memory_id::host;
+  if (!access.reads() && !needs_buffer) return {};
+  // A host that holds the value has no write-back on its way.
   const auto satisfied = [&](std::uint32_t status) {
-    if (access.reads() && (status & (data::on_host | status_bit(memory))) == 0) return false;
-    return !access.writes() || memory != memory_id::host || (status & data::homebound) == 0;
+    return (status & (data::on_host | status_bit(memory))) != 0;
   };
   if (satisfied(target.status.load(std::memory_order_acquire))) return {};
 
   const std::lock_guard held(target.lock);
   const std::uint32_t status = status_of(target);
   if (satisfied(status)) return {};
+  const bool at_origin = (status & status_bit(target.origin)) != 0;
+  if (at_origin && memory != memory_id::host && device_at(memory).reaches(target.origin) &&
+      !device_at(target.origin).has_failed()) {
+    return {};
+  }
   // A failure waits for a stale write-back too: a handle's last access frees the buffers that it is using.
   if ((status & data::homebound) == 0) {
+    if (!access.reads()) {
+      target.status.store(status & data::failed, std::memory_order_release);
+      return {};
+    }
     if ((status & data::failed) != 0) return {.failed_input = target.why_failed};
-    if (!allocate_host(target))
-      return {.failed_input = failures_.add(located(target.where, no_room(target)))};
+    if (!at_origin)
+      fatal(located(target.where, fmt::format("no memory holds the value of \"{}\"", target.name)));
+    if (!allocate_host(target)) {
+      std::string text = located(target.where, host_.no_room(target));
+      return {.failed_input = for_hint ? std::make_shared<failure>(std::move(text), nullptr)
+                                       : failures_.add(std::move(text))};
+    }
     set_out(target);
-    devices_[static_cast<std::size_t>(std::countr_zero(status)) - 1]->request_write_back(target);
+    device_at(target.origin).request_write_back(target);
   }
   if (waiter != nullptr) target.waiting_for_host.push(*waiter);
   return {.waiting = true};
 }
 
+void coherence::begin_on_host(std::span<const node_access> accesses, holder who) {
+  hold(accesses, who);
+  try {
+    for (const node_access access : accesses) {
+      if (access.writes()) claim_host(data_of(access));
+    }
+  } catch (...) {
+    let_go(accesses, who);
+    throw;
+  }
+}
+
+std::exception_ptr coherence::end_on_host(std::span<const node_access> accesses, holder who) noexcept {
+  std::exception_ptr thrown;
+  try {
+    for (const node_access access : accesses) {
+      if (access.writes()) measure(data_of(access));
+    }
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  let_go(accesses, who);
+  return thrown;
+}
+
+void coherence::measure(data& target) {
+  if (target.object == nullptr) return;
+  target.object_bytes.store(target.object->size(target.host.address), std::memory_order_relaxed);
+  if (!target.borrowed) host_.charge(target);
+}
+
+void coherence::forget(data& target) {
+  const std::lock_guard held(target.lock);
+  replace_value(target, 0);
+}
+
+void coherence::demote(data& target) {
+  if (target.paging) pager_->demote(target);
+}
+
 void coherence::claim_host(data& target) {
   if (target.status.load(std::memory_order_acquire) == data::on_host) return;
   const std::lock_guard held(target.lock);
-  if (!allocate_host(target)) throw error(no_room(target));
+  if (!allocate_host(target)) throw error(host_.no_room(target));
   replace_value(target, data::on_host);
 }
 
 void coherence::claim_device(data& target, memory_id memory) {
   if (target.status.load(std::memory_order_acquire) == status_bit(memory)) return;
   const std::lock_guard held(target.lock);
+  target.origin = memory;
   replace_value(target, status_bit(memory));
+}
+
+std::pair<memory_id, replica*> coherence::borrow(data& target) {
+  const std::lock_guard held(target.lock);
+  if ((status_of(target) & data::on_host) != 0) return {memory_id::host, nullptr};
+  replica& source = *target.replicas[static_cast<std::size_t>(target.origin) - 1];
+  ++source.loans;
+  return {target.origin, &source};
 }
 
 void coherence::add_holder(data& target, memory_id memory) {
@@ -142,6 +195,22 @@ bool coherence::begin_write_back(data& target) {
   if (!allocate_host(target)) return false;
   set_out(target);
   return true;
+}
+
+coherence::eviction coherence::evict(replica& copy, memory_id memory, bool may_drop) {
+  data& target = *copy.of;
+  const std::lock_guard held(target.lock);
+  const std::uint32_t status = status_of(target);
+  if ((status & data::homebound) != 0) return eviction::not_yet;
+  if ((status & (data::on_host | status_bit(memory))) == status_bit(memory) && target.origin == memory &&
+      !target.scratch) {
+    if (!allocate_host(target)) return eviction::impossible;
+    set_out(target);
+    return eviction::must_write_back;
+  }
+  if (!may_drop || copy.loans.load() != 0) return eviction::not_yet;
+  target.status.store(status & ~status_bit(memory), std::memory_order_release);
+  return eviction::done;
 }
 
 bool coherence::write_back_is_stale(data& target) {

@@ -7,17 +7,22 @@
 // device sets its bit when it issues the kernel or the upload, since everything that it does later is ordered
 // behind that in its streams. The host's bit is set only once the bytes are there.
 //
-// Values move between devices through the host. A write-back is not a node of the graph, and may outlive the
-// reader that asked for it. So while one is `homebound`, nothing else writes or frees the host buffer, and a
-// writer on a device makes it stale. A node that needs it to land waits in the handle's list.
+// A value that is not on the host is on its origin, the device that wrote it. Other devices copy it from
+// there if they are connected to it, and otherwise through the host. Eviction takes a device's bit away, but
+// the origin's only once the host has the value.
+//
+// A write-back is not a node of the graph: it may outlive the reader that asked for it, and eviction may
+// begin one at any time. So while one is `homebound`, nothing else writes or frees the host buffer, and a
+// writer on a device makes it stale. A node that needs it to land waits in the handle's list. A pure write on
+// the host takes the devices' bits away as it is gathered, after which none can begin.
 
 #include <cstddef>
 #include <memory>
 #include <vector>
 
-#include "data/buffer_pool.hpp"
 #include "data/data.hpp"
-#include "driver/driver.hpp"
+#include "data/host_memory.hpp"
+#include "data/pager.hpp"
 #include "graph/failure.hpp"
 
 namespace sidus::detail {
@@ -27,7 +32,11 @@ class device_memory {
  public:
   /// Copies the replica to the host buffer, then calls `coherence::land`.
   virtual void request_write_back(data& target) = 0;
-  virtual void free_buffer(void* buffer) = 0;
+  /// Frees the replica, if there is one, of a handle that has ended.
+  virtual void drop(data& target) = 0;
+  /// Whether this device can copy straight from that one.
+  [[nodiscard]] virtual bool reaches(memory_id other) const = 0;
+  [[nodiscard]] virtual bool has_failed() const = 0;
 
  protected:
   ~device_memory() = default;
@@ -35,18 +44,16 @@ class device_memory {
 
 class coherence {
  public:
-  coherence(device& host, failure_log& failures) : host_(host), failures_(failures) {}
+  /// Without a disk, `paged` is null.
+  coherence(host_memory& host, pager* paged, failure_log& failures)
+      : host_(host), pager_(paged), failures_(failures) {}
 
-  /// Both come before the first handle. The first device added is memory 1.
+  /// Comes before the first handle. The first device added is memory 1.
   void add_device(device_memory& memory) { devices_.push_back(&memory); }
-  /// Makes the host buffers that Sidus allocates pinned, up to a limit.
-  void pin_with(accelerator& pinner, std::size_t limit_bytes);
 
-  /// Frees the pinned memory. No handle has a buffer any more.
-  void stop() { pinned_.reset(); }
-
-  /// `borrowed` is the caller's memory, or null.
-  void adopt(data& fresh, bool is_borrowed, void* borrowed) const;
+  /// Prepares a new handle, whose root is set. If it is borrowed, so is its host address.
+  void adopt(data& fresh);
+  void note_partitioned(data& paged_root) { pager_->note_partitioned(paged_root); }
   /// Frees every buffer that Sidus allocated. The caller is the handle's last writer, gathered on the host.
   void free_buffers(data& target);
 
@@ -63,32 +70,81 @@ class coherence {
     bool waiting = false;
     failure_ptr failed_input{};
   };
-  /// Sees to it that each value that the node reads is in `memory` or on the host, and that the host buffers
-  /// that it writes are free. Call it again for a node that `land` returns.
+  /// Sees to it that each value that the node reads is within reach of `memory`, and that the host buffers
+  /// that it writes are free. A failed input is reported only then. Call it again for a node that `land`
+  /// returns.
   [[nodiscard]] gathered gather(node& task, memory_id memory);
 
-  /// A gathered writer makes the host the only holder. Throws `error` if there is no memory for it.
+  /// Brackets a gathered node's use of its host buffers, and makes the host the only holder of what it
+  /// writes. The first throws `error`, and holds nothing, if there is no memory. The second measures the
+  /// objects that were written, and returns what that threw.
+  void begin_on_host(std::span<const node_access> accesses, holder who);
+  [[nodiscard]] std::exception_ptr end_on_host(std::span<const node_access> accesses, holder who) noexcept;
+  /// Both, around a function. Throws what any of the three does.
+  template <class Use>
+  void use_on_host(std::span<const node_access> accesses, holder who, Use use) {
+    begin_on_host(accesses, who);
+    try {
+      use();
+    } catch (...) {
+      let_go(accesses, who);
+      throw;
+    }
+    if (const std::exception_ptr thrown = end_on_host(accesses, who)) std::rethrow_exception(thrown);
+  }
+  /// The parts of those two. Holding matters only for paged handles.
+  void hold(std::span<const node_access> accesses, holder who) {
+    if (pager_ != nullptr) pager_->hold(accesses, who);
+  }
+  void let_go(std::span<const node_access> accesses, holder who) noexcept {
+    if (pager_ != nullptr) pager_->let_go(accesses, who);
+  }
   void claim_host(data& target);
+  void measure(data& target);
+
+  /// A gathered pure writer leaves the handle without a value.
+  static void forget(data& target);
+  /// Makes the handle's copies the first to be evicted.
+  void demote(data& target);
+
   static void claim_device(data& target, memory_id memory);
+  /// For a gathered reader on a device that lacks the value: the origin and its replica, whose loan the
+  /// caller ends once it has its copy, or the host and null.
+  [[nodiscard]] static std::pair<memory_id, replica*> borrow(data& target);
   static void add_holder(data& target, memory_id memory);
   static void spoil(data& target, const failure_ptr& why);
   [[nodiscard]] static failure_ptr failure_of(data& target);
 
   /// Lets a device write back a value that nobody waits for yet. If true, it must, and then call `land`.
   [[nodiscard]] bool begin_write_back(data& target);
+  enum class eviction : std::uint8_t {
+    /// The device holds the value no longer, and may free the replica.
+    done,
+    /// As if `begin_write_back` had returned true.
+    must_write_back,
+    /// It is in use, or on its way home.
+    not_yet,
+    /// It is the only copy, and the host has no room.
+    impossible,
+  };
+  /// Takes a replica one step towards eviction. Unless `may_drop`, that is at most to make it clean.
+  [[nodiscard]] eviction evict(replica& copy, memory_id memory, bool may_drop);
   [[nodiscard]] static bool write_back_is_stale(data& target);
   /// Ends a write-back; a `problem` means that the value is lost. Returns the nodes that waited. The handle
   /// may be gone afterwards.
   [[nodiscard]] node_list land(data& target, std::string_view problem = {});
 
  private:
-  gathered demand(node_access access, memory_id memory, node* waiter);
+  gathered demand(node_access access, memory_id memory, node* waiter, bool for_hint);
   [[nodiscard]] bool allocate_host(data& target);
+  [[nodiscard]] device_memory& device_at(memory_id memory) const {
+    return *devices_[static_cast<std::size_t>(memory) - 1];
+  }
 
-  device& host_;
+  host_memory& host_;
+  pager* pager_;
   failure_log& failures_;
   std::vector<device_memory*> devices_;
-  std::unique_ptr<buffer_pool> pinned_;
 };
 
 }  // namespace sidus::detail

@@ -12,19 +12,27 @@
 #include <string>
 #include <vector>
 
+#include <sidus/packing.hpp>
 #include <sidus/view.hpp>
 
 #include "base/settings.hpp"
 #include "data/buffer_pool.hpp"
 #include "data/layout.hpp"
+#include "data/upcoming_uses.hpp"
 #include "graph/failure.hpp"
 #include "graph/node.hpp"
 #include "graph/ordering.hpp"
 
 namespace sidus::detail {
 
+struct handle_plan;
+struct page;
+class reduction_group;
+
 /// A packed copy on a device. The device's thread owns it.
 struct replica {
+  data* of = nullptr;
+  std::size_t bytes = 0;
   binding copy;
   std::array<std::size_t, max_rank> strides{};
   /// Whether copies reach the host buffer without staging; unknown until the first.
@@ -33,11 +41,22 @@ struct replica {
   std::size_t written_on = 0;
   std::uint64_t written_at = 0;
   std::array<std::uint64_t, max_streams + 2> read_at{};
+  /// How many copies other devices are making of it. It rises under the handle's lock.
+  std::atomic<int> loans{0};
+
+  // For eviction.
+  std::size_t position = 0;
+  std::size_t condemned_at = 0;
+  std::uint64_t last_use = 0;
+  /// A hint fetched it, and no task has used it yet.
+  bool awaited = false;
 };
 
 /// What a layer above the engine keeps with a handle.
 struct attachment {
   virtual ~attachment() = default;
+  /// The program is ending the handle, which may still be used. It may be called twice.
+  virtual void before_release(data& target) noexcept = 0;
 };
 
 class data : public resource {
@@ -46,16 +65,23 @@ class data : public resource {
   static constexpr std::uint32_t on_host = 1, homebound = 1U << 30, failed = 1U << 31;
   static_assert(max_devices < 30);
 
-  data(std::shared_ptr<engine> runtime, const label& named, const layout& elements)
-      : owner(std::move(runtime)), shape(elements), name(named.text), where(named.where) {
+  data(std::shared_ptr<engine> runtime, const label& named, const layout& elements,
+       const object_type* packed_as)
+      : owner(std::move(runtime)),
+        involved(packed_as != nullptr),
+        shape(elements),
+        object(packed_as),
+        name(named.text),
+        where(named.where) {
     host.extents = shape.extents();
     host.strides = shape.strides();
   }
 
   [[nodiscard]] std::byte* host_bytes() const { return static_cast<std::byte*>(host.address); }
-
   /// The packed size of the value. It is settled for a task that is ready.
-  [[nodiscard]] std::size_t bytes() const { return shape.packed_bytes(); }
+  [[nodiscard]] std::size_t bytes() const {
+    return object != nullptr ? object_bytes.load(std::memory_order_relaxed) : shape.packed_bytes();
+  }
 
   // This line is all that a CPU task reads, and in a run without devices it is rarely written.
   alignas(cache_line) std::atomic<std::uint32_t> status{0};
@@ -63,23 +89,50 @@ class data : public resource {
   std::atomic<std::int16_t> numa_node{-1};
   binding host;
   const std::shared_ptr<engine> owner;
+  /// Whether the host buffer needs care around each use: the value is an object, or is paged.
+  bool involved;
   std::unique_ptr<attachment> extra;
 
+  /// For an object, that of one `T`.
   const layout shape;
+  const object_type* const object;
+  std::atomic<std::size_t> object_bytes{0};
   const std::string name;
   const std::source_location where;
+
+  /// A partition's child has no host buffer of its own, but lies this many bytes into its root's.
+  data* root = this;
+  std::size_t offset = 0;
   /// Whether the host buffer is the caller's.
   bool borrowed = false;
   bool pinned = false;
+  /// Its value is never worth saving.
+  bool scratch = false;
+  /// What the host buffer counts for in the budget.
+  std::size_t charged_bytes = 0;
+  /// Set on a root whose host buffer may go to disk.
+  std::shared_ptr<page> paging;
   /// One slot for each device.
   std::vector<std::unique_ptr<replica>> replicas;
+  upcoming_uses future;
 
-  /// Guards what follows, every change of `status`, and the allocation of the host buffer.
+  /// Guards what follows, every change of `status`, and the allocation of a host buffer that is not paged.
   std::mutex lock;
+  /// The device that wrote the value, which keeps it until the host has it.
+  memory_id origin{};
   /// Whether the value has changed since the copy that is homebound set out.
   bool homebound_is_stale = false;
   failure_ptr why_failed;
   node_list waiting_for_host;
+
+  // The exclusion's.
+  node* commuter = nullptr;
+  node_list waiting_commuters;
+
+  // The planner's.
+  std::shared_ptr<handle_plan> plan;
+  /// Set on a reduction's token and on its private copies.
+  reduction_group* contributes_to = nullptr;
 
   // The owner's list of live handles.
   data* previous_live = nullptr;
@@ -87,6 +140,16 @@ class data : public resource {
 };
 
 [[nodiscard]] inline data& data_of(node_access access) { return static_cast<data&>(access.target()); }
+
+/// Packs an object that is on the host. A size that has changed behind Sidus's back must not overrun
+/// `packed`.
+inline void pack_object(const data& target, std::span<std::byte> packed) {
+  if (target.object->size(target.host.address) != packed.size()) {
+    throw error("the size of \"" + target.name +
+                "\" has changed without a write, or by being packed and unpacked");
+  }
+  target.object->pack(target.host.address, packed);
+}
 
 /// What a task needs of a device's memory at once.
 struct footprint {

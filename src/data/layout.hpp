@@ -19,6 +19,7 @@ class layout {
   [[nodiscard]] std::size_t rank() const { return rank_; }
   [[nodiscard]] const std::size_t* extents() const { return extents_.data(); }
   [[nodiscard]] const std::size_t* strides() const { return strides_.data(); }
+  [[nodiscard]] std::size_t element_bytes() const { return element_bytes_; }
   [[nodiscard]] std::size_t packed_bytes() const { return packed_bytes_; }
   /// From the first element to the end of the last.
   [[nodiscard]] std::size_t spanned_bytes() const { return spanned_bytes_; }
@@ -27,6 +28,11 @@ class layout {
   /// Copy the packed bytes from `offset` on, as many as `packed` holds.
   void pack(const std::byte* array, std::size_t offset, std::span<std::byte> packed) const;
   void unpack(std::span<const std::byte> packed, std::size_t offset, std::byte* array) const;
+
+  /// The array is runs of contiguous bytes, all of one length.
+  [[nodiscard]] std::size_t run_bytes() const { return run_bytes_; }
+  [[nodiscard]] std::size_t run_count() const { return packed_bytes_ == 0 ? 0 : packed_bytes_ / run_bytes_; }
+  [[nodiscard]] std::size_t run_offset(std::size_t run) const;
 
   /// Evenly spaced runs of bytes, which one two-dimensional copy moves.
   struct plane {
@@ -40,8 +46,6 @@ class layout {
   [[nodiscard]] plane plane_at(std::size_t index) const;
 
  private:
-  /// Where a run of `run_bytes_` starts in the array.
-  [[nodiscard]] std::size_t run_offset(std::size_t run) const;
   [[nodiscard]] std::size_t rows_in_plane() const { return outer_ < rank_ ? extents_[outer_] : 1; }
   template <class Visit>
   void for_each_run(std::size_t offset, std::size_t bytes, Visit visit) const;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/diagnostics.hpp"
+
 namespace sidus::detail {
 namespace {
 
@@ -14,12 +16,12 @@ constexpr std::size_t least_direct_row_bytes = 256;
 
 /// The copies that move the packed bytes from `offset` on, which is 0 or where staging ran out.
 template <class Copy>
-void copy_planes(const data& target, const replica& copy, std::size_t offset, Copy enqueue) {
-  const std::size_t planes = target.shape.plane_count();
+void copy_planes(const host_lease& host, const replica& copy, std::size_t offset, Copy enqueue) {
+  const std::size_t planes = host.shape().plane_count();
   for (std::size_t index = 0; index != planes; ++index) {
-    const layout::plane plane = target.shape.plane_at(index);
+    const layout::plane plane = host.shape().plane_at(index);
     if (plane.packed_offset + plane.row_bytes * plane.rows <= offset) continue;
-    enqueue(copy_region{copy.copy.address, plane.packed_offset, target.host_bytes() + plane.array_offset,
+    enqueue(copy_region{copy.copy.address, plane.packed_offset, host.address() + plane.array_offset,
                         plane.row_bytes, plane.rows, plane.pitch});
   }
 }
@@ -30,19 +32,24 @@ copy_region region_of(const replica& copy, std::size_t offset, std::span<std::by
 
 }  // namespace
 
-copier::copier(accelerator& device, lane_set& lanes, coherence& values)
+copier::copier(accelerator& device, memory_id memory, lane_set& lanes, coherence& values, placement& learner,
+               traffic& counts)
     : device_(device),
+      memory_(memory),
       lanes_(lanes),
       values_(values),
+      inward_(lanes.uploads(), learner, counts.bytes_in),
+      outward_(lanes.downloads(), learner, counts.bytes_out),
       staging_({[&device](std::size_t bytes) { return device.allocate_pinned(bytes); },
                 [&device](void* memory) { device.free_pinned(memory); }}) {}
 
-bool copier::is_direct(const data& target, replica& copy) {
+bool copier::is_direct(const host_lease& host, replica& copy) {
+  if (!host.is_permanent()) return false;
   if (!copy.direct) {
-    const layout& shape = target.shape;
+    const layout& shape = host.shape();
     copy.direct = shape.packed_bytes() == 0 ||
                   ((shape.contiguous() || shape.plane_at(0).row_bytes >= least_direct_row_bytes) &&
-                   device_.copies_directly(target.host.address, shape.spanned_bytes()));
+                   device_.copies_directly(host.address(), shape.spanned_bytes()));
   }
   return *copy.direct;
 }
@@ -55,88 +62,133 @@ std::span<std::byte> copier::take_staging(std::size_t bytes_left) {
 
 void copier::reclaim_upload_staging() {
   lanes_.uploads().poll();
+  inward_.collect();
   while (!upload_pieces_.empty() && lanes_.uploads().reached(upload_pieces_.front().point)) {
     staging_.free(upload_pieces_.front().staging.data());
     upload_pieces_.pop_front();
   }
 }
 
-void copier::upload(data& target, replica& copy) {
+void copier::upload(replica& copy) {
+  const host_lease host = host_lease::to_read(values_, *copy.of, holder::brief);
   lane& up = lanes_.uploads();
   lanes_.order(up, copy, true);
-  const std::size_t bytes = target.shape.packed_bytes();
+  inward_.begin(memory_id::host, memory_, copy.bytes);
   std::size_t offset = 0;
-  while (offset != bytes && !is_direct(target, copy)) {
+  while (offset != copy.bytes && !is_direct(host, copy)) {
     // This wait is short: the host got its value after the device's last use ended, so no upload waits for a
     // kernel.
     for (spinner spin; upload_pieces_.size() >= piece_limit; spin.pause()) reclaim_upload_staging();
-    const std::span<std::byte> staging = take_staging(bytes - offset);
+    const std::span<std::byte> staging = take_staging(copy.bytes - offset);
     if (staging.empty()) break;  // Without pinned memory a direct copy may block, but still works.
-    target.shape.pack(target.host_bytes(), offset, staging);
+    host.shape().pack(host.address(), offset, staging);
     up.queue().upload(region_of(copy, offset, staging));
     upload_pieces_.push_back({staging, offset, up.advance()});
     up.mark();
     offset += staging.size();
   }
-  if (offset != bytes) {
-    copy_planes(target, copy, offset, [&](const copy_region& region) { up.queue().upload(region); });
+  const bool in_place = offset != copy.bytes;
+  if (in_place) {
+    copy_planes(host, copy, offset, [&](const copy_region& region) { up.queue().upload(region); });
     up.advance();
-    up.mark();
   }
+  inward_.end();
+  up.mark();
   lane_set::note_use(up, copy, true);
+  if (in_place && !host.is_permanent()) finish_uploads();
+}
+
+void copier::copy_from(memory_id other, const replica& source, replica& copy) {
+  if (copy.bytes == 0) return;
+  lane& up = lanes_.uploads();
+  lanes_.order(up, copy, true);
+  inward_.begin(other, memory_, copy.bytes);
+  up.queue().copy(copy.copy.address, source.copy.address, copy.bytes);
+  up.advance();
+  inward_.end();
+  up.mark();
+  lane_set::note_use(up, copy, true);
+}
+
+void copier::finish_uploads() {
+  for (spinner spin; is_uploading(); spin.pause()) reclaim_upload_staging();
 }
 
 bool copier::enqueue(download& job) {
   lane& down = lanes_.downloads();
-  data& target = *job.target;
-  const std::size_t bytes = target.shape.packed_bytes();
+  data& target = *job.copy->of;
   if (!coherence::write_back_is_stale(target)) {
-    lanes_.order(down, *job.copy, false);
-    while (job.enqueued_bytes != bytes && !is_direct(target, *job.copy)) {
-      if (download_pieces_.size() >= piece_limit) return false;
-      const std::span<std::byte> staging = take_staging(bytes - job.enqueued_bytes);
-      if (staging.empty()) break;
-      down.queue().download(region_of(*job.copy, job.enqueued_bytes, staging));
-      download_pieces_.push_back({staging, job.enqueued_bytes, down.advance()});
-      down.mark();
-      lane_set::note_use(down, *job.copy, false);
-      job.enqueued_bytes += staging.size();
-      ++job.pieces;
+    if (!job.host) {
+      if (target.root->paging && enqueued_ != 0)
+        return false;  // Each goes over the host's budget, if need be.
+      try {
+        job.host = host_lease::to_write(values_, target, holder::brief, job.copy->bytes);
+      } catch (...) {
+        job.problem = text_of(std::current_exception());
+        return true;
+      }
+      lanes_.order(down, *job.copy, false);
+      outward_.begin(memory_, memory_id::host, job.copy->bytes);
     }
-    if (job.enqueued_bytes != bytes) {
-      if (job.pieces != 0) return false;  // They would be unpacked into memory that this copy may be filling.
-      copy_planes(target, *job.copy, job.enqueued_bytes,
-                  [&](const copy_region& region) { down.queue().download(region); });
-      down.advance();
-      down.mark();
-      lane_set::note_use(down, *job.copy, false);
-    }
+    if (!enqueue_bytes(job)) return false;
+    outward_.end();
+    down.mark();
   }
   job.point = down.last_point();
+  return true;
+}
+
+bool copier::enqueue_bytes(download& job) {
+  lane& down = lanes_.downloads();
+  replica& copy = *job.copy;
+  while (job.enqueued_bytes != copy.bytes && !is_direct(job.host, copy)) {
+    if (download_pieces_.size() >= piece_limit) return false;
+    const std::span<std::byte> staging = take_staging(copy.bytes - job.enqueued_bytes);
+    if (staging.empty()) break;
+    down.queue().download(region_of(copy, job.enqueued_bytes, staging));
+    download_pieces_.push_back({staging, job.enqueued_bytes, down.advance()});
+    down.mark();
+    lane_set::note_use(down, copy, false);
+    job.enqueued_bytes += staging.size();
+    ++job.pieces;
+  }
+  if (job.enqueued_bytes == copy.bytes) return true;
+  if (job.pieces != 0) return false;  // They would be unpacked into memory that this copy may be filling.
+  copy_planes(job.host, copy, job.enqueued_bytes,
+              [&](const copy_region& region) { down.queue().download(region); });
+  down.advance();
+  lane_set::note_use(down, copy, false);
   return true;
 }
 
 bool copier::collect(node_list& resumed) {
   lane& down = lanes_.downloads();
   bool moved = down.poll();
+  outward_.collect();
   while (!downloads_.empty()) {
     download& job = downloads_.front();
     for (; job.pieces != 0 && down.reached(download_pieces_.front().point); --job.pieces) {
       const piece& arrived = download_pieces_.front();
-      job.target->shape.unpack(arrived.staging, arrived.offset, job.target->host_bytes());
+      job.host.shape().unpack(arrived.staging, arrived.offset, job.host.address());
       staging_.free(arrived.staging.data());
       download_pieces_.pop_front();
     }
     if (enqueued_ == 0 || !down.reached(job.point)) break;
     --enqueued_;
-    land({}, resumed);
+    try {
+      if (job.host && !coherence::write_back_is_stale(*job.copy->of)) job.host.commit();
+    } catch (...) {
+      job.problem = text_of(std::current_exception());
+    }
+    land(job.problem, resumed);
     moved = true;
   }
   return moved;
 }
 
 void copier::land(std::string_view problem, node_list& resumed) {
-  node_list waiting = values_.land(*downloads_.front().target, problem);
+  downloads_.front().host = {};
+  node_list waiting = values_.land(*downloads_.front().copy->of, problem);
   downloads_.pop_front();
   while (node* task = waiting.pop()) resumed.push(*task);
 }

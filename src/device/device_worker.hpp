@@ -4,7 +4,8 @@
 //
 // It issues a task's uploads and body without waiting for either, and tells the graph, which may send the
 // task's successors here at once. Only a bounded amount of work is in the streams, so priorities keep their
-// meaning. Between issues it polls for finished work.
+// meaning. Between issues it polls for finished work, and fetches the inputs of the tasks that are next. A
+// task that must wait for memory holds up those behind it, so that it cannot starve.
 
 #include <atomic>
 #include <cstddef>
@@ -16,13 +17,13 @@
 #include <thread>
 #include <vector>
 
-#include "data/buffer_pool.hpp"
 #include "data/coherence.hpp"
 #include "device/copier.hpp"
 #include "device/lanes.hpp"
+#include "device/residency.hpp"
+#include "device/task_backlog.hpp"
 #include "driver/driver.hpp"
 #include "machine/core_budget.hpp"
-#include "sched/priority_heap.hpp"
 #include "sched/progress.hpp"
 #include "sched/scheduler.hpp"
 #include "sched/task_flow.hpp"
@@ -40,22 +41,36 @@ struct device_context {
   progress& polled;
 };
 
+struct device_options {
+  std::size_t streams;
+  memory_budget budget;
+  bool prefetches;
+};
+
 class device_worker final : public device_memory, public device_queue {
  public:
   /// Starts the device on its own thread. Throws if it cannot.
   device_worker(accelerator& device, memory_id memory, const device_context& context, const thread_plan& plan,
-                std::size_t streams);
+                const device_options& options);
   ~device_worker() { stop(); }
   device_worker(const device_worker&) = delete;
   device_worker& operator=(const device_worker&) = delete;
 
+  /// Before the first task: lets this device copy straight from the other, if it can.
+  void connect(device_worker& other);
   /// No task is left, and no handle has a replica.
   void stop();
 
   void push(const thread_state& from, node& task) override;
   void wake() override;
   void request_write_back(data& target) override;
-  void free_buffer(void* buffer) override { buffers_.free(buffer); }
+  void drop(data& target) override { replicas_.drop(target); }
+  [[nodiscard]] bool reaches(memory_id other) const override { return (peers_ & status_bit(other)) != 0; }
+  [[nodiscard]] bool has_failed() const override { return failed_.load(); }
+
+  [[nodiscard]] processor kind() const { return device_.info.kind; }
+  [[nodiscard]] footprint room() const { return replicas_.room(); }
+  [[nodiscard]] memory_usage usage() const;
 
  private:
   struct flight {
@@ -64,49 +79,73 @@ class device_worker final : public device_memory, public device_queue {
     event began = nullptr;
     event ended = nullptr;
     nanoseconds host_time{};
+    /// Other devices' replicas that its inputs are copied from.
+    std::vector<replica*> loans{};
   };
 
-  void run(const thread_plan& plan, std::size_t streams, std::promise<void>& started);
+  // The thread's loop (device_worker.cpp)
+  void run(const thread_plan& plan, std::promise<void>& started);
   bool step();
+  bool issue_some();
   void idle(const thread_plan& plan, clock::duration quiet);
   void read_inbox();
+  void accept(node& task);
   void announce();
   [[nodiscard]] node* next_task();
-
   [[nodiscard]] bool has_room() const;
-  void issue(node& task);
-  [[nodiscard]] const data* allocate_replicas(node& task);
+  bool retire(lane& used);
+  void finish_oldest(lane& used, nanoseconds took);
+  void give_up();
+
+  // One task (device_issue.cpp)
+  /// Returns false if `head_` must wait for memory.
+  bool issue_head();
+  void turn_away(const std::string& reason);
+  void reject(const failure_ptr& why);
   void launch(node& task);
+  void fetch(replica& copy, flight& user);
   [[nodiscard]] lane& choose_lane(node& task);
   void run_body(flight& flying, lane& chosen);
   /// Returns whether anything off this device waits for the task.
   bool serve_host_readers(node& task);
-  bool retire(lane& compute);
-  void finish_oldest(lane& compute, nanoseconds took);
-  void give_up();
-  void reject(node& task, const failure_ptr& why);
 
-  [[nodiscard]] std::unique_ptr<replica>& replica_of(data& target) const {
-    return target.replicas[static_cast<std::size_t>(memory_) - 1];
+  // Prefetch (device_issue.cpp)
+  void follow_hint(node& hint);
+  bool fetch_ahead();
+
+  [[nodiscard]] bool holds(const data& target) const {
+    return (target.status.load(std::memory_order_acquire) & status_bit(memory_)) != 0;
+  }
+  [[nodiscard]] replica& replica_of(node_access access) const {
+    return *replicas_.replica_of(data_of(access));
   }
 
   accelerator& device_;
   const memory_id memory_;
   const device_context context_;
-  buffer_pool buffers_;
+  const device_options options_;
+  residency replicas_;
+  traffic traffic_;
+  std::uint32_t peers_ = 0;
 
   // The device thread's own.
   thread_state* me_ = nullptr;
   std::unique_ptr<lane_set> lanes_;
   std::unique_ptr<copier> copier_;
-  priority_heap ready_;
-  /// For each compute lane, oldest first, and how long they should take.
+  task_backlog ready_;
+  node_list hints_;
+  /// The task that is being issued. It stays here if a fault or a lack of memory interrupts that.
+  node* head_ = nullptr;
+  /// For each compute lane and then, for hints, the upload lane: oldest first, and how long they should take.
   std::vector<std::deque<flight>> flights_;
   std::vector<double> lane_load_ns_;
+  /// On the compute lanes.
   std::size_t flying_ = 0;
   std::vector<const binding*> bindings_;
   node_list resumed_;
   bool may_pull_ = false;
+  /// Whether anything has changed since `fetch_ahead` last found nothing to do.
+  bool may_fetch_ = false;
   /// Not empty after a fault.
   std::string fault_;
 
@@ -116,6 +155,7 @@ class device_worker final : public device_memory, public device_queue {
   std::atomic<bool> has_mail_{false};
   std::atomic<bool> woken_{false};
   std::atomic<bool> stopping_{false};
+  std::atomic<bool> failed_{false};
   doorbell bell_;
   std::thread thread_;
 };

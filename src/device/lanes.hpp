@@ -70,6 +70,9 @@ class lane_set {
   /// Notes that the last work of `user` used the replica.
   static void note_use(const lane& user, replica& copy, bool writes);
 
+  /// Whether all the work that uses the replica is known to be over.
+  [[nodiscard]] bool is_idle(const replica& copy) const;
+
   void drain() noexcept;
 
  private:

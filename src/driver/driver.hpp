@@ -5,8 +5,10 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -42,6 +44,8 @@ class stream {
   /// Both return at once. The region is not empty, and stays valid until a later event has finished.
   virtual void upload(const copy_region& region) = 0;
   virtual void download(const copy_region& region) = 0;
+  /// From a buffer of this device, or of one that it is connected to. `bytes` is not 0.
+  virtual void copy(void* to, void* from, std::size_t bytes) = 0;
   /// What bodies get: a `cuda_queue*` or an `opencl_queue*`.
   [[nodiscard]] virtual void* body_queue() = 0;
 
@@ -94,12 +98,26 @@ class accelerator : public device {
   /// Makes the device ready, and current on the calling thread. Comes before every other call.
   virtual void start() = 0;
   [[nodiscard]] virtual std::unique_ptr<stream> open_stream() = 0;
+  /// Lets this device's streams copy from the buffers of another of its driver's. Returns whether they can.
+  [[nodiscard]] virtual bool connect(accelerator& /*peer*/) { return false; }
 
   /// Host memory that copies reach without blocking. Null when there is none.
   [[nodiscard]] virtual void* allocate_pinned(std::size_t bytes) noexcept = 0;
   virtual void free_pinned(void* memory) noexcept = 0;
   /// Whether copies reach this host memory without blocking. If not, the engine stages them.
   [[nodiscard]] virtual bool copies_directly(const void* memory, std::size_t bytes) = 0;
+};
+
+/// Bytes that outlast their place in memory, but not the process. Thread-safe for ranges that do not overlap.
+class disk {
+ public:
+  virtual ~disk() = default;
+
+  /// Both throw `std::system_error`. What a write accepts is safe: a lack of space shows here or never.
+  virtual void write(std::uint64_t offset, std::span<const std::byte> bytes) = 0;
+  virtual void read(std::uint64_t offset, std::span<std::byte> bytes) = 0;
+  /// The range will not be read before it is written again.
+  virtual void forget(std::uint64_t offset, std::size_t bytes) noexcept = 0;
 };
 
 struct discovery {
@@ -111,9 +129,10 @@ struct discovery {
 
 /// A driver's one entry point. A module exports it under the name `driver_symbol`.
 using driver_function = void (*)(const settings& wanted, discovery& found);
-inline constexpr const char* driver_symbol = "sidus_driver_1";
+inline constexpr const char* driver_symbol = "sidus_driver_2";
 
-/// The CPU driver, which is linked in.
+/// The CPU and disk drivers, which are linked in. The latter throws `std::system_error`.
 void discover_cpu(const settings& wanted, discovery& found);
+[[nodiscard]] std::unique_ptr<disk> open_disk(const std::string& directory);
 
 }  // namespace sidus::detail

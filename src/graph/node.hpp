@@ -42,15 +42,23 @@ class node_access {
   }
   [[nodiscard]] bool reads() const { return (word_ & static_cast<std::uintptr_t>(mode::read)) != 0; }
   [[nodiscard]] bool writes() const { return (word_ & static_cast<std::uintptr_t>(mode::write)) != 0; }
-  /// A repeat of a handle neither reads nor writes: its first mention does both for it.
+  /// Ordered as a reader, and kept apart from other writers by `exclusion`.
+  [[nodiscard]] bool commutes() const { return (word_ & commute_bit) != 0; }
+  /// It names a reduction's token, or once that is bound, a private copy that it reads and writes.
+  [[nodiscard]] bool reduces() const { return (word_ & static_cast<std::uintptr_t>(mode::reduce)) != 0; }
+  /// The handle ends with the node.
+  [[nodiscard]] bool is_scratch() const { return how() == mode::scratch; }
+  [[nodiscard]] mode how() const { return static_cast<mode>(word_ & mode_bits); }
+  /// A repeat of a handle has no mode: its first mention has the strongest.
   [[nodiscard]] bool repeats() const { return (word_ & mode_bits) == 0; }
+  bool operator==(const node_access&) const = default;
   void absorb(node_access& repeat) {
     word_ |= repeat.word_ & mode_bits;
     repeat.word_ &= ~mode_bits;
   }
 
  private:
-  static constexpr std::uintptr_t mode_bits = 3;
+  static constexpr std::uintptr_t mode_bits = cache_line - 1, commute_bit = 4;
   std::uintptr_t word_;
 };
 
@@ -139,6 +147,13 @@ struct node {
     team* found = nullptr;
     if (has_team) std::memcpy(&found, name_bytes() + name_length, sizeof(void*));
     return found;
+  }
+  /// A task that is submitted with a device body keeps its place in the order of submission after that.
+  [[nodiscard]] char* sequence_bytes() { return name_bytes() + name_length + (has_team ? sizeof(void*) : 0); }
+  [[nodiscard]] std::uint64_t sequence() {
+    std::uint64_t number = 0;
+    std::memcpy(&number, sequence_bytes(), sizeof number);
+    return number;
   }
 };
 

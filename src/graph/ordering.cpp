@@ -83,6 +83,12 @@ std::optional<std::uint64_t> set_flag(task_ref task, std::uint64_t flag, std::ui
   }
 }
 
+bool is_done_or(task_ref task, std::uint64_t flags) {
+  if (task.block == nullptr) return true;
+  const std::uint64_t state = task.block->state.load(std::memory_order_acquire);
+  return state / node_state::generation != task.generation || (state & flags) != 0;
+}
+
 std::uint64_t lock_edges(node& held) {
   return change_state(held, [](std::uint64_t state) { return state | node_state::locked; });
 }
@@ -168,14 +174,14 @@ void add_reader(std::vector<task_ref>& readers, task_ref reader) {
 
 }  // namespace
 
-link_result link(node& fresh, node_cache& cache) noexcept {
+link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after, bool by_planner) noexcept {
   const std::span<node_access> accesses = fresh.accesses();
   lock_all(fresh);
   for (const node_access access : accesses) {
     resource& target = access.target();
-    if (access.reads() && !target.has_value) {
+    if (!by_planner && (target.planned || (access.reads() && !target.has_value))) {
       unlock_all(accesses);
-      return {.lacks_value = &target};
+      return {.obstacle = &target};
     }
     if (target.writer.block != nullptr) prefetch_for_write(target.writer.block);
   }
@@ -184,14 +190,14 @@ link_result link(node& fresh, node_cache& cache) noexcept {
   linker edges(fresh, cache);
   for (const node_access access : accesses) {
     resource& target = access.target();
-    if (access.writes()) {
+    if (access.writes() && !access.commutes()) {
       // Readers come after the writer, so following them is following it.
       if (target.readers.empty()) edges.follow(target.writer);
       for (const task_ref reader : target.readers) edges.follow(reader);
       target.readers.clear();
       target.writer = self;
       target.has_value = true;
-    } else if (access.reads()) {
+    } else if (!access.repeats()) {
       if (!edges.follow(target.writer) && target.writer.block != nullptr && is_done(target.writer)) {
         target.writer = {};
       }
@@ -199,7 +205,19 @@ link_result link(node& fresh, node_cache& cache) noexcept {
     }
   }
   unlock_all(accesses);
+  for (const task_ref earlier : after) edges.follow(earlier);
   return {.hold = edges.hold()};
+}
+
+std::uint64_t block_behind(node& held, std::span<const task_ref> after, node_cache& cache) noexcept {
+  linker edges(held, cache);
+  for (const task_ref earlier : after) edges.follow(earlier);
+  return edges.hold();
+}
+
+void set_planned(resource& target, bool planned) {
+  const resource_guard held(target);
+  target.planned = planned;
 }
 
 std::vector<task_ref> current_group(resource& target) {
@@ -209,16 +227,9 @@ std::vector<task_ref> current_group(resource& target) {
   return group;
 }
 
-bool grant_value(resource& target) {
-  const resource_guard held(target);
-  return std::exchange(target.has_value, true);
-}
+bool is_released(task_ref task) { return is_done_or(task, node_state::released); }
 
-bool is_released(task_ref task) {
-  if (task.block == nullptr) return true;
-  const std::uint64_t state = task.block->state.load(std::memory_order_acquire);
-  return state / node_state::generation != task.generation || (state & node_state::released) != 0;
-}
+bool has_started(task_ref task) { return is_done_or(task, node_state::released | node_state::issued); }
 
 void watch(task_ref task) {
   if (task.block != nullptr) set_flag(task, node_state::watched, node_state::watched);

@@ -23,6 +23,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "base/sync.hpp"
@@ -40,6 +41,8 @@ struct alignas(cache_line) resource {
   std::uint32_t first_mention = 0;
   /// Whether the program so far has given it a value.
   bool has_value = false;
+  /// Whether only the planner may link nodes to it, as long as it has views or an open group.
+  bool planned = false;
 };
 
 namespace node_state {
@@ -71,19 +74,24 @@ enum class readiness : std::uint8_t {
 }
 
 struct link_result {
-  /// If set, the node reads this resource before anything wrote it, and was not linked.
-  resource* lacks_value = nullptr;
+  /// If set, the node was not linked, since this resource is planned or is read before any write.
+  resource* obstacle = nullptr;
   /// What the submitter must `unblock` to let the node go; 0 if it has no predecessor and is ready.
   std::uint64_t hold = 0;
 };
 
-/// Merges the node's repeated resources and orders it behind everything that it conflicts with.
-[[nodiscard]] link_result link(node& fresh, node_cache& cache) noexcept;
+/// Merges the node's repeated resources, and orders it behind everything that it conflicts with and behind
+/// `after`. The planner has made its own checks, and meets no obstacle.
+[[nodiscard]] link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after,
+                               bool by_planner) noexcept;
+/// Blocks a node that the caller holds, and that does not run ahead, again. Returns the hold.
+[[nodiscard]] std::uint64_t block_behind(node& held, std::span<const task_ref> after,
+                                         node_cache& cache) noexcept;
+
+void set_planned(resource& target, bool planned);
 
 /// The nodes that a writer of this resource would wait for now.
 [[nodiscard]] std::vector<task_ref> current_group(resource& target);
-/// Lets later nodes read the resource. Returns whether they could before.
-bool grant_value(resource& target);
 
 /// The caller holds the node.
 [[nodiscard]] inline task_ref ref_to(node& held) {
@@ -96,6 +104,9 @@ bool grant_value(resource& target);
 
 /// Whether the task's work is over, though its callback may not be.
 [[nodiscard]] bool is_released(task_ref task);
+
+/// Whether the task is in a device's stream, or beyond that.
+[[nodiscard]] bool has_started(task_ref task);
 
 /// Asks to be told when the task is done.
 void watch(task_ref task);

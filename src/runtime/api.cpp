@@ -15,9 +15,57 @@ detail::data_pointer runtime::create(const detail::registration& wanted) { retur
 
 task runtime::submit_erased(const detail::submission& wanted) { return state_->submit(wanted); }
 
-detail::acquired runtime::acquire_erased(detail::use wanted, std::source_location where) {
+detail::access_guard runtime::acquire_erased(std::span<const detail::use> wanted,
+                                             std::source_location where) {
   return state_->acquire(wanted, where);
 }
+
+detail::partition_parts runtime::partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
+                                                  std::source_location where) {
+  state_->check_handle(parent, label("partition", where));
+  return state_->plans().partition(*parent, cuts, true, where);
+}
+
+task runtime::copy_erased(std::span<const detail::use> to, std::span<const detail::use> from,
+                          std::source_location where) {
+  state_->check_handles(to, label("copy", where));
+  state_->check_handles(from, label("copy", where));
+  detail::engine::check_copy(to, from, where);
+  std::vector<task> copies;
+  copies.reserve(to.size());
+  for (std::size_t index = 0; index != to.size(); ++index) {
+    copies.push_back(
+        detail::engine::copy_through([this](const detail::submission& copy) { return state_->submit(copy); },
+                                     *to[index].target, *from[index].target, where));
+  }
+  return state_->join(copies, where);
+}
+
+void runtime::discard_erased(std::span<const detail::use> targets, std::source_location where) {
+  state_->check_handles(targets, label("discard", where));
+  for (const detail::use& each : targets) state_->plans().discard(*each.target, where);
+}
+
+void runtime::prefetch_erased(std::span<const detail::use> targets, processor kind, int index,
+                              std::source_location where) {
+  state_->check_handles(targets, label("prefetch", where));
+  for (const detail::use& each : targets) state_->prefetch(*each.target, kind, index, where);
+}
+
+void runtime::wont_use_erased(std::span<const detail::use> targets, std::source_location where) {
+  state_->check_handles(targets, label("wont_use", where));
+  for (const detail::use& each : targets) state_->wont_use(*each.target, where);
+}
+
+task runtime::release_erased(std::span<detail::data_pointer* const> owners, std::source_location where) {
+  for (const detail::data_pointer* each : owners) state_->check_handle(each->get(), label("release", where));
+  std::vector<task> releases;
+  releases.reserve(owners.size());
+  for (detail::data_pointer* each : owners) releases.push_back(state_->release_later(*each->release()));
+  return state_->join(releases, where);
+}
+
+std::vector<memory_usage> runtime::memories() const { return state_->memories(); }
 
 void runtime::wait(std::source_location where) {
   detail::require_may_wait(where);
@@ -45,6 +93,8 @@ namespace detail {
 void data_releaser::operator()(data* target) const noexcept { target->owner->release(*target); }
 
 void guard_releaser::operator()(node* held) const noexcept { owner->end_access(*held); }
+
+const binding* host_binding(const data* target) noexcept { return &target->host; }
 
 std::string_view name_of(const data* target) noexcept {
   return target != nullptr ? std::string_view(target->name) : std::string_view();

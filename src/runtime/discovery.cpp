@@ -101,9 +101,12 @@ hardware find_hardware(const settings& wanted, host_share share, const driver_se
     // Before sharing, so that a GPU that another rank takes through CUDA is not taken here through OpenCL.
     for (const auto& each : found.devices)
       claimed.insert(each->info.identities.begin(), each->info.identities.end());
+    const auto real = static_cast<int>(
+        std::ranges::count_if(found.devices, [](const auto& each) { return !each->info.on_host; }));
     keep_share(found.devices, share, wanted.*module.limit);
     for (auto& each : found.devices) {
       if (chosen.accelerators.size() == max_devices) break;
+      chosen.sharers.push_back(each->info.on_host ? share.ranks : (share.ranks + real - 1) / real);
       chosen.accelerators.emplace_back(static_cast<accelerator*>(each.release()));
     }
     chosen.reasons[kind] = std::move(found.reason);

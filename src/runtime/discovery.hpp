@@ -21,6 +21,8 @@ using driver_set = std::array<std::function<void(const settings&, discovery&)>, 
 struct hardware {
   std::unique_ptr<device> cpu;
   std::vector<std::unique_ptr<accelerator>> accelerators;
+  /// How many ranks use each of them.
+  std::vector<int> sharers;
   /// Why a kind has no worker.
   std::array<std::string, processor_kinds> reasons;
 };

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <source_location>
@@ -15,11 +16,13 @@
 #include <sidus/runtime.hpp>
 
 #include "data/coherence.hpp"
+#include "data/exclusion.hpp"
 #include "device/device_worker.hpp"
 #include "graph/failure.hpp"
 #include "graph/ordering.hpp"
 #include "runtime/discovery.hpp"
 #include "runtime/operation.hpp"
+#include "runtime/planner.hpp"
 #include "sched/progress.hpp"
 #include "sched/scheduler.hpp"
 #include "sched/task_flow.hpp"
@@ -27,16 +30,13 @@
 
 namespace sidus::detail {
 
-/// A node that is in the graph, but that cannot start before `engine::launch`.
-struct linked_node {
-  node& self;
-  std::uint64_t hold;
-};
-
 [[nodiscard]] inline task_ref ref_of(const task& submitted) {
   const auto [block, generation] = door::identity(submitted);
   return {block, generation};
 }
+
+/// Throws `error` for a node that reads a handle before anything has written it.
+[[noreturn]] void refuse_empty_value(node& reader, const data& target);
 
 class engine final : public std::enable_shared_from_this<engine>, private task_flow {
  public:
@@ -52,6 +52,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   ~engine();
 
   [[nodiscard]] int workers(processor kind) const { return workers_[static_cast<std::size_t>(kind)]; }
+  [[nodiscard]] std::size_t device_count() const { return devices_.size(); }
   /// The kinds that have workers.
   [[nodiscard]] std::uint8_t processors() const { return processors_; }
   [[nodiscard]] static std::uint8_t bodies_of(const task_type& type) {
@@ -63,6 +64,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   }
   /// Throws `no_worker_error`, with the reason for each kind of processor.
   [[noreturn]] void refuse(const submission& wanted) const;
+  [[nodiscard]] std::vector<memory_usage> memories() const;
 
   // Submission (submission.cpp). Whatever throws leaves the graph as it was.
 
@@ -70,23 +72,54 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
 
   /// Puts an operation in the graph, and leaves it to the caller to `launch`.
   template <class Operation>
-  [[nodiscard]] linked_node link_operation(Operation operation, const label& name, use what,
-                                           int priority = 0) {
-    return link(threads_.mine(), {name, &type_of_operation<Operation>, &operation, {&what, 1}, priority}, 0);
+  [[nodiscard]] linked_node link_operation(Operation operation, const label& name, std::span<const use> uses,
+                                           std::span<const task> after = {}) {
+    return link(threads_.mine(),
+                {name, &type_of_operation<Operation>, &operation, uses, 0, {}, after.data(), after.size()},
+                0);
   }
+  /// For the planner, and for handles that only the engine knows.
+  [[nodiscard]] linked_node link_unchecked(const submission& wanted, std::uint8_t processors);
   task launch(linked_node linked);
   /// Ends an operation whose `start` returned false, and fails it if there is a reason.
   void complete(node& operation, const failure_ptr& why = nullptr);
   /// Throws unless the handle is one of this engine's.
   void check_handle(const data* target, const label& user) const;
+  void check_handles(std::span<const use> uses, const label& user) const {
+    for (const use& each : uses) check_handle(each.target, user);
+  }
 
   // Handles (handles.cpp)
 
   [[nodiscard]] data_pointer create(const registration& wanted);
+  [[nodiscard]] data_pointer enlist(std::unique_ptr<data> fresh);
+  /// A handle that only the engine knows, and that ends by `link_release` or, if nothing uses it,
+  /// `destroy_private`.
+  [[nodiscard]] std::unique_ptr<data> create_private(const registration& wanted);
+  [[nodiscard]] std::unique_ptr<data> create_like(const data& model);
+  [[nodiscard]] linked_node link_release(data& target);
+  void destroy_private(data& target) noexcept;
+
+  /// As a handle's destructor does, and without waiting.
   void release(data& target) noexcept;
-  [[nodiscard]] acquired acquire(use wanted, std::source_location where);
+  task release_later(data& target);
+  [[nodiscard]] access_guard acquire(std::span<const use> wanted, std::source_location where);
   void end_access(node& held) noexcept;
   void wait_for(data& target, std::source_location where);
+
+  // The engine's own tasks (errands.cpp)
+
+  /// Checks a copy, and gives `sink` its submission.
+  static task copy_through(const std::function<task(const submission&)>& sink, data& to, data& from,
+                           std::source_location where);
+  static void check_copy(std::span<const use> to, std::span<const use> from, std::source_location where);
+  void prefetch(data& target, processor kind, int index, std::source_location where);
+  void wont_use(data& target, std::source_location where);
+  /// A task that ends after all of these, and fails if one did. `done` follows the rules of `on_done`.
+  task join(std::span<const task> parts, std::source_location where,
+            std::function<void(const std::exception_ptr&)> done = {});
+  /// A task that fails with this message, and with it whatever it would have written.
+  task submit_failure(std::span<const use> uses, const label& name, std::string message);
 
   // Waits (waits.cpp). The caller may wait.
 
@@ -101,12 +134,16 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   /// Throws if the task, which is done, failed.
   void rethrow_failure(task_ref done);
 
+  /// Fails the task and the values that it writes.
+  void fail(node& task, const failure_ptr& why) override;
+
   [[nodiscard]] thread_state& mine() { return threads_.mine(); }
   [[nodiscard]] wait_room& room() { return room_; }
   [[nodiscard]] progress& polled() { return progress_; }
   [[nodiscard]] scheduler& scheduling() { return scheduler_; }
   [[nodiscard]] bool stopped() const { return stopped_.load(); }
   [[nodiscard]] coherence& values() { return values_; }
+  [[nodiscard]] planner& plans() { return planner_; }
   [[nodiscard]] failure_log& failures() { return failures_; }
 
  private:
@@ -116,26 +153,33 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   void start_devices(const settings& wanted, const core_plan& plan);
   [[nodiscard]] std::string worker_reasons(const task_type* type) const;
 
+  [[nodiscard]] node& build(thread_state& me, const submission& wanted, std::uint8_t processors,
+                            team* workers);
   [[nodiscard]] linked_node link(thread_state& me, const submission& wanted, std::uint8_t processors);
+  [[nodiscard]] std::uint64_t link_with_care(thread_state& me, node& fresh, const submission& wanted);
+  [[nodiscard]] std::vector<task_ref> edges_of(const submission& wanted) const;
   task launch(thread_state& me, linked_node linked);
   /// The node has no blocker left, or its submitter found it `issuable`.
   void let_go(thread_state& me, node& task, readiness state);
 
-  task_ref submit_release(data& target, bool keep);
+  [[nodiscard]] linked_node link_release(data& target, bool keep, bool reports);
+  /// Links all that must come before the handle's release.
+  void wind_up(data& target);
   void unlist(data& target);
   void detach_handles();
 
   // task_flow (flow.cpp)
   node* run_on_cpu(thread_state& me, node& task) override;
+  failure_ptr bind_copies(node& task, memory_id device) override;
   void issued(thread_state& me, node& task) override;
   void executed(thread_state& me, node& task, nanoseconds took) override;
   void decline(thread_state& me, node& task) override;
   void resume(thread_state& me, node_list waiting) override;
-  void fail(node& task, const failure_ptr& why) override;
 
-  /// Returns false if the task now waits for a write-back.
-  [[nodiscard]] bool prepare_on_host(node& task);
-  void run_body_on_cpu(node& task);
+  /// Runs a task whose data may not be ready. Returns false if it now waits for a write-back.
+  [[nodiscard]] bool run_with_care(thread_state& me, node& task, holder who);
+  void call_on_cpu(thread_state& me, node& task);
+  void send_hint(thread_state& me, node& hint);
 
   // Read by every submission, and written only at start and stop.
   std::uint8_t processors_ = 0;
@@ -146,12 +190,19 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   hardware hardware_;
   thread_registry threads_;
   failure_log failures_;
+  host_memory host_;
+  std::unique_ptr<pager> pager_;
   coherence values_;
   wait_room room_;
   parking parking_;
   progress progress_;
   scheduler scheduler_;
   std::vector<std::unique_ptr<device_worker>> devices_;
+
+  alignas(cache_line) planner planner_{*this};
+  alignas(cache_line) exclusion commuters_;
+  /// Numbers the tasks that have a device body.
+  alignas(cache_line) std::atomic<std::uint64_t> device_tasks_{0};
 
   alignas(cache_line) std::mutex handles_lock_;
   data* live_handles_ = nullptr;

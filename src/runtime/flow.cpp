@@ -23,15 +23,26 @@ class engine::completion {
     if (state == readiness::issuable && !run_ahead(task)) return;
     if (task.executed) return finished_.push(task);
     if (task.processors == 0) return start_operation(task);
-    runtime_.scheduler_.push(me_, task);
+    if (task.type->hint) return runtime_.send_hint(me_, task);
+    if (!task.involved || runtime_.commuters_.enter(task)) runtime_.scheduler_.push(me_, task);
   }
 
   void start_operation(node& operation) {
-    const auto [waiting, failed_input] = runtime_.values_.gather(operation, memory_id::host);
-    if (!waiting &&
-        static_cast<const operation_type*>(operation.type)->start(runtime_, operation, failed_input)) {
-      finished_.push(operation);
+    const auto& type = *static_cast<const operation_type*>(operation.type);
+    if (type.unfold != nullptr) {
+      const std::uint64_t hold = type.unfold(runtime_, operation);
+      return route(operation, hold == 0 ? readiness::ready : unblock(operation, hold));
     }
+    bool over = false;
+    if (type.start == nullptr) {
+      const scoped_flag no_waits(this_thread.inside_runtime);
+      over = runtime_.run_with_care(me_, operation, holder::brief);
+    } else {
+      const auto [waiting, failed_input] =
+          type.only_orders ? coherence::gathered{} : runtime_.values_.gather(operation, memory_id::host);
+      over = !waiting && type.start(runtime_, operation, failed_input);
+    }
+    if (over) finished_.push(operation);
   }
 
   /// Returns the successor that was kept.
@@ -59,7 +70,17 @@ class engine::completion {
     if (kept_ != nullptr) runtime_.scheduler_.cpus().push(me_, *std::exchange(kept_, nullptr));
   }
 
+  /// Comes before the task's successors may end its handles.
+  void let_go_of_data(node& task) {
+    for (node_list entered = runtime_.commuters_.leave(task); node* next = entered.pop();)
+      runtime_.scheduler_.push(me_, *next);
+    for (const node_access access : task.accesses()) {
+      if (access.is_scratch()) runtime_.destroy_private(data_of(access));
+    }
+  }
+
   void finish(node& task) {
+    if (task.involved) let_go_of_data(task);
     const bool has_epilogue = task.type->callback != nullptr || task.type->destroy != nullptr;
     const task_ref self = ref_to(task);
     std::uint64_t state = has_epilogue ? mark_released(task) : mark_done(task);
@@ -117,53 +138,70 @@ void engine::complete(node& operation, const failure_ptr& why) {
   let_go(threads_.mine(), operation, readiness::ready);
 }
 
-bool engine::prepare_on_host(node& task) {
-  const auto [waiting, failed_input] = values_.gather(task, memory_id::host);
-  if (waiting) return false;
-  if (failed_input) {
-    fail(task, failed_input);
-    return true;
-  }
+void engine::call_on_cpu(thread_state& me, node& task) {
+  constexpr std::size_t usual = 16;
+  std::array<const binding*, usual> few;
+  std::vector<const binding*> many;
+  if (task.access_count > usual) many.resize(task.access_count);
+  const binding** bindings = many.empty() ? few.data() : many.data();
+  for (const binding** next = bindings; const node_access access : task.accesses())
+    *next++ = &data_of(access).host;
+  if (task.model == nullptr) return task.type->bodies[0](task.closure(), nullptr, bindings);
+  const clock::time_point began = clock::now();
+  task.type->bodies[0](task.closure(), nullptr, bindings);
+  scheduler_.finished(me, task, clock::now() - began);
+}
+
+bool engine::run_with_care(thread_state& me, node& task, holder who) {
   try {
-    for (const node_access access : task.accesses()) {
-      if (access.writes()) values_.claim_host(data_of(access));
+    if (task.involved) reduction_group::bind(task, me.worker, who);
+    const auto [waiting, failed_input] = values_.gather(task, memory_id::host);
+    if (waiting) return false;
+    if (failed_input) {
+      fail(task, failed_input);
+    } else {
+      values_.use_on_host(task.accesses(), who, [&] { call_on_cpu(me, task); });
     }
-  } catch (const error& no_room) {
-    fail(task, failures_.add_for(task, no_room.what()));
+  } catch (...) {
+    if (!task.type->hint) fail(task, failures_.add_for(task, std::current_exception()));
   }
   return true;
 }
 
-void engine::run_body_on_cpu(node& task) {
-  constexpr std::size_t usual = 16;
-  std::array<const binding*, usual> few;
-  std::vector<const binding*> many;
-  try {
-    if (task.access_count > usual) many.resize(task.access_count);
-    const binding** bindings = many.empty() ? few.data() : many.data();
-    for (const binding** next = bindings; const node_access access : task.accesses())
-      *next++ = &data_of(access).host;
-    task.type->bodies[0](task.closure(), nullptr, bindings);
-  } catch (...) {
-    fail(task, failures_.add_for(task, std::current_exception()));
-  }
-}
-
 node* engine::run_on_cpu(thread_state& me, node& task) {
-  bool usable = true;
+  bool usable = !task.involved;
   for (const node_access access : task.accesses()) usable = usable && coherence::usable_on_host(access);
-  if (!usable && !prepare_on_host(task)) return nullptr;
-
-  if (task.model == nullptr) {
-    if (!task.failed) run_body_on_cpu(task);
-  } else {
-    const clock::time_point began = clock::now();
-    if (!task.failed) run_body_on_cpu(task);
-    scheduler_.finished(me, task, task.failed ? not_timed : clock::now() - began);
+  if (usable) {
+    try {
+      call_on_cpu(me, task);
+    } catch (...) {
+      fail(task, failures_.add_for(task, std::current_exception()));
+    }
+  } else if (!run_with_care(me, task, holder::task)) {
+    return nullptr;
   }
+  if (task.model != nullptr) scheduler_.finished(me, task, not_timed);
   completion finishing(*this, me, true);
   finishing.add_finished(task);
   return finishing.run();
+}
+
+failure_ptr engine::bind_copies(node& task, memory_id device) {
+  try {
+    reduction_group::bind(task, static_cast<std::size_t>(workers_[0]) + static_cast<std::size_t>(device) - 1,
+                          holder::brief);
+  } catch (...) {
+    return failures_.add_for(task, std::current_exception());
+  }
+  return nullptr;
+}
+
+void engine::send_hint(thread_state& me, node& hint) {
+  if (hint.place == memory_id::host) {
+    scheduler_.cpus().push(me, hint);
+  } else {
+    devices_[static_cast<std::size_t>(hint.place) - 1]->push(me, hint);
+  }
 }
 
 void engine::issued(thread_state& me, node& task) {
@@ -194,6 +232,8 @@ void engine::resume(thread_state& me, node_list waiting) {
   while (node* task = waiting.pop()) {
     if (task->processors == 0) {
       routing.start_operation(*task);
+    } else if (task->type->hint) {
+      send_hint(me, *task);
     } else {
       scheduler_.resume(me, *task);
     }
@@ -202,10 +242,16 @@ void engine::resume(thread_state& me, node_list waiting) {
 }
 
 void engine::fail(node& task, const failure_ptr& why) {
+  if (task.type->hint) return;
   task.failed = true;
-  failures_.blame(ref_to(task), why);
+  if (!task.type->quiet) failures_.blame(ref_to(task), why);
   for (const node_access access : task.accesses()) {
-    if (access.writes()) coherence::spoil(data_of(access), why);
+    data& target = data_of(access);
+    if (access.reduces()) {
+      target.contributes_to->fail(target, why);
+    } else if (access.writes()) {
+      coherence::spoil(target, why);
+    }
   }
 }
 

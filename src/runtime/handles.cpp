@@ -25,6 +25,7 @@ struct acquire_operation {
   }
 
   acquire_request* request;
+  bool began = false;
 };
 
 layout checked_layout(const registration& wanted) {
@@ -33,24 +34,38 @@ layout checked_layout(const registration& wanted) {
     if (wanted.borrowed && wanted.address == nullptr && shape.packed_bytes() != 0) {
       throw std::invalid_argument("its pointer is null");
     }
+    if (!wanted.borrowed && wanted.object != nullptr && wanted.object->create == nullptr) {
+      throw std::invalid_argument(
+          "its type has no default constructor, so the handle needs an object to borrow");
+    }
     return shape;
   } catch (const std::invalid_argument& reason) {
     misuse(wanted.name.where, fmt::format("cannot create \"{}\": {}", wanted.name.text, reason.what()));
   }
 }
 
+std::unique_ptr<data> make_data(std::shared_ptr<engine> owner, const registration& wanted) {
+  auto fresh = std::make_unique<data>(std::move(owner), wanted.name, checked_layout(wanted), wanted.object);
+  fresh->borrowed = wanted.borrowed;
+  fresh->host.address = const_cast<void*>(wanted.address);
+  return fresh;
+}
+
 bool is_at_rest(data& target) {
   if (!std::ranges::all_of(current_group(target), is_released)) return false;
   const std::uint32_t status = target.status.load();
-  return (status & data::homebound) == 0 && (status & (data::on_host | data::failed)) != 0;
+  return (status & data::homebound) == 0 &&
+         ((status & (data::on_host | data::failed)) != 0 || !target.has_value);
 }
 
 }  // namespace
 
 /// A handle's last access. Over the caller's memory it reads, which brings the value home.
 struct engine::release_operation {
-  bool start(engine& runtime, node& /*self*/, const failure_ptr& failed_input) const {
-    if (failed_input && !failed_input->reported) {
+  bool start(engine& runtime, node& self, const failure_ptr& failed_input) const {
+    if (failed_input && reports) {
+      runtime.failures_.blame(ref_to(self), failed_input);
+    } else if (failed_input && !failed_input->reported) {
       warn(fmt::format("\"{}\" ends without a valid value: {}", target->name, failed_input->message));
     }
     runtime.values_.free_buffers(*target);
@@ -61,11 +76,35 @@ struct engine::release_operation {
   data* target;
   /// Whether the handle outlives the runtime, and so needs its description.
   bool keep;
+  /// Whether the program has the task, and so can hear of a failed value.
+  bool reports;
 };
 
 data_pointer engine::create(const registration& wanted) {
-  auto fresh = std::make_unique<data>(shared_from_this(), wanted.name, checked_layout(wanted));
-  values_.adopt(*fresh, wanted.borrowed, const_cast<void*>(wanted.address));
+  return enlist(make_data(shared_from_this(), wanted));
+}
+
+std::unique_ptr<data> engine::create_private(const registration& wanted) {
+  // The engine outlives it, and counting references would make every thread write one line.
+  auto fresh = make_data(std::shared_ptr<engine>(std::shared_ptr<engine>(), this), wanted);
+  values_.adopt(*fresh);
+  return fresh;
+}
+
+std::unique_ptr<data> engine::create_like(const data& model) {
+  return create_private({.name = label(model.name, model.where),
+                         .element_bytes = model.shape.element_bytes(),
+                         .extents = {model.shape.extents(), model.shape.rank()},
+                         .object = model.object});
+}
+
+void engine::destroy_private(data& target) noexcept {
+  values_.free_buffers(target);
+  delete &target;
+}
+
+data_pointer engine::enlist(std::unique_ptr<data> fresh) {
+  values_.adopt(*fresh);
   const std::lock_guard held(handles_lock_);
   fresh->next_live = std::exchange(live_handles_, fresh.get());
   if (fresh->next_live != nullptr) fresh->next_live->previous_live = fresh.get();
@@ -78,12 +117,24 @@ void engine::unlist(data& target) {
   if (target.next_live != nullptr) target.next_live->previous_live = target.previous_live;
 }
 
-task_ref engine::submit_release(data& target, bool keep) {
-  const linked_node linked = link_operation(release_operation{&target, keep}, label("release", target.where),
-                                            {&target, target.borrowed ? mode::read_write : mode::write});
-  const task_ref self = ref_to(linked.self);
-  launch(linked);
-  return self;
+linked_node engine::link_release(data& target, bool keep, bool reports) {
+  release_operation operation{&target, keep, reports};
+  const use what{&target, target.borrowed && target.has_value ? mode::read_write : mode::write};
+  return link_unchecked(
+      {label("release", target.where), &type_of_operation<release_operation>, &operation, {&what, 1}, 0}, 0);
+}
+
+linked_node engine::link_release(data& target) { return link_release(target, false, false); }
+
+void engine::wind_up(data& target) {
+  if (target.extra) target.extra->before_release(target);
+  if (data* only = &target; target.plan) planner_.dissolve({&only, 1});
+}
+
+task engine::release_later(data& target) {
+  wind_up(target);
+  unlist(target);
+  return launch(link_release(target, false, true));
 }
 
 void engine::release(data& target) noexcept {
@@ -91,6 +142,7 @@ void engine::release(data& target) noexcept {
     delete &target;  // This may be the engine's last owner.
     return;
   }
+  wind_up(target);
   const bool must_wait = target.borrowed;  // The handle may be gone as soon as its release is submitted.
   if (must_wait && this_thread.inside_runtime && !is_at_rest(target)) {
     fatal(located(
@@ -100,7 +152,7 @@ void engine::release(data& target) noexcept {
                     target.name)));
   }
   unlist(target);
-  const task_ref last = submit_release(target, false);
+  const task_ref last = ref_of(launch(link_release(target)));
   if (!must_wait || this_thread.inside_runtime) return;
   if (std::uncaught_exceptions() != 0) {
     for (progress_source* source : progress_.sources())
@@ -110,43 +162,57 @@ void engine::release(data& target) noexcept {
 }
 
 void engine::detach_handles() {
-  {
+  const auto live = [this] {
     const std::lock_guard held(handles_lock_);
+    std::vector<data*> targets;
     for (data* target = live_handles_; target != nullptr; target = target->next_live)
-      submit_release(*target, true);
-  }
+      targets.push_back(target);
+    return targets;
+  };
+  planner_.dissolve(live());
+  wait_for_all();
+  for (data* target : live()) launch(link_release(*target, true, false));
   wait_for_all();
 }
 
-acquired engine::acquire(use wanted, std::source_location where) {
+access_guard engine::acquire(std::span<const use> wanted, std::source_location where) {
   require_may_wait(where);
   acquire_request request;
   const linked_node linked = link_operation(acquire_operation{&request}, label("acquire", where), wanted);
-  linked.self.uncounted = true;
+  node& held = linked.self;
+  held.uncounted = true;
   launch(linked);
   wait_until([&] { return request.granted.load(); });
 
   ++host_accesses_;
-  acquired access{{&linked.self, {this}}, {}};
-  if (request.failed_input) throw request.failed_input->report();
+  access_guard access(&held, {this});
+  failure_ptr why = request.failed_input;
   try {
-    if (wanted.how != mode::read) values_.claim_host(*wanted.target);
+    if (!why) values_.begin_on_host(held.accesses(), holder::lasting);
   } catch (const error& no_room) {
-    const failure_ptr why = failures_.add(located(where, no_room.what()));
-    coherence::spoil(*wanted.target, why);
+    why = failures_.add(located(where, no_room.what()));
+  }
+  if (why) {
+    for (const node_access each : held.accesses()) {
+      if (each.writes() && !each.reads()) coherence::spoil(data_of(each), why);
+    }
     throw why->report();
   }
-  access.copy = wanted.target->host;
+  operation_of<acquire_operation>(held).began = true;
   return access;
 }
 
 void engine::end_access(node& held) noexcept {
+  const std::exception_ptr thrown = operation_of<acquire_operation>(held).began
+                                        ? values_.end_on_host(held.accesses(), holder::lasting)
+                                        : nullptr;
   --host_accesses_;
-  complete(held);
+  complete(held, thrown ? failures_.add_for(held, thrown) : nullptr);
 }
 
 void engine::wait_for(data& target, std::source_location where) {
   require_may_wait(where);
+  if (!stopped_.load()) planner_.settle(target, where);
   for (const task_ref member : current_group(target)) wait_for(member);
   if (const failure_ptr why = coherence::failure_of(target)) throw why->report();
 }

@@ -8,6 +8,7 @@
 #include "base/diagnostics.hpp"
 #include "base/settings.hpp"
 #include "machine/topology.hpp"
+#include "runtime/budgets.hpp"
 #include "runtime/engine.hpp"
 #include "sched/patience.hpp"
 
@@ -51,7 +52,9 @@ std::shared_ptr<engine> engine::find(std::uint64_t serial) {
 engine::engine(const settings& wanted, hardware found, const core_plan& plan)
     : spare_core_(plan.spare_core),
       hardware_(std::move(found)),
-      values_(*hardware_.cpu, failures_),
+      host_(*hardware_.cpu, host_budget(wanted)),
+      pager_(start_paging(wanted, host_, failures_)),
+      values_(host_, pager_.get(), failures_),
       room_(threads_),
       parking_(plan.workers.size()),
       progress_(parking_, room_),
@@ -69,27 +72,40 @@ engine::~engine() = default;
 
 void engine::start_devices(const settings& wanted, const core_plan& plan) {
   const device_context context{*this, values_, failures_, scheduler_, room_, progress_};
-  for (const std::unique_ptr<accelerator>& device : hardware_.accelerators) {
-    const processor kind = device->info.kind;
+  bool pinning = false;
+  for (std::size_t index = 0; index != hardware_.accelerators.size(); ++index) {
+    accelerator& device = *hardware_.accelerators[index];
+    const processor kind = device.info.kind;
+    const device_options options{
+        static_cast<std::size_t>(wanted.device_streams.value_or(4)),
+        device_budget(wanted, device.info, static_cast<std::size_t>(workers(kind)), hardware_.sharers[index]),
+        wanted.prefetch.value_or(true)};
     try {
-      devices_.push_back(std::make_unique<device_worker>(
-          *device, static_cast<memory_id>(devices_.size() + 1), context, plan.devices[devices_.size()],
-          static_cast<std::size_t>(wanted.device_streams.value_or(4))));
+      devices_.push_back(std::make_unique<device_worker>(device, static_cast<memory_id>(devices_.size() + 1),
+                                                         context, plan.devices[index], options));
     } catch (const device_fault& fault) {
       std::string& reason = hardware_.reasons[static_cast<std::size_t>(kind)];
-      reason = fmt::format("no device: {} did not start: {}", device->info.name, fault.what());
+      reason = fmt::format("no device: {} did not start: {}", device.info.name, fault.what());
       warn(reason);
       continue;
     }
     values_.add_device(*devices_.back());
-    scheduler_.add_device(device->info, {device->info.memory_bytes, device->info.largest_buffer},
-                          *devices_.back());
+    scheduler_.add_device(device.info, devices_.back()->room(), *devices_.back());
+    ++workers_[static_cast<std::size_t>(kind)];
     // Memory that one CUDA device has pinned is pinned for them all. The system needs most of it pageable.
-    if (++workers_[static_cast<std::size_t>(kind)] == 1 && kind == processor::cuda) {
-      values_.pin_with(*device,
-                       physical_memory_bytes() / 2 / static_cast<std::size_t>(launcher_share().ranks));
-    }
+    if (!device.info.on_host && !pager_ && !std::exchange(pinning, true))
+      host_.pin_with(device, host_memory_share() / 2);
   }
+  for (const auto& device : devices_) {
+    for (const auto& other : devices_) device->connect(*other);
+  }
+}
+
+std::vector<memory_usage> engine::memories() const {
+  std::vector<memory_usage> all{host_.usage()};
+  for (const auto& device : devices_) all.push_back(device->usage());
+  if (pager_) all.push_back(pager_->usage());
+  return all;
 }
 
 void engine::stop() noexcept {
@@ -114,7 +130,7 @@ void engine::stop() noexcept {
   scheduler_.stop();
   for (const auto& device : devices_) device->stop();  // All of them first: one may still be ringing another.
   devices_.clear();
-  values_.stop();
+  host_.stop();
   hardware_.accelerators.clear();
 
   if (const failure_ptr unheard = failures_.unreported()) {

@@ -19,8 +19,15 @@ namespace sidus::detail {
 ///
 /// which is called, on any thread, when the node's turn has come and what it reads is on the host. It returns
 /// true if the operation is over; otherwise somebody later calls `engine::complete`. The object may also have
-/// `void ended(const std::exception_ptr&)`, which is its callback.
+/// `void ended(const std::exception_ptr&)`, which is its callback, and `static constexpr bool only_orders`,
+/// which leaves its handles' values alone, or `is_hint`.
+///
+/// The engine's own tasks have this type too. Where there is no worker for them, they are operations, and
+/// their CPU body runs in place of `start`.
 struct operation_type : task_type {
+  bool only_orders = false;
+  /// If set, it comes first: it changes the node's type, blocks it again, and returns the hold.
+  std::uint64_t (*unfold)(engine& runtime, node& self) = nullptr;
   bool (*start)(engine& runtime, node& self, const failure_ptr& failed_input) = nullptr;
 };
 
@@ -29,27 +36,43 @@ template <class Operation>
   return *static_cast<Operation*>(self.closure());
 }
 
+/// The type of one of the engine's own closures, without its functions.
+template <class Closure>
+constexpr operation_type describe_closure() {
+  operation_type type;
+  type.internal = true;
+  type.move = [](void* to, void* from) { ::new (to) Closure(std::move(*static_cast<Closure*>(from))); };
+  if constexpr (!std::is_trivially_destructible_v<Closure>) {
+    type.destroy = [](void* closure) noexcept { static_cast<Closure*>(closure)->~Closure(); };
+  }
+  type.closure_bytes = sizeof(Closure);
+  type.closure_alignment = alignof(Closure);
+  return type;
+}
+
 template <class Operation>
 constexpr operation_type describe_operation() {
-  operation_type type;
+  operation_type type = describe_closure<Operation>();
   type.start = [](engine& runtime, node& self, const failure_ptr& failed_input) {
     return operation_of<Operation>(self).start(runtime, self, failed_input);
   };
-  type.move = [](void* to, void* from) { ::new (to) Operation(std::move(*static_cast<Operation*>(from))); };
-  if constexpr (!std::is_trivially_destructible_v<Operation>) {
-    type.destroy = [](void* closure) noexcept { static_cast<Operation*>(closure)->~Operation(); };
-  }
+  type.only_orders = requires { Operation::only_orders; };
+  type.hint = requires { Operation::is_hint; };
   if constexpr (requires { &Operation::ended; }) {
     type.callback = [](void* closure, const std::exception_ptr& thrown) {
       static_cast<Operation*>(closure)->ended(thrown);
     };
   }
-  type.closure_bytes = sizeof(Operation);
-  type.closure_alignment = alignof(Operation);
   return type;
 }
 
 template <class Operation>
 inline constexpr operation_type type_of_operation = describe_operation<Operation>();
+
+/// A node that is in the graph, but that cannot start before `engine::launch`.
+struct linked_node {
+  node& self;
+  std::uint64_t hold;
+};
 
 }  // namespace sidus::detail

@@ -14,47 +14,26 @@ namespace {
 
 constexpr std::size_t name_limit = 255;
 
-node& build_node(node_cache& cache, const submission& wanted, std::uint8_t processors, team* workers) {
-  const task_type& type = *wanted.type;
-  const std::size_t name_length = std::min(wanted.name.text.size(), name_limit);
-  const std::size_t closure_offset = node::closure_offset(wanted.uses.size(), type);
-  node& fresh = cache.take_node(closure_offset + type.closure_bytes + name_length +
-                                (workers != nullptr ? sizeof(void*) : 0));
-  char* closure = reinterpret_cast<char*>(&fresh) + closure_offset;
-  try {
-    type.move(closure, wanted.closure);
-  } catch (...) {
-    cache.give(fresh);
-    throw;
-  }
-  fresh.type = &type;
-  fresh.where = wanted.name.where;
-  fresh.priority = wanted.priority;
-  fresh.access_count = static_cast<std::uint32_t>(wanted.uses.size());
-  fresh.name_length = static_cast<std::uint8_t>(name_length);
-  fresh.processors = processors;
-  fresh.place = memory_id::host;
-  fresh.ahead = fresh.executed = fresh.failed = fresh.timed = fresh.uncounted = fresh.patient = false;
-  fresh.involved = fresh.has_team = workers != nullptr;
-  if (workers != nullptr) std::memcpy(closure + type.closure_bytes + name_length, &workers, sizeof(void*));
-  for (node_access* next = fresh.accesses().data(); const use& each : wanted.uses) {
-    ::new (next++) node_access(each.target, each.how);
-  }
-  std::copy_n(wanted.name.text.data(), name_length, closure + type.closure_bytes);
-  return fresh;
-}
+bool is_plain(mode how) { return how <= mode::read_write; }
 
-[[noreturn]] void refuse_empty_value(node& fresh, node_cache& cache, const data& target) {
-  const std::string text = fmt::format(
-      "{} reads \"{}\", which has no value yet; write it first, or create it over memory that holds one",
-      fresh.processors != 0 ? fmt::format("task \"{}\"", fresh.name()) : fresh.name(), target.name);
-  const std::source_location where = fresh.where;
-  if (fresh.type->destroy != nullptr) fresh.type->destroy(fresh.closure());
-  cache.give(fresh);
-  misuse(where, text);
+/// Tells eviction what is coming.
+void announce_uses(node& fresh) {
+  for (const node_access access : fresh.accesses()) {
+    if (!access.repeats() && !access.reduces())
+      data_of(access).future.add(ref_to(fresh), turn::of(fresh), access.writes() && !access.commutes());
+  }
 }
 
 }  // namespace
+
+void refuse_empty_value(node& reader, const data& target) {
+  misuse(
+      reader.where,
+      fmt::format(
+          "{} reads \"{}\", which has no value yet; write it first, or create it over memory that holds one",
+          reader.type->internal ? std::string(reader.name()) : fmt::format("task \"{}\"", reader.name()),
+          target.name));
+}
 
 void engine::check_handle(const data* target, const label& user) const {
   if (target == nullptr)
@@ -65,22 +44,118 @@ void engine::check_handle(const data* target, const label& user) const {
   }
 }
 
+node& engine::build(thread_state& me, const submission& wanted, std::uint8_t processors, team* workers) {
+  const task_type& type = *wanted.type;
+  const bool numbered = processors > bit(processor::cpu);
+  const std::size_t name_length = std::min(wanted.name.text.size(), name_limit);
+  const std::size_t closure_offset = node::closure_offset(wanted.uses.size(), type);
+  node& fresh =
+      me.cache.take_node(closure_offset + type.closure_bytes + name_length +
+                         (workers != nullptr ? sizeof(void*) : 0) + (numbered ? sizeof(std::uint64_t) : 0));
+  char* closure = reinterpret_cast<char*>(&fresh) + closure_offset;
+  try {
+    type.move(closure, wanted.closure);
+  } catch (...) {
+    me.cache.give(fresh);
+    throw;
+  }
+  bool involved = workers != nullptr || !scheduler_.allows_shortcut();
+  for (node_access* next = fresh.accesses().data(); const use& each : wanted.uses) {
+    ::new (next++) node_access(each.target, each.how);
+    involved = involved || !is_plain(each.how) || each.target->involved;
+  }
+  fresh.type = &type;
+  fresh.where = wanted.name.where;
+  fresh.priority = wanted.priority;
+  fresh.access_count = static_cast<std::uint32_t>(wanted.uses.size());
+  fresh.name_length = static_cast<std::uint8_t>(name_length);
+  fresh.processors = processors;
+  fresh.place = memory_id::host;
+  fresh.ahead = fresh.executed = fresh.failed = fresh.timed = fresh.uncounted = false;
+  fresh.involved = involved;
+  fresh.patient = type.hint;
+  fresh.has_team = workers != nullptr;
+  std::copy_n(wanted.name.text.data(), name_length, closure + type.closure_bytes);
+  if (workers != nullptr) std::memcpy(closure + type.closure_bytes + name_length, &workers, sizeof(void*));
+  if (numbered) {
+    const std::uint64_t sequence = device_tasks_.fetch_add(1, std::memory_order_relaxed);
+    std::memcpy(fresh.sequence_bytes(), &sequence, sizeof sequence);
+    fresh.expected_ns = 0;
+  }
+  return fresh;
+}
+
 linked_node engine::link(thread_state& me, const submission& wanted, std::uint8_t processors) {
+  bool plain = wanted.after_count == 0;
   for (const use& each : wanted.uses) {
     if (each.target == nullptr || each.target->owner.get() != this) [[unlikely]] {
-      check_handle(each.target, wanted.name);
+      if (each.how != mode::scratch) check_handle(each.target, wanted.name);
     }
+    plain = plain && is_plain(each.how);
   }
   const bool chosen = wanted.workers.group != nullptr || wanted.workers.pinned;
   team* workers = chosen ? scheduler_.team_for(wanted, processors) : nullptr;
-  node& fresh = build_node(me.cache, wanted, processors, workers);
-  if (!scheduler_.allows_shortcut()) fresh.involved = true;
-  if (wanted.uses.empty()) return {fresh, 0};
-  const link_result linked = detail::link(fresh, me.cache);
-  if (linked.lacks_value != nullptr) [[unlikely]] {
-    refuse_empty_value(fresh, me.cache, static_cast<data&>(*linked.lacks_value));
+  node& fresh = build(me, wanted, processors, workers);
+  if (plain && wanted.uses.empty()) return {fresh, 0};
+  link_result linked = plain ? detail::link(fresh, me.cache, {}, false) : link_result{};
+  if (!plain || linked.obstacle != nullptr) [[unlikely]] {
+    linked.hold = link_with_care(me, fresh, wanted);
   }
+  if (fresh.has_device_body()) announce_uses(fresh);
   return {fresh, linked.hold};
+}
+
+std::uint64_t engine::link_with_care(thread_state& me, node& fresh, const submission& wanted) {
+  try {
+    const std::vector<task_ref> after = edges_of(wanted);
+    bool planned = false;
+    fresh.patient = !after.empty();
+    for (std::size_t index = 0; index != wanted.uses.size(); ++index) {
+      const use& each = wanted.uses[index];
+      planned = planned || each.how == mode::commute || each.how == mode::reduce;
+      if (each.how == mode::commute) fresh.patient = true;
+      if (each.how != mode::scratch) continue;
+      const auto& shape = *static_cast<const scratch_shape*>(each.details);
+      data* memory =
+          create_private({label("scratch", fresh.where), shape.element_bytes, {shape.extents, shape.rank}})
+              .release();
+      memory->scratch = true;
+      fresh.accesses()[index] = node_access(memory, mode::scratch);
+    }
+    if (!planned) {
+      const link_result linked = detail::link(fresh, me.cache, after, false);
+      if (linked.obstacle == nullptr) return linked.hold;
+    }
+    return planner_.link(fresh, wanted.uses, after);
+  } catch (...) {
+    for (const node_access access : fresh.accesses()) {
+      if (access.is_scratch() && access != node_access(nullptr, mode::scratch))
+        destroy_private(data_of(access));
+    }
+    if (fresh.type->destroy != nullptr) fresh.type->destroy(fresh.closure());
+    me.cache.give(fresh);
+    throw;
+  }
+}
+
+std::vector<task_ref> engine::edges_of(const submission& wanted) const {
+  std::vector<task_ref> edges;
+  for (const task& earlier : std::span(wanted.after, wanted.after_count)) {
+    const std::uint64_t serial = door::runtime_of(earlier);
+    if (serial == threads_.serial()) {
+      edges.push_back(ref_of(earlier));
+    } else if (serial != 0 && find(serial)) {
+      misuse(wanted.name.where,
+             fmt::format("\"{}\" is to run after a task of another runtime", wanted.name.text));
+    }
+  }
+  return edges;
+}
+
+linked_node engine::link_unchecked(const submission& wanted, std::uint8_t processors) {
+  thread_state& me = threads_.mine();
+  node& fresh = build(me, wanted, processors, nullptr);
+  return {fresh, detail::link(fresh, me.cache, {}, true).hold};
 }
 
 task engine::launch(thread_state& me, linked_node linked) {
@@ -102,7 +177,7 @@ task engine::launch(linked_node linked) { return launch(threads_.mine(), linked)
 
 task engine::submit(const submission& wanted) {
   const std::uint8_t processors = bodies_of(*wanted.type) & processors_;
-  if (processors == 0) [[unlikely]]
+  if (processors == 0 && !wanted.type->internal) [[unlikely]]
     refuse(wanted);
   thread_state& me = threads_.mine();
   return launch(me, link(me, wanted, processors));

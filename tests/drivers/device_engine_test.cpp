@@ -103,7 +103,8 @@ TEST_F(DeviceEngine, WithoutRoomATaskRunsOnTheCpusOrFailsWithItsSize) {
   for (int i = 0; i != 50; ++i) update(x, y, bodies::all);
   EXPECT_NO_THROW(rt->wait());
   EXPECT_EQ(device.kernels_enqueued, 0);
-  EXPECT_THAT([&] { update(x, y).wait(); }, throws<task_error>("has no room for the 32 bytes of \"x\""));
+  EXPECT_THAT([&] { update(x, y).wait(); },
+              throws<task_error>("has no room for the 512 bytes that it needs"));
 }
 
 TEST_F(DeviceEngine, AFaultFailsPendingTasksAndSoleCopiesAndTheCpusGoOn) {

@@ -12,7 +12,9 @@
 
 namespace sidus::test {
 
-inline settings cpus(int workers) { return {.cpu_workers = workers, .cuda_devices = 0, .opencl_devices = 0}; }
+inline settings cpus(int workers) {
+  return {.cpu_workers = workers, .cuda_devices = 0, .opencl_devices = 0, .store_models = false};
+}
 
 /// A condition that never comes is caught by the suite's time limit.
 template <class Condition>

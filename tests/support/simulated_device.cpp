@@ -34,10 +34,20 @@ class simulated_device final : public detail::accelerator {
 
   void start() override { on_simulated_device = true; }
   std::unique_ptr<detail::stream> open_stream() override;
+  bool connect(accelerator& /*peer*/) override { return world.connected; }
+  [[nodiscard]] bool owns(void* address) {
+    const std::lock_guard held(lock_);
+    const auto next = buffers_.upper_bound(address);
+    return next != buffers_.begin() &&
+           std::less<void*>{}(address,
+                              static_cast<std::byte*>(std::prev(next)->first) + std::prev(next)->second);
+  }
 
   void* allocate(std::size_t bytes) noexcept override {
     const std::lock_guard held(lock_);
-    if (bytes > world.capacity - used_) return nullptr;
+    if (bytes > world.capacity - used_ ||
+        (world.refuse_one_in != 0 && ++requests_ % world.refuse_one_in == 0))
+      return nullptr;
     used_ += bytes;
     ++world.allocations;
     return poisoned(buffers_, bytes);
@@ -74,7 +84,7 @@ class simulated_device final : public detail::accelerator {
   }
   std::size_t release(allocations& list, void* memory) {
     const std::size_t bytes = list.extract(memory).mapped();
-    std::free(memory);
+    std::free(std::memset(memory, 0xDD, bytes));
     --world.live_allocations;
     return bytes;
   }
@@ -84,6 +94,7 @@ class simulated_device final : public detail::accelerator {
   allocations buffers_;
   allocations pinned_;
   std::size_t used_ = 0;
+  unsigned requests_ = 0;
 };
 
 class simulated_stream final : public detail::stream {
@@ -91,8 +102,13 @@ class simulated_stream final : public detail::stream {
   explicit simulated_stream(simulated_device& device) : device_(device) { device.streams.push_back(this); }
   ~simulated_stream() override { std::erase(device_.streams, this); }
 
-  void upload(const copy_region& region) override { copy(region, true); }
-  void download(const copy_region& region) override { copy(region, false); }
+  void upload(const copy_region& region) override { copy_rows(region, true); }
+  void download(const copy_region& region) override { copy_rows(region, false); }
+  void copy(void* to, void* from, std::size_t bytes) override {
+    ++(device_.owns(from) ? device_.world.local_copies : device_.world.peer_copies);
+    spend(bytes);
+    add([=] { std::memcpy(to, from, bytes); });
+  }
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
   event record(bool /*timed*/) override {
@@ -151,11 +167,15 @@ class simulated_stream final : public detail::stream {
     });
   }
 
-  void copy(const copy_region& region, bool up) {
+  void spend(std::size_t bytes) {
+    const simulation& world = device_.world;
+    time_ += std::chrono::nanoseconds(static_cast<std::int64_t>(
+        world.copy_latency_ns + static_cast<double>(bytes) / world.copy_bytes_per_ns));
+  }
+
+  void copy_rows(const copy_region& region, bool up) {
     ++(up ? device_.world.uploads : device_.world.downloads);
-    const auto bytes = static_cast<double>(region.rows * region.row_bytes);
-    time_ += std::chrono::nanoseconds(
-        static_cast<std::int64_t>(device_.world.copy_latency_ns + bytes / device_.world.copy_bytes_per_ns));
+    spend(region.rows * region.row_bytes);
     add([region, up] {
       for (std::size_t row = 0; row != region.rows; ++row) {
         std::byte* there =

@@ -22,6 +22,10 @@ struct simulation {
   /// Whether the devices reach all host memory directly, and whether they can pin any.
   bool direct = false;
   bool can_pin = true;
+  /// Whether they copy from each other.
+  bool connected = false;
+  /// Allocations fail this often, however much is free.
+  unsigned refuse_one_in = 0;
   std::size_t capacity = std::numeric_limits<std::size_t>::max();
   /// The memory that each device says it has; none means no limit. `capacity` is what it really gives.
   std::vector<std::size_t> memories{};
@@ -37,6 +41,8 @@ struct simulation {
   std::atomic<int> kernels_enqueued{0};
   std::atomic<int> uploads{0};
   std::atomic<int> downloads{0};
+  std::atomic<int> local_copies{0};
+  std::atomic<int> peer_copies{0};
   std::atomic<int> stream_waits{0};
   std::atomic<int> allocations{0};
   std::atomic<int> live_allocations{0};

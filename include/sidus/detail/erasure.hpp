@@ -9,7 +9,9 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
+#include <sidus/detail/operands.hpp>
 #include <sidus/detail/submission.hpp>
 #include <sidus/view.hpp>
 
@@ -69,31 +71,54 @@ template <class T>
 using part_of =
     std::conditional_t<task_part<std::decay_t<T>>, std::decay_t<T>, body<cpu_processor, std::decay_t<T>>>;
 
-template <class... Types>
-struct type_list {
-  static constexpr std::size_t size = sizeof...(Types);
-};
-template <class... Left, class... Right>
-type_list<Left..., Right...> operator+(type_list<Left...>, type_list<Right...>);
+template <std::size_t... Index>
+struct index_list {};
+template <std::size_t... Left, std::size_t... Right>
+index_list<Left..., Right...> operator+(index_list<Left...>, index_list<Right...>);
+
+template <class Part>
+concept lives_in_task =
+    Part::role == part::priority || Part::role == part::workers || Part::role == part::after;
 
 template <std::size_t Index, class Part>
 struct slot {
   template <class From>
   slot(std::in_place_t /*tag*/, From&& from) : kept{std::forward<From>(from)} {}
+  Part& get() { return kept; }
   [[no_unique_address]] Part kept;
 };
 
-/// Accesses and priorities live in the task itself, and take no room in its closure.
-template <std::size_t Index, class Part>
-  requires(Part::role == part::access || Part::role == part::priority || Part::role == part::workers)
+template <std::size_t Index, lives_in_task Part>
 struct slot<Index, Part> {
   slot(std::in_place_t /*tag*/, const Part& /*unused*/) {}
 };
 
+/// An access leaves only its binder in the closure, and most have nothing to keep.
 template <std::size_t Index, class Part>
-Part& part_at(slot<Index, Part>& holder) {
-  return holder.kept;
+  requires(Part::role == part::access && std::is_empty_v<typename Part::binder>)
+struct slot<Index, Part> {
+  slot(std::in_place_t /*tag*/, const Part& /*unused*/) {}
+  static typename Part::binder get() { return {}; }
+};
+
+template <std::size_t Index, class Part>
+  requires(Part::role == part::access && !std::is_empty_v<typename Part::binder>)
+struct slot<Index, Part> {
+  slot(std::in_place_t /*tag*/, const Part& from) : kept(from) {}
+  const typename Part::binder& get() { return kept; }
+  typename Part::binder kept;
+};
+
+template <std::size_t Index, class Part>
+decltype(auto) part_at(slot<Index, Part>& holder) {
+  return holder.get();
 }
+
+template <class Part>
+inline constexpr std::size_t width_of = 0;
+template <class Part>
+  requires(Part::role == part::access)
+inline constexpr std::size_t width_of<Part> = Part::width;
 
 template <class Indices, class... Parts>
 struct closure;
@@ -105,23 +130,26 @@ struct closure<std::index_sequence<Index...>, Parts...> : slot<Index, Parts>... 
       : slot<Index, Parts>(tag, std::forward<From>(from))... {}
 
   using accesses =
-      decltype((type_list<>{} + ... +
-                std::conditional_t<Parts::role == part::access, type_list<Parts>, type_list<>>{}));
+      decltype((index_list<>{} + ... +
+                std::conditional_t<Parts::role == part::access, index_list<Index>, index_list<>>{}));
+  static constexpr bool has_lists = (false || ... || (width_of<Parts> == std::dynamic_extent));
+  static constexpr std::size_t fixed_uses = has_lists ? 0 : (std::size_t{0} + ... + width_of<Parts>);
   template <part Role>
   static constexpr std::size_t count = (std::size_t{0} + ... + (Parts::role == Role ? 1U : 0U));
   template <part Role>
   static constexpr std::size_t position = (std::size_t{0} + ... + (Parts::role == Role ? Index : 0U));
 };
 
-template <part Role, class Closure, class... Accesses, std::size_t... Index>
+template <part Role, class Closure, std::size_t... Access, std::size_t... Index>
 void call_body(Closure& parts, void* queue, [[maybe_unused]] const binding* const* bindings,
-               type_list<Accesses...> /*accesses*/, std::index_sequence<Index...> /*indices*/) {
+               index_list<Access...> /*accesses*/, std::index_sequence<Index...> /*indices*/) {
   auto& chosen = detail::part_at<Closure::template position<Role>>(parts);
   using processor = typename std::remove_reference_t<decltype(chosen)>::processor_type;
+  [[maybe_unused]] std::size_t first[sizeof...(Access) + 1] = {};
+  ((first[Index + 1] = first[Index] + detail::part_at<Access>(parts).count()), ...);
   const auto call = [&](auto&... extra) {
     processor::call(chosen.function, queue,
-                    typename processor::template view_type<typename Accesses::element, Accesses::rank>(
-                        *bindings[Index])...,
+                    detail::part_at<Access>(parts).template bind<processor>(bindings + first[Index])...,
                     extra...);
   };
   if constexpr (Closure::template count<part::arguments> != 0) {
@@ -135,9 +163,8 @@ template <class Closure>
 struct erased {
   template <part Role>
   static void run(void* parts, void* queue, const binding* const* bindings) {
-    using accesses = typename Closure::accesses;
-    detail::call_body<Role>(*static_cast<Closure*>(parts), queue, bindings, accesses{},
-                            std::make_index_sequence<accesses::size>{});
+    detail::call_body<Role>(*static_cast<Closure*>(parts), queue, bindings, typename Closure::accesses{},
+                            std::make_index_sequence<Closure::template count<part::access>>{});
   }
 
   static void call_back(void* parts, const std::exception_ptr& failure) {
@@ -170,16 +197,30 @@ struct erased {
 template <class Closure>
 inline constexpr task_type type_of = erased<Closure>::describe();
 
+template <class Argument>
+std::size_t count_uses(const Argument& argument) {
+  if constexpr (part_of<Argument>::role == part::access) {
+    return argument.count();
+  } else {
+    return 0;
+  }
+}
+
 template <bool Distributed, class Argument>
 void note_argument(const Argument& argument, use*& next_use, submission& erased) {
   if constexpr (part_of<Argument>::role == part::access) {
-    static_assert(Argument::distributed == Distributed,
-                  "sidus: runtime::submit takes local handles, and cluster::submit takes distributed ones");
-    *next_use++ = {argument.target, Argument::how};
+    if constexpr (requires { Argument::distributed; }) {
+      static_assert(Argument::distributed == Distributed,
+                    "sidus: runtime::submit takes local handles, and cluster::submit takes distributed ones");
+    }
+    argument.list(next_use);
   } else if constexpr (part_of<Argument>::role == part::priority) {
     erased.priority = argument.level;
   } else if constexpr (part_of<Argument>::role == part::workers) {
     argument.narrow(erased.workers);
+  } else if constexpr (part_of<Argument>::role == part::after) {
+    erased.after = argument.tasks.data();
+    erased.after_count = argument.tasks.size();
   }
 }
 
@@ -196,12 +237,13 @@ auto erase_task(Sink sink, const label& name, Arguments&&... arguments) {
                 "sidus: a task has one body for each kind of processor; wrap handles in read(), write() or "
                 "read_write(), and plain values in arguments()");
   static_assert(parts::template count<part::callback> <= 1 && parts::template count<part::priority> <= 1 &&
-                    parts::template count<part::arguments> <= 1,
-                "sidus: on_done(), priority() and arguments() may each be given once");
+                    parts::template count<part::arguments> <= 1 && parts::template count<part::after> <= 1,
+                "sidus: on_done(), priority(), after() and arguments() may each be given once");
   // NOLINTEND(misc-redundant-expression)
   static_assert(alignof(parts) <= 64, "sidus: a body's captures may be aligned to at most 64 bytes");
 
-  std::array<use, parts::accesses::size> uses;
+  std::conditional_t<parts::has_lists, std::vector<use>, std::array<use, parts::fixed_uses>> uses;
+  if constexpr (parts::has_lists) uses.resize((detail::count_uses(arguments) + ...));
   [[maybe_unused]] use* next_use = uses.data();
   submission erased{name, &type_of<parts>, nullptr, uses, 0};
   (detail::note_argument<Distributed>(arguments, next_use, erased), ...);

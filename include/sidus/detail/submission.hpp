@@ -11,18 +11,31 @@
 #include <sidus/settings.hpp>
 #include <sidus/view.hpp>
 
+namespace sidus {
+class task;
+}
+
 namespace sidus::detail {
 
 class data;
 class engine;
 struct node;
+struct reduction_rule;
 struct team;
 template <bool Distributed, class Derived>
 class submitter;
 
 inline constexpr std::size_t processor_kinds = 3;
 
-enum class mode : std::uint8_t { read = 1, write = 2, read_write = 3 };
+/// The low two bits say whether the body needs the old value, and whether it leaves a new one.
+enum class mode : std::uint8_t {
+  read = 1,
+  write = 2,
+  read_write = 3,
+  commute = 4 | 3,
+  reduce = 8,
+  scratch = 16 | 2
+};
 
 /// What an argument of `submit` is. The bodies come first, in the order of `processor`.
 enum class part : std::uint8_t {
@@ -33,10 +46,11 @@ enum class part : std::uint8_t {
   callback,
   priority,
   arguments,
-  workers
+  workers,
+  after
 };
 
-/// `queue` is the driver's queue object, or null on a CPU. There is one binding for each access.
+/// `queue` is the driver's queue object, or null on a CPU. There is one binding for each use.
 using body_function = void (*)(void* closure, void* queue, const binding* const* bindings);
 
 /// Everything that tasks from one call site share. Any function may be null.
@@ -47,11 +61,27 @@ struct task_type {
   void (*destroy)(void* closure) noexcept = nullptr;
   std::size_t closure_bytes = 0;
   std::size_t closure_alignment = 1;
+  /// For the engine's own tasks. Its device bodies get the driver's stream, and its CPU body can do without a
+  /// worker.
+  bool internal = false;
+  /// The program never asked for it, so being skipped is not news.
+  bool quiet = false;
+  /// It goes straight to the device that is its place, and may be dropped.
+  bool hint = false;
+};
+
+struct scratch_shape {
+  std::size_t element_bytes = 0;
+  std::size_t rank = 0;
+  std::size_t extents[max_rank] = {};
 };
 
 struct use {
+  /// Null for scratch.
   data* target = nullptr;
   mode how = mode::read;
+  /// The `reduction_rule` of a reduce, or the `scratch_shape` of a scratch.
+  const void* details = nullptr;
 };
 
 /// The workers that a task may run on: a group, one worker, or one worker of a group.
@@ -70,6 +100,8 @@ struct submission {
   std::span<const use> uses;
   int priority;
   worker_choice workers{};
+  const task* after = nullptr;
+  std::size_t after_count = 0;
 };
 
 }  // namespace sidus::detail

@@ -8,6 +8,7 @@
 
 #include <sidus/access.hpp>
 #include <sidus/handle.hpp>
+#include <sidus/reduction.hpp>
 
 namespace sidus::detail {
 
@@ -41,6 +42,7 @@ class distributed_ref {
 
  protected:
   friend struct detail::door;
+  friend detail::operand<T, Rank, true> sidus_operand(const distributed_ref& data) { return {data.target_}; }
   explicit distributed_ref(detail::data* target) : target_(target) {}
 
   detail::data* target_;
@@ -115,6 +117,14 @@ template <class T, std::size_t Rank>
     const distributed_ref<T, Rank>& data) {
   return {detail::door::target(data)};
 }
+
+// The rest take local and distributed handles alike.
+using sidus::commute;
+using sidus::read;
+using sidus::read_write;
+using sidus::reduce;
+using sidus::scratch;
+using sidus::write;
 
 }  // namespace sidus::mpi
 

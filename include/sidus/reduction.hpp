@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include <sidus/detail/operands.hpp>
+
+namespace sidus {
+
+enum class fold_order : std::uint8_t {
+  /// Each worker gathers its tasks' contributions in one copy. Rounding may differ from run to run.
+  any,
+  /// Each task gets a copy of its own, and they are folded in a tree that the order of submission alone
+  /// decides. The result has the same bits under any schedule, if each body's does on any processor.
+  fixed,
+};
+
+namespace detail {
+
+/// The functions work on runs of elements in host memory.
+struct reduction_rule : std::enable_shared_from_this<reduction_rule> {
+  explicit reduction_rule(fold_order chosen) : order(chosen) {}
+  virtual ~reduction_rule() = default;
+  virtual void start(void* elements, std::size_t count) const = 0;
+  virtual void fold(void* into, const void* from, std::size_t count) const = 0;
+
+  const fold_order order;
+};
+
+template <class T, class Combine>
+struct typed_rule final : reduction_rule {
+  typed_rule(T neutral, Combine function, fold_order chosen)
+      : reduction_rule(chosen), identity(std::move(neutral)), combine(std::move(function)) {}
+
+  void start(void* elements, std::size_t count) const override {
+    for (std::size_t i = 0; i != count; ++i) static_cast<T*>(elements)[i] = identity;
+  }
+  void fold(void* into, const void* from, std::size_t count) const override {
+    T* sums = static_cast<T*>(into);
+    for (std::size_t i = 0; i != count; ++i)
+      sums[i] = combine(std::move(sums[i]), static_cast<const T*>(from)[i]);
+  }
+
+  T identity;
+  Combine combine;
+};
+
+}  // namespace detail
+
+/// How contributions are combined, element by element: `reduction<double> sum(0.0, std::plus{})`.
+/// `combine(a, b)` is associative and commutative, leaves `a` as it is when `b` is `identity`, and may be
+/// called on several threads at once. Copies of a reduction are the same reduction.
+template <class T>
+class reduction {
+ public:
+  template <class Combine>
+    requires std::is_invocable_r_v<T, const Combine&, T, const T&>
+  reduction(T identity, Combine combine, fold_order order = fold_order::any)
+      : state_(std::make_shared<detail::typed_rule<T, Combine>>(std::move(identity), std::move(combine),
+                                                                order)) {}
+  /// There is no move, so a reduction is never empty.
+  reduction(const reduction&) = default;
+  reduction& operator=(const reduction&) = default;
+  ~reduction() = default;
+
+ private:
+  friend struct detail::door;
+  std::shared_ptr<const detail::reduction_rule> state_;
+};
+
+/// The body gets a private copy, and combines its contribution into what that holds. Consecutive tasks with
+/// one reduction run together. The next other use of the handle finds the copies folded into its old value,
+/// or into the identity if it had none.
+template <detail::accessible Data, class T>
+[[nodiscard]] auto reduce(const Data& data, const reduction<T>& how) {
+  static_assert(!detail::composed<Data>, "sidus: reduce the parts of a compound one by one");
+  if constexpr (detail::single<Data>) {
+    static_assert(std::is_same_v<typename decltype(sidus_operand(data))::element, T>,
+                  "sidus: the reduction is for another type of element");
+  } else if constexpr (detail::listed<Data>) {
+    static_assert(std::is_same_v<typename decltype(detail::operand_of(*std::begin(data)))::element, T>,
+                  "sidus: the reduction is for another type of element");
+  }
+  return detail::make_access<detail::mode::reduce>(data, detail::door::inside(how));
+}
+
+}  // namespace sidus

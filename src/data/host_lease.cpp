@@ -1,0 +1,46 @@
+#include "data/host_lease.hpp"
+
+#include <utility>
+
+namespace sidus::detail {
+
+host_lease::host_lease(coherence& values, data& target, mode how, holder who, std::size_t bytes)
+    : target_(&target),
+      who_(who),
+      image_(target.object != nullptr ? std::make_unique<image>(bytes) : nullptr) {
+  if (!target.root->paging) return;
+  const node_access access(&target, how);
+  values.hold({&access, 1}, who);
+  values_ = &values;
+}
+
+host_lease host_lease::to_read(coherence& values, data& target, holder who) {
+  host_lease lease(values, target, mode::read, who, target.bytes());
+  if (lease.image_) pack_object(target, lease.image_->bytes);
+  return lease;
+}
+
+host_lease host_lease::to_write(coherence& values, data& target, holder who, std::size_t bytes) {
+  return {values, target, mode::write, who, bytes};
+}
+
+host_lease& host_lease::operator=(host_lease&& other) noexcept {
+  end();
+  target_ = std::exchange(other.target_, nullptr);
+  values_ = std::exchange(other.values_, nullptr);
+  who_ = other.who_;
+  image_ = std::move(other.image_);
+  return *this;
+}
+
+void host_lease::commit() const {
+  if (image_) target_->object->unpack(image_->bytes, target_->host.address);
+}
+
+void host_lease::end() noexcept {
+  if (values_ == nullptr) return;
+  const node_access access(target_, mode::read);
+  std::exchange(values_, nullptr)->let_go({&access, 1}, who_);
+}
+
+}  // namespace sidus::detail

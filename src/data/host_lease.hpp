@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "data/coherence.hpp"
+
+namespace sidus::detail {
+
+/// The host's side of a copy or a message: a handle's value as bytes that stay where they are while this
+/// lives. For an object they are a packed image. The caller has the right to the host buffer, and ends the
+/// lease before giving that up.
+class host_lease {
+ public:
+  /// Both throw if there is no memory, or if the disk or a `packing` fails. Only an object's size may differ
+  /// from its last.
+  [[nodiscard]] static host_lease to_read(coherence& values, data& target, holder who);
+  [[nodiscard]] static host_lease to_write(coherence& values, data& target, holder who, std::size_t bytes);
+
+  host_lease() = default;
+  host_lease(host_lease&& other) noexcept { *this = std::move(other); }
+  host_lease& operator=(host_lease&& other) noexcept;
+  ~host_lease() { end(); }
+
+  explicit operator bool() const { return target_ != nullptr; }
+  [[nodiscard]] const layout& shape() const { return image_ ? image_->shape : target_->shape; }
+  [[nodiscard]] std::byte* address() const { return image_ ? image_->bytes.data() : target_->host_bytes(); }
+  /// Whether the bytes stay there after the lease.
+  [[nodiscard]] bool is_permanent() const { return !target_->involved; }
+
+  /// The bytes have been written. Throws what a `packing` does.
+  void commit() const;
+
+ private:
+  struct image {
+    explicit image(std::size_t size) : bytes(size), shape(1, {&size, 1}, {}) {}
+    std::vector<std::byte> bytes;
+    layout shape;
+  };
+
+  host_lease(coherence& values, data& target, mode how, holder who, std::size_t bytes);
+  void end() noexcept;
+
+  data* target_ = nullptr;
+  /// Set while the handle is held.
+  coherence* values_ = nullptr;
+  holder who_{};
+  std::unique_ptr<image> image_;
+};
+
+}  // namespace sidus::detail

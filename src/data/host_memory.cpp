@@ -1,0 +1,80 @@
+#include "data/host_memory.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace sidus::detail {
+
+void host_memory::pin_with(accelerator& pinner, std::size_t limit_bytes) {
+  pinned_ = std::make_unique<buffer_pool>(buffer_pool::source{
+      [&pinner](std::size_t bytes) { return pinner.allocate_pinned(bytes); },
+      [&pinner](void* memory) { pinner.free_pinned(memory); }, true, std::min(limit_bytes, budget_.aim)});
+}
+
+bool host_memory::provide(data& root) {
+  if (root.host.address != nullptr) return true;
+  const std::size_t bytes = root.bytes();
+  std::size_t used = used_.load();
+  do {
+    if (bytes > budget_.most - std::min(used, budget_.most)) return false;
+  } while (!used_.compare_exchange_weak(used, used + bytes));
+  root.charged_bytes = bytes;
+  if (!allocate(root)) {
+    free(root);
+    return false;
+  }
+  note_peak(used + bytes);
+  return true;
+}
+
+void host_memory::charge(data& root) {
+  const std::size_t change = root.bytes() - std::exchange(root.charged_bytes, root.bytes());  // It may wrap.
+  if (change != 0) note_peak(used_ += change);
+}
+
+void host_memory::note_peak(std::size_t used) {
+  for (std::size_t peak = peak_.load(); used > peak && !peak_.compare_exchange_weak(peak, used);) {
+  }
+}
+
+bool host_memory::allocate(data& root) {
+  if (root.object != nullptr) {
+    try {
+      root.host.address = root.object->create();
+    } catch (...) {
+      return false;
+    }
+    return true;
+  }
+  const std::size_t bytes = root.bytes();
+  if (bytes == 0) return true;
+  void* buffer = pinned_ && !root.scratch ? pinned_->allocate(bytes) : nullptr;
+  root.pinned = buffer != nullptr;
+  root.host.address = buffer != nullptr ? buffer : host_.allocate(bytes);
+  return root.host.address != nullptr;
+}
+
+void host_memory::free(data& root) {
+  void* buffer = std::exchange(root.host.address, nullptr);
+  root.numa_node.store(-1, std::memory_order_relaxed);
+  if (buffer != nullptr && root.object != nullptr) {
+    root.object->destroy(buffer);
+  } else if (buffer != nullptr && root.pinned) {
+    pinned_->free(buffer);
+  } else if (buffer != nullptr) {
+    host_.free(buffer);
+  }
+  used_ -= std::exchange(root.charged_bytes, 0);
+}
+
+std::string host_memory::no_room(const data& target) const {
+  const data& root = *target.root;
+  std::string text = fmt::format("the host has no room for the {} bytes of \"{}\"", root.bytes(), root.name);
+  if (budget_.most != budget_.aim) return text;
+  return text +
+         fmt::format(": {} bytes of its budget of {} are in use; raise host_memory, or set disk_directory",
+                     used_.load(), budget_.most);
+}
+
+}  // namespace sidus::detail

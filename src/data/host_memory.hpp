@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include <sidus/memory.hpp>
+
+#include "data/buffer_pool.hpp"
+#include "data/data.hpp"
+#include "driver/driver.hpp"
+
+namespace sidus::detail {
+
+struct memory_budget {
+  /// Eviction keeps the memory within this.
+  std::size_t aim;
+  /// What is allowed when eviction cannot help. A budget that the user set is both.
+  std::size_t most;
+};
+
+/// The host buffers that Sidus allocates, and their budget. One thread at a time works on a handle.
+class host_memory {
+ public:
+  host_memory(device& host, memory_budget budget) : host_(host), budget_(budget) {}
+
+  /// Makes the buffers pinned, up to a limit. Comes before the first.
+  void pin_with(accelerator& pinner, std::size_t limit_bytes);
+  /// Frees the pinned memory. No handle has a buffer any more.
+  void stop() { pinned_.reset(); }
+
+  /// Charges and allocates a root's buffer, unless it has one. Returns false if there is no room.
+  [[nodiscard]] bool provide(data& root);
+  /// The two halves of that, without regard to the budget. Charging again follows an object's new size.
+  void charge(data& root);
+  [[nodiscard]] bool allocate(data& root);
+  void free(data& root);
+
+  [[nodiscard]] const memory_budget& budget() const { return budget_; }
+  [[nodiscard]] bool is_within_aim(std::size_t more_bytes) const {
+    return used_.load() + more_bytes <= budget_.aim;
+  }
+  [[nodiscard]] std::string no_room(const data& target) const;
+  [[nodiscard]] memory_usage usage() const { return {"host", budget_.aim, used_.load(), peak_.load()}; }
+
+ private:
+  void note_peak(std::size_t used);
+
+  device& host_;
+  const memory_budget budget_;
+  std::unique_ptr<buffer_pool> pinned_;
+  alignas(cache_line) std::atomic<std::size_t> used_{0};
+  std::atomic<std::size_t> peak_{0};
+};
+
+}  // namespace sidus::detail

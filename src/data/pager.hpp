@@ -1,0 +1,108 @@
+#pragma once
+
+// Keeps host memory within its budget by moving the buffers that Sidus allocated to a disk and back.
+//
+// This lies below coherence: a value that is "on the host" may be on the disk, and a paged handle's host
+// address means something only while the handle is held. A partitioned handle moves whole. The thread that
+// needs room makes it, evicting the buffer that was held longest ago, and does the I/O outside the lock while
+// the page is marked as moving.
+//
+// Only a CPU task waits for room, holding nothing, and only for holds that end by themselves. Anybody else
+// goes over the budget, as everybody does when the disk refuses; so nothing deadlocks and no value is lost.
+
+#include <condition_variable>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <sidus/memory.hpp>
+
+#include "data/host_memory.hpp"
+#include "graph/failure.hpp"
+
+namespace sidus::detail {
+
+/// Under the pager's lock. While it is moving, the root's host buffer is the mover's.
+struct page {
+  int holds = 0;
+  bool moving = false;
+  /// Parts of the buffer may hold children's values, whatever the root's status says.
+  bool partitioned = false;
+  /// Where the disk has what the buffer holds or last held.
+  std::optional<std::uint64_t> slot;
+  std::size_t slot_bytes = 0;
+  std::optional<std::list<data*>::iterator> idle_at;
+  /// The last request that named it.
+  std::uint64_t request = 0;
+};
+
+enum class holder : std::uint8_t {
+  /// On a CPU worker.
+  task,
+  /// It ends soon without the program's help, as a device's copy does.
+  brief,
+  /// A host access or a message.
+  lasting,
+};
+
+class pager {
+ public:
+  pager(host_memory& memory, failure_log& failures, std::unique_ptr<disk> backing, std::string directory,
+        std::size_t space)
+      : memory_(memory),
+        failures_(failures),
+        disk_(std::move(backing)),
+        directory_(std::move(directory)),
+        space_(space) {}
+
+  /// Holds all of the paged handles or, throwing `error`, none.
+  void hold(std::span<const node_access> accesses, holder who);
+  void let_go(std::span<const node_access> accesses, holder who);
+
+  void note_partitioned(data& root);
+  /// Makes the handle the next to be evicted.
+  void demote(data& root);
+  /// Frees the buffer and the slot of a handle that nobody will hold again.
+  void forget(data& root);
+
+  [[nodiscard]] memory_usage usage();
+
+ private:
+  using guard = std::unique_lock<std::mutex>;
+
+  void make_room(std::span<const node_access> accesses, holder who, guard& held);
+  /// Returns false if the disk refused.
+  bool evict(data& root, guard& held);
+  bool save(data& root, guard& held);
+  /// Returns the problem, if any.
+  [[nodiscard]] std::string bring_in(data& root, bool loads, guard& held);
+  void release(std::span<const node_access> accesses, holder who);
+  void unlist(page& entry);
+  void free_slot(page& entry);
+
+  host_memory& memory_;
+  failure_log& failures_;
+  const std::unique_ptr<disk> disk_;
+  const std::string directory_;
+  const std::size_t space_;
+
+  std::mutex lock_;
+  std::condition_variable changed_;
+  /// Roots that have a buffer and no hold, the next to go first.
+  std::list<data*> idle_;
+  /// Holds and moves that will end by themselves.
+  std::size_t passing_ = 0;
+  std::uint64_t requests_ = 0;
+  std::multimap<std::size_t, std::uint64_t> free_slots_;
+  std::uint64_t end_of_slots_ = 0;
+  bool has_complained_ = false;
+  memory_usage usage_;
+};
+
+}  // namespace sidus::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+
+#include "device/lanes.hpp"
+#include "placement/placement.hpp"
+
+namespace sidus::detail {
+
+/// Counts the copies on one lane, and times a sample of them for the models of the links.
+class copy_meter {
+ public:
+  copy_meter(lane& watched, placement& learner, std::atomic<std::uint64_t>& total_bytes)
+      : lane_(watched), learner_(learner), total_bytes_(total_bytes) {}
+  ~copy_meter() {
+    for (const sample& left : samples_) recycle(left);
+    recycle(open_);
+  }
+  copy_meter(const copy_meter&) = delete;
+  copy_meter& operator=(const copy_meter&) = delete;
+
+  /// Bracket what is enqueued for one copy. A copy that never ends is forgotten.
+  void begin(memory_id from, memory_id to, std::size_t bytes) {
+    recycle(std::exchange(open_, {from, to, bytes}));
+    total_bytes_.fetch_add(bytes, std::memory_order_relaxed);
+    if (bytes == 0) return;
+    ++copies_;
+    if (bytes >= worth_timing || copies_ <= period || copies_ % period == 0)
+      open_.began = lane_.queue().record(true);
+  }
+  void end() {
+    if (open_.began == nullptr) return;
+    open_.ended = lane_.queue().record(true);
+    open_.point = lane_.advance();
+    samples_.push_back(std::exchange(open_, {}));
+    lane_.mark();
+  }
+
+  /// After the lane has been polled.
+  void collect() {
+    for (; !samples_.empty() && lane_.reached(samples_.front().point); samples_.pop_front()) {
+      const sample& done = samples_.front();
+      learner_.observe_copy(done.from, done.to, done.bytes, lane_.queue().between(done.began, done.ended));
+      recycle(done);
+    }
+  }
+
+ private:
+  /// Beside a copy of this size, two events cost next to nothing.
+  static constexpr std::size_t worth_timing = std::size_t{8} << 20;
+  static constexpr std::uint64_t period = 16;
+
+  struct sample {
+    memory_id from{};
+    memory_id to{};
+    std::size_t bytes = 0;
+    event began = nullptr;
+    event ended = nullptr;
+    std::uint64_t point = 0;
+  };
+
+  void recycle(const sample& used) {
+    for (event timer : {used.began, used.ended}) {
+      if (timer != nullptr) lane_.queue().recycle(timer, true);
+    }
+  }
+
+  lane& lane_;
+  placement& learner_;
+  std::atomic<std::uint64_t>& total_bytes_;
+  std::uint64_t copies_ = 0;
+  sample open_;
+  std::deque<sample> samples_;
+};
+
+}  // namespace sidus::detail

@@ -1,0 +1,207 @@
+// Puts one task, or one prefetch, in a device's streams.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/diagnostics.hpp"
+#include "device/device_worker.hpp"
+
+namespace sidus::detail {
+namespace {
+
+/// A task shorter than this shares its event with later ones, unless something off the device waits for it.
+constexpr float short_task_ns = 30'000;
+/// How far down the backlog inputs are fetched.
+constexpr std::size_t prefetch_depth = 32;
+
+}  // namespace
+
+bool device_worker::issue_head() {
+  node& task = *head_;
+  const footprint needed = footprint_of(task);
+  const footprint most = room();
+  if (!fault_.empty()) {
+    turn_away(fault_);
+  } else if (needed.total > most.total) {
+    turn_away(fmt::format("it needs {} bytes at once, but {} has room for {}", needed.total,
+                          device_.info.name, most.total));
+  } else if (needed.largest > most.largest) {
+    turn_away(fmt::format("it needs a buffer of {} bytes, but the largest that {} allows has {}",
+                          needed.largest, device_.info.name, most.largest));
+  } else if (const failure_ptr unbound = task.involved ? context_.flow.bind_copies(task, memory_) : nullptr) {
+    reject(unbound);
+  } else if (const auto [waiting, failed_input] = context_.values.gather(task, memory_); waiting) {
+    head_ = nullptr;
+  } else if (failed_input) {
+    reject(failed_input);
+  } else if (const residency::outcome reserved = replicas_.reserve(task);
+             reserved == residency::outcome::granted) {
+    launch(*std::exchange(head_, nullptr));
+  } else if (reserved == residency::outcome::refused) {
+    turn_away(
+        fmt::format("{} has no room for the {} bytes that it needs, though all that could be evicted was; {} "
+                    "remain in use",
+                    device_.info.name, needed.total, usage().used));
+  }
+  return head_ == nullptr;
+}
+
+void device_worker::turn_away(const std::string& reason) {
+  if (fault_.empty()) copier_->finish_uploads();
+  if (!context_.tasks.may_fall_back(*head_)) return reject(context_.failures.add_for(*head_, reason));
+  context_.flow.decline(*me_, *std::exchange(head_, nullptr));
+}
+
+void device_worker::reject(const failure_ptr& why) {
+  if (fault_.empty()) copier_->finish_uploads();  // One may be reading the host's copy on this task's behalf.
+  node& task = *std::exchange(head_, nullptr);
+  context_.flow.fail(task, why);
+  context_.flow.executed(*me_, task, not_timed);
+}
+
+lane& device_worker::choose_lane(node& task) {
+  // A chain stays in one stream, where it needs no events.
+  for (const node_access access : task.accesses()) {
+    const replica& copy = replica_of(access);
+    if (copy.written_on >= options_.streams) continue;
+    lane& writer = (*lanes_)[copy.written_on];
+    if (copy.written_at == writer.last_point() && !writer.reached(copy.written_at)) return writer;
+  }
+  return (*lanes_)[static_cast<std::size_t>(std::ranges::min_element(lane_load_ns_) - lane_load_ns_.begin())];
+}
+
+void device_worker::fetch(replica& copy, flight& user) {
+  if (holds(*copy.of)) return;
+  if (const auto [origin, source] = coherence::borrow(*copy.of); source != nullptr) {
+    user.loans.push_back(source);
+    copier_->copy_from(origin, *source, copy);
+  } else {
+    copier_->upload(copy);
+  }
+  coherence::add_holder(*copy.of, memory_);
+}
+
+void device_worker::launch(node& task) {
+  lane& chosen = choose_lane(task);
+  // From here on, a fault finds the task among the flights.
+  flight& flying = flights_[chosen.index()].emplace_back(flight{&task});
+  lane_load_ns_[chosen.index()] += task.expected_ns;
+  ++flying_;
+  me_->working.store(true, std::memory_order_relaxed);
+
+  try {
+    for (const node_access access : task.accesses()) {
+      if (access.reads()) fetch(replica_of(access), flying);
+    }
+  } catch (const device_fault&) {
+    throw;
+  } catch (...) {
+    context_.flow.fail(task, context_.failures.add_for(task, std::current_exception()));
+  }
+  bindings_.clear();
+  for (const node_access access : task.accesses()) {
+    lanes_->order(chosen, replica_of(access), access.writes());
+    bindings_.push_back(&replica_of(access).copy);
+    if (access.writes() && !task.failed) coherence::claim_device(data_of(access), memory_);
+  }
+  if (!task.failed) run_body(flying, chosen);
+  flying.point = chosen.advance();
+  for (const node_access access : task.accesses())
+    lane_set::note_use(chosen, replica_of(access), access.writes());
+
+  const bool awaited = serve_host_readers(task);
+  if (awaited || task.expected_ns >= short_task_ns) chosen.mark();
+  context_.flow.issued(*me_, task);
+}
+
+void device_worker::run_body(flight& flying, lane& chosen) {
+  node& task = *flying.task;
+  clock::time_point began;
+  if (task.timed) {
+    flying.began = chosen.queue().record(true);
+    began = clock::now();
+  }
+  try {
+    task.type->bodies[static_cast<std::size_t>(kind())](
+        task.closure(), task.type->internal ? &chosen.queue() : chosen.queue().body_queue(),
+        bindings_.data());
+  } catch (...) {
+    // It may have enqueued work before it threw, so it stays in flight like any other.
+    context_.flow.fail(task, context_.failures.add_for(task, std::current_exception()));
+  }
+  if (task.timed) {
+    flying.host_time = clock::now() - began;
+    flying.ended = chosen.queue().record(true);
+  }
+}
+
+bool device_worker::serve_host_readers(node& task) {
+  bool awaited = task.type->callback != nullptr;
+  // A commuter's value is not the last, and its successors may be anywhere.
+  const auto produces = [&](const data& target) {
+    return std::ranges::any_of(task.accesses(), [&](node_access mine) {
+      return mine.writes() && !mine.commutes() && &mine.target() == &target;
+    });
+  };
+  current_edges(task).for_each([&](edge out) {
+    if (out.runs_ahead()) return;
+    awaited = true;
+    if (out.successor().has_device_body()) return;
+    for (const node_access wanted : out.successor().accesses()) {
+      if (wanted.reads() && produces(data_of(wanted)) && context_.values.begin_write_back(data_of(wanted))) {
+        copier_->write_back(replica_of(wanted));
+      }
+    }
+  });
+  return awaited;
+}
+
+void device_worker::follow_hint(node& hint) {
+  bool within_reach = false;
+  if (fault_.empty()) {
+    const auto [waiting, failed_input] = context_.values.gather(hint, memory_);
+    if (waiting) return;
+    within_reach = !failed_input;
+  }
+  lane& up = lanes_->uploads();
+  flight& flying = flights_.back().emplace_back(flight{&hint});
+  if (!fault_.empty()) return finish_oldest(up, not_timed);
+  data& target = data_of(hint.accesses().front());
+  try {
+    replica* copy = within_reach && footprint_of(hint).fits(room())
+                        ? replicas_.reserve_spare(target, std::nullopt)
+                        : nullptr;
+    if (copy != nullptr) fetch(*copy, flying);
+  } catch (const device_fault&) {
+    throw;
+  } catch (...) {
+    // The task that needs the value will meet the same problem, and report it.
+  }
+  flying.point = up.last_point();
+}
+
+bool device_worker::fetch_ahead() {
+  if (!may_fetch_ || copier_->is_uploading()) return false;
+  may_fetch_ = false;
+  std::size_t depth = 0;
+  for (const auto& [when, task] : ready_) {
+    if (++depth > prefetch_depth) break;
+    for (const node_access access : task->accesses()) {
+      data& target = data_of(access);
+      const std::uint32_t status = target.status.load(std::memory_order_acquire);
+      // An involved value needs packing or the disk, which would keep this thread from its tasks.
+      if (!access.reads() || access.reduces() || target.involved ||
+          (status & (data::on_host | status_bit(memory_))) != data::on_host)
+        continue;
+      replica* copy = footprint_of(*task).fits(room()) ? replicas_.reserve_spare(target, when) : nullptr;
+      if (copy == nullptr) return false;
+      copier_->upload(*copy);
+      coherence::add_holder(target, memory_);
+      return may_fetch_ = true;
+    }
+  }
+  return false;
+}
+
+}  // namespace sidus::detail

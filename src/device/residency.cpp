@@ -1,0 +1,204 @@
+#include "device/residency.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace sidus::detail {
+namespace {
+
+constexpr std::size_t condemned_fraction = 8;
+/// A ranking lasts for one reservation per this many replicas, which bounds its cost for each.
+constexpr std::size_t replicas_per_reservation = 16;
+/// The turn of a value that was fetched for tasks that are not submitted yet.
+constexpr turn some_day{std::numeric_limits<int>::min(), std::numeric_limits<std::uint64_t>::max()};
+
+}  // namespace
+
+residency::residency(accelerator& device, memory_id memory, memory_budget budget, coherence& values)
+    : device_(device),
+      memory_(memory),
+      slot_(static_cast<std::size_t>(memory) - 1),
+      budget_(budget),
+      values_(values),
+      buffers_({[&device](std::size_t bytes) { return device.allocate(bytes); },
+                [&device](void* buffer) { device.free(buffer); }, device.info.flat_memory, budget.aim}) {}
+
+residency::outcome residency::reserve(node& task) {
+  ++now_;
+  bool complete = true;
+  for (const node_access access : task.accesses()) {
+    replica* copy = replica_of(data_of(access));
+    complete = complete && copy != nullptr && copy->bytes == copy->of->bytes();
+    if (copy == nullptr) continue;
+    copy->last_use = now_;
+    copy->awaited = false;
+  }
+  if (complete) return outcome::granted;
+
+  const std::lock_guard held(lock_);
+  for (const node_access access : task.accesses()) {
+    const outcome placed = place(data_of(access));
+    if (placed != outcome::granted) return placed == outcome::later ? placed : start_afresh(task);
+  }
+  rank_if_due(0);
+  return outcome::granted;
+}
+
+residency::outcome residency::place(data& target) {
+  if (replica* copy = replica_of(target)) {
+    if (copy->bytes == target.bytes()) return outcome::granted;
+    // An object has changed its size, so this is stale.
+    if (evict(*copy, true) != outcome::granted) return outcome::later;
+  }
+  if (add_from_pool(target)) return outcome::granted;
+  rank_if_due(target.bytes());
+  do {
+    const outcome freed = evict_one([](const candidate& /*any*/) { return true; });
+    if (freed == outcome::later || (freed == outcome::refused && !rank(target.bytes()))) return freed;
+  } while (!add_from_pool(target));
+  return outcome::granted;
+}
+
+/// The task's own buffers may be what splits the memory, and a default budget yields to a task that needs
+/// more.
+residency::outcome residency::start_afresh(node& task) {
+  bool waiting = false;
+  for (const node_access access : task.accesses()) {
+    replica* copy = replica_of(data_of(access));
+    if (copy != nullptr && evict(*copy, true) == outcome::later) waiting = true;
+  }
+  if (waiting) return outcome::later;
+  for (const node_access access : task.accesses()) {
+    data& target = data_of(access);
+    if (replica_of(target) != nullptr) continue;
+    if (!add(target, target.bytes() != 0 ? buffers_.allocate_tightly(target.bytes(), budget_.most) : nullptr))
+      return outcome::refused;
+  }
+  return outcome::granted;
+}
+
+replica* residency::reserve_spare(data& target, std::optional<turn> needed) {
+  ++now_;
+  replica* copy = replica_of(target);
+  if (copy == nullptr) {
+    const std::lock_guard held(lock_);
+    rank_if_due(0);
+    const auto may_go = [&](const candidate& each) { return !each.next || (needed && *needed < *each.next); };
+    while (!add_from_pool(target)) {
+      if (evict_one(may_go) != outcome::granted) return nullptr;
+    }
+    copy = replica_of(target);
+  }
+  if (copy->bytes != target.bytes()) return nullptr;
+  copy->last_use = now_;
+  copy->awaited = !needed;
+  return copy;
+}
+
+void residency::rank_if_due(std::size_t bytes) {
+  if (now_ - ranked_at_ <= residents_.size() / replicas_per_reservation) return;
+  const buffer_pool::usage pool = buffers_.used();
+  if (bytes != 0 || pool.live > pool.room - pool.room / condemned_fraction) rank(bytes);
+}
+
+bool residency::rank(std::size_t bytes) {
+  ranked_at_ = now_;
+  first_condemned_ = 0;
+  condemned_.clear();
+  for (replica* copy : residents_) {
+    if (copy->last_use == now_) continue;
+    const auto [next, closed] = copy->of->future.look();
+    const bool holds_value = (copy->of->status.load(std::memory_order_relaxed) & status_bit(memory_)) != 0;
+    const bool wanted = holds_value && (next || (copy->awaited && !closed));
+    condemned_.push_back({copy, wanted ? std::optional(next.value_or(some_day)) : std::nullopt,
+                          !holds_value ? 0
+                          : closed     ? 1
+                                       : copy->last_use + 1});
+  }
+  std::ranges::sort(condemned_, [](const candidate& left, const candidate& right) {
+    if (left.next && right.next) return *right.next < *left.next;
+    return left.next || right.next ? !left.next : left.merit < right.merit;
+  });
+
+  const std::size_t wanted = std::max({bytes, buffers_.used().room / condemned_fraction, std::size_t{1}});
+  std::size_t count = 0;
+  for (std::size_t found = 0; count != condemned_.size() && found < wanted; ++count) {
+    replica& copy = *condemned_[count].copy;
+    copy.condemned_at = count;
+    found += buffer_pool::rounded(copy.bytes);
+    (void)evict(copy, false);
+  }
+  condemned_.resize(count);
+  return count != 0;
+}
+
+template <class Filter>
+residency::outcome residency::evict_one(Filter may_go) {
+  outcome best = outcome::refused;
+  for (std::size_t index = first_condemned_; index != condemned_.size(); ++index) {
+    const candidate& each = condemned_[index];
+    if (each.copy == nullptr || each.copy->last_use >= ranked_at_) {
+      if (index == first_condemned_) ++first_condemned_;
+    } else if (may_go(each)) {
+      const outcome freed = evict(*each.copy, true);
+      if (freed == outcome::granted) return freed;
+      if (freed == outcome::later) best = freed;
+    }
+  }
+  return best;
+}
+
+residency::outcome residency::evict(replica& copy, bool may_drop) {
+  switch (values_.evict(copy, memory_, may_drop && lanes_->is_idle(copy))) {
+    case coherence::eviction::done:
+      evictions_.fetch_add(1, std::memory_order_relaxed);
+      remove(copy);
+      return outcome::granted;
+    case coherence::eviction::must_write_back: copier_->write_back(copy); return outcome::later;
+    case coherence::eviction::not_yet: return outcome::later;
+    default: copy.last_use = now_; return outcome::refused;
+  }
+}
+
+bool residency::add(data& target, void* buffer) {
+  if (buffer == nullptr && target.bytes() != 0) return false;
+  replica& copy = *(target.replicas[slot_] = std::make_unique<replica>());
+  const layout& shape = target.shape;
+  copy.of = &target;
+  copy.bytes = target.bytes();
+  copy.copy = {buffer, target.object != nullptr ? &copy.bytes : shape.extents(), copy.strides.data()};
+  copy.strides[0] = 1;
+  for (std::size_t d = 1; d < shape.rank(); ++d)
+    copy.strides[d] = copy.strides[d - 1] * std::max<std::size_t>(shape.extents()[d - 1], 1);
+  copy.last_use = now_;
+  copy.position = residents_.size();
+  residents_.push_back(&copy);
+  return true;
+}
+
+void residency::remove(replica& copy) {
+  if (copy.condemned_at < condemned_.size() && condemned_[copy.condemned_at].copy == &copy) {
+    condemned_[copy.condemned_at].copy = nullptr;
+  }
+  residents_.back()->position = copy.position;
+  residents_[copy.position] = residents_.back();
+  residents_.pop_back();
+  if (copy.copy.address != nullptr) buffers_.free(copy.copy.address);
+  copy.of->replicas[slot_].reset();
+}
+
+void residency::drop(data& target) {
+  const std::lock_guard held(lock_);
+  if (replica* copy = replica_of(target)) remove(*copy);
+}
+
+memory_usage residency::usage() const {
+  const buffer_pool::usage pool = buffers_.used();
+  return {.name = device_.info.name,
+          .budget = budget_.aim,
+          .used = pool.held,
+          .peak = pool.peak,
+          .evictions = evictions_.load(std::memory_order_relaxed)};
+}
+
+}  // namespace sidus::detail

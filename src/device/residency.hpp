@@ -1,0 +1,102 @@
+#pragma once
+
+// The replicas on one device, within its budget.
+//
+// One task at a time reserves, and it gets all of its buffers before any is used, so reservations cannot
+// deadlock. Under pressure the replicas are ranked by their next use among the submitted tasks, and the
+// eighth of the memory that is needed last is condemned: written back at once if it is dirty, and freed when
+// the room is wanted. A use pardons a replica. Only those that no stream is using are freed, so a fresh
+// buffer needs no ordering.
+//
+// All of it runs on the device's thread, but for `drop` and `usage`. The lock keeps the handles of the listed
+// replicas alive.
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include <sidus/memory.hpp>
+
+#include "data/buffer_pool.hpp"
+#include "data/coherence.hpp"
+#include "device/copier.hpp"
+#include "device/lanes.hpp"
+
+namespace sidus::detail {
+
+class residency {
+ public:
+  residency(accelerator& device, memory_id memory, memory_budget budget, coherence& values);
+  /// Comes before the first reservation.
+  void work_with(lane_set& lanes, copier& copies) {
+    lanes_ = &lanes;
+    copier_ = &copies;
+  }
+
+  enum class outcome : std::uint8_t {
+    granted,
+    /// Work or copies under way will make room. Ask again, for the same task.
+    later,
+    /// The device refuses the memory, though all that could go has gone.
+    refused,
+  };
+  [[nodiscard]] outcome reserve(node& task);
+  /// A replica for a prefetch, in room that is free or that nothing wants before `needed`; with no turn, that
+  /// nothing wants at all. Null if there is none.
+  [[nodiscard]] replica* reserve_spare(data& target, std::optional<turn> needed);
+
+  [[nodiscard]] replica* replica_of(const data& target) const { return target.replicas[slot_].get(); }
+  void drop(data& target);
+
+  [[nodiscard]] footprint room() const { return {budget_.most, device_.info.largest_buffer}; }
+  [[nodiscard]] memory_usage usage() const;
+
+ private:
+  struct candidate {
+    /// Null once it is freed.
+    replica* copy;
+    std::optional<turn> next;
+    /// Among those with no next use, the lowest goes first.
+    std::uint64_t merit;
+  };
+
+  [[nodiscard]] outcome place(data& target);
+  [[nodiscard]] outcome start_afresh(node& task);
+  /// Condemns at least `bytes` if it can. Returns whether there was anything to condemn.
+  bool rank(std::size_t bytes);
+  void rank_if_due(std::size_t bytes);
+  /// Frees the first of the condemned that can go and that `may_go`. Refused if none ever will.
+  template <class Filter>
+  [[nodiscard]] outcome evict_one(Filter may_go);
+  [[nodiscard]] outcome evict(replica& copy, bool may_drop);
+  /// Returns false if the handle needs a buffer and has been given none.
+  bool add(data& target, void* buffer);
+  bool add_from_pool(data& target) {
+    return add(target, target.bytes() != 0 ? buffers_.allocate(target.bytes()) : nullptr);
+  }
+  void remove(replica& copy);
+
+  accelerator& device_;
+  const memory_id memory_;
+  const std::size_t slot_;
+  const memory_budget budget_;
+  coherence& values_;
+  lane_set* lanes_ = nullptr;
+  copier* copier_ = nullptr;
+  buffer_pool buffers_;
+
+  /// Counts reservations. A replica whose last use is now is not evicted.
+  std::uint64_t now_ = 0;
+  std::uint64_t ranked_at_ = 0;
+  std::atomic<std::uint64_t> evictions_{0};
+
+  std::mutex lock_;
+  std::vector<replica*> residents_;
+  std::vector<candidate> condemned_;
+  /// Those before it are freed or pardoned.
+  std::size_t first_condemned_ = 0;
+};
+
+}  // namespace sidus::detail

@@ -1,0 +1,71 @@
+#include "runtime/budgets.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <system_error>
+
+#include "machine/topology.hpp"
+
+namespace sidus::detail {
+namespace {
+
+constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
+
+std::size_t limit_in(const std::filesystem::path& file) {
+  std::size_t bytes = 0;
+  return std::ifstream(file) >> bytes ? bytes : no_limit;
+}
+
+/// The tightest limit among this process's control group and its parents.
+std::size_t container_memory() {
+  std::size_t least = limit_in("/sys/fs/cgroup/memory/memory.limit_in_bytes");
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    for (std::filesystem::path group = line.substr(4);; group = group.parent_path()) {
+      least = std::min(least, limit_in("/sys/fs/cgroup" / group / "memory.max"));
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return least;
+}
+
+}  // namespace
+
+std::size_t host_memory_share() {
+  return std::min(physical_memory_bytes(), container_memory()) /
+         static_cast<std::size_t>(launcher_share().ranks);
+}
+
+memory_budget host_budget(const settings& wanted) {
+  if (wanted.host_memory) return {*wanted.host_memory, *wanted.host_memory};
+  // The rest is for the program's own memory, and the system's.
+  return {host_memory_share() / 4 * 3, no_limit};
+}
+
+memory_budget device_budget(const settings& wanted, const device_info& about, std::size_t index,
+                            int sharers) {
+  if (const auto& given = about.kind == processor::cuda ? wanted.cuda_memory : wanted.opencl_memory) {
+    const std::size_t bytes = std::min((*given)[std::min(index, given->size() - 1)], about.memory_bytes);
+    return {bytes, bytes};
+  }
+  // The rest is for contexts, code and the libraries' workspaces.
+  return {about.memory_bytes / 10 * 9 / static_cast<std::size_t>(sharers), about.memory_bytes};
+}
+
+std::unique_ptr<pager> start_paging(const settings& wanted, host_memory& memory, failure_log& failures) {
+  if (!wanted.disk_directory) return nullptr;
+  try {
+    return std::make_unique<pager>(memory, failures, open_disk(*wanted.disk_directory),
+                                   *wanted.disk_directory, wanted.disk_space.value_or(no_limit));
+  } catch (const std::system_error& problem) {
+    throw error(fmt::format("cannot make a file in disk_directory, \"{}\": {}", *wanted.disk_directory,
+                            problem.what()));
+  }
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <source_location>
+#include <span>
+#include <vector>
+
+#include <sidus/partition.hpp>
+
+#include "data/data.hpp"
+
+namespace sidus::detail {
+
+/// The geometry of one view of a handle, and its standing with the planner.
+class partition_state {
+ public:
+  /// Throws `error` for cuts that do not suit the handle.
+  partition_state(const data& whole, std::span<const cut> cuts, std::source_location where);
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::size_t pieces(std::size_t dimension) const {
+    return dimension < rank_ ? bounds_[dimension].size() - 1 : 1;
+  }
+  [[nodiscard]] std::size_t start(std::size_t dimension, std::size_t piece) const {
+    return dimension < rank_ ? bounds_[dimension][piece] : 0;
+  }
+  /// Makes a child. One that `aliases` lies in the parent's host buffer; any other is a handle of its own.
+  [[nodiscard]] data_pointer make_child(data& whole, std::size_t index, bool aliases,
+                                        std::source_location where) const;
+
+  const std::shared_ptr<engine> owner;
+  const std::string name;
+
+  // Under the planner's lock.
+  enum class standing : std::uint8_t { closed, reading, writing };
+  standing state = standing::closed;
+  /// Null once the view is retired, or if its children are handles of their own.
+  data* parent = nullptr;
+  std::vector<data*> children;
+
+ private:
+  std::size_t rank_;
+  std::size_t size_ = 1;
+  /// For each dimension, where its pieces begin, and then its extent.
+  std::array<std::vector<std::size_t>, max_rank> bounds_;
+};
+
+}  // namespace sidus::detail

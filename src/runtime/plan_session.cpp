@@ -1,0 +1,200 @@
+#include "runtime/plan_session.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/diagnostics.hpp"
+#include "runtime/engine.hpp"
+
+namespace sidus::detail {
+namespace {
+
+using standing = partition_state::standing;
+
+struct join_operation {
+  static constexpr bool only_orders = true;
+  static bool start(engine& /*runtime*/, node& /*self*/, const failure_ptr& /*failed_input*/) { return true; }
+};
+
+/// Its node names the parent, and then the children. What it has gathered on one side is thereby on the
+/// other.
+struct switch_operation {
+  bool start(engine& runtime, node& self, failure_ptr failed_input) const {
+    for (const node_access access : opens ? self.accesses().subspan(1) : self.accesses().first(1)) {
+      data& target = data_of(access);
+      try {
+        if (!failed_input) runtime.values().claim_host(target);
+      } catch (const error& no_room) {
+        failed_input = runtime.failures().add(located(target.where, no_room.what()));
+      }
+      if (failed_input) coherence::spoil(target, failed_input);
+    }
+    return true;
+  }
+
+  bool opens;
+};
+
+bool needs_planner(const data& target) {
+  const handle_plan* plan = target.plan.get();
+  return plan != nullptr && (plan->member_of != nullptr || plan->orphaned || plan->commuting ||
+                             plan->reducing || !plan->views.empty());
+}
+
+std::vector<use> family_of(data& parent, const partition_state* view) {
+  std::vector<use> uses{{&parent, mode::write}};
+  if (view == nullptr) return uses;
+  for (data* child : view->children) uses.push_back({child, mode::write});
+  return uses;
+}
+
+}  // namespace
+
+planner::session::~session() {
+  for (data* target : plans_.marked_) {
+    if (!needs_planner(*target)) set_planned(*target, false);
+  }
+  plans_.marked_.clear();
+  held_.unlock();
+  for (const linked_node each : linked_) plans_.runtime_.launch(each);
+}
+
+void planner::session::mark(data& target) {
+  if (!target.planned) set_planned(target, true);
+  plans_.marked_.push_back(&target);
+}
+
+void planner::session::admit(data& target, std::string_view user, std::source_location where) {
+  mark(target);
+  if (target.plan && target.plan->orphaned) {
+    misuse(where,
+           fmt::format("\"{}\" was given \"{}\", a child of a handle that has ended", user, target.name));
+  }
+}
+
+handle_plan& planner::session::plan_of(data& target) {
+  if (!target.plan) target.plan = std::make_shared<handle_plan>();
+  return *target.plan;
+}
+
+bool planner::session::has_value(const data& target) {
+  const handle_plan* plan = target.plan.get();
+  if (plan == nullptr) return target.has_value;
+  if (plan->member_of != nullptr && plan->member_of->state == standing::closed)
+    return has_value(*plan->member_of->parent);
+  for (const partition_state* view : plan->views) {
+    if (view->state == standing::writing)
+      return std::ranges::all_of(view->children, [](const data* child) { return has_value(*child); });
+  }
+  return target.has_value || plan->reducing;
+}
+
+template <class Operation>
+void planner::session::add(Operation operation, const std::vector<use>& uses) {
+  // Being ordered as a writer gives a handle no value.
+  std::vector<data*> valueless;
+  for (const use& each : uses) {
+    if (!each.target->has_value) valueless.push_back(each.target);
+  }
+  linked_.push_back(plans_.runtime_.link_unchecked(
+      {label("regroup", uses.front().target->where), &type_of_operation<Operation>, &operation, uses, 0}, 0));
+  for (data* target : valueless) target->has_value = false;
+}
+
+void planner::session::join(data& target, const partition_state* view) {
+  add(join_operation{}, family_of(target, view));
+}
+
+node_access planner::session::prepare(data& target, mode how, const reduction_rule* rule) {
+  if (!target.plan && how <= mode::read_write) return {&target, how};
+  handle_plan& plan = plan_of(target);
+  const bool continues =
+      how == mode::commute ? plan.commuting : plan.reducing && &plan.reducing->rule() == rule;
+  if (!continues) {
+    expose(target, how != mode::read);
+    make_way(target, how <= mode::read_write ? how : mode::read_write);
+    if (how == mode::commute) {
+      if (!target.readers.empty()) join(target);
+      plan.commuting = true;
+    } else if (how == mode::reduce) {
+      plan.reducing = std::make_unique<reduction_group>(plans_.runtime_, target, *rule);
+    }
+  }
+  return how == mode::reduce ? plan.reducing->next_contribution() : node_access(&target, how);
+}
+
+void planner::session::expose(data& target, bool writes) {
+  partition_state* view = target.plan->member_of;
+  if (view == nullptr || view->state >= (writes ? standing::writing : standing::reading)) return;
+  expose(*view->parent, writes);
+  make_way(*view->parent, writes ? mode::read_write : mode::read, view);
+  open(*view, writes);
+}
+
+void planner::session::make_way(data& target, mode how, const partition_state* spared) {
+  close_groups(target, how != mode::read);
+  for (partition_state* view : target.plan->views) {
+    if (view != spared) give_back(*view, how);
+  }
+}
+
+void planner::session::close_groups(data& target, bool writes) {
+  handle_plan& plan = *target.plan;
+  if (plan.reducing) reduction_group::close(std::move(plan.reducing), target, linked_);
+  // A writer waits for them all as it is. So does a group that begins next, by its join or its fold.
+  if (std::exchange(plan.commuting, false) && !writes) join(target);
+}
+
+void planner::session::open(partition_state& view, bool writes) {
+  data& parent = *view.parent;
+  if (view.state == standing::reading) {
+    join(parent, &view);
+  } else {
+    std::vector<use> uses = family_of(parent, &view);
+    if (parent.has_value) uses.front().how = writes ? mode::read_write : mode::read;
+    add(switch_operation{true}, uses);
+    for (data* child : view.children) child->has_value = parent.has_value;
+  }
+  view.state = writes ? standing::writing : standing::reading;
+}
+
+void planner::session::give_back(partition_state& view, mode how) {
+  const bool closes = how != mode::read;
+  if (view.state == standing::closed || (view.state == standing::reading && !closes)) return;
+  for (data* child : view.children) make_way(*child, how);
+  data& parent = *view.parent;
+  if (view.state == standing::reading) {
+    join(parent, &view);
+  } else {
+    std::vector<use> uses = family_of(parent, &view);
+    for (use& child : std::span(uses).subspan(1)) {
+      if (child.target->has_value) child.how = how;
+    }
+    add(switch_operation{false}, uses);
+    parent.has_value = std::ranges::all_of(view.children, &data::has_value);
+  }
+  view.state = closes ? standing::closed : standing::reading;
+}
+
+void planner::session::retire(partition_state& view) {
+  if (view.parent == nullptr) return;
+  give_back(view, mode::read_write);
+  for (data* child : view.children) {
+    dissolve(*child);
+    child->plan->member_of = nullptr;
+    child->plan->orphaned = true;
+  }
+  mark(*view.parent);
+  std::erase(std::exchange(view.parent, nullptr)->plan->views, &view);
+}
+
+void planner::session::dissolve(data& target) {
+  if (!target.plan) return;
+  mark(target);
+  // Nobody will see the value of memory that Sidus allocated.
+  if (target.root == &target) make_way(target, target.borrowed ? mode::read_write : mode::write);
+  while (!target.plan->views.empty()) retire(*target.plan->views.back());
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+// One turn with the planner's lock: the state machines of views and groups.
+
+#include <mutex>
+#include <vector>
+
+#include "runtime/planner.hpp"
+
+namespace sidus::detail {
+
+class planner::session {
+ public:
+  explicit session(planner& plans) : plans_(plans), held_(plans.lock_) {}
+  /// Drops the lock, and launches what was linked.
+  ~session();
+  session(const session&) = delete;
+  session& operator=(const session&) = delete;
+
+  /// Keeps plain submissions off the handle, at least until the end of the session.
+  void mark(data& target);
+  /// Marks a handle that `user` names, and throws if it is an orphan.
+  void admit(data& target, std::string_view user, std::source_location where);
+  [[nodiscard]] static bool has_value(const data& target);
+
+  /// Links what must come before an access, and returns what the node should name.
+  node_access prepare(data& target, mode how, const reduction_rule* rule = nullptr);
+  void retire(partition_state& view);
+  void dissolve(data& target);
+
+  [[nodiscard]] static handle_plan& plan_of(data& target);
+  [[nodiscard]] std::vector<linked_node>& linked() { return linked_; }
+
+ private:
+  /// Opens the views above the handle.
+  void expose(data& target, bool writes);
+  /// Ends what conflicts with a plain access to the handle itself, apart from one view.
+  void make_way(data& target, mode how, const partition_state* spared = nullptr);
+  void close_groups(data& target, bool writes);
+  void open(partition_state& view, bool writes);
+  /// Gives the parent the value. For a reader the view stays open, and for a pure writer nothing is fetched.
+  void give_back(partition_state& view, mode how);
+  /// Orders everything so far on a handle, and on a view's children, before everything later.
+  void join(data& target, const partition_state* view = nullptr);
+  template <class Operation>
+  void add(Operation operation, const std::vector<use>& uses);
+
+  planner& plans_;
+  std::unique_lock<std::mutex> held_;
+  std::vector<linked_node> linked_;
+};
+
+}  // namespace sidus::detail

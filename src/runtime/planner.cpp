@@ -1,0 +1,164 @@
+#include "runtime/planner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/diagnostics.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/plan_session.hpp"
+
+namespace sidus::detail {
+namespace {
+
+struct discard_operation {
+  static bool start(engine& /*runtime*/, node& self, const failure_ptr& /*failed_input*/) {
+    coherence::forget(data_of(self.accesses().front()));
+    return true;
+  }
+};
+
+unsigned plain_bits(mode how) { return static_cast<unsigned>(how) & static_cast<unsigned>(mode::read_write); }
+
+}  // namespace
+
+void planner::merge(node& fresh, std::span<const use> uses) {
+  entries_.clear();
+  for (const use& each : uses) {
+    if (each.how == mode::scratch) continue;
+    entries_.push_back(
+        {each.target, each.how, static_cast<const reduction_rule*>(each.details), {nullptr, mode{}}});
+  }
+  std::ranges::sort(entries_, {}, &entry::target);
+  auto end = entries_.begin();
+  for (const entry& next : entries_) {
+    if (end == entries_.begin() || end[-1].target != next.target) {
+      *end++ = next;
+    } else if (end[-1].rule != next.rule) {
+      misuse(fresh.where, fmt::format("task \"{}\" reduces \"{}\", and may not also use it in another way",
+                                      fresh.name(), next.target->name));
+    } else if (end[-1].how != next.how) {
+      end[-1].how = static_cast<mode>(plain_bits(end[-1].how) | plain_bits(next.how));
+    }
+  }
+  entries_.erase(end, entries_.end());
+}
+
+void planner::check_overlaps(node& fresh) const {
+  struct claim {
+    const data* on;
+    /// Null for the handle itself.
+    const partition_state* through;
+    const entry* by;
+  };
+  std::vector<claim> claims;
+  for (const entry& each : entries_) {
+    if (!each.target->plan || entries_.size() == 1) continue;
+    if (!each.target->plan->views.empty()) claims.push_back({each.target, nullptr, &each});
+    for (const partition_state* view = each.target->plan->member_of; view != nullptr;
+         view = view->parent->plan->member_of) {
+      claims.push_back({view->parent, view, &each});
+    }
+  }
+  // For each handle, a writer comes first if there is one.
+  std::ranges::sort(claims, {},
+                    [](const claim& each) { return std::pair(each.on, each.by->how == mode::read); });
+  for (const claim* first = nullptr; const claim& next : claims) {
+    if (first == nullptr || first->on != next.on) first = &next;
+    if (first->by->how == mode::read || first->through == next.through) continue;
+    misuse(fresh.where,
+           fmt::format("\"{}\" writes \"{}\" and also uses \"{}\", which is another view of \"{}\"",
+                       fresh.name(), first->by->target->name, next.by->target->name, next.on->name));
+  }
+}
+
+std::uint64_t planner::link(node& fresh, std::span<const use> uses, std::span<const task_ref> after) {
+  session turn(*this);
+  merge(fresh, uses);
+  for (const entry& each : entries_) {
+    turn.admit(*each.target, fresh.name(), fresh.where);
+    if (node_access(each.target, each.how).reads() && !session::has_value(*each.target))
+      refuse_empty_value(fresh, *each.target);
+    if (each.rule != nullptr && each.target->object != nullptr && each.target->object->create == nullptr) {
+      misuse(fresh.where, fmt::format("\"{}\" cannot be reduced, as its type has no default constructor",
+                                      each.target->name));
+    }
+  }
+  check_overlaps(fresh);
+
+  for (entry& each : entries_) each.stand_in = turn.prepare(*each.target, each.how, each.rule);
+  for (std::size_t index = 0; index != uses.size(); ++index) {
+    if (uses[index].how == mode::scratch) continue;
+    fresh.accesses()[index] =
+        std::ranges::lower_bound(entries_, uses[index].target, {}, &entry::target)->stand_in;
+  }
+  const std::uint64_t hold = detail::link(fresh, runtime_.mine().cache, after, true).hold;
+  for (const entry& each : entries_) {
+    if (each.rule != nullptr) each.target->plan->reducing->fold_complete_pairs(turn.linked());
+  }
+  return hold;
+}
+
+std::optional<linked_node> planner::link_hint(const submission& wanted, std::uint8_t processors) {
+  session turn(*this);
+  data& target = *wanted.uses.front().target;
+  turn.admit(target, wanted.name.text, wanted.name.where);
+  if (!session::has_value(target)) return std::nullopt;
+  turn.prepare(target, mode::read);
+  return runtime_.link_unchecked(wanted, processors);
+}
+
+void planner::discard(data& target, std::source_location where) {
+  session turn(*this);
+  turn.admit(target, "discard", where);
+  turn.prepare(target, mode::write);
+  discard_operation operation;
+  const use what{&target, mode::write};
+  turn.linked().push_back(runtime_.link_unchecked(
+      {label("discard", where), &type_of_operation<discard_operation>, &operation, {&what, 1}, 0}, 0));
+  target.has_value = false;
+}
+
+bool planner::has_value(data& target) {
+  session turn(*this);
+  turn.mark(target);
+  return session::has_value(target);
+}
+
+void planner::settle(data& target, std::source_location where) {
+  session turn(*this);
+  turn.admit(target, "wait", where);
+  turn.prepare(target, mode::read);
+}
+
+partition_parts planner::partition(data& parent, std::span<const cut> cuts, bool aliases,
+                                   std::source_location where) {
+  partition_parts made;
+  made.state.reset(new partition_state(parent, cuts, where));
+  partition_state& view = *made.state;
+  for (std::size_t index = 0; index != view.size(); ++index) {
+    view.children.push_back(made.children.emplace_back(view.make_child(parent, index, aliases, where)).get());
+  }
+  if (aliases) {
+    session turn(*this);
+    turn.admit(parent, "partition", where);
+    session::plan_of(parent).views.push_back(&view);
+    view.parent = &parent;
+    if (parent.root->paging) runtime_.values().note_partitioned(*parent.root);
+    for (data* child : view.children) {
+      child->involved = parent.root->involved;
+      session::plan_of(*child).member_of = &view;
+      turn.mark(*child);
+    }
+  }
+  return made;
+}
+
+void planner::retire(partition_state& view) { session(*this).retire(view); }
+
+void planner::dissolve(std::span<data* const> targets) {
+  session turn(*this);
+  for (data* target : targets) turn.dissolve(*target);
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,80 @@
+#pragma once
+
+// Links the nodes that the graph's one rule, writers against readers, does not cover, by putting others
+// before them.
+//
+// Commuters are ordered as readers, with a node that orders as a writer on either side of them. Reducers are
+// closed by a fold (reduction_group.hpp). A partition is closed, open for reading, or open for writing, in
+// which case the value is its children's and the parent's other views are closed. Children lie in the
+// parent's host buffer, so a change of view only has to bring the value home and tell the other side that it
+// is there.
+//
+// All of this is decided at submission, under one lock. A handle is marked as planned meanwhile, and for as
+// long as it has any of these, so that plain submissions come here too. Nodes are launched after the lock is
+// dropped, since that may run the user's code.
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/operation.hpp"
+#include "runtime/partition_state.hpp"
+#include "runtime/reduction_group.hpp"
+
+namespace sidus::detail {
+
+struct handle_plan {
+  partition_state* member_of = nullptr;
+  /// It was a child, and its view is retired.
+  bool orphaned = false;
+  bool commuting = false;
+  std::unique_ptr<reduction_group> reducing;
+  std::vector<partition_state*> views;
+};
+
+class planner {
+ public:
+  explicit planner(engine& runtime) : runtime_(runtime) {}
+
+  /// Links a node that was built from `uses`, and returns its hold. Throws `error`, changing nothing, for a
+  /// misuse.
+  [[nodiscard]] std::uint64_t link(node& fresh, std::span<const use> uses, std::span<const task_ref> after);
+  /// Links a node that only reads, unless there is no value.
+  [[nodiscard]] std::optional<linked_node> link_hint(const submission& wanted, std::uint8_t processors);
+  void discard(data& target, std::source_location where);
+  /// Whether a node that is submitted now may read the handle.
+  [[nodiscard]] bool has_value(data& target);
+  /// Links what a reader would have to wait for.
+  void settle(data& target, std::source_location where);
+
+  /// Unless the children alias the parent, the planner has nothing more to do with them.
+  [[nodiscard]] partition_parts partition(data& parent, std::span<const cut> cuts, bool aliases,
+                                          std::source_location where);
+  /// Gives the value back to the parent for good.
+  void retire(partition_state& view);
+  /// Ends the handles' views and groups, so that they can be released.
+  void dissolve(std::span<data* const> targets);
+
+ private:
+  class session;
+  struct entry {
+    data* target;
+    mode how;
+    const reduction_rule* rule;
+    /// What the node names in its place.
+    node_access stand_in;
+  };
+
+  void merge(node& fresh, std::span<const use> uses);
+  void check_overlaps(node& fresh) const;
+
+  engine& runtime_;
+  std::mutex lock_;
+  /// The distinct handles of the node that is being linked, by address.
+  std::vector<entry> entries_;
+  std::vector<data*> marked_;
+};
+
+}  // namespace sidus::detail

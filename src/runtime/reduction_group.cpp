@@ -1,0 +1,166 @@
+#include "runtime/reduction_group.hpp"
+
+#include <array>
+
+#include "runtime/engine.hpp"
+
+namespace sidus::detail {
+namespace {
+
+constexpr auto bound_mode =
+    static_cast<mode>(static_cast<unsigned>(mode::reduce) | static_cast<unsigned>(mode::read_write));
+/// Folds free memory and are on the critical path.
+constexpr int fold_priority = 1 << 20;
+
+std::size_t run_length(const layout& shape) { return shape.run_bytes() / shape.element_bytes(); }
+
+void start_from_identity(const reduction_rule& rule, const data& target) {
+  const layout& shape = target.shape;
+  for (std::size_t run = 0; run != shape.run_count(); ++run)
+    rule.start(target.host_bytes() + shape.run_offset(run), run_length(shape));
+}
+
+}  // namespace
+
+/// Its node updates `into`, and reads the other handle.
+struct reduction_group::fold_job {
+  static void run(void* closure, void* /*queue*/, const binding* const* bindings) {
+    const fold_job& job = *static_cast<fold_job*>(closure);
+    const layout& shape = job.into->shape;
+    if (!job.into_has_value) start_from_identity(*job.rule, *job.into);
+    const auto* from = static_cast<const std::byte*>(bindings[1]->address);
+    for (std::size_t run = 0; run != shape.run_count(); ++run) {
+      job.rule->fold(job.into->host_bytes() + shape.run_offset(run), from + run * shape.run_bytes(),
+                     run_length(shape));
+    }
+  }
+
+  static std::uint64_t unfold(engine& runtime, node& self) {
+    data& total = operation_of<fold_job>(self).closes->fold_all();
+    self.accesses()[1] = node_access(&total, mode::read);
+    self.type = &type;
+    self.processors = runtime.processors() & bit(processor::cpu);
+    return block_behind(self, current_group(total), runtime.mine().cache);
+  }
+
+  static constexpr operation_type describe(bool closing) {
+    operation_type made = describe_closure<fold_job>();
+    made.bodies[0] = &run;
+    made.quiet = true;
+    if (closing) made.unfold = &unfold;
+    return made;
+  }
+  static const operation_type type;
+  static const operation_type closing_type;
+
+  [[nodiscard]] std::array<use, 2> uses(data& from, mode how) const {
+    return {use{into, into_has_value ? mode::read_write : mode::write}, use{&from, how}};
+  }
+
+  std::shared_ptr<const reduction_rule> rule;
+  data* into;
+  bool into_has_value;
+  std::unique_ptr<reduction_group> closes{};
+};
+
+constinit const operation_type reduction_group::fold_job::type = describe(false);
+constinit const operation_type reduction_group::fold_job::closing_type = describe(true);
+
+reduction_group::reduction_group(engine& runtime, const data& target, const reduction_rule& rule)
+    : runtime_(runtime), rule_(rule.shared_from_this()), token_(make_copy(target)) {
+  if (is_fixed()) return;
+  copies_.resize(static_cast<std::size_t>(runtime.workers(processor::cpu)) + runtime.device_count());
+}
+
+reduction_group::~reduction_group() {
+  if (total_ != nullptr && total_ != &token_) runtime_.destroy_private(*total_);
+  runtime_.destroy_private(token_);
+}
+
+data& reduction_group::make_copy(const data& like) {
+  data& copy = *runtime_.create_like(like).release();
+  copy.has_value = true;
+  copy.contributes_to = this;
+  return copy;
+}
+
+node_access reduction_group::next_contribution() {
+  if (!is_fixed()) return {&token_, mode::reduce};
+  heights_.push_back(0);
+  return {copies_.emplace_back(&make_copy(token_)), bound_mode};
+}
+
+void reduction_group::fold_complete_pairs(std::vector<linked_node>& linked) {
+  for (std::size_t size = heights_.size(); size >= 2 && heights_[size - 1] == heights_[size - 2]; --size) {
+    link_fold(*copies_[size - 2], *copies_[size - 1], linked);
+    copies_.pop_back();
+    heights_.pop_back();
+    ++heights_.back();
+  }
+}
+
+void reduction_group::link_fold(data& into, data& from, std::vector<linked_node>& linked) {
+  fold_job job{rule_, &into, true};
+  const std::array uses = job.uses(from, mode::read);
+  linked.push_back(
+      runtime_.link_unchecked({label("fold", into.where), &fold_job::type, &job, uses, fold_priority},
+                              runtime_.processors() & bit(processor::cpu)));
+  linked.push_back(runtime_.link_release(from));
+}
+
+void reduction_group::close(std::unique_ptr<reduction_group> group, data& target,
+                            std::vector<linked_node>& linked) {
+  reduction_group& closing = *group;
+  fold_job job{closing.rule_, &target, target.has_value, std::move(group)};
+  const std::array uses = job.uses(closing.token_, mode::write);
+  linked.push_back(closing.runtime_.link_unchecked(
+      {label("fold", target.where), &fold_job::closing_type, &job, uses, fold_priority}, 0));
+}
+
+data& reduction_group::fold_all() {
+  std::erase(copies_, nullptr);
+  std::vector<linked_node> linked;
+  if (failure_) {
+    for (data* copy : copies_) linked.push_back(runtime_.link_release(*copy));
+    coherence::spoil(token_, failure_);
+  }
+  for (std::size_t step = 1; !failure_ && step < copies_.size(); step *= 2) {
+    for (std::size_t at = 0; at + step < copies_.size(); at += 2 * step)
+      link_fold(*copies_[at], *copies_[at + step], linked);
+  }
+  total_ = failure_ ? &token_ : copies_.front();
+  for (const linked_node each : linked) runtime_.launch(each);
+  return *total_;
+}
+
+void reduction_group::bind(node& task, std::size_t slot, holder who) {
+  for (node_access& access : task.accesses()) {
+    reduction_group* group = access.reduces() || access.repeats() ? data_of(access).contributes_to : nullptr;
+    if (group == nullptr) continue;
+    if (!group->is_fixed()) {
+      data*& mine = group->copies_[slot];
+      if (mine == nullptr) mine = &group->make_copy(group->token_);
+      access = node_access(mine, access.repeats() ? mode{} : bound_mode);
+    }
+    data& copy = data_of(access);
+    if (copy.status.load(std::memory_order_acquire) != 0) continue;
+    const node_access first(&copy, mode::write);
+    group->runtime_.values().use_on_host({&first, 1}, who, [&] { start_from_identity(*group->rule_, copy); });
+  }
+}
+
+void reduction_group::fail(data& copy, const failure_ptr& why) {
+  if (is_fixed()) return coherence::spoil(copy, why);
+  // The copy is left as it is, or the worker's later contributions would be skipped for reading it.
+  const std::lock_guard held(lock_);
+  if (!failure_) failure_ = why;
+}
+
+task submit_fold(engine& runtime, data& into, data& from, const reduction_rule& rule,
+                 std::source_location where) {
+  reduction_group::fold_job job{rule.shared_from_this(), &into, runtime.plans().has_value(into)};
+  const std::array uses = job.uses(from, mode::read);
+  return runtime.submit({label("fold", where), &reduction_group::fold_job::type, &job, uses, fold_priority});
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+// Consecutive contributions to one handle, and their private copies.
+//
+// In any order, each CPU worker and each device has a copy, which it makes when it first needs one. A
+// contribution is ordered as a reader of the group's token, and is bound to a copy only where it runs. The
+// node that closes the group writes the token; when its turn comes, it submits a tree of folds over the
+// copies that exist, waits for them, and then folds the last into the handle.
+//
+// In a fixed order, each contribution writes a copy of its own, and the tree grows as they are submitted.
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <sidus/reduction.hpp>
+#include <sidus/task.hpp>
+
+#include "data/data.hpp"
+#include "data/pager.hpp"
+#include "runtime/operation.hpp"
+
+namespace sidus::detail {
+
+class reduction_group {
+ public:
+  reduction_group(engine& runtime, const data& target, const reduction_rule& rule);
+  ~reduction_group();
+  reduction_group(const reduction_group&) = delete;
+  reduction_group& operator=(const reduction_group&) = delete;
+
+  [[nodiscard]] const reduction_rule& rule() const { return *rule_; }
+  [[nodiscard]] bool is_fixed() const { return rule_->order == fold_order::fixed; }
+
+  // For the planner. The nodes that these link are left in `linked`.
+
+  /// What the next contribution names in place of the handle.
+  [[nodiscard]] node_access next_contribution();
+  /// After that contribution is linked.
+  void fold_complete_pairs(std::vector<linked_node>& linked);
+  static void close(std::unique_ptr<reduction_group> group, data& target, std::vector<linked_node>& linked);
+
+  // For whoever holds a contribution.
+
+  /// Points the task's reductions at the copies of a worker, or of a device after the last of those. Throws
+  /// if a copy cannot be given its first value.
+  static void bind(node& task, std::size_t slot, holder who);
+  /// Notes that a contribution is missing.
+  void fail(data& copy, const failure_ptr& why);
+
+ private:
+  struct fold_job;
+  friend task submit_fold(engine& runtime, data& into, data& from, const reduction_rule& rule,
+                          std::source_location where);
+
+  [[nodiscard]] data& make_copy(const data& like);
+  void link_fold(data& into, data& from, std::vector<linked_node>& linked);
+  /// Returns the copy that will hold the total.
+  [[nodiscard]] data& fold_all();
+
+  engine& runtime_;
+  const std::shared_ptr<const reduction_rule> rule_;
+  data& token_;
+  /// One for each slot, or a stack of subtotals with the height of each.
+  std::vector<data*> copies_;
+  std::vector<unsigned> heights_;
+  data* total_ = nullptr;
+  std::mutex lock_;
+  failure_ptr failure_;
+};
+
+/// Folds a packed handle into another, which need not have a value.
+task submit_fold(engine& runtime, data& into, data& from, const reduction_rule& rule,
+                 std::source_location where);
+
+}  // namespace sidus::detail
