@@ -94,6 +94,14 @@ node_list placement::finished(node& task, nanoseconds took) {
   return released;
 }
 
+std::optional<nanoseconds> placement::expected_time(node& task, memory_id memory) {
+  const std::lock_guard held(lock_);
+  const auto index = static_cast<std::size_t>(memory);
+  const cost_model::estimate& estimate = model_of(task).on[index];
+  if (!is_known(estimate, index)) return std::nullopt;
+  return nanoseconds(static_cast<nanoseconds::rep>(estimate.nanoseconds));
+}
+
 cost_model& placement::model_of(node& task) {
   std::uint64_t key = std::hash<std::string_view>{}(task.name()) ^ task.processors;
   for (const node_access access : task.accesses()) {

@@ -66,6 +66,8 @@ class placement {
   [[nodiscard]] bool place_ahead(node& task, memory_id device);
   /// Learns from a placed task, unless `took` is negative. Returns held tasks, now placed.
   [[nodiscard]] node_list finished(node& task, nanoseconds took);
+  /// How long the task should run in that place, if that is known. Not for `options_of`.
+  [[nodiscard]] std::optional<nanoseconds> expected_time(node& task, memory_id memory);
 
  private:
   struct site {
