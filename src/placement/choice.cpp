@@ -1,0 +1,237 @@
+// Where a task goes.
+//
+// Each place that may run it makes an offer: when the task would end there, counting the work that would come
+// first, the copies and its own length, plus the price of its energy. The best offer wins. Less urgent work
+// does not count, so a slow place wins only a task that the fast one would not have reached sooner.
+//
+// A place whose time is unknown, or may be out of date, gets the task as a trial when its offer, from a guess
+// if need be, loses no more than can be afforded. Behind a long queue it loses nothing. Otherwise it draws on
+// its credit, a small share of the time that such tasks have spent elsewhere, and on the run's allowance.
+//
+// While a time is unknown or still settling, the best place gets only enough tasks to keep it busy, and the
+// rest are held. Otherwise a burst of ready tasks would all be placed before anything was known.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "placement/placement.hpp"
+
+namespace sidus::detail {
+namespace {
+
+/// A value that has moved usually serves several tasks, so the first is charged only a part of the move.
+constexpr double copy_weight = 0.5;
+constexpr double untimed_guess_ns = 200'000;
+
+// How many times faster than an untimed place a device is taken to be.
+constexpr double least_lead = 16;
+constexpr double most_lead = 1000;
+/// Between those bounds, work is taken to grow with data as in dense linear algebra.
+constexpr double core_operations_per_ns = 50;
+/// For a task that takes longer than its data explains.
+constexpr double usual_lead = 64;
+
+constexpr double credit_share = 1.0 / 32;
+/// Each recheck doubles the credit that the next needs.
+constexpr int most_doublings = 10;
+
+/// A place is busy enough with this much work ahead of a task, or with this many lengths of it when a
+/// measurement is on its way.
+constexpr double ample_wait_ns = 10e6;
+constexpr double ample_lengths = 16;
+/// How many tasks a device gets on the word of the store.
+constexpr std::uint32_t unconfirmed_tasks = 32;
+
+}  // namespace
+
+class placement::choice {
+ public:
+  choice(const placement& owner, node& task, const task_model& model, delays late)
+      : owner_(owner), model_(model), late_(late) {
+    const options allowed = owner.options_of_(task);
+    std::uint32_t open = allowed.places & ~owner.retired_;
+    if (open == 0) open = allowed.places & -allowed.places;
+    const bool contested = !std::has_single_bit(open);
+    for (; open != 0; open &= open - 1) {
+      const auto place = static_cast<std::size_t>(std::countr_zero(open));
+      const site& there = owner.places_[place];
+      const int workers = place == 0 ? std::max(allowed.cpu_workers, 1) : 1;
+      const double wait_ns = contested ? there.queue.wait_ns(task.priority, workers) : 0;
+      const double run_ns = model.on[there.product].expected_ns();
+      all_[count_++] = {place,  workers, std::max(wait_ns, late.predecessors_ns), copy_ns(task, place),
+                        run_ns, 0};
+      products_ |= 1U << there.product;
+    }
+    if (contested && owner.ns_per_joule_ > 0) price_energy();
+  }
+
+  [[nodiscard]] std::optional<decision> decide() const {
+    if (count_ == 1) return award(all_[0]);
+    const offer* best = nullptr;
+    for (const offer& each : offers()) {
+      if (each.run_ns > 0 && (best == nullptr || each.cost() < best->cost())) best = &each;
+    }
+    if (best == nullptr) return first_try();
+    if (const std::optional<decision> made = trial_against(*best)) return made;
+    if (late_.held != 0 || has_enough(*best)) return std::nullopt;
+    return award(*best);
+  }
+
+ private:
+  struct offer {
+    std::size_t place;
+    int workers;
+    double wait_ns;
+    double copy_ns;
+    /// 0 if it is unknown.
+    double run_ns;
+    double energy_ns;
+
+    [[nodiscard]] double cost() const { return wait_ns + copy_weight * copy_ns + run_ns + energy_ns; }
+  };
+
+  [[nodiscard]] std::span<const offer> offers() const { return {all_.data(), count_}; }
+  [[nodiscard]] const site& site_of(const offer& made) const { return owner_.places_[made.place]; }
+  [[nodiscard]] const task_model::figures& figures_of(const offer& made) const {
+    return model_.on[site_of(made).product];
+  }
+  [[nodiscard]] decision award(const offer& won) const {
+    return {won.place, won.run_ns > 0 ? won.run_ns : untimed_guess_ns, won.copy_ns, products_};
+  }
+
+  [[nodiscard]] double copy_ns(node& task, std::size_t place) const {
+    const site& there = owner_.places_[place];
+    const std::uint32_t memories = (1U << owner_.places_.size()) - 1;
+    double total = 0;
+    for (const node_access access : task.accesses()) {
+      const data& value = data_of(access);
+      const std::uint32_t holders = value.status.load(std::memory_order_relaxed) & memories;
+      if (!access.reads() || holders == 0 || (holders >> place & 1U) != 0 || there.queue.expects(value))
+        continue;
+      const site& source = owner_.places_[static_cast<std::size_t>(std::countr_zero(holders))];
+      total += owner_.known_->links.expected(source.product, there.product).of(value.bytes());
+    }
+    return total;
+  }
+
+  /// A place without a figure is taken to be as hungry as the hungriest.
+  void price_energy() {
+    double most = 0;
+    for (const offer& each : offers()) most = std::max(most, figures_of(each).joules.value_or(0));
+    double least = most;
+    for (const offer& each : offers()) least = std::min(least, figures_of(each).joules.value_or(most));
+    for (offer& each : std::span(all_.data(), count_)) {
+      each.energy_ns = owner_.ns_per_joule_ * (figures_of(each).joules.value_or(most) - least);
+    }
+  }
+
+  /// How many tasks keep the product busy.
+  [[nodiscard]] std::uint32_t window(const offer& made) const {
+    if (made.place == 0) return 2 * static_cast<std::uint32_t>(made.workers);
+    const auto twins = std::ranges::count(owner_.places_, site_of(made).product, &site::product);
+    return static_cast<std::uint32_t>(2 * twins * owner_.streams_);
+  }
+
+  /// Nothing is known. Trying a device risks its start-up, but trying a core may risk the whole run.
+  [[nodiscard]] std::optional<decision> first_try() const {
+    const auto device =
+        std::ranges::find_if(offers(), [&](const offer& each) { return site_of(each).accelerates; });
+    const offer* chosen = nullptr;
+    for (const offer& each : offers()) {
+      if (device != offers().end() && site_of(each).product != site_of(*device).product) continue;
+      if (figures_of(each).unfinished >= window(each)) continue;
+      if (chosen == nullptr || each.cost() < chosen->cost()) chosen = &each;
+    }
+    return chosen != nullptr ? std::optional(award(*chosen)) : std::nullopt;
+  }
+
+  [[nodiscard]] double guess_ns(const offer& unknown, const offer& best) const {
+    const site& fast = site_of(best);
+    if (!fast.accelerates) return site_of(unknown).accelerates ? best.run_ns / usual_lead : best.run_ns;
+    if (site_of(unknown).accelerates) return best.run_ns * least_lead;
+    const double words = static_cast<double>(model_.sizes.total()) / sizeof(double);
+    const double by_size_ns = words * std::sqrt(words) / core_operations_per_ns;
+    const double alone_ns = best.run_ns * fast.queue.pace();
+    const double least_ns = fast.lead > 0 ? best.run_ns * std::min(2 * fast.lead, most_lead)
+                                          : alone_ns * (alone_ns > by_size_ns ? usual_lead : least_lead);
+    return std::clamp(by_size_ns, least_ns, best.run_ns * most_lead);
+  }
+
+  [[nodiscard]] std::optional<decision> trial_against(const offer& best) const {
+    const double held_ns =
+        static_cast<double>(late_.held) * best.run_ns * site_of(best).queue.pace() / best.workers;
+    for (offer tried : offers()) {
+      if (site_of(tried).product == site_of(best).product) continue;
+      const task_model::figures& figures = figures_of(tried);
+      // A device's time is known only after its first runs.
+      const int at_once = tried.run_ns == 0 && tried.place != 0 ? owner_.streams_ + 1 : 1;
+      if (figures.unfinished >= static_cast<std::uint32_t>(at_once)) continue;
+      if (tried.run_ns == 0) tried.run_ns = guess_ns(tried, best);
+
+      const double loss_ns = tried.cost() - best.cost() - held_ns;
+      const double stake_ns =
+          figures.on_trial ? 0 : std::max(0.0, loss_ns - figures.credit_ns / (1U << figures.rechecks));
+      const bool unsure = figures.time_ns.samples() < 2 && !figures.predicted();
+      if (stake_ns > (unsure ? owner_.allowance_ns_ : 0)) continue;
+      decision made = award(tried);
+      made.trial = true;
+      made.stake_ns = stake_ns;
+      return made;
+    }
+    return std::nullopt;
+  }
+
+  /// Whether the task should wait for a measurement instead of going to the best place.
+  [[nodiscard]] bool has_enough(const offer& best) const {
+    const task_model::figures& there = figures_of(best);
+    bool unsettled = false;
+    bool measuring = false;
+    for (const offer& each : offers()) {
+      const task_model::figures& figures = figures_of(each);
+      const bool in_use = figures.unfinished != 0 && !figures.predicted();
+      unsettled = unsettled || each.run_ns == 0 || (in_use && !figures.time_ns.mature());
+      measuring = measuring || (in_use && !figures.trusted());
+    }
+    if (!unsettled || there.unfinished < window(best)) return false;
+    if (!there.trusted() && (best.place == 0 || there.unfinished >= unconfirmed_tasks)) return true;
+    return best.wait_ns > (measuring ? std::min(ample_wait_ns, ample_lengths * best.run_ns) : ample_wait_ns);
+  }
+
+  const placement& owner_;
+  const task_model& model_;
+  const delays late_;
+  std::array<offer, max_devices + 1> all_;
+  std::size_t count_ = 0;
+  std::uint32_t products_ = 0;
+};
+
+std::optional<placement::decision> placement::choose(node& task, task_model& model, delays late) const {
+  model_table::refresh(model);
+  return choice(*this, task, model, late).decide();
+}
+
+void placement::settle_credit(task_model& model, const decision& made) const {
+  const site& there = places_[made.place];
+  task_model::figures& chosen = model.on[there.product];
+  const double spent_ns = std::max(made.run_ns * there.queue.pace(), made.copy_ns) / there.workers;
+  bool quickest = true;
+  for (std::uint32_t rest = made.rivals & ~(1U << there.product); rest != 0; rest &= rest - 1) {
+    task_model::figures& rival = model.on[static_cast<std::size_t>(std::countr_zero(rest))];
+    // A quicker place that loses by its copies earns what it would have saved, so a chain moves in the end.
+    const double saving_ns = rival.expected_ns() > 0 ? std::max(0.0, made.run_ns - rival.expected_ns()) : 0;
+    if (!made.trial) rival.credit_ns += credit_share * spent_ns + saving_ns / there.workers;
+    quickest = quickest && saving_ns == 0;
+  }
+  chosen.credit_ns = 0;
+  if (!made.trial) {
+    if (quickest) chosen.rechecks = 0;
+    return;
+  }
+  if (!chosen.on_trial && chosen.expected_ns() > 0 && chosen.rechecks < most_doublings) ++chosen.rechecks;
+  chosen.on_trial = true;
+  chosen.time_ns.reopen();
+}
+
+}  // namespace sidus::detail

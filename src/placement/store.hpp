@@ -1,0 +1,60 @@
+#pragma once
+
+// The directory that keeps models across runs.
+//
+// It takes no lock, and no file in it ever changes. A reader merges all the files, and the newest figure for
+// each key wins. A writer reads them too, adds its own figures, renames the result into place under a name of
+// its own, and only then removes the files that it read. So whatever is removed lives on in another file, and
+// writers that race leave several files, which the next one merges.
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <sidus/settings.hpp>
+
+#include "placement/records.hpp"
+
+namespace sidus::detail {
+
+/// The stamp for a figure that replaces one with `earlier`, whatever another host's clock said.
+[[nodiscard]] stamp stamp_after(stamp earlier);
+
+/// Warns of the first trouble that it meets, and of no more. For one thread at a time.
+class model_store {
+ public:
+  /// Beyond these, the oldest records go. A file that is full of the longest records stays within its limit.
+  static constexpr std::size_t most_times = 4096, most_energies = 2048, most_links = 1024;
+  static constexpr std::size_t file_limit_bytes = std::size_t{16} << 20;
+
+  /// Touches no file.
+  explicit model_store(const settings& wanted);
+
+  /// Empty if there is none.
+  [[nodiscard]] const std::filesystem::path& directory() const { return directory_; }
+  [[nodiscard]] bool switched_on() const { return switched_on_; }
+
+  [[nodiscard]] records load();
+  /// Returns why it could not, if so, and leaves that to the caller to report.
+  [[nodiscard]] std::optional<std::string> save(const records& learned);
+  void warn_once(const std::string& trouble);
+
+ private:
+  struct contents {
+    records merged;
+    /// The files that `merged` makes needless, and the damaged ones.
+    std::vector<std::filesystem::path> spent;
+  };
+
+  [[nodiscard]] contents read_all();
+  /// Returns false if the file has gone.
+  bool read_file(const std::filesystem::path& file, contents& into, std::size_t& bytes_read);
+
+  bool switched_on_;
+  std::filesystem::path directory_;
+  bool warned_ = false;
+};
+
+}  // namespace sidus::detail
