@@ -77,7 +77,11 @@ class calibration {
       };
       erase_task<false>(pinned, "sidus calibrate", access, idle_on_cuda, idle_on_opencl).wait();
     }
-    return clock::now() - began;
+    const nanoseconds took = clock::now() - began;
+    if ((access.target->status.load() & status_bit(static_cast<memory_id>(place))) == 0) {
+      throw error(fmt::format("the value did not reach {}", name_of(place)));
+    }
+    return took;
   }
 
   runtime& rt_;

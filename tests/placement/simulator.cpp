@@ -31,7 +31,7 @@ class simulator {
     for (task& each : tasks_) {
       if (each.unfinished == 0) place(each);
     }
-    while (static_cast<std::size_t>(result_.cpu_tasks + result_.device_tasks) != tasks_.size()) {
+    while (result_.cpu_tasks + result_.device_tasks != std::ssize(tasks_)) {
       start_cpu_tasks();
       issue();
       advance();
