@@ -58,9 +58,48 @@ std::vector<cpu_list> hardware_threads(const std::vector<cpu_list>& cores) {
   return places;
 }
 
+bool is_among(unsigned cpu, const cpu_list& cpus) { return std::ranges::find(cpus, cpu) != cpus.end(); }
+
+/// Devices take the first cores, so this moves a core that is near each to its position. The last core stays.
+void bring_near_cores_first(std::vector<cpu_list>& cores, const std::vector<cpu_list>& near) {
+  if (cores.size() <= near.size()) return;
+  std::vector<cpu_list> chosen(near.size());
+  for (std::size_t device = 0; device != near.size(); ++device) {
+    const auto found = std::find_if(cores.begin(), cores.end() - 1, [&](const cpu_list& core) {
+      return is_among(core.front(), near[device]);
+    });
+    if (found == cores.end() - 1) continue;
+    chosen[device] = std::move(*found);
+    cores.erase(found);
+  }
+  for (std::size_t device = 0; device != near.size(); ++device) {
+    if (!chosen[device].empty())
+      cores.insert(cores.begin() + static_cast<std::ptrdiff_t>(device), chosen[device]);
+  }
+}
+
+/// Leaves the mask alone if none of it is near.
+void keep_near(cpu_list& mask, const cpu_list& near) {
+  const auto is_far = [&](unsigned cpu) { return !is_among(cpu, near); };
+  if (!std::ranges::all_of(mask, is_far)) std::erase_if(mask, is_far);
+}
+
+int numa_node_of(const machine_view& machine, const cpu_list& cpus) {
+  int common = unknown_node;
+  for (const unsigned cpu : cpus) {
+    const auto found = machine.numa_nodes.find(cpu);
+    if (found == machine.numa_nodes.end() || (common != unknown_node && common != found->second)) {
+      return unknown_node;
+    }
+    common = found->second;
+  }
+  return common;
+}
+
 }  // namespace
 
-core_plan plan_cores(const machine_view& machine, int devices, std::optional<int> workers, bool bind) {
+core_plan plan_cores(const machine_view& machine, int devices, std::optional<int> workers, bool bind,
+                     const std::vector<cpu_list>& near) {
   core_share share = share_of(machine);
   const int threads = devices + workers.value_or(std::max(1, share.count - devices));
   keep_for_last(share.cores, machine.current_cpu);
@@ -69,6 +108,7 @@ core_plan plan_cores(const machine_view& machine, int devices, std::optional<int
     share.count = static_cast<int>(share.cores.size());
   }
   const bool crowded = share.oversubscribed || threads > share.count;
+  bring_near_cores_first(share.cores, near);
 
   core_plan plan;
   plan.spare_core = !share.oversubscribed && threads < share.count;
@@ -81,7 +121,10 @@ core_plan plan_cores(const machine_view& machine, int devices, std::optional<int
     } else if (bind) {
       for (const cpu_list& core : share.cores)
         thread.cpus.insert(thread.cpus.end(), core.begin(), core.end());
+      if (static_cast<std::size_t>(index) < near.size())
+        keep_near(thread.cpus, near[static_cast<std::size_t>(index)]);
     }
+    thread.numa_node = numa_node_of(machine, thread.cpus);
     (index < devices ? plan.devices : plan.workers).push_back(std::move(thread));
   }
   return plan;

@@ -2,6 +2,7 @@
 
 // Which cores this rank may use, and what each of the runtime's threads may do with one. Plain arithmetic.
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -9,6 +10,9 @@ namespace sidus::detail {
 
 /// The operating system's numbers for some hardware threads.
 using cpu_list = std::vector<unsigned>;
+
+/// In place of the operating system's number for a NUMA node.
+inline constexpr int unknown_node = -1;
 
 /// This process among the ranks that its launcher put on the host.
 struct host_share {
@@ -28,6 +32,8 @@ struct machine_view {
   host_share share;
   /// The hardware thread that the starting thread is on.
   unsigned current_cpu = 0;
+  /// The NUMA node of each hardware thread. Empty on a machine that has one node.
+  std::map<unsigned, int> numa_nodes{};
 };
 
 struct thread_plan {
@@ -37,6 +43,8 @@ struct thread_plan {
   bool shares_core = false;
   /// The core is the submitting thread's: when idle, nap instead of spinning, unless that thread is waiting.
   bool defers = false;
+  /// Known if the machine has several nodes, and the thread is bound inside one.
+  int numa_node = unknown_node;
 };
 
 struct core_plan {
@@ -46,7 +54,8 @@ struct core_plan {
   bool spare_core = false;
 };
 
+/// `near` lists, for the first devices, the hardware threads that are close to each.
 [[nodiscard]] core_plan plan_cores(const machine_view& machine, int devices, std::optional<int> workers,
-                                   bool bind);
+                                   bool bind, const std::vector<cpu_list>& near = {});
 
 }  // namespace sidus::detail

@@ -65,6 +65,24 @@ std::optional<int> cpu_quota() {
   return quota;
 }
 
+cpu_list list_of(hwloc_const_bitmap_t cpus) {
+  cpu_list listed;
+  for (int cpu = -1; (cpu = hwloc_bitmap_next(cpus, cpu)) != -1;)
+    listed.push_back(static_cast<unsigned>(cpu));
+  return listed;
+}
+
+std::map<unsigned, int> numa_nodes_of(hwloc_topology_t host) {
+  std::map<unsigned, int> nodes;
+  if (hwloc_get_nbobjs_by_type(host, HWLOC_OBJ_NUMANODE) < 2) return nodes;
+  for (hwloc_obj_t at = nullptr;
+       (at = hwloc_get_next_obj_by_type(host, HWLOC_OBJ_NUMANODE, at)) != nullptr;) {
+    // Where cores have several memories, hwloc lists the ordinary one first.
+    for (const unsigned cpu : list_of(at->cpuset)) nodes.emplace(cpu, static_cast<int>(at->os_index));
+  }
+  return nodes;
+}
+
 }  // namespace
 
 machine_view look_at_machine() {
@@ -90,7 +108,39 @@ machine_view look_at_machine() {
   machine.quota = cpu_quota();
   machine.share = launcher_share();
   machine.current_cpu = static_cast<unsigned>(std::max(0, sched_getcpu()));
+  machine.numa_nodes = numa_nodes_of(host);
   return machine;
+}
+
+core_plan plan_threads(const machine_view& machine, const std::vector<std::vector<std::string>>& devices,
+                       std::optional<int> workers, bool bind) {
+  std::vector<cpu_list> near;
+  if (bind && !machine.numa_nodes.empty()) {
+    for (const std::vector<std::string>& identities : devices) near.push_back(cpus_near(identities));
+  }
+  return plan_cores(machine, static_cast<int>(devices.size()), workers, bind, near);
+}
+
+cpu_list cpus_near(const std::vector<std::string>& identities, const std::string& pci_directory) {
+  constexpr std::string_view prefix = "pci ";
+  const bitmap cpus = new_bitmap();
+  for (const std::string& identity : identities) {
+    std::string text;
+    if (identity.starts_with(prefix) &&
+        std::ifstream(pci_directory + '/' + identity.substr(prefix.size()) + ".0/local_cpulist") >> text &&
+        hwloc_bitmap_list_sscanf(cpus.get(), text.c_str()) == 0 && hwloc_bitmap_weight(cpus.get()) > 0) {
+      return list_of(cpus.get());
+    }
+  }
+  return {};
+}
+
+int numa_node_at(const void* address) {
+  const bitmap nodes = new_bitmap();
+  const bool found =
+      hwloc_get_area_memlocation(topology(), address, 1, nodes.get(), HWLOC_MEMBIND_BYNODESET) == 0 &&
+      hwloc_bitmap_weight(nodes.get()) == 1;
+  return found ? hwloc_bitmap_first(nodes.get()) : unknown_node;
 }
 
 host_share launcher_share() {

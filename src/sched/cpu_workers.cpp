@@ -19,6 +19,8 @@ constexpr nanoseconds tiny_task{1000};
 constexpr unsigned reluctance_limit = 8;
 /// A worker with work of its own still looks at the others' now and then, so that none starves.
 constexpr unsigned fairness_period = 128;
+/// While shared queues keep a worker busy, one task in this many is a plain one.
+constexpr unsigned sharing_period = 4;
 
 constexpr microseconds spin_limit{100};
 constexpr microseconds polling_limit_on_shared_core{5'000};
@@ -34,22 +36,41 @@ class cpu_workers::worker {
       : pool_(pool), index_(index), plan_(plan), me_(pool.room_.threads.mine()), duty_(pool.progress_) {
     me_.polls = true;
     me_.worker = index;
+    me_.numa_node.store(plan.numa_node, std::memory_order_relaxed);
+    current_worker = {processor::cpu, static_cast<int>(index)};
   }
 
   void run() {
     while (node* task = next()) {
       me_.working.store(true, std::memory_order_relaxed);
       while (task != nullptr) {
+        if (pool_.homes_) numa_homes::note_use(*task, plan_.numa_node);
         task = pool_.flow_.run_on_cpu(me_, *task);
         pool_.progress_.poll_if_posted(me_);
+        if (task != nullptr && shares() && !may_keep(*task)) pool_.push(me_, *std::exchange(task, nullptr));
       }
     }
     duty_.resign();
   }
 
  private:
+  [[nodiscard]] bool shares() const { return pool_.shared_.owns_any(index_); }
+  [[nodiscard]] shared_queues::offer best_shared() const {
+    return shares() ? pool_.shared_.best_owned(index_) : shared_queues::offer{};
+  }
+
+  /// Others can run a plain successor, so it gives way to a task that they cannot.
+  [[nodiscard]] bool may_keep(node& successor) const {
+    const auto [queue, priority] = best_shared();
+    if (priority > successor.priority || (priority == successor.priority && queue->thieves.empty()))
+      return false;
+    const int home = pool_.homes_ ? pool_.homes_->home_of(successor) : unknown_node;
+    return home == unknown_node || home == plan_.numa_node;
+  }
+
   node* next() {
-    if (++picks_ % fairness_period == 0 && pool_.top_priority_.load(std::memory_order_relaxed) <= 0) {
+    if (++picks_ % fairness_period == 0 && pool_.top_priority_.load(std::memory_order_relaxed) <= 0 &&
+        best_shared().priority <= 0) {
       if (node* task = steal()) return task;
     }
     if (node* task = own_work()) return task;
@@ -60,19 +81,50 @@ class cpu_workers::worker {
   }
 
   node* own_work() {
-    node* task = pool_.pop_ranked(0);
-    return task != nullptr ? task : me_.ready.pop();
+    node* task = shares() ? shared_work(0) : nullptr;
+    if (task == nullptr) task = pool_.pop_ranked(0);
+    if (task == nullptr) task = me_.ready.pop();
+    return task == nullptr && pool_.source_ != nullptr ? pool_.source_->pop(index_) : task;
+  }
+
+  /// Takes from the shared queues if they have at least this priority, and the heap has no higher.
+  node* shared_work(std::int64_t least) {
+    for (;;) {
+      const shared_queues::offer best = best_shared();
+      if (best.queue == nullptr || best.priority < least) return nullptr;
+      if (node* task = pool_.pop_ranked(best.priority)) return task;
+      if (best.priority == 0 && ++shared_picks_ % sharing_period == 0) {
+        if (node* task = me_.ready.pop()) return task;
+        if (node* task = steal_from(true)) return task;
+      }
+      if (node* task = shared_queues::take(best)) return task;
+    }
   }
 
   node* sweep() {
     node* task = own_work();
     if (task == nullptr) task = steal();
-    return task != nullptr ? task : pool_.pop_ranked(no_priority);
+    if (task == nullptr) task = shared_work(no_priority);
+    if (task == nullptr) task = pool_.pop_ranked(no_priority);
+    return task != nullptr ? task : pool_.shared_.steal(index_);
   }
 
   node* steal() {
+    node* task = steal_from(true);
+    return task == nullptr && pool_.homes_ ? steal_from(false) : task;
+  }
+
+  /// A thread that has no node, such as the submitter, is near to all.
+  [[nodiscard]] bool is_near(const thread_state& other) const {
+    if (!pool_.homes_) return true;
+    const int theirs = other.numa_node.load(std::memory_order_relaxed);
+    return theirs == unknown_node || theirs == plan_.numa_node;
+  }
+
+  node* steal_from(bool near) {
     std::array<node*, steal_limit> taken;
     for (thread_state* victim = after(me_); victim != &me_; victim = after(*victim)) {
+      if (is_near(*victim) != near) continue;
       const std::size_t count = victim->ready.take(taken);
       if (count == 0) continue;
       for (std::size_t i = 0; i != count; ++i) {
@@ -125,7 +177,7 @@ class cpu_workers::worker {
         start_searching();
         if (core_is_taken || now - last_activity > idle_limit(on_duty)) {
           duty_.resign();
-          pool_.parking_.sleep(index_, [this] { return pool_.has_work(); });
+          pool_.parking_.sleep(index_, [this] { return has_work(); });
           last_activity = clock::now();
           naps = 0;
           continue;
@@ -152,11 +204,20 @@ class cpu_workers::worker {
     return plan_.shares_core ? polling_limit_on_shared_core : polling_limit;
   }
 
+  [[nodiscard]] bool has_work() const {
+    return pool_.has_work() || pool_.shared_.has_work(index_) ||
+           (pool_.source_ != nullptr && pool_.source_->has_work(index_));
+  }
+
   void start_searching() {
-    if (!std::exchange(searching_, true)) pool_.parking_.start_searching();
+    if (std::exchange(searching_, true)) return;
+    pool_.parking_.start_searching();
+    pool_.shared_.begin_idling(index_);
   }
   void stop_searching() {
-    if (std::exchange(searching_, false)) pool_.parking_.stop_searching([this] { return pool_.has_work(); });
+    if (!std::exchange(searching_, false)) return;
+    pool_.parking_.stop_searching([this] { return pool_.has_work(); });
+    pool_.shared_.end_idling(index_);
   }
 
   cpu_workers& pool_;
@@ -169,10 +230,13 @@ class cpu_workers::worker {
   std::uint64_t finished_at_sweep_ = 0;
   unsigned reluctance_ = 1;
   unsigned picks_ = 0;
+  unsigned shared_picks_ = 0;
   bool searching_ = false;
 };
 
-void cpu_workers::start(const std::vector<thread_plan>& plans) {
+void cpu_workers::start(const std::vector<thread_plan>& plans, task_source* source) {
+  source_ = source;
+  homes_ = numa_homes::make(plans, shared_);
   for (std::size_t index = 0; index != plans.size(); ++index) {
     threads_.emplace_back([this, index, plan = plans[index]] {
       become_runtime_thread(fmt::format("sidus-cpu{}", index), plan.cpus);
@@ -187,6 +251,12 @@ void cpu_workers::stop() {
   room_.core_freed.ring();
   for (std::thread& thread : threads_) thread.join();
   threads_.clear();
+}
+
+bool cpu_workers::send_home(node& task) {
+  const int home = homes_->home_of(task);
+  if (home != unknown_node) shared_.push(homes_->queue_of(home), task, task.priority);
+  return home != unknown_node;
 }
 
 void cpu_workers::push_ranked(node& task) {

@@ -6,35 +6,54 @@
 // shared heap. A worker takes, in this order: a positive priority, its own queue, half of another's, a
 // negative priority. Looking into a queue costs its producer a cache miss, so workers space their sweeps by
 // how many are awake; a fast producer is then robbed in batches.
+//
+// Tasks for only some of the workers are in `shared_queues`, and go before others of the same priority. So
+// are tasks with large data when the workers span several NUMA nodes. Thieves then try their own node first.
 
 #include <atomic>
 #include <cstddef>
-#include <limits>
+#include <memory>
 #include <thread>
 #include <vector>
 
 #include "machine/core_budget.hpp"
+#include "sched/numa_homes.hpp"
 #include "sched/parking.hpp"
 #include "sched/priority_heap.hpp"
 #include "sched/progress.hpp"
+#include "sched/shared_queues.hpp"
 #include "sched/task_flow.hpp"
 #include "sched/wait_room.hpp"
 
 namespace sidus::detail {
 
+/// A further place where workers look for tasks. It wakes them itself.
+class task_source {
+ public:
+  [[nodiscard]] virtual node* pop(seat_id me) = 0;
+  /// Whether the worker must call `pop` before it sleeps.
+  [[nodiscard]] virtual bool has_work(seat_id me) const = 0;
+
+ protected:
+  ~task_source() = default;
+};
+
 class cpu_workers {
  public:
-  cpu_workers(task_flow& flow, wait_room& room, parking& beds, progress& polled)
-      : flow_(flow), room_(room), parking_(beds), progress_(polled) {}
+  cpu_workers(task_flow& flow, wait_room& room, parking& beds, progress& polled, shared_queues& shared)
+      : flow_(flow), room_(room), parking_(beds), progress_(polled), shared_(shared) {}
   ~cpu_workers() { stop(); }
   cpu_workers(const cpu_workers&) = delete;
   cpu_workers& operator=(const cpu_workers&) = delete;
 
-  void start(const std::vector<thread_plan>& plans);
+  /// `source` may be null.
+  void start(const std::vector<thread_plan>& plans, task_source* source);
   /// No task is left.
   void stop();
 
   void push(thread_state& me, node& task) {
+    if (homes_ && send_home(task)) [[unlikely]]
+      return;
     if (task.priority == 0) {
       me.ready.push(&task);
     } else {
@@ -50,8 +69,9 @@ class cpu_workers {
 
  private:
   class worker;
-  static constexpr std::int64_t no_priority = std::numeric_limits<std::int64_t>::min();
 
+  /// Returns false if the task's data has no NUMA node.
+  [[nodiscard]] bool send_home(node& task);
   void push_ranked(node& task);
   [[nodiscard]] node* pop_ranked(std::int64_t above);
   [[nodiscard]] bool has_work() const;
@@ -60,6 +80,9 @@ class cpu_workers {
   wait_room& room_;
   parking& parking_;
   progress& progress_;
+  shared_queues& shared_;
+  task_source* source_ = nullptr;
+  std::unique_ptr<numa_homes> homes_;
   std::vector<std::thread> threads_;
   std::atomic<bool> stopping_{false};
 

@@ -53,7 +53,19 @@ class parking {
     }
   }
 
+  /// For work that only some workers may take. Whoever publishes it, and then finds a worker not asleep,
+  /// knows that the worker will look again before it sleeps.
+  [[nodiscard]] bool is_asleep(std::size_t worker) const { return beds_[worker].occupied.load(); }
+
+  void wake(std::size_t worker) {
+    std::unique_lock held(lock_);
+    if (!rouse(beds_[worker])) return;
+    held.unlock();
+    beds_[worker].bell.ring();
+  }
+
   void wake_all() {
+    if (sleepers_.load() == 0) return;
     const std::lock_guard held(lock_);
     for (bed& each : beds_) {
       if (rouse(each)) each.bell.ring();

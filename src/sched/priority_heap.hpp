@@ -13,7 +13,10 @@ class priority_heap {
  public:
   [[nodiscard]] bool empty() const { return entries_.empty(); }
   [[nodiscard]] int top_priority() const { return entries_.top().priority; }
-  void push(node& task) { entries_.push({task.priority, arrivals_++, &task}); }
+  [[nodiscard]] std::uint64_t top_arrival() const { return entries_.top().arrival; }
+  void push(node& task) { push(task, task.priority, arrivals_++); }
+  /// For a caller that ranks the tasks of several heaps together.
+  void push(node& task, int priority, std::uint64_t arrival) { entries_.push({priority, arrival, &task}); }
   node& pop() {
     node& task = *entries_.top().task;
     entries_.pop();

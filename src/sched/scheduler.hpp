@@ -2,28 +2,26 @@
 
 // Gets each ready task to a worker that may run it, as the runtime's policy says. The caller of any function
 // that takes a node holds it.
+//
+// "default" and "earliest_finish" choose a place by `placement` and send the task there. The other policies
+// leave it in `shared_queues`, or with the program's `own_policy`, until a worker comes for it.
 
+#include <atomic>
 #include <cstdint>
-#include <vector>
+#include <memory>
 
 #include "driver/driver.hpp"
 #include "graph/failure.hpp"
 #include "machine/core_budget.hpp"
 #include "placement/placement.hpp"
 #include "sched/cpu_workers.hpp"
+#include "sched/places.hpp"
+#include "sched/shared_queues.hpp"
+#include "sched/teams.hpp"
 
 namespace sidus::detail {
 
-/// The hook through which tasks reach a device. Any thread may call it.
-class device_queue {
- public:
-  virtual void push(const thread_state& from, node& task) = 0;
-  /// Makes the device call `scheduler::pull` as soon as it has room, and until that returns null.
-  virtual void wake() = 0;
-
- protected:
-  ~device_queue() = default;
-};
+class own_policy;
 
 /// The parts of the runtime that a scheduler works with.
 struct scheduler_context {
@@ -36,27 +34,36 @@ struct scheduler_context {
 
 class scheduler {
  public:
+  enum class policy : std::uint8_t { standard, work_stealing, earliest_finish, eager, by_priority, own };
+
   /// Throws `error` for a setting that it does not accept.
   scheduler(const settings& wanted, const scheduler_context& context, const device_info& host,
             const core_plan& plan);
+  ~scheduler();
 
   /// In the order of their memories, before `start`. `room` is the most that a task may need there.
   void add_device(const device_info& about, footprint room, device_queue& queue);
+  /// Wakes each device, and waits until it has called `pull`.
   void start(const core_plan& plan);
   /// No task is left.
   void stop();
 
   /// Whether tasks that have only a CPU body and no team may go straight to `cpus()`.
-  [[nodiscard]] bool allows_shortcut() const { return true; }
+  [[nodiscard]] bool allows_shortcut() const {
+    return policy_ == policy::standard || policy_ == policy::work_stealing;
+  }
   [[nodiscard]] cpu_workers& cpus() { return cpus_; }
   [[nodiscard]] placement& places() { return placement_; }
+  [[nodiscard]] team_registry& teams() { return teams_; }
 
   /// The team for a submission that names workers. Takes the kinds that it lacks out of `processors`, and
   /// throws if none is left or if the workers do not exist.
-  [[nodiscard]] team* team_for(const submission& /*wanted*/, std::uint8_t& /*processors*/) { return nullptr; }
-  /// A task of the team is about to be launched, or is wholly done.
-  void joined(team& /*workers*/) {}
-  void left(team& /*workers*/, task_ref /*done*/) {}
+  [[nodiscard]] team* team_for(const submission& wanted, std::uint8_t& processors) {
+    return &teams_.team_for(wanted, processors);
+  }
+  /// A task of the team is about to be launched, or is wholly done but not yet recycled.
+  void joined(team& workers) { team_registry::joined(workers); }
+  void left(team& workers, task_ref done) { teams_.left(workers, done); }
 
   /// The task is ready. A task that fits on none of its devices still goes to one, which fails it.
   void push(thread_state& me, node& task);
@@ -68,25 +75,33 @@ class scheduler {
   /// is neither timed nor reported.
   void finished(thread_state& me, node& task, nanoseconds took);
   /// A task for a device that was woken, with its place set, or null.
-  [[nodiscard]] node* pull(thread_state& /*me*/, memory_id /*device*/) { return nullptr; }
+  [[nodiscard]] node* pull(thread_state& me, memory_id device);
 
-  /// Whether a task that a device cannot run may be pushed again for the CPUs alone.
+  /// Whether a task that a device cannot run may be pushed again for the CPUs alone. If its team has
+  /// no CPU worker, `team_for` has taken that kind out.
   [[nodiscard]] bool may_fall_back(node& task) const { return (task.processors & bit(processor::cpu)) != 0; }
   /// After a fault, a device gets only the tasks that nothing else can run.
-  void retire(memory_id device) { placement_.retire(device); }
+  void retire(memory_id device);
 
  private:
-  struct device_entry {
-    processor kind;
-    footprint room;
-    device_queue* queue;
-  };
+  [[nodiscard]] bool uses_models() const {
+    return policy_ == policy::standard || policy_ == policy::earliest_finish;
+  }
+  [[nodiscard]] team& team_of(node& task) { return task.has_team ? *task.workers() : teams_.everyone(); }
+  [[nodiscard]] placement::options options_of(node& task);
+  void send_to_cpus(thread_state& me, node& task);
+  /// Without a model.
+  void send_to_device(thread_state& me, node& task, memory_id device);
+  /// Leaves the task for the members of its team in these places.
+  void share(node& task, place_set places);
 
-  [[nodiscard]] placement::options options_of(node& task) const;
-
-  int cpu_count_;
-  std::vector<device_entry> devices_;
+  const policy policy_;
+  place_table table_;
+  std::atomic<std::size_t> devices_met_{0};
+  shared_queues queues_;
+  team_registry teams_;
   placement placement_;
+  std::unique_ptr<own_policy> own_;
   cpu_workers cpus_;
 };
 

@@ -6,6 +6,7 @@
 #include "base/sync.hpp"
 #include "base/thread_context.hpp"
 #include "graph/node_pool.hpp"
+#include "machine/core_budget.hpp"
 #include "sched/ready_queue.hpp"
 
 namespace sidus::detail {
@@ -24,6 +25,8 @@ struct thread_state {
   // Never changed once the state is listed.
   const void* const owner;
   thread_state* next = nullptr;
+  /// A CPU worker sets it as it starts. Relaxed: it only orders the victims of thieves.
+  std::atomic<int> numa_node{unknown_node};
 
   /// CPU tasks of priority 0 that this thread made ready.
   ready_queue<node> ready;

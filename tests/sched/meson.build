@@ -1,8 +1,21 @@
 sched_tests = executable(
   'sched_tests',
   '../machine/core_budget_test.cpp',
+  '../machine/locality_test.cpp',
+  'every_policy_test.cpp',
+  'own_policy_test.cpp',
+  'policies_test.cpp',
   'races_test.cpp',
+  'workers_test.cpp',
   dependencies: [support_dep, gtest_main_dep],
   override_options: quick,
 )
 test('sched', sched_tests, depends: drivers, suite: 'engine', timeout: 300)
+
+# A process reads its topology once, so the tests on an invented one have a program to themselves.
+numa_tests = executable('numa_tests', 'numa_test.cpp', dependencies: [support_dep, gtest_main_dep],
+                        override_options: quick)
+test('numa', numa_tests, suite: 'engine', timeout: 300)
+
+own_policy = executable('own_policy', '../../examples/own_policy.cpp', dependencies: sidus_dep)
+test('own_policy', own_policy, depends: drivers, suite: 'programs')

@@ -6,6 +6,7 @@
 
 #include "sched/parking.hpp"
 #include "sched/ready_queue.hpp"
+#include "sched/shared_queues.hpp"
 #include "support/helpers.hpp"
 
 namespace sidus::test {
@@ -81,6 +82,63 @@ TEST(Parking, NoWakeUpIsLostWhenWorkersNeverSpin) {
   beds.wake_all();
   threads.clear();
   EXPECT_EQ(done, jobs);
+}
+
+TEST(SharedQueues, AThiefLeavesATaskToAnIdleOwner) {
+  const detail::place_table places(2);
+  detail::parking beds(2);
+  detail::shared_queues queues(places, beds);
+  detail::node task;
+  queues.begin_idling(0);
+  queues.push(queues.create({0}, {1}), task, 0);
+  EXPECT_FALSE(queues.has_work(1));
+  EXPECT_EQ(queues.steal(1), nullptr);
+  queues.end_idling(0);
+  EXPECT_EQ(queues.steal(1), &task);
+}
+
+TEST(SharedQueues, NoWakeUpIsLostWhenWorkersNeverSpin) {
+  constexpr std::size_t workers = 4;
+  const detail::place_table places(workers);
+  detail::parking beds(workers);
+  detail::shared_queues queues(places, beds);
+  detail::shared_queue* const overlapping[] = {&queues.create({1, 2}, {}), &queues.create({2, 3}, {}),
+                                               &queues.create({3}, {1})};
+  std::atomic<int> running{0};
+  std::atomic<int> done{0};
+  std::atomic<bool> stopping{false};
+  std::vector<std::jthread> threads;
+  for (std::size_t me = 0; me != workers; ++me) {
+    threads.emplace_back([&, me] {
+      const auto take = [&] {
+        const detail::shared_queues::offer best = queues.best_owned(me);
+        return (best.queue != nullptr ? detail::shared_queues::take(best) : queues.steal(me)) != nullptr;
+      };
+      for (;;) {
+        beds.start_searching();
+        queues.begin_idling(me);
+        while (!stopping && !take()) beds.sleep(me, [&] { return stopping || queues.has_work(me); });
+        beds.stop_searching([] { return false; });
+        queues.end_idling(me);
+        if (stopping) return;
+        const int partner = running++ / 2 * 2 + 2;
+        spin_until([&] { return running >= partner; });
+        ++done;
+      }
+    });
+  }
+  // Each pair must run together. Whichever worker takes one job, another is left that may take the other.
+  std::array<detail::node, 2> pair;
+  constexpr int rounds = 9000;
+  for (int round = 0; round != rounds; ++round) {
+    queues.push(*overlapping[round % 3], pair[0], 0);
+    queues.push(*overlapping[round / 3 % 3], pair[1], 0);
+    spin_until([&] { return done == 2 * round + 2; });
+  }
+  stopping = true;
+  beds.wake_all();
+  threads.clear();
+  EXPECT_EQ(done, 2 * rounds);
 }
 
 }  // namespace

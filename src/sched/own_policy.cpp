@@ -1,0 +1,221 @@
+#include "sched/own_policy.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/diagnostics.hpp"
+#include "machine/topology.hpp"
+#include "sched/teams.hpp"
+
+namespace sidus {
+namespace detail {
+namespace {
+
+constexpr std::chrono::milliseconds watch_period{50};
+/// How long a policy may keep tasks from idle workers. While no thread waits, more tasks may be on their way.
+/// Both are counted in refused rounds, so a process that was stopped or starved blames nobody.
+constexpr std::chrono::seconds awaited_stall_limit{1};
+constexpr std::chrono::seconds stall_limit{30};
+
+struct policies_in_use {
+  std::mutex lock;
+  std::set<const scheduling_policy*> all;
+};
+
+/// Never destroyed, since a static runtime may stop after it would have been.
+policies_in_use& in_use() {
+  static policies_in_use& policies = *new policies_in_use;
+  return policies;
+}
+
+}  // namespace
+
+std::optional<seat_id> ticket::seat_for(worker candidate) const {
+  if (task == nullptr) return std::nullopt;
+  const place_table& table = owner->parts().places;
+  const std::optional<seat_id> seat = table.find(candidate);
+  if (!seat || (places & only(table.place_of(*seat))) == 0) return std::nullopt;
+  return !task->has_team || std::ranges::binary_search(task->workers()->seats, *seat) ? seat : std::nullopt;
+}
+
+own_policy::own_policy(std::shared_ptr<scheduling_policy> policy, context parts)
+    : parts_(std::move(parts)),
+      policy_(std::move(policy)),
+      refused_in_(parts_.places.cpu_count() + max_devices) {
+  const std::lock_guard held(in_use().lock);
+  if (!in_use().all.insert(policy_.get()).second) {
+    throw error("settings::own_policy is in use by another runtime; give each runtime its own object");
+  }
+}
+
+void own_policy::start() {
+  policy_->start(parts_.places.workers());
+  watcher_ = std::thread([this] { watch(); });
+}
+
+void own_policy::stop() {
+  stopping_.store(true);
+  watcher_bell_.ring();
+  if (watcher_.joinable()) watcher_.join();
+  std::unique_lock held(lock_);
+  const std::shared_ptr<scheduling_policy> released = std::move(policy_);
+  held.unlock();
+  const std::lock_guard listing(in_use().lock);
+  in_use().all.erase(released.get());
+}
+
+template <class Call>
+bool own_policy::consult(const char* function, Call call) {
+  const scoped_flag no_waits(this_thread.inside_runtime);
+  const scoped_flag consulting(consulting_);
+  try {
+    call();
+  } catch (...) {
+    dismiss(fmt::format("threw from {}(): {}", function, text_of(std::current_exception())),
+            std::current_exception());
+  }
+  return !dismissed_;
+}
+
+void own_policy::push(node& task, place_set places) {
+  std::unique_lock held(lock_);
+  if (consulting_) dismiss(fmt::format("submitted task \"{}\", which a policy may not do", task.name()));
+  if (dismissed_) return parts_.fall_back(task);
+  const auto fresh =
+      std::make_shared<ticket>(ticket{std::string(task.name()), task.priority, &task, places, this});
+  fresh->position = held_.insert(held_.end(), fresh);
+  if (consult("push", [&] { policy_->push(ready_task(fresh)); })) start_round(held);
+}
+
+node* own_policy::pop(seat_id me) {
+  while (has_work(me)) {
+    std::unique_lock held(lock_);
+    std::optional<ready_task> answer;
+    if (held_.empty() || !consult("pop", [&] { answer = policy_->pop(parts_.places.workers()[me]); })) break;
+    if (!answer) {
+      refused_in_[me].store(round_.load());
+      break;
+    }
+    node* task = redeem(*answer->state_, me);
+    start_round(held);
+    // With one place to choose from, placement only times the task. If it holds one back, it returns it
+    // later.
+    if (task != nullptr && parts_.models.place(*task)) return task;
+  }
+  return nullptr;
+}
+
+node* own_policy::redeem(ticket& offered, seat_id me) {
+  const worker asking = parts_.places.workers()[me];
+  if (offered.task == nullptr) {
+    dismiss(fmt::format("returned task \"{}\" twice", offered.name));
+    return nullptr;
+  }
+  if (offered.owner != this || !offered.seat_for(asking)) {
+    dismiss(fmt::format("gave task \"{}\" to {}, which cannot run it (ask can_run_on first)", offered.name,
+                        describe(asking)));
+    return nullptr;
+  }
+  node& task = *std::exchange(offered.task, nullptr);
+  held_.erase(offered.position);
+  const memory_id place = parts_.places.place_of(me);
+  if ((parts_.places.usable(offered.places) & only(place)) == 0) {
+    parts_.fall_back(task);  // The device was retired while the policy had the task.
+    return nullptr;
+  }
+  task.place = place;
+  given_[&task] = me;
+  return &task;
+}
+
+std::optional<seat_id> own_policy::worker_of(node& task) {
+  const std::lock_guard held(lock_);
+  const auto found = given_.find(&task);
+  return found != given_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void own_policy::finished(node& task) {
+  std::unique_lock held(lock_);
+  given_.erase(&task);
+  start_round(held);
+}
+
+void own_policy::dismiss(std::string_view offence, std::exception_ptr cause) {
+  if (std::exchange(dismissed_, true)) return;
+  // The failure is logged before the tasks move, so the wait that they end reports it.
+  std::ignore = parts_.failures.add(
+      located_on_rank(fmt::format(
+          "the scheduling policy {}; it was dismissed, and the tasks ran as under \"priority\"", offence)),
+      std::move(cause));
+  holding_.store(false);
+  for (const std::shared_ptr<ticket>& each : std::exchange(held_, {})) {
+    parts_.fall_back(*std::exchange(each->task, nullptr));
+  }
+}
+
+void own_policy::start_round(std::unique_lock<std::recursive_mutex>& held) {
+  const bool holding = !held_.empty();
+  holding_.store(holding);
+  round_.fetch_add(1);
+  held.unlock();
+  if (!holding) return;
+  parts_.beds.wake_all();
+  const place_table& table = parts_.places;
+  for (seat_id seat = table.cpu_count(); seat != table.workers().size(); ++seat) {
+    table.device(table.place_of(seat)).wake();
+  }
+}
+
+void own_policy::watch() {
+  become_runtime_thread("sidus-policy", {});
+  const std::span refusals = std::span(refused_in_).first(parts_.places.workers().size());
+  std::uint64_t own_round = 0;
+  nanoseconds stalled{};
+  nanoseconds awaited{};
+  for (std::uint32_t rung = watcher_bell_.ticket(); !stopping_.load(); rung = watcher_bell_.ticket()) {
+    watcher_bell_.sleep_for(rung, watch_period);
+    std::unique_lock held(lock_);
+    const std::uint64_t round = round_.load();
+    if (held_.empty()) continue;
+    if (round != own_round || parts_.room.threads.any_working()) {
+      stalled = awaited = {};
+    } else if (std::ranges::all_of(refusals, [&](const auto& refused) { return refused.load() == round; })) {
+      stalled += watch_period;
+      awaited = parts_.room.waiting.load() != 0 ? awaited + watch_period : nanoseconds{};
+    } else {
+      continue;
+    }
+    if (stalled >= stall_limit || awaited >= awaited_stall_limit) {
+      dismiss(fmt::format("kept {} ready task(s), the oldest being \"{}\", while every worker was idle",
+                          held_.size(), held_.front()->name));
+    }
+    own_round = round + 1;
+    start_round(held);
+  }
+}
+
+}  // namespace detail
+
+std::string_view ready_task::name() const noexcept { return state_->name; }
+
+int ready_task::priority() const noexcept { return state_->priority; }
+
+bool ready_task::can_run_on(worker candidate) const noexcept {
+  return state_->seat_for(candidate).has_value();
+}
+
+std::size_t ready_task::bytes_missing_at(worker candidate) const {
+  const std::optional<detail::seat_id> seat = state_->seat_for(candidate);
+  return seat ? detail::missing_bytes(*state_->task, state_->owner->parts().places.place_of(*seat)) : 0;
+}
+
+std::optional<std::chrono::nanoseconds> ready_task::expected_time_on(worker candidate) const {
+  const std::optional<detail::seat_id> seat = state_->seat_for(candidate);
+  if (!seat) return std::nullopt;
+  const detail::own_policy::context& parts = state_->owner->parts();
+  return parts.models.expected_time(*state_->task, parts.places.place_of(*seat));
+}
+
+}  // namespace sidus

@@ -1,0 +1,72 @@
+#include "sched/places.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sched/teams.hpp"
+
+namespace sidus::detail {
+
+std::string describe(worker which) {
+  switch (which.kind) {
+    case processor::cpu: return fmt::format("CPU worker {}", which.index);
+    case processor::cuda: return fmt::format("CUDA device {}", which.index);
+    case processor::opencl: return fmt::format("OpenCL device {}", which.index);
+  }
+  return fmt::format("worker {} of an unknown kind", which.index);
+}
+
+std::size_t missing_bytes(node& task, memory_id place) {
+  std::size_t total = 0;
+  for (const node_access access : task.accesses()) {
+    const data& target = data_of(access);
+    // Relaxed: the answer only guides a choice.
+    if (access.reads() && (target.status.load(std::memory_order_relaxed) & status_bit(place)) == 0) {
+      total += target.bytes();
+    }
+  }
+  return total;
+}
+
+place_table::place_table(std::size_t cpu_workers) : cpu_count_(cpu_workers) {
+  for (int index = 0; workers_.size() != cpu_workers; ++index) workers_.push_back({processor::cpu, index});
+}
+
+void place_table::add_device(processor kind, footprint room, device_queue& queue) {
+  workers_.push_back({kind, count(kind)});
+  devices_.push_back({kind, room, &queue});
+}
+
+int place_table::count(processor kind) const {
+  return static_cast<int>(std::ranges::count(workers_, kind, &worker::kind));
+}
+
+std::optional<seat_id> place_table::find(worker which) const {
+  const auto index = static_cast<std::size_t>(which.index);
+  if (which.kind == processor::cpu && index < cpu_count_) return index;
+  for (seat_id seat = cpu_count_; seat != workers_.size(); ++seat) {
+    if (workers_[seat] == which) return seat;
+  }
+  return std::nullopt;
+}
+
+place_set place_table::able_to_run(node& task) const {
+  place_set able = (task.processors & bit(processor::cpu)) != 0 ? only(memory_id::host) : 0;
+  for (std::size_t index = 0; index != devices_.size(); ++index) {
+    if ((task.processors & bit(devices_[index].kind)) != 0) able |= 2U << index;
+  }
+  return task.has_team ? able & task.workers()->places : able;
+}
+
+place_set place_table::places_for(node& task) const {
+  if (!task.has_device_body()) return only(memory_id::host);
+  const footprint needed = footprint_of(task);
+  place_set places = able_to_run(task);
+  for (std::size_t index = 0; index != devices_.size(); ++index) {
+    if (!needed.fits(devices_[index].room)) places &= ~(2U << index);
+  }
+  return places;
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,142 @@
+#include "sched/shared_queues.hpp"
+
+#include <algorithm>
+#include <optional>
+
+namespace sidus::detail {
+
+shared_queue& shared_queues::create(std::vector<seat_id> owners, std::vector<seat_id> thieves) {
+  place_set places = 0;
+  for (const seat_id who : owners) places |= only(places_.place_of(who));
+  for (const seat_id who : thieves) places |= only(places_.place_of(who));
+
+  const std::lock_guard held(creating_);
+  shared_queue& queue = queues_.emplace_back(std::move(owners), std::move(thieves), places);
+  const auto add_to = [&](std::atomic<const link*>& list) {
+    list.store(&links_.emplace_back(link{&queue, list.load()}));
+  };
+  for (const seat_id who : queue.owners) add_to(seats_[who].owned);
+  for (const seat_id who : queue.thieves) add_to(seats_[who].robbed);
+  return queue;
+}
+
+void shared_queues::push(shared_queue& queue, node& task, int priority) {
+  // Relaxed: arrivals only break ties.
+  const std::uint64_t arrival = arrivals_.fetch_add(1, std::memory_order_relaxed);
+  {
+    const std::lock_guard held(queue.lock_);
+    queue.tasks_.push(task, priority, arrival);
+    queue.top_arrival_.store(queue.tasks_.top_arrival(), std::memory_order_relaxed);
+    queue.top_priority_.store(queue.tasks_.top_priority());
+  }
+  summon(queue);
+}
+
+node* shared_queues::take(const offer& chosen) {
+  shared_queue& queue = *chosen.queue;
+  const std::lock_guard held(queue.lock_);
+  if (queue.tasks_.empty() || queue.tasks_.top_priority() < chosen.priority) return nullptr;
+  node& task = queue.tasks_.pop();
+  if (queue.tasks_.empty()) {
+    queue.top_priority_.store(no_priority);
+  } else {
+    queue.top_arrival_.store(queue.tasks_.top_arrival(), std::memory_order_relaxed);
+    queue.top_priority_.store(queue.tasks_.top_priority());
+  }
+  return &task;
+}
+
+shared_queues::offer shared_queues::best(seat_id me, bool stealing) const {
+  offer found;
+  std::uint64_t earliest = 0;
+  for (const link* at = (stealing ? seats_[me].robbed : seats_[me].owned).load(); at != nullptr;
+       at = at->next) {
+    shared_queue& queue = *at->queue;
+    const std::int64_t priority = queue.top_priority_.load();
+    if (priority == no_priority || priority < found.priority || !serves(me, queue)) continue;
+    const std::uint64_t arrival = queue.top_arrival_.load(std::memory_order_relaxed);
+    if (priority == found.priority && arrival > earliest) continue;
+    if (stealing &&
+        std::ranges::any_of(queue.owners, [&](seat_id who) { return is_available(who, queue); })) {
+      continue;
+    }
+    found = {&queue, priority};
+    earliest = arrival;
+  }
+  return found;
+}
+
+node* shared_queues::take_best(seat_id me, bool stealing) {
+  for (offer found = best(me, stealing); found.queue != nullptr; found = best(me, stealing)) {
+    if (node* task = take(found)) return task;
+  }
+  return nullptr;
+}
+
+node* shared_queues::pull(seat_id me) {
+  for (;;) {
+    node* task = take_best(me, false);
+    if (task == nullptr) task = steal(me);
+    if (task != nullptr) {
+      end_idling(me);
+      return task;
+    }
+    begin_idling(me);
+    if (!has_work(me)) break;
+  }
+  if (seats_[me].relieved.exchange(false)) {
+    // It may not have seen the task that it was given, so only its next pull can show that it is idle.
+    end_idling(me);
+    places_.device(places_.place_of(me)).wake();
+  }
+  return nullptr;
+}
+
+void shared_queues::end_idling(seat_id me) {
+  seat& mine = seats_[me];
+  mine.idle.store(false);
+  for (const link* first : {mine.owned.load(), mine.robbed.load()}) {
+    for (const link* at = first; at != nullptr; at = at->next) {
+      if (at->queue->top_priority_.load() != no_priority) summon(*at->queue);
+    }
+  }
+}
+
+void shared_queues::relieve(memory_id device) {
+  seats_[places_.seat_of(device)].relieved.store(true);
+  end_idling(places_.seat_of(device));
+  places_.device(device).wake();  // Only a pull makes it idle again, and only the idle are summoned.
+}
+
+bool shared_queues::serves(seat_id who, const shared_queue& queue) const {
+  return who < places_.cpu_count() || (places_.usable(queue.places) & only(places_.place_of(who))) != 0;
+}
+
+bool shared_queues::is_available(seat_id who, const shared_queue& queue) const {
+  return seats_[who].idle.load() && serves(who, queue);
+}
+
+void shared_queues::summon(const shared_queue& queue) {
+  if (!summon_among(queue.owners, queue)) summon_among(queue.thieves, queue);
+}
+
+bool shared_queues::summon_among(std::span<const seat_id> workers, const shared_queue& queue) {
+  // Every idle device is woken, since waking one costs little and it may have no room.
+  bool found = false;
+  for (; !workers.empty() && workers.back() >= places_.cpu_count();
+       workers = workers.first(workers.size() - 1)) {
+    if (!is_available(workers.back(), queue)) continue;
+    places_.device(places_.place_of(workers.back())).wake();
+    found = true;
+  }
+  std::optional<seat_id> sleeper;
+  for (const seat_id who : workers) {
+    if (!seats_[who].idle.load()) continue;
+    if (!parking_.is_asleep(who)) return true;
+    if (!sleeper) sleeper = who;
+  }
+  if (sleeper) parking_.wake(*sleeper);
+  return found || sleeper;
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,61 @@
+// The compiled half of <sidus/workers.hpp>.
+
+#include <fmt/core.h>
+
+#include <sidus/workers.hpp>
+
+#include "base/diagnostics.hpp"
+#include "runtime/engine.hpp"
+
+namespace sidus {
+
+std::optional<worker> this_worker() noexcept { return detail::current_worker; }
+
+worker_group::worker_group(runtime& owner, const label& name, std::vector<worker> members)
+    : state_(detail::door::inside(owner)->scheduling().teams().group(name, std::move(members))) {}
+
+std::optional<worker_group> worker_group::find(runtime& owner, std::string_view name) {
+  std::shared_ptr<detail::team> found = detail::door::inside(owner)->scheduling().teams().find(name);
+  return found ? std::optional(worker_group(std::move(found))) : std::nullopt;
+}
+
+std::string_view worker_group::name() const noexcept { return state_->name; }
+
+std::span<const worker> worker_group::members() const noexcept { return state_->members; }
+
+void worker_group::wait(std::source_location where) const {
+  detail::require_may_wait(where);
+  detail::team& group = *state_;
+  const auto running = detail::engine::find(group.runtime);
+  if (!running) return;
+  group.waiting.fetch_add(1);
+  running->wait_until([&] { return group.unfinished.load() == 0; });
+  group.waiting.fetch_sub(1);
+
+  std::unique_lock held(group.lock);
+  const std::vector<detail::failure_ptr> failures = std::exchange(group.failures, {});
+  held.unlock();
+  // The first speaks for them all, as in `runtime::wait`.
+  for (const detail::failure_ptr& each : failures) each->reported = true;
+  if (!failures.empty()) throw failures.front()->report();
+}
+
+void on_worker::narrow(detail::worker_choice& choice) const {
+  if (const worker earlier{choice.kind, choice.index}; choice.pinned && earlier != chosen_) {
+    detail::misuse(where_, fmt::format("a task is pinned to both {} and {}; put them in a worker_group",
+                                       detail::describe(earlier), detail::describe(chosen_)));
+  }
+  choice.pinned = true;
+  choice.kind = chosen_.kind;
+  choice.index = chosen_.index;
+}
+
+void in_group::narrow(detail::worker_choice& choice) const {
+  if (choice.group != nullptr && choice.group != chosen_.state_.get()) {
+    detail::misuse(where_, fmt::format("a task belongs to one group, but was given both \"{}\" and \"{}\"",
+                                       choice.group->name, chosen_.name()));
+  }
+  choice.group = chosen_.state_.get();
+}
+
+}  // namespace sidus
