@@ -48,7 +48,7 @@ class worker_group {
   [[nodiscard]] std::span<const worker> members() const noexcept;
 
   /// Waits until none of the tasks submitted `in_group` this one is left, nor their callbacks. If any failed
-  /// or was skipped since the last call, throws the first such `task_error`.
+  /// or was skipped since the last call, throws the `task_error` of the first of them to end.
   void wait(std::source_location where = std::source_location::current()) const;
 
  private:

@@ -100,8 +100,10 @@ TEST_F(Workers, AGroupWaitsForItsOwnTasksAndCallbacksAlone) {
 TEST_F(Workers, AGroupThrowsItsFirstFailureOnceAndThatReportsTheRest) {
   const worker_group other(*rt, "other", {cpu(1)});
   const auto x = rt->value<int>("x");
+  // On two workers, the second could end while the first is still releasing its successors.
   for (const char* name : {"first", "second"}) {
-    rt->submit(name, write(x), in_group(pair), [](int& /*x*/) { throw std::runtime_error("no"); });
+    rt->submit(name, write(x), in_group(pair), on_worker(cpu(2)),
+               [](int& /*x*/) { throw std::runtime_error("no"); });
   }
   rt->submit("fine", in_group(other), [] {});
   EXPECT_THAT([&] { pair.wait(); }, throws<task_error>("\"first\" failed"));
