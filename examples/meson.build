@@ -13,6 +13,7 @@ if have_cuda
 endif
 
 hello = executable('hello', 'hello.cpp', dependencies: sidus_dep)
+own_policy = executable('own_policy', 'own_policy.cpp', dependencies: sidus_dep)
 vector_scale = executable('vector_scale', 'vector_scale.cpp', dependencies: [sidus_dep, kernels['vector_scale']])
 
 if have_ring

@@ -56,6 +56,7 @@ libsidus = shared_library(
   'runtime/sparse_api.cpp',
   'runtime/submission.cpp',
   'runtime/waits.cpp',
+  'runtime/workers_api.cpp',
   include_directories: [public_headers, engine_headers],
   cpp_args: library_arguments,
   link_args: library_link_arguments,

@@ -115,4 +115,7 @@ endif
 if have_examples and have_solve
   subdir('solve')
 endif
+if have_examples
+  subdir('examples')
+endif
 subdir('bench')

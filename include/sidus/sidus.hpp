@@ -17,3 +17,4 @@
 #include <sidus/task.hpp>
 #include <sidus/view.hpp>
 #include <sidus/view_list.hpp>
+#include <sidus/workers.hpp>

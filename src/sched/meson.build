@@ -11,5 +11,4 @@ sched_sources = files(
   'teams.cpp',
   'thread_registry.cpp',
   'waiter.cpp',
-  'workers_api.cpp',
 )

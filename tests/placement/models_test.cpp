@@ -115,6 +115,15 @@ TEST_F(Models, CalibrationFitsASmallDeviceAndStoresBothDirections) {
   EXPECT_TRUE(models(*rt).link({processor::cuda}, {processor::cpu}));
 }
 
+TEST_F(Models, CalibrationMeasuresTheLinksBetweenDevicesToo) {
+  world.devices = 2;
+  world.memories = {4 * mib, 4 * mib};
+  const auto rt = simulate(world, storing());
+  EXPECT_THAT(calibrated(*rt), testing::AllOf(HasSubstr("[6/6] simulated device 1 -> simulated device 0"),
+                                              testing::Not(HasSubstr("failed"))));
+  EXPECT_TRUE(models(*rt).link({processor::cuda, 1}, {processor::cuda, 0}));
+}
+
 TEST_F(Models, CalibrationSaysWhatStopsIt) {
   world.memories = {4 * mib};
   runtime alone(storing());

@@ -33,7 +33,10 @@ foreach mistake, message : {
 endforeach
 
 # Every public header compiles alone.
-headers = ['access', 'cuda', 'error', 'handle', 'label', 'opencl', 'runtime', 'settings', 'sidus', 'task', 'view']
+headers = [
+  'access', 'compound', 'cuda', 'error', 'handle', 'label', 'memory', 'models', 'opencl', 'packing', 'partition',
+  'policy', 'reduction', 'runtime', 'settings', 'sidus', 'sparse', 'task', 'view', 'view_list', 'workers',
+]
 headers += have_mpi ? ['mpi', 'mpi/cluster', 'mpi/distributed'] : []
 alone = []
 foreach header : headers
@@ -44,6 +47,7 @@ static_library('headers_alone', alone, 'refused.cpp', dependencies: have_mpi ? s
 
 if have_examples
   test('hello', expect, args: ['success', '6 x 7 = 42', hello], depends: drivers, suite: 'programs')
+  test('own_policy', own_policy, depends: drivers, suite: 'programs')
   test('vector_scale', expect, args: ['success', 'all are 42', vector_scale], env: {'SIDUS_OPENCL_ON_CPUS': '1'},
        depends: drivers, suite: 'programs', timeout: 120)
 endif

@@ -16,6 +16,3 @@ test('sched', sched_tests, depends: drivers, suite: 'engine', timeout: 300)
 numa_tests = executable('numa_tests', 'numa_test.cpp', dependencies: [support_dep, gtest_main_dep],
                         override_options: quick)
 test('numa', numa_tests, suite: 'engine', timeout: 300)
-
-own_policy = executable('own_policy', '../../examples/own_policy.cpp', dependencies: sidus_dep)
-test('own_policy', own_policy, depends: drivers, suite: 'programs')
