@@ -48,6 +48,7 @@ libsidus = shared_library(
   'runtime/flow.cpp',
   'runtime/handles.cpp',
   'runtime/lifecycle.cpp',
+  'runtime/models_api.cpp',
   'runtime/opencl_api.cpp',
   'runtime/partition_state.cpp',
   'runtime/plan_session.cpp',

@@ -1,5 +1,4 @@
 placement_sources = files(
-  'api.cpp',
   'backlog.cpp',
   'choice.cpp',
   'estimate.cpp',

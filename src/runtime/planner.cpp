@@ -75,7 +75,12 @@ void planner::check_overlaps(node& fresh) const {
 std::uint64_t planner::link(node& fresh, std::span<const use> uses, std::span<const task_ref> after) {
   session turn(*this);
   merge(fresh, uses);
-  for (const entry& each : entries_) {
+  const auto entry_for = [this](const use& named) -> const entry& {
+    return *std::ranges::lower_bound(entries_, named.target, {}, &entry::target);
+  };
+  for (const use& named : uses) {
+    if (named.how == mode::scratch) continue;
+    const entry& each = entry_for(named);
     turn.admit(*each.target, fresh.name(), fresh.where);
     if (node_access(each.target, each.how).reads() && !session::has_value(*each.target))
       refuse_empty_value(fresh, *each.target);
@@ -89,8 +94,7 @@ std::uint64_t planner::link(node& fresh, std::span<const use> uses, std::span<co
   for (entry& each : entries_) each.stand_in = turn.prepare(*each.target, each.how, each.rule);
   for (std::size_t index = 0; index != uses.size(); ++index) {
     if (uses[index].how == mode::scratch) continue;
-    fresh.accesses()[index] =
-        std::ranges::lower_bound(entries_, uses[index].target, {}, &entry::target)->stand_in;
+    fresh.accesses()[index] = entry_for(uses[index]).stand_in;
   }
   const std::uint64_t hold = detail::link(fresh, runtime_.mine().cache, after, true).hold;
   for (const entry& each : entries_) {

@@ -36,11 +36,12 @@ struct reduction_group::fold_job {
   }
 
   static std::uint64_t unfold(engine& runtime, node& self) {
-    data& total = operation_of<fold_job>(self).closes->fold_all();
+    reduction_group& group = *operation_of<fold_job>(self).closes;
+    data& total = group.fold_all();
     self.accesses()[1] = node_access(&total, mode::read);
     self.type = &type;
     self.processors = runtime.processors() & bit(processor::cpu);
-    return block_behind(self, current_group(total), runtime.mine().cache);
+    return &total == &group.token_ ? 0 : block_behind(self, current_group(total), runtime.mine().cache);
   }
 
   static constexpr operation_type describe(bool closing) {

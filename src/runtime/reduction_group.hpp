@@ -55,7 +55,7 @@ class reduction_group {
 
   [[nodiscard]] data& make_copy(const data& like);
   void link_fold(data& into, data& from, std::vector<linked_node>& linked);
-  /// Returns the copy that will hold the total.
+  /// Returns the copy that will hold the total, or the token if that has failed.
   [[nodiscard]] data& fold_all();
 
   engine& runtime_;

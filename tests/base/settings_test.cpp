@@ -47,6 +47,20 @@ TEST(Settings, ABadValueIsNamedWithWhatIsAccepted) {
   EXPECT_THAT([] { return with_environment({}); }, throws("SIDUS_BIND_WORKERS", "maybe", "on or off"));
 }
 
+TEST(Settings, SizesTakeUnitsAndStarpusCountInMebibytes) {
+  const scoped_variable host("STARPU_LIMIT_CPU_MEM", "3");
+  const scoped_variable devices("SIDUS_CUDA_MEMORY", "4096, 1.5GiB,2 m");
+  const settings found = with_environment({});
+  EXPECT_EQ(found.host_memory, 3U << 20);
+  EXPECT_EQ(found.cuda_memory, (std::vector<std::size_t>{4096, 3U << 29, 2U << 20}));
+  for (const char* text : {"-1", "lots", "5 apples", "1e30", "nan", "1G,"}) {
+    const scoped_variable bad("SIDUS_OPENCL_MEMORY", text);
+    EXPECT_THAT([] { return with_environment({}); }, throws("SIDUS_OPENCL_MEMORY", text, "512M"));
+  }
+  EXPECT_THAT([] { return with_environment({.energy_weight = -1}); },
+              throws("settings::energy_weight", "0 or more"));
+}
+
 TEST(Settings, TheManualNamesEverySetting) {
   std::ostringstream manual;
   manual << std::ifstream(SOURCE_ROOT "/docs/api.md").rdbuf();

@@ -1,5 +1,5 @@
 // Costs of the CUDA path.
-// usage: gpu chain|raw-chain [tasks]; gpu cholesky|raw-cholesky [order] [tile];
+// usage: gpu chain|raw-chain [tasks]; gpu cholesky|raw-cholesky [order] [tile]; gpu raw-copy [MiB];
 //        mpirun -np 2 --map-by slot:PE=4 gpu ring|raw-ring [laps] [words]
 
 #include <cublas_v2.h>
@@ -79,6 +79,20 @@ double ring(job& me, long laps, std::size_t words) {
   check(me.next() != 0 || host[0] == static_cast<word>(hops));
   cudaStreamDestroy(stream);
   return elapsed / static_cast<double>(hops);
+}
+
+/// Bytes a second from pinned memory to the device, with nothing else on the link.
+double copy_rate(std::size_t bytes) {
+  constexpr int copies = 200;
+  const cuda_array<char> host = allocate<char>(bytes, true);
+  const cuda_array<char> device = allocate<char>(bytes, false);
+  std::fill_n(host.get(), bytes, 1);
+  check(cudaMemcpy(device.get(), host.get(), bytes, cudaMemcpyHostToDevice) == cudaSuccess);
+  const double start = now();
+  for (int copy = 0; copy != copies; ++copy)
+    cudaMemcpyAsync(device.get(), host.get(), bytes, cudaMemcpyHostToDevice);
+  check(cudaDeviceSynchronize() == cudaSuccess);
+  return copies * static_cast<double>(bytes) / (now() - start);
 }
 
 /// cuSOLVER's workspace, one for each stream.
@@ -180,8 +194,7 @@ double tiled_cholesky(sidus::runtime& rt, const tiled_lower& a, factoriser& fact
         rt.submit(gemm, priority(top - i - j), read(h(i, k)), read(h(j, k)), read_write(h(i, j)));
       }
     }
-    // A reader on the host makes a finished tile come home while the rest is computed.
-    for (int i = k; i != tiles; ++i) rt.submit("home", read(h(i, k)), [](auto /*tile*/) {});
+    for (int i = k; i != tiles; ++i) rt.wont_use(h(i, k));
   }
   for (auto& finished : handles) finished = {};
   rt.wait();
@@ -219,6 +232,11 @@ int main(int argc, char** argv) {
     const long order = given.number(0, 32768);
     const double teraflop = 1e-12 * std::pow(static_cast<double>(order), 3) / 3;
     std::printf("%s %.1f TFLOP/s\n", given.name(), teraflop / cholesky(me, order, given.number(1, 2048)));
+    return 0;
+  }
+  if (given.what() == "copy" && given.raw()) {
+    std::printf("%s %.1f GB/s\n", given.name(),
+                1e-9 * copy_rate(static_cast<std::size_t>(given.number(0, 64)) << 20));
     return 0;
   }
   check(given.what() == "chain" || given.what() == "ring");

@@ -116,7 +116,7 @@ TEST_P(EveryDriver, ATaskWithEveryBodyIsTriedOnTheCpusAndOnTheDevice) {
   EXPECT_EQ(on_devices > 0, device() != bodies::cpu);
 }
 
-INSTANTIATE_TEST_SUITE_P(, EveryDriver, testing::ValuesIn(all_machines()), testing::PrintToStringParamName());
+SIDUS_ON_EVERY_MACHINE(EveryDriver);
 
 }  // namespace
 }  // namespace sidus::test

@@ -22,7 +22,7 @@ const opencl_program& blend_program() {
   static const auto program = opencl_program::from_string(R"(
       kernel void blend(global uint* out, global const uint* a, global const uint* b, uint keep, uint salt) {
         const size_t i = get_global_id(0);
-        out[i] = ((keep ? out[i] : 0) + a[i]) * 31 + b[i] * 7 + salt + (uint)i;
+        out[i] = (keep == 0 ? 0 : out[i] * (keep == 1 ? 31 : 1)) + a[i] * 31 + b[i] * 7 + salt + (uint)i;
       })");
   return program;
 }

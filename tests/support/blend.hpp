@@ -12,7 +12,8 @@ namespace sidus::test {
 
 using word = std::uint32_t;
 
-/// out = (out * keep + a) * 31 + b * 7 + salt + position, element by element. `keep` is 0 or 1.
+/// out = (out * keep + a) * 31 + b * 7 + salt + position, element by element. `keep` is 0 or 1; with 2, the
+/// old value is added as it is, which commutes.
 struct blend_job {
   word* out;
   const word* a;
@@ -24,7 +25,8 @@ struct blend_job {
 
 SIDUS_DETAIL_ANYWHERE inline word blend_word(const blend_job& job, const word& out, word a, word b,
                                              std::size_t position) {
-  return ((job.keep != 0 ? out : 0) + a) * 31 + b * 7 + job.salt + static_cast<word>(position);
+  return (job.keep == 0 ? 0 : out * (job.keep == 1 ? 31 : 1)) + a * 31 + b * 7 + job.salt +
+         static_cast<word>(position);
 }
 
 /// The element at a position in packed order.
@@ -51,7 +53,7 @@ const opencl_program& blend_program();
 
 enum class bodies : std::uint8_t { cpu, cuda, opencl, all };
 
-/// Submits a blend to a runtime or a cluster. `out` is a write or a read_write access.
+/// Submits a blend to a runtime or a cluster. `out` is any access but a read.
 template <class Graph, class Out, class In>
 task blend(Graph& graph, bodies where, Out out, In a, In b, word salt, int level = 0) {
   const auto cpu = on_cpu(blend_on_host<Out::rank>);
@@ -62,7 +64,7 @@ task blend(Graph& graph, bodies where, Out out, In a, In b, word salt, int level
     queue.launch(blend_program(), "blend", to.size(), to, x, y, keep, added);
   });
   const auto submit = [&](const auto&... code) {
-    const word keep = Out::how == detail::mode::read_write ? 1 : 0;
+    const word keep = Out::how == detail::mode::write ? 0 : Out::how == detail::mode::read_write ? 1 : 2;
     return graph.submit("blend", out, a, b, arguments(keep, salt), priority(level), code...);
   };
   switch (where) {

@@ -21,6 +21,7 @@ struct machine {
   int simulated_devices = 0;
   bool direct = false;
   bool can_pin = true;
+  bool connected = false;
 
   friend std::ostream& operator<<(std::ostream& out, const machine& which) { return out << which.name; }
 };
@@ -32,10 +33,16 @@ class on_machine : public testing::TestWithParam<machine> {
  protected:
   void SetUp() override;
   void TearDown() override;
+  /// Replaces `rt`. The machine chooses the devices.
+  void restart(settings wanted);
+  [[nodiscard]] static processor kind() { return static_cast<processor>(device()); }
   [[nodiscard]] static bodies device() { return GetParam().devices.front(); }
 
   simulation simulated;
   std::unique_ptr<runtime> rt;
 };
+
+#define SIDUS_ON_EVERY_MACHINE(Suite) \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(all_machines()), testing::PrintToStringParamName())
 
 }  // namespace sidus::test

@@ -122,6 +122,7 @@ class simulated_stream final : public detail::stream {
   }
   bool finished(event recorded) override {
     if (device_.world.broken) throw detail::device_fault("the simulation says so");
+    ++device_.world.polls;
     device_.tick();
     return (*static_cast<flag*>(recorded))->reached;
   }
@@ -146,6 +147,7 @@ class simulated_stream final : public detail::stream {
    public:
     explicit queue(simulated_stream& owner) : owner_(owner) {}
     void enqueue(std::function<void()> kernel) override {
+      owner_.work_.emplace_back([&world = owner_.device_.world] { return !world.kernels_frozen; });
       owner_.add(std::move(kernel));
       ++owner_.device_.world.kernels_enqueued;
       charge(std::chrono::microseconds(1));

@@ -35,10 +35,13 @@ struct simulation {
 
   /// While set, the streams stand still.
   std::atomic<bool> frozen{false};
+  /// The same for kernels alone.
+  std::atomic<bool> kernels_frozen{false};
   /// Once set, every poll reports a fault.
   std::atomic<bool> broken{false};
 
   std::atomic<int> kernels_enqueued{0};
+  std::atomic<int> polls{0};
   std::atomic<int> uploads{0};
   std::atomic<int> downloads{0};
   std::atomic<int> local_copies{0};
