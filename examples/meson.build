@@ -1,5 +1,5 @@
 # The CUDA runtime is linked statically, so these programs start on machines without the toolkit.
-kernels = {'vector_scale': [], 'ring': []}
+kernels = {'vector_scale': [], 'ring': [], 'reclaim': [], 'image_filter': [], 'gradients/kernels': []}
 if have_cuda
   foreach name : kernels.keys()
     kernels += {
@@ -16,8 +16,17 @@ hello = executable('hello', 'hello.cpp', dependencies: sidus_dep)
 own_policy = executable('own_policy', 'own_policy.cpp', dependencies: sidus_dep)
 vector_scale = executable('vector_scale', 'vector_scale.cpp', dependencies: [sidus_dep, kernels['vector_scale']])
 
+if cli11_dep.found()
+  subdir('common')
+  reclaim = executable('reclaim', 'reclaim.cpp', dependencies: [common_dep, kernels['reclaim']])
+  image_filter = executable('image_filter', 'image_filter.cpp', dependencies: [common_dep, kernels['image_filter']])
+  tree_insert = executable('tree_insert', 'tree_insert.cpp', dependencies: common_dep)
+endif
+
 if have_ring
   ring = executable('ring', 'ring.cpp', dependencies: [sidus_mpi_dep, cli11_dep, fmt_dep, kernels['ring']])
+  cg = executable('cg', 'gradients/main.cpp', 'gradients/row_blocks.cpp', 'gradients/solver.cpp',
+                  dependencies: [common_dep, kernels['gradients/kernels']])
 endif
 
 if have_solve

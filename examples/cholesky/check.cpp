@@ -6,7 +6,7 @@
 
 #include "scramble.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 /// The wider type keeps a product of two norms from overflowing.
@@ -55,4 +55,4 @@ double backward_error(const product& ax, std::span<const double> x, std::span<co
   return static_cast<double>(norm(residual) / (norm(ax.row_sums) * norm(x) + norm(b)));
 }
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

@@ -9,7 +9,7 @@
 
 #include "matrix.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 
 /// Two vectors that are sums over the columns of a matrix's lower triangle, so that ranks can share the work.
 struct product {
@@ -29,4 +29,4 @@ struct product {
 /// ‖b − A x‖ / (‖A‖ ‖x‖ + ‖b‖) in the infinity norm. It is NaN if any of these is not finite.
 [[nodiscard]] double backward_error(const product& ax, std::span<const double> x, std::span<const double> b);
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

@@ -9,7 +9,7 @@
 // while. The reference is weak because builds of OpenBLAS without threads lack the function.
 extern "C" [[gnu::weak]] int blas_thread_shutdown_();
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 CBLAS_TRANSPOSE operation(transpose op) { return op == transpose::yes ? CblasTrans : CblasNoTrans; }
@@ -60,4 +60,4 @@ const cpu_routines& load_cpu_routines() {
   return all;
 }
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

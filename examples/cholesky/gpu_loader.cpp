@@ -6,7 +6,7 @@
 
 #include "routines.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 
 const gpu_routines& load_gpu_routines() {
   // Found through the program's run path.
@@ -16,4 +16,4 @@ const gpu_routines& load_gpu_routines() {
   return *static_cast<const gpu_routines*>(table);
 }
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

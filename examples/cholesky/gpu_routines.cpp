@@ -15,7 +15,7 @@
 
 #include "routines.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 constexpr double zero = 0;
@@ -117,4 +117,4 @@ void gemv(sidus::cuda_queue& queue, const_tile a, const_segment x, segment y, tr
 extern "C"
     [[gnu::visibility("default")]] const gpu_routines solve_gpu_routines{potrf, trsm, syrk, gemm, trsv, gemv};
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

@@ -22,7 +22,7 @@
 #include "routines.hpp"
 #include "solver.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 using sidus::mpi::cluster;
@@ -136,11 +136,11 @@ int run(int argc, const char* const* argv) {
 }
 
 }  // namespace
-}  // namespace cholesky
+}  // namespace examples::cholesky
 
 int main(int argc, char** argv) {
   try {
-    return cholesky::run(argc, argv);
+    return examples::cholesky::run(argc, argv);
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "solve: %s\n", failure.what());
     return EXIT_FAILURE;

@@ -15,20 +15,14 @@ if have_cuda
   )
 endif
 
-solve_deps = [sidus_dep, sidus_mpi_dep, fmt_dep, blas_dep, lapacke_dep, dependency('dl')]
+solve_deps = [sidus_dep, common_dep, blas_dep, lapacke_dep, dependency('dl')]
 solve_library = static_library(
   'cholesky',
   'check.cpp',
   'cpu_routines.cpp',
   'gpu_loader.cpp',
-  'line_reader.cpp',
-  'lower_triangle.cpp',
-  'matrices.cpp',
-  'matrix_market.cpp',
-  'memory_budget.cpp',
   'options.cpp',
   'problem.cpp',
-  'ranks.cpp',
   'solver.cpp',
   'tile_pattern.cpp',
   dependencies: [solve_deps, cli11_dep],

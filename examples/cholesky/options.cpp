@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 // CLI11's own conversion would read 010 as 8, and -1 as the largest number there is.
@@ -57,4 +57,4 @@ options parse_options(int argc, const char* const* argv) {
   return given;
 }
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace cholesky {
+namespace examples::cholesky {
 
 /// The command line. Unless `help` is set, exactly one of `file`, `laplacian` and `dense` is.
 struct options {
@@ -18,4 +18,4 @@ struct options {
 /// Prints nothing. Throws a `std::runtime_error` for a bad command line.
 [[nodiscard]] options parse_options(int argc, const char* const* argv);
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

@@ -11,7 +11,7 @@
 #include "matrix_market.hpp"
 #include "scramble.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 // Allowances that every rank makes: for a tile's handle and its tasks in flight, and for the vectors of the
@@ -80,4 +80,4 @@ std::uint64_t fingerprint(const problem& posed) {
   return hash;
 }
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

@@ -11,7 +11,7 @@
 #include "options.hpp"
 #include "tile_pattern.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 
 /// What each rank works out for itself before the first task.
 struct problem {
@@ -28,4 +28,4 @@ struct problem {
 /// A hash of the matrix and the tile size, by which ranks can tell that they were given the same problem.
 [[nodiscard]] std::uint64_t fingerprint(const problem& posed);
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

@@ -10,7 +10,7 @@ namespace sidus {
 class cuda_queue;
 }
 
-namespace cholesky {
+namespace examples::cholesky {
 
 using tile = sidus::view<double, 2>;
 using const_tile = sidus::view<const double, 2>;
@@ -49,4 +49,4 @@ using gpu_routines = routines<sidus::cuda_queue&>;
 /// A size as BLAS wants it. A tile that fits in memory has far fewer rows than an `int` can count.
 [[nodiscard]] inline int blas_size(std::size_t size) { return static_cast<int>(size); }
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

@@ -7,7 +7,7 @@
 
 #include "ranks.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 // Submission runs far ahead of execution. A wait after this many tasks bounds the memory that they take.
@@ -169,4 +169,4 @@ std::vector<double> solver::solve(std::span<const double> b) {
   return solution;
 }
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

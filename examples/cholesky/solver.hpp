@@ -11,7 +11,7 @@
 #include "problem.hpp"
 #include "routines.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 
 /// The tasks of a tiled Cholesky factorisation and solve. Every rank makes the same calls, and each call
 /// returns when its tasks have ended on all ranks.
@@ -55,4 +55,4 @@ class solver {
   std::atomic<std::uint64_t> gpu_tasks_ = 0;
 };
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

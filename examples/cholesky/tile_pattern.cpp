@@ -1,6 +1,6 @@
 #include "tile_pattern.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 
 // Eliminating a column fills tile (i, j) for any two of its rows i > j. It is enough to hand its rows to the
 // column of the first of them, its parent, which hands them on in its turn.
@@ -51,4 +51,4 @@ double tile_pattern::flops() const {
   return total;
 }
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

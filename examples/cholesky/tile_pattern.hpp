@@ -8,7 +8,7 @@
 
 #include "matrix.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 
 /// Cuts `order` rows or columns into blocks of `tile`. The last block may be smaller.
 struct blocking {
@@ -41,4 +41,4 @@ class tile_pattern {
   std::vector<std::vector<std::size_t>> below_;
 };
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

@@ -1,0 +1,98 @@
+# The examples that take options, run as a user does. tests/programs and tests/solve have the others.
+
+if not cli11_dep.found()
+  subdir_done()
+endif
+
+needs = {'cpu': '', 'opencl': 'OpenCL: (no d|not built)', 'cuda': 'CUDA: (no d|not built)'}
+needs += {'any': needs['opencl']}  # The last resort.
+named = {'cpu': 'the CPUs', 'opencl': 'OpenCL device', 'cuda': 'CUDA device'}
+reclaimed = '^reclaim [0-9]+\.[0-9] GB/s$'
+
+# Each has the device that it needs, how it must end, what it must print, and its command.
+runs = {
+  'reclaim': ['any', 'success', reclaimed, reclaim],
+  'reclaim in the smallest tiles': ['any', 'success', reclaimed, reclaim, '--memory', '1', '--tiles', '4096'],
+  'reclaim with too few tiles': ['cpu', 'failure', '--tiles: "3" is not .* from 64', reclaim, '--tiles', '3'],
+  'reclaim on the CPUs': ['cpu', 'failure', '--device: .*cpu', reclaim, '--device', 'cpu'],
+  'reclaim on a small host': ['any', 'failure', 'lower --memory', 'env', 'SIDUS_HOST_MEMORY=8M', reclaim],
+  'reclaim without its device':
+    ['cpu', 'failure', needs['cuda'], 'env', 'CUDA_VISIBLE_DEVICES=-1', reclaim, '--device', 'cuda'],
+  'image_filter': ['cpu', 'success', 'padding is untouched', image_filter],
+  'image_filter spares a hungry core': ['opencl', 'success', '1000 x 750 +CPU .* 0$', image_filter,
+                                        '--device', 'opencl', '--energy-weight', '1000', '--cpu-energy', '1000'],
+  'image_filter spares a hungry device': ['opencl', 'success', '1000 x 750 +CPU .* 40$', image_filter,
+                                          '--device', 'opencl', '--energy-weight', '1000', '--device-energy', '1000'],
+  'image_filter predicts an energy': ['cpu', 'success', '2000 x 1500 +CPU .* 60\.000 +never run', image_filter],
+  'image_filter with a bad weight':
+    ['cpu', 'failure', '--energy-weight: "nan" is not', image_filter, '--energy-weight', 'nan'],
+  'tree_insert': ['opencl', 'success', 'every key once', tree_insert],
+  'tree_insert with old atomics': ['opencl', 'success', 'C 1\.2 atomics', tree_insert, '--atomics', '1.2'],
+  'tree_insert of one key': ['opencl', 'success', 'height 1,', tree_insert, '--keys', '1'],
+  'tree_insert with a bad count': ['cpu', 'failure', '--keys: "-1" is not', tree_insert, '--keys', '-1'],
+}
+foreach device, name : named
+  runs += {
+    'image_filter on ' + device: [device, 'success', name, image_filter, '--device', device, '--rows', '333'],
+  }
+  if device != 'cpu'
+    runs += {'reclaim on ' + device: [device, 'success', name, reclaim, '--device', device, '--memory', '8']}
+  endif
+endforeach
+programs = {'reclaim': reclaim, 'image_filter': image_filter, 'tree_insert': tree_insert}
+
+if have_ring
+  programs += {'cg': cg}
+  solved = '^true residual '
+  on = [[]]
+  foreach ranks : ['1', '2', '3', '4']
+    command = [mpirun.full_path(), '-np', ranks, cg]
+    on += [command]
+    runs += {
+      'cg on @0@ ranks'.format(ranks): ['cpu', 'success', solved, command, '--laplacian', '2000', '--blocks', '7'],
+      'cg of a file on @0@ ranks'.format(ranks): ['cpu', 'success', solved, command, files('springs.mtx')],
+    }
+  endforeach
+  foreach device, name : named
+    runs += {'cg on ' + device: [device, 'success', name, on[2], '--device', device, '--laplacian', '900']}
+  endforeach
+  runs += {
+    'cg': ['cpu', 'success', solved, cg],
+    'cg with more ranks than blocks': ['cpu', 'success', solved, on[4], '--laplacian', '400', '--blocks', '2'],
+    'cg of order 1': ['cpu', 'success', 'converged in 1 ', on[2], '--laplacian', '1'],
+    'cg repeats its rounding': ['cpu', 'success', solved, files('same_ending'), 'env', 'SIDUS_CPU_WORKERS=3',
+                                on[2], '--fold', 'fixed', '--laplacian', '2000', '--blocks', '12'],
+    'cg out of iterations': ['cpu', 'failure', 'no convergence in 3 iterations', on[3], '--iterations', '3'],
+    'cg beyond rounding':
+      ['cpu', 'failure', 'but the true residual is', on[2], '--laplacian', '2000', '--tolerance', '1e-16'],
+    'cg of an indefinite matrix': ['cpu', 'failure', 'not positive definite: p', on[3], files('indefinite.mtx')],
+    'cg of a zero diagonal': ['cpu', 'failure', 'not positive definite: A\(2,2\)', on[2], files('hollow.mtx')],
+    'cg of a missing file': ['cpu', 'failure', 'absent.mtx: cannot read', on[2], 'absent.mtx'],
+    'cg of two problems': ['cpu', 'failure', 'different problems', on[1], '--blocks', '2', ':', '-np', '1', cg],
+    'cg with a bad option': ['cpu', 'failure', '--blocks: "0" is not', on[2], '--blocks', '0'],
+    'cg without its device':
+      ['cpu', 'failure', needs['cuda'], 'env', 'CUDA_VISIBLE_DEVICES=-1', on[2], '--device', 'cuda'],
+  }
+endif
+
+binaries = []
+foreach name, program : programs
+  binaries += program
+  runs += {name + ' helps': ['cpu', 'success', '^Usage: ' + name, program, '--help']}
+endforeach
+
+foreach name, run : runs
+  arguments = []
+  foreach index : range(1, run.length())
+    arguments += run[index]
+  endforeach
+  test(name, find_program('env'), args: ['NEEDS=' + needs[run[0]], expect.full_path(), arguments],
+       env: have_mpi ? mpi_test_env : {}, depends: drivers, suite: 'examples', timeout: 120)
+endforeach
+
+if have_cuda
+  test('examples start without the CUDA toolkit', expect,
+       args: ['failure', 'libsidus', 'sh', '-c', 'readelf -d "$@" | grep libsidus; readelf -d "$@" | grep -E "NEEDED.*lib(cu|nv|OpenCL)"',
+              'sh', binaries],
+       suite: 'examples')
+endif

@@ -2,7 +2,7 @@
 
 #include "routines.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 TEST(GpuModule, LoadsWithAllItsRoutinesEvenWithoutAGpu) {
@@ -11,4 +11,4 @@ TEST(GpuModule, LoadsWithAllItsRoutinesEvenWithoutAGpu) {
 }
 
 }  // namespace
-}  // namespace cholesky
+}  // namespace examples::cholesky

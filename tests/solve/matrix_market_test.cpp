@@ -9,7 +9,7 @@
 
 #include "support.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 using testing::AllOf;
@@ -158,4 +158,4 @@ TEST(MatrixMarket, NamesAFileThatCannotBeRead) {
 }
 
 }  // namespace
-}  // namespace cholesky
+}  // namespace examples::cholesky

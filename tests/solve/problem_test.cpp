@@ -13,7 +13,7 @@
 #include "matrices.hpp"
 #include "support.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 using testing::ElementsAre;
@@ -86,4 +86,4 @@ TEST(BackwardError, IsNanForASolutionThatIsNotFinite) {
 }
 
 }  // namespace
-}  // namespace cholesky
+}  // namespace examples::cholesky

@@ -5,7 +5,7 @@
 
 #include "matrix.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 
 using table = std::vector<std::vector<double>>;
 
@@ -17,4 +17,4 @@ inline table as_table(const symmetric_matrix& a) {
   return rows;
 }
 
-}  // namespace cholesky
+}  // namespace examples::cholesky

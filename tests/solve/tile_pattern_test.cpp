@@ -10,7 +10,7 @@
 #include "matrices.hpp"
 #include "scramble.hpp"
 
-namespace cholesky {
+namespace examples::cholesky {
 namespace {
 
 using tile_set = std::set<std::pair<std::size_t, std::size_t>>;
@@ -87,4 +87,4 @@ TEST(TilePattern, CountsAThirdOfTheCubeForADenseMatrix) {
 }
 
 }  // namespace
-}  // namespace cholesky
+}  // namespace examples::cholesky

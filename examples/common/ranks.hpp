@@ -13,7 +13,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace cholesky {
+namespace examples {
 
 /// A failure that every rank throws at the same point, so that one can print it and all can end in order.
 class shared_failure : public std::runtime_error {
@@ -47,4 +47,4 @@ template <class Step>
   return std::move(*result);
 }
 
-}  // namespace cholesky
+}  // namespace examples

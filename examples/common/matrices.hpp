@@ -1,13 +1,13 @@
 #pragma once
 
-// The three kinds of matrix that `solve` offers.
+// The kinds of matrix that the solvers offer.
 
 #include <cstddef>
 #include <vector>
 
 #include "matrix.hpp"
 
-namespace cholesky {
+namespace examples {
 
 /// A list of entries, such as a file holds.
 class listed_matrix final : public symmetric_matrix {
@@ -53,4 +53,4 @@ class dense_matrix final : public symmetric_matrix {
   std::size_t order_;
 };
 
-}  // namespace cholesky
+}  // namespace examples

@@ -6,7 +6,7 @@
 
 #include "scramble.hpp"
 
-namespace cholesky {
+namespace examples {
 
 listed_matrix::listed_matrix(std::size_t order, std::vector<entry> lower)
     : order_(order), lower_(std::move(lower)) {}
@@ -45,4 +45,4 @@ void dense_matrix::for_each_entry(range rows, range columns, const visitor& visi
   }
 }
 
-}  // namespace cholesky
+}  // namespace examples

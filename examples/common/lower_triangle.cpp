@@ -10,7 +10,7 @@
 
 #include <fmt/core.h>
 
-namespace cholesky {
+namespace examples {
 namespace {
 
 // A program that writes both triangles may have summed their terms in different orders.
@@ -79,4 +79,4 @@ std::vector<entry> lower_triangle(std::vector<file_entry> listed, storage kind) 
   return triangle;
 }
 
-}  // namespace cholesky
+}  // namespace examples

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace cholesky {
+namespace examples {
 
 /// Mixes two words into one that looks random, and is the same on every machine.
 [[nodiscard]] constexpr std::uint64_t scramble(std::uint64_t left, std::uint64_t right) {
@@ -17,4 +17,4 @@ namespace cholesky {
   return static_cast<double>(scramble(left, right) >> 11) * 0x1p-52 - 1;
 }
 
-}  // namespace cholesky
+}  // namespace examples

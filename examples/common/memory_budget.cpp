@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-namespace cholesky {
+namespace examples {
 
 void memory_budget::take(double bytes, std::string_view what) {
   if (bytes > left_bytes_) {
@@ -27,4 +27,4 @@ double machine_memory_bytes() {
   return bytes;
 }
 
-}  // namespace cholesky
+}  // namespace examples

@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 #include <sidus/mpi.hpp>
 
-namespace cholesky {
+namespace examples {
 
 std::optional<std::string> first_message(const std::optional<std::string>& mine) {
   int rank = 0;
@@ -56,4 +56,4 @@ void sum_over_ranks(std::span<double> terms) {
   }
 }
 
-}  // namespace cholesky
+}  // namespace examples

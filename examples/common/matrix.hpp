@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <functional>
 
-namespace cholesky {
+namespace examples {
 
 /// The indices from `first` up to, but without, `last`.
 struct range {
@@ -36,4 +36,4 @@ class symmetric_matrix {
   virtual void for_each_entry(range rows, range columns, const visitor& visit) const = 0;
 };
 
-}  // namespace cholesky
+}  // namespace examples

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cholesky {
+namespace examples {
 
 /// Cuts text into lines of words and reads numbers from them. Its errors are `std::runtime_error`s that name
 /// the line and the word.
@@ -45,4 +45,4 @@ class line_reader {
 /// Puts a piece of a file in quotes, shortened and safe to print.
 [[nodiscard]] std::string in_quotes(std::string_view text);
 
-}  // namespace cholesky
+}  // namespace examples

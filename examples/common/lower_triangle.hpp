@@ -5,7 +5,7 @@
 
 #include "matrix.hpp"
 
-namespace cholesky {
+namespace examples {
 
 /// Whether a file lists both of two mirrored entries, or either one to stand for both.
 enum class storage { general, symmetric };
@@ -18,4 +18,4 @@ struct file_entry : entry {
 /// Entries at one position are summed. Throws a `std::runtime_error` if mirrored entries contradict `kind`.
 [[nodiscard]] std::vector<entry> lower_triangle(std::vector<file_entry> listed, storage kind);
 
-}  // namespace cholesky
+}  // namespace examples

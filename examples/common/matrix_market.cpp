@@ -17,7 +17,7 @@
 #include "line_reader.hpp"
 #include "lower_triangle.hpp"
 
-namespace cholesky {
+namespace examples {
 namespace {
 
 constexpr std::string_view sample_banner = "\"%%MatrixMarket matrix coordinate real symmetric\"";
@@ -57,9 +57,9 @@ header read_banner(line_reader& lines) {
     if (is_one_of(words[word], allowed)) return;
     lines.fail(fmt::format("the header says {}, but {}", in_quotes(words[word]), need));
   };
-  require(1, {"matrix"}, "solve needs a matrix");
+  require(1, {"matrix"}, "the solver needs a matrix");
   require(2, {"coordinate", "array"}, "the format must be coordinate or array");
-  require(3, {"real", "double", "integer"}, "solve needs real or integer values");
+  require(3, {"real", "double", "integer"}, "the solver needs real or integer values");
   if (is_one_of(words[4], {"skew-symmetric"})) lines.fail("a skew-symmetric matrix is not symmetric");
   require(4, {"general", "symmetric", "hermitian"}, "the storage must be symmetric or general");
   return {.coordinates = is_one_of(words[2], {"coordinate"}),
@@ -160,4 +160,4 @@ listed_matrix read_matrix_market_file(const std::string& path, memory_budget& bu
   }
 }
 
-}  // namespace cholesky
+}  // namespace examples

@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-namespace cholesky {
+namespace examples {
 namespace {
 
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
@@ -115,4 +115,4 @@ std::string in_quotes(std::string_view text) {
   return fmt::format("\"{}\"", shown);
 }
 
-}  // namespace cholesky
+}  // namespace examples

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace cholesky {
+namespace examples {
 
 /// The memory that one rank may plan to use. Asking it before allocating turns a problem that is too large
 /// into a message. Bytes are counted in floating point, which no product of sizes overflows.
@@ -22,4 +22,4 @@ class memory_budget {
 /// The machine's physical memory, or its container's limit if that is lower.
 [[nodiscard]] double machine_memory_bytes();
 
-}  // namespace cholesky
+}  // namespace examples

@@ -6,7 +6,7 @@
 #include "matrices.hpp"
 #include "memory_budget.hpp"
 
-namespace cholesky {
+namespace examples {
 
 /// Reads a real symmetric matrix in Matrix Market format, and takes its memory from `budget`.
 /// Throws a `std::runtime_error` that says what is wrong with any other text.
@@ -15,4 +15,4 @@ namespace cholesky {
 /// The same for a file. Errors start with its path.
 [[nodiscard]] listed_matrix read_matrix_market_file(const std::string& path, memory_budget& budget);
 
-}  // namespace cholesky
+}  // namespace examples
