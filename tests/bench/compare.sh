@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Runs the benchmarks beside their peers, in turns, and prints the median and the range of each.
-# usage: compare.sh BUILD STARPU [local] [ranks] [gpu]
+# usage: compare.sh BUILD STARPU [local] [ranks] [gpu] [memory]
 # STARPU is a folder with StarPU's versions of the `local` and `ranks` programs, or "-" for none.
 # RUNS defaults to 5.
 set -euo pipefail
-ours=$1/tests/bench theirs=$2
+ours=$1/tests/bench examples=$1/examples theirs=$2
 shift 2
 cores=$(nproc)
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_btl=self,vader
+export SIDUS_STORE_MODELS=off
 # Without GETBIND, StarPU 1.3 puts the threads of every rank on the same cores.
 export STARPU_SILENT=1 STARPU_NOPENCL=0 STARPU_WORKERS_GETBIND=1
 pair="mpirun -np 2 --map-by slot:PE=$((cores >= 8 ? 4 : 1))"
@@ -63,8 +64,16 @@ for part; do
       row "GPU Cholesky 32768" "tile-2048=$ours/gpu cholesky" "tile-512=$ours/gpu cholesky 32768 512" \
         "cuSOLVER=$ours/gpu raw-cholesky"
       ;;
+    memory)
+      unset STARPU_NCUDA
+      row "copies to the GPU" "reclaim-CUDA=$examples/reclaim --device cuda" \
+        "reclaim-OpenCL=$examples/reclaim --device opencl" "plain=$ours/gpu raw-copy"
+      row "GPU Cholesky in 2 GiB" "Sidus=SIDUS_CUDA_MEMORY=2G $ours/gpu cholesky" "cuSOLVER=$ours/gpu raw-cholesky"
+      dense="$examples/solve --dense 32768" seconds="| grep -o '^factorisation: [0-9.]* s'"
+      row "solve --dense 32768" "both=$dense $seconds" "GPU=$dense --only gpu $seconds" "CPUs=$dense --only cpu $seconds"
+      ;;
     *)
-      echo "compare: \"$part\" is not local, ranks or gpu" >&2
+      echo "compare: \"$part\" is not local, ranks, gpu or memory" >&2
       exit 2
       ;;
   esac

@@ -218,12 +218,12 @@ TEST(Lists, ATaskTakesAnyNumberOfHandlesAmongItsOtherAccesses) {
   const std::vector<handle<int, 0>> none;
   const auto total = rt.value<int>("total");
   rt.submit("bump", commute(some), [](auto items) {
-    for (int& each : items) ++each;
+    for (const auto each : items) ++*each;
   });
   rt.submit("sum", read(none), read(many), write(total), read(some),
             [](auto empty, auto items, int& out, auto picked) {
               out = static_cast<int>(empty.size()) + 1000 * *picked[2];
-              for (const int& each : items) out += each;
+              for (const auto each : items) out += *each;
             });
   EXPECT_EQ(*rt.acquire(read(total)), 2999 * 3000 / 2 + 3 + 9000);
   EXPECT_THAT([&] { rt.submit("null", read(std::array<const handle<int, 0>*, 1>{}), [](auto /*items*/) {}); },
