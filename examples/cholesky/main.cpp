@@ -87,10 +87,14 @@ product multiply_together(const cluster& world, const symmetric_matrix& a, std::
   return sums;
 }
 
-void solve_and_check(sidus::runtime& rt, cluster& world, const cpu_routines& cpu, const problem& posed) {
+void solve_and_check(sidus::runtime& rt, cluster& world, const cpu_routines& cpu, const problem& posed,
+                     std::string_view only) {
   const symmetric_matrix& a = *posed.matrix;
   const std::vector<double> b = multiply_together(world, a, intended_solution(a.order())).values;
-  solver tiles(rt, world, posed, cpu, find_gpu_routines(rt, world));
+  const gpu_routines* gpu = only == "cpu" ? nullptr : find_gpu_routines(rt, world);
+  if (sum_over_ranks(only == "gpu" && gpu == nullptr ? 1 : 0) != 0)
+    throw shared_failure("--only gpu needs a CUDA GPU on every rank");
+  solver tiles(rt, world, posed, cpu, gpu, only == "gpu");
 
   const double seconds = seconds_for([&] { tiles.factorise(); });
   print_once(world, stdout, "factorisation: {:.3f} s, {:.1f} GFLOP/s\n", seconds,
@@ -124,7 +128,7 @@ int run(int argc, const char* const* argv) {
     } else {
       const problem posed = agree_on_problem(rt, world, given);
       describe(world, posed);
-      solve_and_check(rt, world, cpu, posed);
+      solve_and_check(rt, world, cpu, posed, given.only);
     }
     return EXIT_SUCCESS;
   } catch (const shared_failure& failure) {

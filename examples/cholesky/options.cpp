@@ -40,6 +40,8 @@ options parse_options(int argc, const char* const* argv) {
   const auto& tile = add("--tile", "T", "Tiles are T x T (default: 256, more for a large dense A)");
 
   options given;
+  app.add_option("--only", given.only, "Run the tile routines on one kind of processor")
+      ->check(CLI::IsMember({"cpu", "gpu"}));
   try {
     app.parse(argc, argv);
     if (file.count() + laplacian.count() + dense.count() != 1) {

@@ -13,6 +13,8 @@ struct options {
   std::optional<std::size_t> laplacian;
   std::optional<std::size_t> dense;
   std::optional<std::size_t> tile;
+  /// "cpu", "gpu" or empty.
+  std::string only;
 };
 
 /// Prints nothing. Throws a `std::runtime_error` for a bad command line.

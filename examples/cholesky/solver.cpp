@@ -16,13 +16,14 @@ constexpr std::size_t tasks_between_waits = 250'000;
 }  // namespace
 
 solver::solver(sidus::runtime& rt, sidus::mpi::cluster& world, const problem& posed, const cpu_routines& cpu,
-               const gpu_routines* gpu)
+               const gpu_routines* gpu, bool gpu_only)
     : rt_(rt),
       world_(world),
       pattern_(posed.pattern),
       blocks_(posed.pattern.blocks()),
       cpu_(cpu),
       gpu_(gpu),
+      gpu_only_(gpu_only),
       a_(world.matrix<double>("A", {blocks_.order, blocks_.order}, {blocks_.tile, blocks_.tile},
                               posed.grid)) {
   // A tile that no task names takes no memory.
@@ -54,7 +55,9 @@ void solver::submit(const sidus::label& name, CpuRoutine on_cpu, GpuRoutine on_g
     (gpu_->*on_gpu)(queue, operands...);
     ++gpu_tasks_;
   });
-  if (gpu_ != nullptr) {
+  if (gpu_only_) {
+    world_.submit(name, parts..., gpu_body);
+  } else if (gpu_ != nullptr) {
     world_.submit(name, parts..., cpu_body, gpu_body);
   } else {
     world_.submit(name, parts..., cpu_body);

@@ -19,7 +19,7 @@ class solver {
  public:
   /// Builds the tiles of the matrix on their owners. `gpu` is null on a rank that uses only its CPUs.
   solver(sidus::runtime& rt, sidus::mpi::cluster& world, const problem& posed, const cpu_routines& cpu,
-         const gpu_routines* gpu);
+         const gpu_routines* gpu, bool gpu_only);
 
   /// Replaces the matrix by its factor. Throws `shared_failure` if it is not positive definite.
   void factorise();
@@ -50,6 +50,7 @@ class solver {
   blocking blocks_;
   const cpu_routines& cpu_;
   const gpu_routines* gpu_;
+  bool gpu_only_;
   sidus::mpi::tiled_matrix<double> a_;
   std::atomic<std::uint64_t> cpu_tasks_ = 0;
   std::atomic<std::uint64_t> gpu_tasks_ = 0;
