@@ -106,6 +106,8 @@ void cluster::copy_erased(std::span<const detail::use> to, std::span<const detai
   state_->check_distributed(to, label("copy", where));
   state_->check_distributed(from, label("copy", where));
   detail::engine::check_copy(to, from, where);
+  for (std::size_t index = 0; index != to.size(); ++index)
+    state_->check_distributed(std::array{to[index], from[index]}, label("copy", where));
   for (std::size_t index = 0; index != to.size(); ++index) {
     detail::engine::copy_through([this](const detail::submission& copy) { return state_->submit(copy); },
                                  *to[index].target, *from[index].target, where);

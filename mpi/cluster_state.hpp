@@ -106,6 +106,7 @@ class cluster_state final : public progress_source, public std::enable_shared_fr
   void settle_reductions(data& target, const reduction_rule* continued = nullptr);
   void settle_reductions();
   void settle_reduction(data& target);
+  [[nodiscard]] std::vector<data*> open_reductions_near(lineage& family) const;
 
   const std::shared_ptr<engine> runtime_;
   const thread_support threading_;

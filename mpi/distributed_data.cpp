@@ -10,8 +10,14 @@ void membership::before_release(data& target) noexcept {
 
 void cluster_state::before_release(data& target) {
   const std::lock_guard held(submitting_);
-  if (!closed_) settle_reductions(target);
-  if (const auto& family = ownership_of(target).family) family->end();
+  // Ranks may get here at different points, so the reductions of handles that live on are left open.
+  const auto& family = ownership_of(target).family;
+  if (ownership_of(target).reducing) settle_reduction(target);
+  if (!family) return;
+  for (data* open : open_reductions_near(*family)) {
+    if (family->contains(*ownership_of(*open).family)) settle_reduction(*open);
+  }
+  family->end();
 }
 
 partition_parts cluster_state::partition(data* parent, std::span<const cut> cuts,
@@ -22,7 +28,10 @@ partition_parts cluster_state::partition(data* parent, std::span<const cut> cuts
   ownership& whole = ownership_of(*parent);
   // Other ranks hold copies of single children, and need no room for the parent.
   partition_parts made = runtime_->plans().partition(*parent, cuts, whole.owner == rank_, where);
-  if (!whole.family) whole.family = std::make_shared<lineage>();
+  if (!whole.family) {
+    whole.family = std::make_shared<lineage>();
+    if (whole.reducing) whole.family->count(lineage::mark::reduction, 1);
+  }
   const std::uint64_t view = whole.family->new_view();
   for (const data_pointer& child : made.children) {
     give_owner(*child, reserve_ids(1), whole.owner);
@@ -72,6 +81,7 @@ void cluster_state::contribute(const use& access, int contributor, std::source_l
   if (!shared.reducing) {
     shared.reducing = static_cast<const reduction_rule*>(access.details)->shared_from_this();
     reducing_.emplace(shared.id, &target);
+    if (shared.family) shared.family->count(lineage::mark::reduction, 1);
     note_write(target, shared.owner, where);
   }
   const auto place = std::ranges::lower_bound(shared.contributors, contributor);
@@ -89,12 +99,17 @@ void cluster_state::settle_reductions(data& target, const reduction_rule* contin
     return;
   }
   if (!shared.family) return;
-  std::vector<data*> overlapping;
-  for (const auto& [id, open] : reducing_) {
-    const auto& family = ownership_of(*open).family;
-    if (family && family->overlaps(*shared.family)) overlapping.push_back(open);
+  for (data* open : open_reductions_near(*shared.family)) settle_reduction(*open);
+}
+
+std::vector<data*> cluster_state::open_reductions_near(lineage& family) const {
+  std::vector<data*> found;
+  const auto count = static_cast<std::size_t>(family.overlapping(lineage::mark::reduction));
+  for (auto each = reducing_.begin(); found.size() != count; ++each) {
+    const auto& theirs = ownership_of(*each->second).family;
+    if (theirs && theirs->overlaps(family)) found.push_back(each->second);
   }
-  for (data* open : overlapping) settle_reduction(*open);
+  return found;
 }
 
 void cluster_state::settle_reductions() {
@@ -106,6 +121,7 @@ void cluster_state::settle_reduction(data& target) {
   ownership& shared = ownership_of(target);
   const std::shared_ptr<const reduction_rule> rule = std::move(shared.reducing);
   reducing_.erase(shared.id);
+  if (shared.family) shared.family->count(lineage::mark::reduction, -1);
   for (const auto [peer, sending] :
        reduction_steps(shared.owner, std::exchange(shared.contributors, {}), rank_)) {
     const channel route{shared.id, peer, true};

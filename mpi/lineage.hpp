@@ -4,7 +4,9 @@
 // rank runs alike. Handles that are neither partitioned nor children have none.
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <utility>
 
@@ -37,6 +39,17 @@ class lineage {
     return latest;
   }
 
+  /// Calls `visit(handle, view)` for this handle, with view 0, and for each ancestor with the view that leads
+  /// here.
+  template <class Visit>
+  void for_each_level(Visit visit) {
+    std::uint64_t through = 0;
+    for (lineage* at = this; at != nullptr; through = at->view_, at = at->parent_.get()) visit(*at, through);
+  }
+  [[nodiscard]] bool contains(const lineage& other) const {
+    return &other == this || (other.parent_ && contains(*other.parent_));
+  }
+
   /// Handles overlap unless they part ways inside one view.
   [[nodiscard]] bool overlaps(const lineage& other) const {
     for (const lineage *mine = this, *below = nullptr; mine != nullptr;
@@ -49,7 +62,32 @@ class lineage {
     return false;
   }
 
+  /// What a handle may have that a write to any handle that overlaps it must end.
+  enum class mark : std::uint8_t { reduction, copy };
+  void count(mark kind, int change) {
+    for_each_level([&](lineage& level, std::uint64_t view) {
+      tally& marked = level.marks_[static_cast<std::size_t>(kind)];
+      marked.all += change;
+      if (view != 0) marked.by_view[view] += change;
+    });
+  }
+  /// How many of the handles that overlap this one have the mark.
+  [[nodiscard]] int overlapping(mark kind) {
+    int found = 0;
+    for_each_level([&](lineage& level, std::uint64_t view) {
+      tally& marked = level.marks_[static_cast<std::size_t>(kind)];
+      found += marked.all - (view != 0 ? marked.by_view[view] : 0);
+    });
+    return found;
+  }
+
  private:
+  struct tally {
+    int all = 0;
+    std::map<std::uint64_t, int> by_view;
+  };
+
+  std::array<tally, 2> marks_;
   std::shared_ptr<lineage> parent_;
   std::uint64_t view_ = 0;
   std::uint64_t views_ = 0;

@@ -16,19 +16,38 @@ struct transfer_with_callback : transfer {
 /// Handles have the ids from 0 up.
 constexpr std::int64_t edge_id = -1;
 
-void check_pair(const use& writer, const use& other, const label& user) {
-  if (other.how == mode::scratch) return;
-  const auto& mine = ownership_of(*writer.target).family;
-  const auto& theirs = ownership_of(*other.target).family;
-  if (writer.target == other.target) {
-    if (writer.details == other.details) return;
-    misuse(user.where, fmt::format("task \"{}\" reduces \"{}\", and may not also use it in another way",
-                                   user.text, writer.target->name));
+/// Throws if the uses write or reduce a handle in one way, and reach it in another.
+void check_together(std::span<const use> uses, const label& user) {
+  struct claim {
+    const void* on;
+    std::uint64_t view;
+    const use* by;
+  };
+  std::vector<claim> claims;
+  for (const use& access : uses) {
+    if (access.how == mode::scratch) continue;
+    if (const auto& family = ownership_of(*access.target).family) {
+      family->for_each_level([&](const lineage& level, std::uint64_t view) {
+        claims.push_back({&level, view, &access});
+      });
+    } else {
+      claims.push_back({access.target, 0, &access});
+    }
   }
-  if (mine && theirs && mine->overlaps(*theirs)) {
-    misuse(user.where,
-           fmt::format("\"{}\" writes \"{}\" and also uses \"{}\", which is another view of the same data",
-                       user.text, writer.target->name, other.target->name));
+  std::ranges::sort(claims, {}, [](const claim& each) {
+    return std::tuple(each.on, each.by->how != mode::reduce, each.by->how == mode::read);
+  });
+  for (const claim* first = nullptr; const claim& next : claims) {
+    if (first == nullptr || first->on != next.on) first = &next;
+    if (first->by->how != mode::read && first->view != next.view) {
+      misuse(user.where,
+             fmt::format("\"{}\" writes \"{}\" and also uses \"{}\", which is another view of the same data",
+                         user.text, first->by->target->name, next.by->target->name));
+    }
+    if (next.view == 0 && first->view == 0 && first->by->details != next.by->details) {
+      misuse(user.where, fmt::format("task \"{}\" reduces \"{}\", and may not also use it in another way",
+                                     user.text, next.by->target->name));
+    }
   }
 }
 
@@ -107,6 +126,7 @@ void cluster_state::check_distributed(std::span<const use> uses, const label& us
                                    name_of(access.target)));
   }
   const std::lock_guard held(submitting_);
+  bool may_clash = false;
   for (const use& access : uses) {
     if (access.how == mode::scratch) continue;
     const auto& family = ownership_of(*access.target).family;
@@ -114,9 +134,10 @@ void cluster_state::check_distributed(std::span<const use> uses, const label& us
       misuse(user.where, fmt::format("\"{}\" was given \"{}\", a child of a handle that has ended", user.text,
                                      access.target->name));
     }
-    if (access.how != mode::reduce && !(family && writes(access))) continue;
-    for (const use& other : uses) check_pair(access, other, user);
+    if (access.how == mode::reduce) check_reducible(*access.target, user.where);
+    may_clash = may_clash || access.how == mode::reduce || (family && writes(access));
   }
+  if (may_clash && uses.size() > 1) check_together(uses, user);
 }
 
 void cluster_state::post_inferred(data& target, std::optional<exchange> needed, std::source_location where) {
@@ -132,9 +153,8 @@ void cluster_state::bring(data& target, int reader, const label& user) {
   // the mistake travels as a failed value.
   if (shared.owner == rank_ && (!std::exchange(shared.has_value, true) || shared.family) &&
       !runtime_->plans().has_value(target)) {
-    const use what{&target, mode::write};
     runtime_->submit_failure(
-        {&what, 1}, user,
+        target, user,
         located(user.where, fmt::format("\"{}\" reads \"{}\", which has no value yet; write it first",
                                         user.text, target.name)));
   }
@@ -167,10 +187,11 @@ std::vector<task> cluster_state::carry_edges(const submission& wanted, int execu
 /// A mistake that only this rank can see must not leave it out of step, so it fails the task.
 task cluster_state::submit_here(const submission& wanted) {
   try {
-    return runtime_->submit(wanted);
+    runtime_->check(wanted);
   } catch (const error& mistake) {
-    return runtime_->submit_failure(wanted.uses, wanted.name, mistake.what());
+    return runtime_->submit_failure(wanted, mistake.what());
   }
+  return runtime_->submit(wanted);
 }
 
 task cluster_state::submit(const submission& wanted) {

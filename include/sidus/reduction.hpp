@@ -49,6 +49,11 @@ struct typed_rule final : reduction_rule {
   Combine combine;
 };
 
+template <class Access>
+struct reducing : Access {
+  std::shared_ptr<const reduction_rule> rule;
+};
+
 }  // namespace detail
 
 /// How contributions are combined, element by element: `reduction<double> sum(0.0, std::plus{})`.
@@ -85,7 +90,8 @@ template <detail::accessible Data, class T>
     static_assert(std::is_same_v<typename decltype(detail::operand_of(*std::begin(data)))::element, T>,
                   "sidus: the reduction is for another type of element");
   }
-  return detail::make_access<detail::mode::reduce>(data, detail::door::inside(how));
+  auto made = detail::make_access<detail::mode::reduce>(data, detail::door::inside(how));
+  return detail::reducing<decltype(made)>{std::move(made), detail::door::state(how)};
 }
 
 }  // namespace sidus

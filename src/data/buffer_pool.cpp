@@ -102,12 +102,14 @@ bool buffer_pool::add_slab(std::size_t bytes) {
 }
 
 void buffer_pool::release_idle_slabs() {
-  std::erase_if(slabs_, [&](const auto& entry) {
-    const auto [slab, bytes] = entry;
-    if (free_.erase({bytes, static_cast<std::byte*>(slab)}) == 0) return false;
-    blocks_.erase(static_cast<std::byte*>(slab));
+  std::erase_if(free_, [&](const auto& entry) {
+    const auto [bytes, address] = entry;
+    const auto slab = slabs_.find(address);
+    if (slab == slabs_.end() || slab->second != bytes) return false;
+    slabs_.erase(slab);
+    blocks_.erase(address);
     held_bytes_ -= bytes;
-    source_.free(slab);
+    source_.free(address);
     return true;
   });
 }

@@ -15,6 +15,7 @@ std::uint32_t status_of(const data& target) { return target.status.load(std::mem
 void replace_value(data& target, std::uint32_t holder, failure_ptr why_failed = nullptr) {
   target.homebound_is_stale = true;
   target.why_failed = std::move(why_failed);
+  target.why_stranded = nullptr;
   target.status.store(holder | (status_of(target) & data::homebound), std::memory_order_release);
 }
 
@@ -47,6 +48,11 @@ void coherence::free_buffers(data& target) {
   }
 }
 
+bool coherence::reserve_host(data& root) {
+  const std::lock_guard held(root.lock);
+  return allocate_host(root);
+}
+
 bool coherence::allocate_host(data& target) {
   data& root = *target.root;
   if (root.paging || target.host.address != nullptr) return true;
@@ -58,12 +64,14 @@ bool coherence::allocate_host(data& target) {
 }
 
 coherence::gathered coherence::gather(node& task, memory_id memory) {
-  // The first pass starts every write-back, so that they overlap, and the second waits for one of them.
+  // The first pass starts every write-back, so that they overlap, and the second waits for the last of them.
+  const std::span<node_access> accesses = task.accesses();
   gathered whole;
   for (node* waiter : {static_cast<node*>(nullptr), &task}) {
     whole = {};
-    for (const node_access access : task.accesses()) {
-      gathered outcome = demand(access, memory, waiter, task.type->hint);
+    for (std::size_t step = 0; step != accesses.size(); ++step) {
+      gathered outcome = demand(accesses[waiter == nullptr ? step : accesses.size() - 1 - step], memory,
+                                waiter, task.type->hint);
       if (outcome.waiting && waiter != nullptr) return outcome;
       whole.waiting = whole.waiting || outcome.waiting;
       if (!whole.failed_input) whole.failed_input = std::move(outcome.failed_input);
@@ -98,6 +106,7 @@ coherence::gathered coherence::demand(node_access access, memory_id memory, node
       return {};
     }
     if ((status & data::failed) != 0) return {.failed_input = target.why_failed};
+    if (target.why_stranded) return {.failed_input = target.why_stranded};
     if (!at_origin)
       fatal(located(target.where, fmt::format("no memory holds the value of \"{}\"", target.name)));
     if (!allocate_host(target)) {
@@ -144,6 +153,7 @@ void coherence::measure(data& target) {
 }
 
 void coherence::forget(data& target) {
+  if (target.paging) pager_->outdate(target);
   const std::lock_guard held(target.lock);
   replace_value(target, 0);
 }
@@ -161,6 +171,7 @@ void coherence::claim_host(data& target) {
 
 void coherence::claim_device(data& target, memory_id memory) {
   if (target.status.load(std::memory_order_acquire) == status_bit(memory)) return;
+  if (target.paging) pager_->outdate(target);
   const std::lock_guard held(target.lock);
   target.origin = memory;
   replace_value(target, status_bit(memory));
@@ -192,19 +203,22 @@ failure_ptr coherence::failure_of(data& target) {
 bool coherence::begin_write_back(data& target) {
   const std::lock_guard held(target.lock);
   if ((status_of(target) & (data::on_host | data::homebound | data::failed)) != 0) return false;
-  if (!allocate_host(target)) return false;
+  if (target.why_stranded || !allocate_host(target)) return false;
   set_out(target);
   return true;
 }
 
-coherence::eviction coherence::evict(replica& copy, memory_id memory, bool may_drop) {
+coherence::eviction coherence::evict(replica& copy, memory_id memory, bool may_drop, bool needed) {
   data& target = *copy.of;
   const std::lock_guard held(target.lock);
   const std::uint32_t status = status_of(target);
   if ((status & data::homebound) != 0) return eviction::not_yet;
   if ((status & (data::on_host | status_bit(memory))) == status_bit(memory) && target.origin == memory &&
       !target.scratch) {
-    if (!allocate_host(target)) return eviction::impossible;
+    // Room that a strict budget gives away here never comes back.
+    if (!needed && host_.is_strict() && !target.root->paging && target.root->host.address == nullptr)
+      return eviction::not_yet;
+    if (target.why_stranded || !allocate_host(target)) return eviction::impossible;
     set_out(target);
     return eviction::must_write_back;
   }
@@ -218,11 +232,17 @@ bool coherence::write_back_is_stale(data& target) {
   return target.homebound_is_stale;
 }
 
-node_list coherence::land(data& target, std::string_view problem) {
+node_list coherence::land(data& target, std::string_view problem, bool is_lost) {
   const std::lock_guard held(target.lock);
   std::uint32_t status = status_of(target) & ~data::homebound;
   if (!target.homebound_is_stale && problem.empty()) {
     status |= data::on_host;
+  } else if (!target.homebound_is_stale && !is_lost) {
+    status |= data::stranded;
+    target.why_stranded = std::make_shared<failure>(
+        located(target.where,
+                fmt::format("the value of \"{}\" cannot come to the host: {}", target.name, problem)),
+        nullptr);
   } else if (!target.homebound_is_stale) {
     target.why_failed = failures_.add(
         located(target.where, fmt::format("the value of \"{}\" is lost: {}", target.name, problem)));

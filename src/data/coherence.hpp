@@ -53,6 +53,11 @@ class coherence {
 
   /// Prepares a new handle, whose root is set. If it is borrowed, so is its host address.
   void adopt(data& fresh);
+  /// Gives a root that is not paged its host buffer, which its children count on. Returns false if there is
+  /// no room.
+  [[nodiscard]] bool reserve_host(data& root);
+  [[nodiscard]] std::string no_room(const data& target) const { return host_.no_room(target); }
+  void note_filled(data& paged_root) { pager_->note_filled(paged_root); }
   void note_partitioned(data& paged_root) { pager_->note_partitioned(paged_root); }
   /// Frees every buffer that Sidus allocated. The caller is the handle's last writer, gathered on the host.
   void free_buffers(data& target);
@@ -103,11 +108,11 @@ class coherence {
   void measure(data& target);
 
   /// A gathered pure writer leaves the handle without a value.
-  static void forget(data& target);
+  void forget(data& target);
   /// Makes the handle's copies the first to be evicted.
   void demote(data& target);
 
-  static void claim_device(data& target, memory_id memory);
+  void claim_device(data& target, memory_id memory);
   /// For a gathered reader on a device that lacks the value: the origin and its replica, whose loan the
   /// caller ends once it has its copy, or the host and null.
   [[nodiscard]] static std::pair<memory_id, replica*> borrow(data& target);
@@ -127,12 +132,13 @@ class coherence {
     /// It is the only copy, and the host has no room.
     impossible,
   };
-  /// Takes a replica one step towards eviction. Unless `may_drop`, that is at most to make it clean.
-  [[nodiscard]] eviction evict(replica& copy, memory_id memory, bool may_drop);
+  /// Takes a replica one step towards eviction. Unless `may_drop`, that is at most to make it clean. `needed`
+  /// says that a task waits for the room.
+  [[nodiscard]] eviction evict(replica& copy, memory_id memory, bool may_drop, bool needed);
   [[nodiscard]] static bool write_back_is_stale(data& target);
-  /// Ends a write-back; a `problem` means that the value is lost. Returns the nodes that waited. The handle
-  /// may be gone afterwards.
-  [[nodiscard]] node_list land(data& target, std::string_view problem = {});
+  /// Ends a write-back; after a `problem` the value is lost, or else stays on its device. Returns the nodes
+  /// that waited. The handle may be gone afterwards.
+  [[nodiscard]] node_list land(data& target, std::string_view problem, bool is_lost);
 
  private:
   gathered demand(node_access access, memory_id memory, node* waiter, bool for_hint);

@@ -62,8 +62,8 @@ struct attachment {
 class data : public resource {
  public:
   /// The bits of `status`, after one for each memory that holds the value.
-  static constexpr std::uint32_t on_host = 1, homebound = 1U << 30, failed = 1U << 31;
-  static_assert(max_devices < 30);
+  static constexpr std::uint32_t on_host = 1, stranded = 1U << 29, homebound = 1U << 30, failed = 1U << 31;
+  static_assert(max_devices < 29);
 
   data(std::shared_ptr<engine> runtime, const label& named, const layout& elements,
        const object_type* packed_as)
@@ -123,6 +123,8 @@ class data : public resource {
   /// Whether the value has changed since the copy that is homebound set out.
   bool homebound_is_stale = false;
   failure_ptr why_failed;
+  /// Set, with its bit, if the host could not take the value. Only what needs it there fails.
+  failure_ptr why_stranded;
   node_list waiting_for_host;
 
   // The exclusion's.

@@ -35,6 +35,7 @@ host_lease& host_lease::operator=(host_lease&& other) noexcept {
 
 void host_lease::commit() const {
   if (image_) target_->object->unpack(image_->bytes, target_->host.address);
+  if (values_ != nullptr) values_->note_filled(*target_->root);
 }
 
 void host_lease::end() noexcept {

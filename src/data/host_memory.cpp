@@ -71,7 +71,7 @@ void host_memory::free(data& root) {
 std::string host_memory::no_room(const data& target) const {
   const data& root = *target.root;
   std::string text = fmt::format("the host has no room for the {} bytes of \"{}\"", root.bytes(), root.name);
-  if (budget_.most != budget_.aim) return text;
+  if (!is_strict()) return text;
   return text +
          fmt::format(": {} bytes of its budget of {} are in use; raise host_memory, or set disk_directory",
                      used_.load(), budget_.most);

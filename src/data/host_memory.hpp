@@ -38,6 +38,7 @@ class host_memory {
   void free(data& root);
 
   [[nodiscard]] const memory_budget& budget() const { return budget_; }
+  [[nodiscard]] bool is_strict() const { return budget_.most == budget_.aim; }
   [[nodiscard]] bool is_within_aim(std::size_t more_bytes) const {
     return used_.load() + more_bytes <= budget_.aim;
   }

@@ -51,7 +51,10 @@ void pager::hold(std::span<const node_access> accesses, holder who) {
     throw error(problem);
   }
   for_each_paged(accesses, [&](node_access access, data& root, page& entry) {
-    if (access.writes()) free_slot(entry);
+    if (access.writes()) {
+      free_slot(entry);
+      entry.filled = false;
+    }
     // Another reader may be using the address, but then it is the same.
     data& target = data_of(access);
     if (target.host.address != root.host_bytes() + target.offset)
@@ -93,8 +96,9 @@ bool pager::evict(data& root, guard& held) {
   page& entry = *root.paging;
   unlist(entry);
   // Without a hold, a buffer can only lose its worth. A write-back lets go just before it lands.
+  const std::uint32_t status = root.status.load();
   const bool worth_keeping =
-      entry.partitioned || (root.status.load() & (data::on_host | data::homebound)) != 0;
+      entry.partitioned || (status & data::on_host) != 0 || (entry.filled && (status & data::homebound) != 0);
   if (!worth_keeping) free_slot(entry);
   if (worth_keeping && !entry.slot && !save(root, held)) {
     entry.idle_at = idle_.insert(idle_.end(), &root);
@@ -188,6 +192,16 @@ void pager::release(std::span<const node_access> accesses, holder who) {
 void pager::note_partitioned(data& root) {
   const std::lock_guard held(lock_);
   root.paging->partitioned = true;
+}
+
+void pager::note_filled(data& root) {
+  const std::lock_guard held(lock_);
+  root.paging->filled = true;
+}
+
+void pager::outdate(data& root) {
+  const std::lock_guard held(lock_);
+  if (!root.paging->moving && !root.paging->partitioned) free_slot(*root.paging);
 }
 
 void pager::demote(data& root) {

@@ -34,6 +34,8 @@ struct page {
   bool moving = false;
   /// Parts of the buffer may hold children's values, whatever the root's status says.
   bool partitioned = false;
+  /// A copy has filled the buffer since it was last held for writing.
+  bool filled = false;
   /// Where the disk has what the buffer holds or last held.
   std::optional<std::uint64_t> slot;
   std::size_t slot_bytes = 0;
@@ -66,6 +68,9 @@ class pager {
   void let_go(std::span<const node_access> accesses, holder who);
 
   void note_partitioned(data& root);
+  void note_filled(data& root);
+  /// What the disk has of the handle will not be read.
+  void outdate(data& root);
   /// Makes the handle the next to be evicted.
   void demote(data& root);
   /// Frees the buffer and the slot of a handle that nobody will hold again.

@@ -18,7 +18,7 @@ struct turn {
   int priority = 0;
   std::uint64_t sequence = 0;
 
-  [[nodiscard]] static turn of(node& task) { return {task.priority, task.sequence()}; }
+  [[nodiscard]] static turn of(node& task) { return {task.priority, task.notes().sequence}; }
   /// Sooner.
   bool operator<(const turn& other) const {
     return std::tie(other.priority, sequence) < std::tie(priority, other.sequence);

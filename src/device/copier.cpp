@@ -180,15 +180,15 @@ bool copier::collect(node_list& resumed) {
     } catch (...) {
       job.problem = text_of(std::current_exception());
     }
-    land(job.problem, resumed);
+    land(job.problem, false, resumed);
     moved = true;
   }
   return moved;
 }
 
-void copier::land(std::string_view problem, node_list& resumed) {
+void copier::land(std::string_view problem, bool is_lost, node_list& resumed) {
   downloads_.front().host = {};
-  node_list waiting = values_.land(*downloads_.front().copy->of, problem);
+  node_list waiting = values_.land(*downloads_.front().copy->of, problem, is_lost);
   downloads_.pop_front();
   while (node* task = waiting.pop()) resumed.push(*task);
 }
@@ -200,7 +200,7 @@ bool copier::poll(node_list& resumed) {
 }
 
 void copier::abandon(std::string_view problem, node_list& resumed) {
-  while (!downloads_.empty()) land(problem, resumed);
+  while (!downloads_.empty()) land(problem, true, resumed);
   enqueued_ = 0;
 }
 

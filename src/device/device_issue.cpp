@@ -14,6 +14,8 @@ namespace {
 constexpr float short_task_ns = 30'000;
 /// How far down the backlog inputs are fetched.
 constexpr std::size_t prefetch_depth = 32;
+/// A successor with more accesses than this is not searched by each of its predecessors.
+constexpr std::uint32_t search_limit = 64;
 
 }  // namespace
 
@@ -49,7 +51,7 @@ bool device_worker::issue_head() {
 
 void device_worker::turn_away(const std::string& reason) {
   if (fault_.empty()) copier_->finish_uploads();
-  if (!context_.tasks.may_fall_back(*head_)) return reject(context_.failures.add_for(*head_, reason));
+  if (!context_.tasks.turn_away(*head_, memory_)) return reject(context_.failures.add_for(*head_, reason));
   context_.flow.decline(*me_, *std::exchange(head_, nullptr));
 }
 
@@ -103,7 +105,7 @@ void device_worker::launch(node& task) {
   for (const node_access access : task.accesses()) {
     lanes_->order(chosen, replica_of(access), access.writes());
     bindings_.push_back(&replica_of(access).copy);
-    if (access.writes() && !task.failed) coherence::claim_device(data_of(access), memory_);
+    if (access.writes() && !task.failed) context_.values.claim_device(data_of(access), memory_);
   }
   if (!task.failed) run_body(flying, chosen);
   flying.point = chosen.advance();
@@ -147,7 +149,7 @@ bool device_worker::serve_host_readers(node& task) {
   current_edges(task).for_each([&](edge out) {
     if (out.runs_ahead()) return;
     awaited = true;
-    if (out.successor().has_device_body()) return;
+    if (out.successor().has_device_body() || out.successor().access_count > search_limit) return;
     for (const node_access wanted : out.successor().accesses()) {
       if (wanted.reads() && produces(data_of(wanted)) && context_.values.begin_write_back(data_of(wanted))) {
         copier_->write_back(replica_of(wanted));

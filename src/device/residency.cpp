@@ -53,7 +53,7 @@ residency::outcome residency::place(data& target) {
   if (add_from_pool(target)) return outcome::granted;
   rank_if_due(target.bytes());
   do {
-    const outcome freed = evict_one([](const candidate& /*any*/) { return true; });
+    const outcome freed = evict_one([](const candidate& /*any*/) { return true; }, true);
     if (freed == outcome::later || (freed == outcome::refused && !rank(target.bytes()))) return freed;
   } while (!add_from_pool(target));
   return outcome::granted;
@@ -85,7 +85,7 @@ replica* residency::reserve_spare(data& target, std::optional<turn> needed) {
     rank_if_due(0);
     const auto may_go = [&](const candidate& each) { return !each.next || (needed && *needed < *each.next); };
     while (!add_from_pool(target)) {
-      if (evict_one(may_go) != outcome::granted) return nullptr;
+      if (evict_one(may_go, false) != outcome::granted) return nullptr;
     }
     copy = replica_of(target);
   }
@@ -126,21 +126,21 @@ bool residency::rank(std::size_t bytes) {
     replica& copy = *condemned_[count].copy;
     copy.condemned_at = count;
     found += buffer_pool::rounded(copy.bytes);
-    (void)evict(copy, false);
+    (void)evict(copy, false, false);
   }
   condemned_.resize(count);
   return count != 0;
 }
 
 template <class Filter>
-residency::outcome residency::evict_one(Filter may_go) {
+residency::outcome residency::evict_one(Filter may_go, bool needed) {
   outcome best = outcome::refused;
   for (std::size_t index = first_condemned_; index != condemned_.size(); ++index) {
     const candidate& each = condemned_[index];
     if (each.copy == nullptr || each.copy->last_use >= ranked_at_) {
       if (index == first_condemned_) ++first_condemned_;
     } else if (may_go(each)) {
-      const outcome freed = evict(*each.copy, true);
+      const outcome freed = evict(*each.copy, true, needed);
       if (freed == outcome::granted) return freed;
       if (freed == outcome::later) best = freed;
     }
@@ -148,8 +148,8 @@ residency::outcome residency::evict_one(Filter may_go) {
   return best;
 }
 
-residency::outcome residency::evict(replica& copy, bool may_drop) {
-  switch (values_.evict(copy, memory_, may_drop && lanes_->is_idle(copy))) {
+residency::outcome residency::evict(replica& copy, bool may_drop, bool needed) {
+  switch (values_.evict(copy, memory_, may_drop && lanes_->is_idle(copy), needed)) {
     case coherence::eviction::done:
       evictions_.fetch_add(1, std::memory_order_relaxed);
       remove(copy);

@@ -69,8 +69,8 @@ class residency {
   void rank_if_due(std::size_t bytes);
   /// Frees the first of the condemned that can go and that `may_go`. Refused if none ever will.
   template <class Filter>
-  [[nodiscard]] outcome evict_one(Filter may_go);
-  [[nodiscard]] outcome evict(replica& copy, bool may_drop);
+  [[nodiscard]] outcome evict_one(Filter may_go, bool needed);
+  [[nodiscard]] outcome evict(replica& copy, bool may_drop, bool needed = true);
   /// Returns false if the handle needs a buffer and has been given none.
   bool add(data& target, void* buffer);
   bool add_from_pool(data& target) {

@@ -148,13 +148,20 @@ struct node {
     if (has_team) std::memcpy(&found, name_bytes() + name_length, sizeof(void*));
     return found;
   }
-  /// A task that is submitted with a device body keeps its place in the order of submission after that.
-  [[nodiscard]] char* sequence_bytes() { return name_bytes() + name_length + (has_team ? sizeof(void*) : 0); }
-  [[nodiscard]] std::uint64_t sequence() {
-    std::uint64_t number = 0;
-    std::memcpy(&number, sequence_bytes(), sizeof number);
-    return number;
+  /// These follow that, in a task that is submitted with a device body.
+  struct device_notes {
+    /// Its place in the order of submission.
+    std::uint64_t sequence = 0;
+    /// A bit for each memory whose device has turned it away.
+    std::uint64_t refused_by = 0;
+  };
+  [[nodiscard]] char* notes_bytes() { return name_bytes() + name_length + (has_team ? sizeof(void*) : 0); }
+  [[nodiscard]] device_notes notes() {
+    device_notes found;
+    std::memcpy(&found, notes_bytes(), sizeof found);
+    return found;
   }
+  void set_notes(const device_notes& changed) { std::memcpy(notes_bytes(), &changed, sizeof changed); }
 };
 
 static_assert(offsetof(node, type) == cache_line);

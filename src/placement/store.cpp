@@ -64,6 +64,8 @@ std::error_code write_new_file(const fs::path& path, const std::string& text) {
   descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file.number() < 0) return last_error();
   if (const std::error_code failure = move_all(::write, file, text.data(), text.size())) return failure;
+  // The files that this replaces are about to go.
+  if (::fsync(file.number()) != 0 && errno != EINVAL) return last_error();
   return file.close() ? std::error_code() : last_error();
 }
 
@@ -77,6 +79,15 @@ fs::path chosen_directory(const settings& wanted) {
     if (base != nullptr && *base == '/') return fs::path(base) / below;
   }
   return {};
+}
+
+/// Nothing with another name is ever removed.
+bool is_named_by_sidus(const fs::path& file) {
+  const std::string name = file.stem().string().substr(prefix.size());
+  const auto is_digit = [](char each) {
+    return (each >= '0' && each <= '9') || (each >= 'a' && each <= 'f');
+  };
+  return name.size() == 33 && name[16] == '-' && std::ranges::count_if(name, is_digit) == 32;
 }
 
 /// The newest first, since their names start with the time.
@@ -96,7 +107,8 @@ void remove_abandoned_drafts(const fs::path& directory) {
   std::error_code failure;
   for (const fs::path& draft : list(directory, draft_suffix, failure)) {
     const fs::file_time_type written = fs::last_write_time(draft, failure);
-    if (!failure && written < fs::file_time_type::clock::now() - abandoned_after) ::unlink(draft.c_str());
+    if (!failure && is_named_by_sidus(draft) && written < fs::file_time_type::clock::now() - abandoned_after)
+      ::unlink(draft.c_str());
   }
 }
 
@@ -110,7 +122,20 @@ void merge_entries(Entries& into, const Entries& from, std::size_t most) {
   std::vector<typename Entries::iterator> by_age;
   by_age.reserve(into.size());
   for (auto each = into.begin(); each != into.end(); ++each) by_age.push_back(each);
-  std::ranges::stable_sort(by_age, {}, [](const auto& each) { return each->second.updated; });
+  // A figure that was never measured has no stamp, and lasts as long as the others of its task.
+  std::map<const void*, stamp> age;
+  for (const auto& each : by_age) {
+    stamp& newest = age[&*each] = each->second.updated;
+    if constexpr (requires { each->second.credit_ns; }) {
+      if (newest != 0) continue;
+      auto other = each;
+      while (other != into.begin() && std::get<0>(std::prev(other)->first) == std::get<0>(each->first))
+        --other;
+      for (; other != into.end() && std::get<0>(other->first) == std::get<0>(each->first); ++other)
+        newest = std::max(newest, other->second.updated);
+    }
+  }
+  std::ranges::stable_sort(by_age, {}, [&](const auto& each) { return age.at(&*each); });
   by_age.resize(into.size() - most);
   for (const auto& oldest : by_age) into.erase(oldest);
 }
@@ -135,7 +160,9 @@ void model_store::warn_once(const std::string& trouble) {
   if (!std::exchange(warned_, true)) warn(located_on_rank(trouble));
 }
 
-records model_store::load() { return switched_on_ && !directory_.empty() ? read_all().merged : records(); }
+records model_store::load() {
+  return switched_on_ && !directory_.empty() ? read_all(false).merged : records();
+}
 
 std::optional<std::string> model_store::save(const records& learned) {
   if (!switched_on_) return "models are not stored, because store_models (SIDUS_STORE_MODELS) is off";
@@ -148,7 +175,7 @@ std::optional<std::string> model_store::save(const records& learned) {
   fs::create_directories(directory_, failure);
   if (failure) return because(failure);
 
-  contents found = read_all();
+  contents found = read_all(true);
   merge(found.merged, learned);
   std::random_device random;
   const std::string name = fmt::format("{}{:016x}-{:08x}{:08x}", prefix, stamp_after(0), random(), random());
@@ -164,7 +191,7 @@ std::optional<std::string> model_store::save(const records& learned) {
   return std::nullopt;
 }
 
-model_store::contents model_store::read_all() {
+model_store::contents model_store::read_all(bool to_replace) {
   contents found;
   std::set<fs::path> tried;
   std::size_t bytes_read = 0;
@@ -173,7 +200,10 @@ model_store::contents model_store::read_all() {
   for (int listing = 0; !whole && listing != most_listings; ++listing) {
     whole = true;
     std::error_code failure;
-    for (const fs::path& file : list(directory_, suffix, failure)) {
+    std::vector<fs::path> files = list(directory_, suffix, failure);
+    // If there are too many to read, ranks that end together must not all replace the same ones.
+    if (to_replace) std::ranges::shuffle(files, std::mt19937(std::random_device()()));
+    for (const fs::path& file : files) {
       if (tried.size() == most_files || bytes_read >= most_bytes) return found;
       if (tried.insert(file).second) whole = read_file(file, found, bytes_read) && whole;
     }
@@ -211,7 +241,7 @@ bool model_store::read_file(const fs::path& file, contents& into, std::size_t& b
     case reading::damaged: ignore("the file is damaged, so they will be learned again"); break;
     case reading::good: merge(into.merged, found); break;
   }
-  into.spent.push_back(file);
+  if (is_named_by_sidus(file)) into.spent.push_back(file);
   return true;
 }
 

@@ -48,7 +48,7 @@ class model_store {
     std::vector<std::filesystem::path> spent;
   };
 
-  [[nodiscard]] contents read_all();
+  [[nodiscard]] contents read_all(bool to_replace);
   /// Returns false if the file has gone.
   bool read_file(const std::filesystem::path& file, contents& into, std::size_t& bytes_read);
 

@@ -31,6 +31,9 @@ task runtime::copy_erased(std::span<const detail::use> to, std::span<const detai
   state_->check_handles(to, label("copy", where));
   state_->check_handles(from, label("copy", where));
   detail::engine::check_copy(to, from, where);
+  for (std::size_t index = 0; to.size() > 1 && index != to.size(); ++index) {
+    state_->plans().check(std::array{to[index], from[index]}, label("copy", where));
+  }
   std::vector<task> copies;
   copies.reserve(to.size());
   for (std::size_t index = 0; index != to.size(); ++index) {
@@ -43,6 +46,8 @@ task runtime::copy_erased(std::span<const detail::use> to, std::span<const detai
 
 void runtime::discard_erased(std::span<const detail::use> targets, std::source_location where) {
   state_->check_handles(targets, label("discard", where));
+  for (const detail::use& each : targets.subspan(targets.empty() ? 0 : 1))
+    state_->plans().check({&each, 1}, label("discard", where));
   for (const detail::use& each : targets) state_->plans().discard(*each.target, where);
 }
 

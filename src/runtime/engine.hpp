@@ -36,7 +36,7 @@ namespace sidus::detail {
 }
 
 /// Throws `error` for a node that reads a handle before anything has written it.
-[[noreturn]] void refuse_empty_value(node& reader, const data& target);
+[[noreturn]] void refuse_empty_value(const label& reader, bool is_task, const data& target);
 
 class engine final : public std::enable_shared_from_this<engine>, private task_flow {
  public:
@@ -69,6 +69,9 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   // Submission (submission.cpp). Whatever throws leaves the graph as it was.
 
   task submit(const submission& wanted);
+  /// Throws what that would for the task's workers, edges, scratch and reductions, and leaves its closure
+  /// alone.
+  void check(const submission& wanted);
 
   /// Puts an operation in the graph, and leaves it to the caller to `launch`.
   template <class Operation>
@@ -118,8 +121,13 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   /// A task that ends after all of these, and fails if one did. `done` follows the rules of `on_done`.
   task join(std::span<const task> parts, std::source_location where,
             std::function<void(const std::exception_ptr&)> done = {});
-  /// A task that fails with this message, and with it whatever it would have written.
-  task submit_failure(std::span<const use> uses, const label& name, std::string message);
+  /// Stands in for a task that cannot run: it fails with this message, as does what it would have written,
+  /// and then calls its callback. The type may be null.
+  task submit_failure(const submission& wanted, std::string message);
+  task submit_failure(data& target, const label& name, std::string message) {
+    const use what{&target, mode::write};
+    return submit_failure({name, nullptr, nullptr, {&what, 1}, 0}, std::move(message));
+  }
 
   // Waits (waits.cpp). The caller may wait.
 
@@ -157,6 +165,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
                             team* workers);
   [[nodiscard]] linked_node link(thread_state& me, const submission& wanted, std::uint8_t processors);
   [[nodiscard]] std::uint64_t link_with_care(thread_state& me, node& fresh, const submission& wanted);
+  [[nodiscard]] std::unique_ptr<data> create_scratch(const use& wanted, std::source_location where);
   [[nodiscard]] std::vector<task_ref> edges_of(const submission& wanted) const;
   task launch(thread_state& me, linked_node linked);
   /// The node has no blocker left, or its submitter found it `issuable`.

@@ -79,14 +79,31 @@ struct join_operation {
 };
 
 struct failure_operation {
-  static constexpr bool only_orders = true;
   bool start(engine& runtime, node& self, const failure_ptr& /*failed_input*/) const {
     runtime.fail(self, runtime.failures().add(message));
     return true;
   }
 
+  void ended(const std::exception_ptr& thrown) const {
+    if (closure) type->callback(closure.get(), thrown);
+  }
+
   std::string message;
+  const task_type* type;
+  std::shared_ptr<void> closure;
 };
+
+std::shared_ptr<void> take_closure(const submission& wanted) {
+  const task_type* type = wanted.type;
+  if (type == nullptr || type->callback == nullptr) return nullptr;
+  const std::align_val_t alignment{type->closure_alignment};
+  std::shared_ptr<void> memory(::operator new(type->closure_bytes, alignment),
+                               [alignment](void* block) { ::operator delete(block, alignment); });
+  type->move(memory.get(), wanted.closure);
+  return {memory.get(), [memory, type](void* closure) {
+            if (type->destroy != nullptr) type->destroy(closure);
+          }};
+}
 
 std::string describe_extents(const layout& shape) {
   std::string text;
@@ -155,12 +172,13 @@ task engine::join(std::span<const task> parts, std::source_location where,
   return launch(link_operation(std::move(operation), label("join", where), {}, parts));
 }
 
-task engine::submit_failure(std::span<const use> uses, const label& name, std::string message) {
+task engine::submit_failure(const submission& wanted, std::string message) {
   std::vector<use> written;
-  for (const use& each : uses) {
+  for (const use& each : wanted.uses) {
     if (each.how != mode::read && each.how != mode::scratch) written.push_back({each.target, mode::write});
   }
-  return launch(link_operation(failure_operation{std::move(message)}, name, written));
+  return launch(link_operation(failure_operation{std::move(message), wanted.type, take_closure(wanted)},
+                               wanted.name, written, {wanted.after, wanted.after_count}));
 }
 
 }  // namespace sidus::detail

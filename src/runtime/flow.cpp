@@ -222,9 +222,10 @@ void engine::executed(thread_state& me, node& task, nanoseconds took) {
 
 void engine::decline(thread_state& me, node& task) {
   scheduler_.finished(me, task, not_timed);
-  task.processors = bit(processor::cpu);
   task.place = memory_id::host;
-  let_go(me, task, task.ahead ? unblock(task, one_unfinished) : readiness::ready);
+  const bool holds_token = task.ahead;
+  task.ahead = false;
+  let_go(me, task, holds_token ? unblock(task, one_unfinished) : readiness::ready);
 }
 
 void engine::resume(thread_state& me, node_list waiting) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/diagnostics.hpp"
 #include "runtime/engine.hpp"
 
@@ -58,6 +60,32 @@ partition_state::partition_state(const data& whole, std::span<const cut> cuts, s
   for (std::size_t d = 0; d != rank_; ++d) {
     if (bounds_[d].empty()) bounds_[d] = {0, whole.shape.extents()[d]};
   }
+}
+
+box partition_state::in_parent(std::size_t child, box part) const {
+  for (std::size_t d = 0; d != rank_; child /= pieces(d++)) {
+    part.first[d] += bounds_[d][child % pieces(d)];
+    part.last[d] += bounds_[d][child % pieces(d)];
+  }
+  return part;
+}
+
+void partition_state::for_each_overlap(const box& part,
+                                       const std::function<void(std::size_t, const box&)>& visit) const {
+  box covered;
+  const auto descend = [&](const auto& self, std::size_t dimensions, std::size_t child) -> void {
+    if (dimensions == 0) return visit(child, covered);
+    const std::size_t d = dimensions - 1;
+    const std::vector<std::size_t>& bounds = bounds_[d];
+    auto piece =
+        static_cast<std::size_t>(std::ranges::upper_bound(bounds, part.first[d]) - bounds.begin()) - 1;
+    for (; bounds[piece] < part.last[d]; ++piece) {
+      covered.first[d] = std::max(part.first[d], bounds[piece]) - bounds[piece];
+      covered.last[d] = std::min(part.last[d], bounds[piece + 1]) - bounds[piece];
+      if (covered.first[d] != covered.last[d]) self(self, d, child * pieces(d) + piece);
+    }
+  };
+  descend(descend, rank_, 0);
 }
 
 data_pointer partition_state::make_child(data& whole, std::size_t index, bool aliases,

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <source_location>
 #include <span>
@@ -12,6 +13,12 @@
 #include "data/data.hpp"
 
 namespace sidus::detail {
+
+/// The elements from `first` up to, but without, `last`.
+struct box {
+  std::array<std::size_t, max_rank> first{};
+  std::array<std::size_t, max_rank> last{};
+};
 
 /// The geometry of one view of a handle, and its standing with the planner.
 class partition_state {
@@ -26,6 +33,12 @@ class partition_state {
   [[nodiscard]] std::size_t start(std::size_t dimension, std::size_t piece) const {
     return dimension < rank_ ? bounds_[dimension][piece] : 0;
   }
+  /// A part of a child, in the parent's coordinates.
+  [[nodiscard]] box in_parent(std::size_t child, box part) const;
+  /// Calls `visit` with each child that a part of the parent reaches, and what it covers in the child's
+  /// coordinates.
+  void for_each_overlap(const box& part, const std::function<void(std::size_t, const box&)>& visit) const;
+
   /// Makes a child. One that `aliases` lies in the parent's host buffer; any other is a handle of its own.
   [[nodiscard]] data_pointer make_child(data& whole, std::size_t index, bool aliases,
                                         std::source_location where) const;

@@ -21,6 +21,11 @@ struct join_operation {
 /// other.
 struct switch_operation {
   bool start(engine& runtime, node& self, failure_ptr failed_input) const {
+    for (const node_access access : failed_input ? self.accesses() : std::span<node_access>()) {
+      // A value that could not come home must not land on the other side's later.
+      if ((data_of(access).status.load() & data::on_host) == 0)
+        coherence::spoil(data_of(access), failed_input);
+    }
     for (const node_access access : opens ? self.accesses().subspan(1) : self.accesses().first(1)) {
       data& target = data_of(access);
       try {
@@ -42,11 +47,29 @@ bool needs_planner(const data& target) {
                              plan->reducing || !plan->views.empty());
 }
 
-std::vector<use> family_of(data& parent, const partition_state* view) {
-  std::vector<use> uses{{&parent, mode::write}};
+std::vector<use> family_of(data& parent, mode how, const partition_state* view, mode for_children) {
+  std::vector<use> uses{{&parent, how}};
   if (view == nullptr) return uses;
-  for (data* child : view->children) uses.push_back({child, mode::write});
+  for (data* child : view->children) uses.push_back({child, for_children});
   return uses;
+}
+
+box whole_of(const data& target) {
+  box all;
+  std::copy_n(target.shape.extents(), target.shape.rank(), all.last.begin());
+  return all;
+}
+
+/// Holes that cover everything are the same as no value at all.
+void set_holes(data& target, std::vector<box> holes) {
+  std::size_t bytes = 0;
+  for (const box& hole : holes) {
+    std::size_t covered = target.shape.element_bytes();
+    for (std::size_t d = 0; d != target.shape.rank(); ++d) covered *= hole.last[d] - hole.first[d];
+    bytes += covered;
+  }
+  target.has_value = holes.empty();
+  target.plan->holes = bytes != target.bytes() ? std::move(holes) : std::vector<box>();
 }
 
 }  // namespace
@@ -78,18 +101,6 @@ handle_plan& planner::session::plan_of(data& target) {
   return *target.plan;
 }
 
-bool planner::session::has_value(const data& target) {
-  const handle_plan* plan = target.plan.get();
-  if (plan == nullptr) return target.has_value;
-  if (plan->member_of != nullptr && plan->member_of->state == standing::closed)
-    return has_value(*plan->member_of->parent);
-  for (const partition_state* view : plan->views) {
-    if (view->state == standing::writing)
-      return std::ranges::all_of(view->children, [](const data* child) { return has_value(*child); });
-  }
-  return target.has_value || plan->reducing;
-}
-
 template <class Operation>
 void planner::session::add(Operation operation, const std::vector<use>& uses) {
   // Being ordered as a writer gives a handle no value.
@@ -102,26 +113,26 @@ void planner::session::add(Operation operation, const std::vector<use>& uses) {
   for (data* target : valueless) target->has_value = false;
 }
 
-void planner::session::join(data& target, const partition_state* view) {
-  add(join_operation{}, family_of(target, view));
+void planner::session::join(data& target, mode how, const partition_state* view, mode for_children) {
+  add(join_operation{}, family_of(target, how, view, for_children));
 }
 
-node_access planner::session::prepare(data& target, mode how, const reduction_rule* rule) {
-  if (!target.plan && how <= mode::read_write) return {&target, how};
-  handle_plan& plan = plan_of(target);
-  const bool continues =
-      how == mode::commute ? plan.commuting : plan.reducing && &plan.reducing->rule() == rule;
-  if (!continues) {
-    expose(target, how != mode::read);
-    make_way(target, how <= mode::read_write ? how : mode::read_write);
-    if (how == mode::commute) {
-      if (!target.readers.empty()) join(target);
-      plan.commuting = true;
-    } else if (how == mode::reduce) {
-      plan.reducing = std::make_unique<reduction_group>(plans_.runtime_, target, *rule);
-    }
-  }
-  return how == mode::reduce ? plan.reducing->next_contribution() : node_access(&target, how);
+void planner::session::clear_way(data& target, mode how, const reduction_rule* rule) {
+  const handle_plan* plan = target.plan.get();
+  if (plan == nullptr ||
+      (how == mode::commute ? plan->commuting : plan->reducing && &plan->reducing->rule() == rule))
+    return;
+  expose(target, how != mode::read);
+  make_way(target, how <= mode::read_write ? how : mode::read_write);
+}
+
+node_access planner::session::enter(data& target, mode how, const reduction_rule* rule) {
+  if (how == mode::commute && !std::exchange(plan_of(target).commuting, true) && !target.readers.empty())
+    join(target, mode::write);
+  if (how != mode::reduce) return {&target, how};
+  std::unique_ptr<reduction_group>& group = plan_of(target).reducing;
+  if (!group) group = std::make_unique<reduction_group>(plans_.runtime_, target, *rule);
+  return group->next_contribution();
 }
 
 void planner::session::expose(data& target, bool writes) {
@@ -143,18 +154,20 @@ void planner::session::close_groups(data& target, bool writes) {
   handle_plan& plan = *target.plan;
   if (plan.reducing) reduction_group::close(std::move(plan.reducing), target, linked_);
   // A writer waits for them all as it is. So does a group that begins next, by its join or its fold.
-  if (std::exchange(plan.commuting, false) && !writes) join(target);
+  if (std::exchange(plan.commuting, false) && !writes) join(target, mode::write);
 }
 
 void planner::session::open(partition_state& view, bool writes) {
   data& parent = *view.parent;
   if (view.state == standing::reading) {
-    join(parent, &view);
+    // A child's writer then waits for the parent's readers, but not for its siblings'.
+    join(parent, mode::write, &view, mode::read);
   } else {
-    std::vector<use> uses = family_of(parent, &view);
-    if (parent.has_value) uses.front().how = writes ? mode::read_write : mode::read;
-    add(switch_operation{true}, uses);
-    for (data* child : view.children) child->has_value = parent.has_value;
+    const mode how = !parent.has_value && !is_patchy(parent) ? mode::write
+                     : writes                                ? mode::read_write
+                                                             : mode::read;
+    add(switch_operation{true}, family_of(parent, how, &view, mode::write));
+    hand_down_holes(view);
   }
   view.state = writes ? standing::writing : standing::reading;
 }
@@ -163,18 +176,42 @@ void planner::session::give_back(partition_state& view, mode how) {
   const bool closes = how != mode::read;
   if (view.state == standing::closed || (view.state == standing::reading && !closes)) return;
   for (data* child : view.children) make_way(*child, how);
-  data& parent = *view.parent;
   if (view.state == standing::reading) {
-    join(parent, &view);
+    join(*view.parent, mode::read, &view, mode::write);
   } else {
-    std::vector<use> uses = family_of(parent, &view);
+    std::vector<use> uses = family_of(*view.parent, mode::write, &view, mode::write);
     for (use& child : std::span(uses).subspan(1)) {
-      if (child.target->has_value) child.how = how;
+      if (child.target->has_value || is_patchy(*child.target)) child.how = how;
     }
     add(switch_operation{false}, uses);
-    parent.has_value = std::ranges::all_of(view.children, &data::has_value);
+    hand_up_holes(view);
   }
   view.state = closes ? standing::closed : standing::reading;
+}
+
+void planner::session::hand_down_holes(const partition_state& view) {
+  const data& parent = *view.parent;
+  for (data* child : view.children) {
+    child->has_value = parent.has_value || is_patchy(parent);
+    child->plan->holes.clear();
+  }
+  if (!is_patchy(parent)) return;
+  for (const box& hole : parent.plan->holes) {
+    view.for_each_overlap(
+        hole, [&](std::size_t child, const box& part) { view.children[child]->plan->holes.push_back(part); });
+  }
+  for (data* child : view.children) set_holes(*child, std::exchange(child->plan->holes, {}));
+}
+
+void planner::session::hand_up_holes(const partition_state& view) {
+  std::vector<box> holes;
+  for (std::size_t index = 0; index != view.children.size(); ++index) {
+    const data& child = *view.children[index];
+    if (child.has_value || child.bytes() == 0) continue;
+    if (!is_patchy(child)) holes.push_back(view.in_parent(index, whole_of(child)));
+    for (const box& hole : child.plan->holes) holes.push_back(view.in_parent(index, hole));
+  }
+  set_holes(*view.parent, std::move(holes));
 }
 
 void planner::session::retire(partition_state& view) {

@@ -21,10 +21,15 @@ class planner::session {
   void mark(data& target);
   /// Marks a handle that `user` names, and throws if it is an orphan.
   void admit(data& target, std::string_view user, std::source_location where);
-  [[nodiscard]] static bool has_value(const data& target);
 
-  /// Links what must come before an access, and returns what the node should name.
-  node_access prepare(data& target, mode how, const reduction_rule* rule = nullptr);
+  /// Links what must come before an access, after which the handle's `has_value` is what that would find.
+  /// Only for a pure write does it change any value.
+  void clear_way(data& target, mode how, const reduction_rule* rule = nullptr);
+  [[nodiscard]] static bool is_patchy(const data& target) {
+    return !target.has_value && target.plan && !target.plan->holes.empty();
+  }
+  /// Comes next, and returns what the node should name.
+  [[nodiscard]] node_access enter(data& target, mode how, const reduction_rule* rule);
   void retire(partition_state& view);
   void dissolve(data& target);
 
@@ -40,8 +45,11 @@ class planner::session {
   void open(partition_state& view, bool writes);
   /// Gives the parent the value. For a reader the view stays open, and for a pure writer nothing is fetched.
   void give_back(partition_state& view, mode how);
-  /// Orders everything so far on a handle, and on a view's children, before everything later.
-  void join(data& target, const partition_state* view = nullptr);
+  /// Carry the knowledge of which elements have a value to the children, and back.
+  static void hand_down_holes(const partition_state& view);
+  static void hand_up_holes(const partition_state& view);
+  /// A node that is ordered by these modes, and does nothing.
+  void join(data& target, mode how, const partition_state* view = nullptr, mode for_children = mode::write);
   template <class Operation>
   void add(Operation operation, const std::vector<use>& uses);
 

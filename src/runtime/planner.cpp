@@ -12,17 +12,20 @@ namespace sidus::detail {
 namespace {
 
 struct discard_operation {
-  static bool start(engine& /*runtime*/, node& self, const failure_ptr& /*failed_input*/) {
-    coherence::forget(data_of(self.accesses().front()));
+  bool start(engine& runtime, node& self, const failure_ptr& /*failed_input*/) const {
+    data& target = data_of(self.accesses().front());
+    frees ? runtime.values().free_buffers(target) : runtime.values().forget(target);
     return true;
   }
+
+  bool frees;
 };
 
 unsigned plain_bits(mode how) { return static_cast<unsigned>(how) & static_cast<unsigned>(mode::read_write); }
 
 }  // namespace
 
-void planner::merge(node& fresh, std::span<const use> uses) {
+void planner::merge(std::span<const use> uses, const label& user) {
   entries_.clear();
   for (const use& each : uses) {
     if (each.how == mode::scratch) continue;
@@ -35,8 +38,8 @@ void planner::merge(node& fresh, std::span<const use> uses) {
     if (end == entries_.begin() || end[-1].target != next.target) {
       *end++ = next;
     } else if (end[-1].rule != next.rule) {
-      misuse(fresh.where, fmt::format("task \"{}\" reduces \"{}\", and may not also use it in another way",
-                                      fresh.name(), next.target->name));
+      misuse(user.where, fmt::format("task \"{}\" reduces \"{}\", and may not also use it in another way",
+                                     user.text, next.target->name));
     } else if (end[-1].how != next.how) {
       end[-1].how = static_cast<mode>(plain_bits(end[-1].how) | plain_bits(next.how));
     }
@@ -44,7 +47,7 @@ void planner::merge(node& fresh, std::span<const use> uses) {
   entries_.erase(end, entries_.end());
 }
 
-void planner::check_overlaps(node& fresh) const {
+void planner::check_overlaps(const label& user) const {
   struct claim {
     const data* on;
     /// Null for the handle itself.
@@ -66,32 +69,49 @@ void planner::check_overlaps(node& fresh) const {
   for (const claim* first = nullptr; const claim& next : claims) {
     if (first == nullptr || first->on != next.on) first = &next;
     if (first->by->how == mode::read || first->through == next.through) continue;
-    misuse(fresh.where,
+    misuse(user.where,
            fmt::format("\"{}\" writes \"{}\" and also uses \"{}\", which is another view of \"{}\"",
-                       fresh.name(), first->by->target->name, next.by->target->name, next.on->name));
+                       user.text, first->by->target->name, next.by->target->name, next.on->name));
   }
+}
+
+planner::entry& planner::entry_for(const use& named) {
+  return *std::ranges::lower_bound(entries_, named.target, {}, &entry::target);
+}
+
+void planner::check(session& turn, std::span<const use> uses, const label& user, bool is_task) {
+  merge(uses, user);
+  for (const entry& each : entries_) turn.admit(*each.target, user.text, user.where);
+  check_overlaps(user);
+  for (const use& named : uses) {
+    if (named.how == mode::scratch || entry_for(named).how == mode::write) continue;
+    const entry& each = entry_for(named);
+    data& target = *each.target;
+    turn.clear_way(target, each.how, each.rule);
+    if (each.rule == nullptr && !target.has_value) refuse_empty_value(user, is_task, target);
+    if (each.rule == nullptr) continue;
+    check_reducible(target, user.where);
+    if (session::is_patchy(target)) {
+      misuse(
+          user.where,
+          fmt::format("\"{}\" reduces \"{}\", only part of which has a value; write the rest, or discard it",
+                      user.text, target.name));
+    }
+  }
+}
+
+void planner::check(std::span<const use> uses, const label& user) {
+  session turn(*this);
+  check(turn, uses, user, false);
 }
 
 std::uint64_t planner::link(node& fresh, std::span<const use> uses, std::span<const task_ref> after) {
   session turn(*this);
-  merge(fresh, uses);
-  const auto entry_for = [this](const use& named) -> const entry& {
-    return *std::ranges::lower_bound(entries_, named.target, {}, &entry::target);
-  };
-  for (const use& named : uses) {
-    if (named.how == mode::scratch) continue;
-    const entry& each = entry_for(named);
-    turn.admit(*each.target, fresh.name(), fresh.where);
-    if (node_access(each.target, each.how).reads() && !session::has_value(*each.target))
-      refuse_empty_value(fresh, *each.target);
-    if (each.rule != nullptr && each.target->object != nullptr && each.target->object->create == nullptr) {
-      misuse(fresh.where, fmt::format("\"{}\" cannot be reduced, as its type has no default constructor",
-                                      each.target->name));
-    }
+  check(turn, uses, label(fresh.name(), fresh.where), !fresh.type->internal);
+  for (entry& each : entries_) {
+    if (each.how == mode::write) turn.clear_way(*each.target, mode::write);
   }
-  check_overlaps(fresh);
-
-  for (entry& each : entries_) each.stand_in = turn.prepare(*each.target, each.how, each.rule);
+  for (entry& each : entries_) each.stand_in = turn.enter(*each.target, each.how, each.rule);
   for (std::size_t index = 0; index != uses.size(); ++index) {
     if (uses[index].how == mode::scratch) continue;
     fresh.accesses()[index] = entry_for(uses[index]).stand_in;
@@ -107,32 +127,43 @@ std::optional<linked_node> planner::link_hint(const submission& wanted, std::uin
   session turn(*this);
   data& target = *wanted.uses.front().target;
   turn.admit(target, wanted.name.text, wanted.name.where);
-  if (!session::has_value(target)) return std::nullopt;
-  turn.prepare(target, mode::read);
+  turn.clear_way(target, mode::read);
+  if (!target.has_value) return std::nullopt;
   return runtime_.link_unchecked(wanted, processors);
 }
 
-void planner::discard(data& target, std::source_location where) {
+void planner::discard(data& target, std::source_location where, bool frees) {
   session turn(*this);
   turn.admit(target, "discard", where);
-  turn.prepare(target, mode::write);
-  discard_operation operation;
+  turn.clear_way(target, mode::write);
+  const bool shared =
+      target.borrowed || target.root != &target || (target.plan && !target.plan->views.empty());
+  discard_operation operation{frees && !shared};
   const use what{&target, mode::write};
   turn.linked().push_back(runtime_.link_unchecked(
       {label("discard", where), &type_of_operation<discard_operation>, &operation, {&what, 1}, 0}, 0));
   target.has_value = false;
+  if (target.plan) target.plan->holes.clear();
 }
 
 bool planner::has_value(data& target) {
   session turn(*this);
   turn.mark(target);
-  return session::has_value(target);
+  turn.clear_way(target, mode::read);
+  return target.has_value;
+}
+
+bool planner::is_patchy(data& target) {
+  session turn(*this);
+  turn.mark(target);
+  turn.clear_way(target, mode::read);
+  return session::is_patchy(target);
 }
 
 void planner::settle(data& target, std::source_location where) {
   session turn(*this);
   turn.admit(target, "wait", where);
-  turn.prepare(target, mode::read);
+  turn.clear_way(target, mode::read);
 }
 
 partition_parts planner::partition(data& parent, std::span<const cut> cuts, bool aliases,
@@ -146,6 +177,11 @@ partition_parts planner::partition(data& parent, std::span<const cut> cuts, bool
   if (aliases) {
     session turn(*this);
     turn.admit(parent, "partition", where);
+    // A switch then never fails for want of memory.
+    if (!runtime_.values().reserve_host(*parent.root)) {
+      misuse(where,
+             fmt::format("cannot partition \"{}\": {}", parent.name, runtime_.values().no_room(parent)));
+    }
     session::plan_of(parent).views.push_back(&view);
     view.parent = &parent;
     if (parent.root->paging) runtime_.values().note_partitioned(*parent.root);

@@ -32,20 +32,28 @@ struct handle_plan {
   bool commuting = false;
   std::unique_ptr<reduction_group> reducing;
   std::vector<partition_state*> views;
+  /// If the handle lacks a value only in part, the disjoint parts that do. The rest is on the host, or has
+  /// failed.
+  std::vector<box> holes;
 };
 
 class planner {
  public:
   explicit planner(engine& runtime) : runtime_(runtime) {}
 
-  /// Links a node that was built from `uses`, and returns its hold. Throws `error`, changing nothing, for a
-  /// misuse.
+  /// Links a node that was built from `uses`, and returns its hold. Throws `error` for a misuse, having at
+  /// most switched views.
   [[nodiscard]] std::uint64_t link(node& fresh, std::span<const use> uses, std::span<const task_ref> after);
+  /// Throws what that would.
+  void check(std::span<const use> uses, const label& user);
   /// Links a node that only reads, unless there is no value.
   [[nodiscard]] std::optional<linked_node> link_hint(const submission& wanted, std::uint8_t processors);
-  void discard(data& target, std::source_location where);
+  /// With `frees`, the buffers go too, unless they are borrowed or partitioned.
+  void discard(data& target, std::source_location where, bool frees = false);
   /// Whether a node that is submitted now may read the handle.
   [[nodiscard]] bool has_value(data& target);
+  /// Whether only some of its elements have one.
+  [[nodiscard]] bool is_patchy(data& target);
   /// Links what a reader would have to wait for.
   void settle(data& target, std::source_location where);
 
@@ -67,8 +75,10 @@ class planner {
     node_access stand_in;
   };
 
-  void merge(node& fresh, std::span<const use> uses);
-  void check_overlaps(node& fresh) const;
+  void check(session& turn, std::span<const use> uses, const label& user, bool is_task);
+  void merge(std::span<const use> uses, const label& user);
+  void check_overlaps(const label& user) const;
+  [[nodiscard]] entry& entry_for(const use& named);
 
   engine& runtime_;
   std::mutex lock_;

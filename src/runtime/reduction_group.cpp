@@ -1,7 +1,10 @@
 #include "runtime/reduction_group.hpp"
 
+#include <fmt/core.h>
+
 #include <array>
 
+#include "base/diagnostics.hpp"
 #include "runtime/engine.hpp"
 
 namespace sidus::detail {
@@ -74,7 +77,7 @@ reduction_group::reduction_group(engine& runtime, const data& target, const redu
 }
 
 reduction_group::~reduction_group() {
-  if (total_ != nullptr && total_ != &token_) runtime_.destroy_private(*total_);
+  if (total_ != nullptr && total_ != &token_) runtime_.launch(runtime_.link_release(*total_));
   runtime_.destroy_private(token_);
 }
 
@@ -157,8 +160,20 @@ void reduction_group::fail(data& copy, const failure_ptr& why) {
   if (!failure_) failure_ = why;
 }
 
+void check_reducible(const data& target, std::source_location where) {
+  if (target.object != nullptr && target.object->create == nullptr) {
+    misuse(where,
+           fmt::format("\"{}\" cannot be reduced, as its type has no default constructor", target.name));
+  }
+}
+
 task submit_fold(engine& runtime, data& into, data& from, const reduction_rule& rule,
                  std::source_location where) {
+  if (runtime.plans().is_patchy(into)) {
+    return runtime.submit_failure(
+        into, label("fold", where),
+        located(where, fmt::format("\"{}\" is reduced, but only part of it has a value", into.name)));
+  }
   reduction_group::fold_job job{rule.shared_from_this(), &into, runtime.plans().has_value(into)};
   const std::array uses = job.uses(from, mode::read);
   return runtime.submit({label("fold", where), &reduction_group::fold_job::type, &job, uses, fold_priority});

@@ -69,6 +69,9 @@ class reduction_group {
   failure_ptr failure_;
 };
 
+/// Throws `error` if no private copy of the handle can be made.
+void check_reducible(const data& target, std::source_location where);
+
 /// Folds a packed handle into another, which need not have a value.
 task submit_fold(engine& runtime, data& into, data& from, const reduction_rule& rule,
                  std::source_location where);

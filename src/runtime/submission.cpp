@@ -26,13 +26,12 @@ void announce_uses(node& fresh) {
 
 }  // namespace
 
-void refuse_empty_value(node& reader, const data& target) {
+void refuse_empty_value(const label& reader, bool is_task, const data& target) {
   misuse(
       reader.where,
       fmt::format(
           "{} reads \"{}\", which has no value yet; write it first, or create it over memory that holds one",
-          reader.type->internal ? std::string(reader.name()) : fmt::format("task \"{}\"", reader.name()),
-          target.name));
+          is_task ? fmt::format("task \"{}\"", reader.text) : std::string(reader.text), target.name));
 }
 
 void engine::check_handle(const data* target, const label& user) const {
@@ -49,9 +48,9 @@ node& engine::build(thread_state& me, const submission& wanted, std::uint8_t pro
   const bool numbered = processors > bit(processor::cpu);
   const std::size_t name_length = std::min(wanted.name.text.size(), name_limit);
   const std::size_t closure_offset = node::closure_offset(wanted.uses.size(), type);
-  node& fresh =
-      me.cache.take_node(closure_offset + type.closure_bytes + name_length +
-                         (workers != nullptr ? sizeof(void*) : 0) + (numbered ? sizeof(std::uint64_t) : 0));
+  node& fresh = me.cache.take_node(closure_offset + type.closure_bytes + name_length +
+                                   (workers != nullptr ? sizeof(void*) : 0) +
+                                   (numbered ? sizeof(node::device_notes) : 0));
   char* closure = reinterpret_cast<char*>(&fresh) + closure_offset;
   try {
     type.move(closure, wanted.closure);
@@ -78,8 +77,7 @@ node& engine::build(thread_state& me, const submission& wanted, std::uint8_t pro
   std::copy_n(wanted.name.text.data(), name_length, closure + type.closure_bytes);
   if (workers != nullptr) std::memcpy(closure + type.closure_bytes + name_length, &workers, sizeof(void*));
   if (numbered) {
-    const std::uint64_t sequence = device_tasks_.fetch_add(1, std::memory_order_relaxed);
-    std::memcpy(fresh.sequence_bytes(), &sequence, sizeof sequence);
+    fresh.set_notes({.sequence = device_tasks_.fetch_add(1, std::memory_order_relaxed)});
     fresh.expected_ns = 0;
   }
   return fresh;
@@ -114,13 +112,8 @@ std::uint64_t engine::link_with_care(thread_state& me, node& fresh, const submis
       const use& each = wanted.uses[index];
       planned = planned || each.how == mode::commute || each.how == mode::reduce;
       if (each.how == mode::commute) fresh.patient = true;
-      if (each.how != mode::scratch) continue;
-      const auto& shape = *static_cast<const scratch_shape*>(each.details);
-      data* memory =
-          create_private({label("scratch", fresh.where), shape.element_bytes, {shape.extents, shape.rank}})
-              .release();
-      memory->scratch = true;
-      fresh.accesses()[index] = node_access(memory, mode::scratch);
+      if (each.how == mode::scratch)
+        fresh.accesses()[index] = node_access(create_scratch(each, fresh.where).release(), mode::scratch);
     }
     if (!planned) {
       const link_result linked = detail::link(fresh, me.cache, after, false);
@@ -150,6 +143,26 @@ std::vector<task_ref> engine::edges_of(const submission& wanted) const {
     }
   }
   return edges;
+}
+
+void engine::check(const submission& wanted) {
+  std::uint8_t processors = bodies_of(*wanted.type) & processors_;
+  if (wanted.workers.group != nullptr || wanted.workers.pinned) (void)scheduler_.team_for(wanted, processors);
+  (void)edges_of(wanted);
+  bool reduces = false;
+  for (const use& each : wanted.uses) {
+    reduces = reduces || each.how == mode::reduce;
+    if (each.how == mode::scratch) destroy_private(*create_scratch(each, wanted.name.where).release());
+  }
+  if (reduces) planner_.check(wanted.uses, wanted.name);
+}
+
+std::unique_ptr<data> engine::create_scratch(const use& wanted, std::source_location where) {
+  const auto& shape = *static_cast<const scratch_shape*>(wanted.details);
+  std::unique_ptr<data> memory =
+      create_private({label("scratch", where), shape.element_bytes, {shape.extents, shape.rank}});
+  memory->scratch = true;
+  return memory;
 }
 
 linked_node engine::link_unchecked(const submission& wanted, std::uint8_t processors) {

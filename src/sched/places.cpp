@@ -62,7 +62,7 @@ place_set place_table::able_to_run(node& task) const {
 place_set place_table::places_for(node& task) const {
   if (!task.has_device_body()) return only(memory_id::host);
   const footprint needed = footprint_of(task);
-  place_set places = able_to_run(task);
+  place_set places = able_to_run(task) & ~static_cast<place_set>(task.notes().refused_by);
   for (std::size_t index = 0; index != devices_.size(); ++index) {
     if (!needed.fits(devices_[index].room)) places &= ~(2U << index);
   }

@@ -77,9 +77,13 @@ class scheduler {
   /// A task for a device that was woken, with its place set, or null.
   [[nodiscard]] node* pull(thread_state& me, memory_id device);
 
-  /// Whether a task that a device cannot run may be pushed again for the CPUs alone. If its team has
-  /// no CPU worker, `team_for` has taken that kind out.
-  [[nodiscard]] bool may_fall_back(node& task) const { return (task.processors & bit(processor::cpu)) != 0; }
+  /// Notes that a device cannot run the task. Returns whether it may be pushed again, for some other place.
+  [[nodiscard]] bool turn_away(node& task, memory_id device) {
+    node::device_notes notes = task.notes();
+    notes.refused_by |= only(device);
+    task.set_notes(notes);
+    return table_.usable(table_.places_for(task)) != 0;
+  }
   /// After a fault, a device gets only the tasks that nothing else can run.
   void retire(memory_id device);
 

@@ -11,7 +11,10 @@ shared_queue& shared_queues::create(std::vector<seat_id> owners, std::vector<sea
   for (const seat_id who : thieves) places |= only(places_.place_of(who));
 
   const std::lock_guard held(creating_);
-  shared_queue& queue = queues_.emplace_back(std::move(owners), std::move(thieves), places);
+  // Workers look through all their queues, so teams with the same members share one.
+  shared_queue*& known = by_members_[{owners, thieves}];
+  if (known != nullptr) return *known;
+  shared_queue& queue = *(known = &queues_.emplace_back(std::move(owners), std::move(thieves), places));
   const auto add_to = [&](std::atomic<const link*>& list) {
     list.store(&links_.emplace_back(link{&queue, list.load()}));
   };

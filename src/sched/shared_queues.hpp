@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <deque>
 #include <limits>
+#include <map>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -112,6 +113,7 @@ class shared_queues {
 
   std::mutex creating_;
   std::deque<shared_queue> queues_;
+  std::map<std::pair<std::vector<seat_id>, std::vector<seat_id>>, shared_queue*> by_members_;
   std::deque<link> links_;
 
   alignas(cache_line) std::atomic<std::uint64_t> arrivals_{0};

@@ -18,7 +18,7 @@ class task_flow {
   virtual void issued(thread_state& me, node& task) = 0;
   /// The task's work on a device is over. `took` is how long it ran, or negative if that is not known.
   virtual void executed(thread_state& me, node& task, nanoseconds took) = 0;
-  /// The device has no room for a task that the CPUs can run.
+  /// The device cannot run a task that another place can.
   virtual void decline(thread_state& me, node& task) = 0;
   /// The write-back that these nodes waited for has landed.
   virtual void resume(thread_state& me, node_list waiting) = 0;

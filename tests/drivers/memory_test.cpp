@@ -6,6 +6,7 @@
 
 #include "support/helpers.hpp"
 #include "support/machines.hpp"
+#include "support/phrase.hpp"
 #include "support/random_program.hpp"
 
 namespace sidus::test {
@@ -193,6 +194,50 @@ TEST_F(DeviceMemory, ConnectedDevicesCopyFromEachOtherAndTheirLinksAreLearned) {
       models(*rt).link({processor::cuda, 0}, {processor::cuda, 1}).value_or(link_speed{});
   EXPECT_NEAR(1e-9 * static_cast<double>(learned.latency.count()) + tile / learned.bytes_per_second, 410e-6,
               20e-6);
+}
+
+TEST_F(DeviceMemory, ATaskThatOneDeviceTurnsAwayRunsOnAnother) {
+  device.devices = 2;
+  device.capacity = 0;
+  device.capacity_of_last = 64 * tile;
+  start({});
+  for (int round = 0; round != 20; ++round) {
+    for (const auto& each : tiles) update(each);
+  }
+  EXPECT_NO_THROW(rt->wait());
+  EXPECT_EQ(device.kernels_enqueued, 160);
+}
+
+TEST_F(DeviceMemory, CleaningAheadTakesNothingFromAStrictHostBudget) {
+  start({.host_memory = tile, .cuda_memory = {{8 * tile}}}, 0);
+  for (int i = 0; i != 8; ++i) {
+    rt->submit("touch", write(tiles.emplace_back(rt->vector<word>("tile", length))),
+               on_cuda([](cuda_queue& /*queue*/, auto /*elements*/) {}))
+        .wait();
+  }
+  const auto last = rt->vector<word>("last", length);
+  EXPECT_NO_THROW(rt->submit("fill", write(last), [](auto /*elements*/) {}).wait());
+  EXPECT_THAT([&] { return rt->partition(tiles[0], split::blocks(2)); },
+              throws("cannot partition", "no room"));
+}
+
+TEST_F(DeviceMemory, AValueThatTheHostCannotUnpackStaysOnItsDevice) {
+  start({});
+  phrase words{"unreadablx"};
+  const auto h = rt->value("words", words);
+  const auto spell = [&](char letter) {
+    rt->submit(
+        "spell", read_write(h), on_cuda([letter](cuda_queue& queue, view<std::byte> bytes) {
+          static_cast<simulated_queue&>(queue).enqueue([=] { bytes[9] = static_cast<std::byte>(letter); });
+        }));
+  };
+  spell('e');
+  rt->wont_use(h);
+  rt->wait();
+  EXPECT_THAT([&] { (void)rt->acquire(read(h)); },
+              throws<task_error>("cannot come to the host", "will not unpack"));
+  spell('y');
+  EXPECT_EQ(rt->acquire(read(h))->text, "unreadably");
 }
 
 TEST_F(DeviceMemory, AnExplicitEdgeWaitsForTheKernelItself) {

@@ -138,9 +138,25 @@ TEST_F(DistributedData, AnEdgeOrdersTasksOnDifferentRanks) {
 
 TEST_F(DistributedData, AWorkerThatTheExecutorLacksFailsTheTaskOnEveryRank) {
   const auto values = one_on_each();
-  world.submit("pinned", read(values.front()), write(values.back()), on_worker({processor::cpu, 9}),
-               [](int /*in*/, int& /*out*/) {});
+  bool heard = false;
+  world.submit(
+      "pinned", read(values.front()), write(values.back()), on_worker({processor::cpu, 9}),
+      [](int /*in*/, int& /*out*/) {},
+      on_done([&](const std::exception_ptr& failure) { heard = failure != nullptr; }));
   EXPECT_THAT([&] { world.wait(); }, throws<task_error>("pinned", "9"));
+  EXPECT_EQ(heard, me == ranks - 1);
+}
+
+TEST_F(DistributedData, APartitionThatEndsEarlyOnOneRankLeavesItsParentsReductionOpen) {
+  const reduction<int> sum(0, std::plus{});
+  const auto inputs = one_on_each();
+  const auto x = world.distribute(rt.vector<int>("x", 2), 0);
+  auto parts = world.partition(x, split::blocks(2));
+  for (int round = 0; round != 2; ++round) {
+    world.submit("add", read(inputs.back()), reduce(x, sum), [](int /*rank*/, view<int> part) { ++part[0]; });
+    if (me == ranks - 1) parts = {};
+  }
+  EXPECT_EQ(world.acquire(read(x))[0], 2);
 }
 
 TEST_F(DistributedData, SparseMatricesAreSentAndDistributedWhole) {

@@ -1,5 +1,6 @@
 #include "placement/store.hpp"
 
+#include <fmt/core.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -53,6 +54,16 @@ class Store : public testing::Test {
   const fs::path planted = scratch.path / "models-planted.json";
   const std::string sample = text_in(SAMPLE_STORE);
 };
+
+std::string sidus_name(int number, const char* ending) {
+  return fmt::format("models-{0:016x}-{0:016x}{1}", number, ending);
+}
+
+TEST_F(Store, NeverRemovesAFileThatSidusDidNotName) {
+  std::ofstream(planted) << R"({"layers": 12})";
+  EXPECT_EQ(warnings_of_a_run(scratch.path), 1);
+  EXPECT_TRUE(fs::exists(planted));
+}
 
 TEST_F(Store, OpensVersion1) {
   std::ofstream(planted) << sample;
@@ -128,7 +139,7 @@ TEST_F(Store, ADamagedFileCostsOneWarningAndIsReplaced) {
                                   with("\"links\"", "\"other\"")}) {
     SCOPED_TRACE(text);
     const scratch_directory store;
-    for (const char* name : {"models-1.json", "models-2.json"}) std::ofstream(store.path / name) << text;
+    for (const int number : {1, 2}) std::ofstream(store.path / sidus_name(number, ".json")) << text;
     EXPECT_EQ(warnings_of_a_run(store.path), 1);
     EXPECT_EQ(warnings_of_a_run(store.path), 0);
     EXPECT_EQ(model_store({.model_directory = store.path}).load().times.size(), 2U);
@@ -241,11 +252,13 @@ TEST_F(Store, KeepsTheNewestRecordsWithinItsLimitsHoweverLongTheyAre) {
 }
 
 TEST_F(Store, RemovesOnlyDraftsThatWereAbandonedLongAgo) {
-  for (const char* name : {"models-old.draft", "models-new.draft"}) std::ofstream(scratch.path / name) << "{";
-  fs::last_write_time(scratch.path / "models-old.draft", fs::file_time_type::clock::now() - 48h);
+  const fs::path old = scratch.path / sidus_name(1, ".draft");
+  const fs::path recent = scratch.path / sidus_name(2, ".draft");
+  for (const fs::path& draft : {old, recent}) std::ofstream(draft) << "{";
+  fs::last_write_time(old, fs::file_time_type::clock::now() - 48h);
   EXPECT_EQ(warnings_of_a_run(scratch.path), 0);
-  EXPECT_FALSE(fs::exists(scratch.path / "models-old.draft"));
-  EXPECT_TRUE(fs::exists(scratch.path / "models-new.draft"));
+  EXPECT_FALSE(fs::exists(old));
+  EXPECT_TRUE(fs::exists(recent));
 }
 
 TEST_F(Store, LivesInTheUsersCacheByDefault) {

@@ -54,6 +54,7 @@ class Paging : public testing::Test {
 
 TEST_F(Paging, AWorkingSetManyTimesTheBudgetStaysWithinIt) {
   compute(100);
+  rt->wait();  // A host access does not wait for room.
   check_values();
   EXPECT_EQ(rt->memories().front().peak, 4 * tile);
   EXPECT_GE(rt->memories().back().used, 96 * tile);

@@ -110,6 +110,51 @@ TEST_F(Partitions, TheParentHasAValueOnceEveryChildHas) {
   EXPECT_THAT([&] { contents(halves[0]); }, throws("no value"));
 }
 
+TEST_F(Partitions, ElementsKeepTheirValuesThroughOtherViewsWhileSomeHaveNone) {
+  const reduction<int> sum(0, std::plus{});
+  const auto add = [&](const handle<int>& part) {
+    rt.submit("add", reduce(part, sum), [](view<int> to) { ++to[0]; });
+  };
+  const auto x = rt.vector<int>("x", 4);
+  const auto halves = rt.partition(x, split::blocks(2));
+  const auto singles = rt.partition(x, split::blocks(6));
+  fill(halves[0], 7);
+  fill(singles[2], 8);
+  EXPECT_THAT([&] { contents(halves[1]); }, throws("no value"));
+  EXPECT_THAT([&] { add(halves[1]); }, throws("only part of which has a value"));
+  add(singles[3]);
+  EXPECT_THAT(contents(x), ElementsAre(7, 7, 8, 1));
+  rt.discard(halves[0]);
+  add(singles[3]);
+  add(singles[0]);
+  fill(singles[1], 5);
+  EXPECT_THAT(contents(x), ElementsAre(1, 5, 8, 2));
+}
+
+TEST_F(Partitions, AHeldReaderHoldsUpNeitherItsSiblingsNorOtherReaders) {
+  const auto x = rt.vector<int>("x", 2);
+  auto halves = rt.partition(x, split::blocks(2));
+  fill(x, 1);
+  {
+    const auto in = rt.acquire(read(halves[0]));
+    rt.acquire(write(halves[1])).operator[](0) = in[0] + 1;
+  }
+  const auto whole = rt.acquire(read(x));
+  halves = {};
+  EXPECT_THAT(contents(x), ElementsAre(1, 2));
+}
+
+TEST_F(Partitions, ACopyOfSeveralThatIsRefusedCopiesNone) {
+  const auto to = rt.vector<int>("to", 2);
+  const auto from = rt.vector<int>("from", 2);
+  const auto targets = rt.partition(to, split::blocks(2));
+  const auto sources = rt.partition(from, split::blocks(2));
+  fill(to, 1);
+  fill(sources[0], 2);
+  EXPECT_THAT([&] { rt.copy(targets, sources); }, throws("no value"));
+  EXPECT_THAT(contents(to), ElementsAre(1, 1));
+}
+
 TEST_F(Partitions, OneTaskMayNotWriteThroughOneViewAndUseAnother) {
   const auto x = rt.vector<int>("x", 6);
   const auto halves = rt.partition(x, split::blocks(2));

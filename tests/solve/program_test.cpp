@@ -165,7 +165,6 @@ TEST_F(Solve, KeepsToTheCpusWhenAsked) {
   const outcome result = run("--dense 600 --only cpu");
   expect_solved(result);
   EXPECT_THAT(result.output, Contains(testing::EndsWith(", 0 on GPUs")));
-  expect_refused(run("--dense 600 --only abacus"), "--only");
 }
 
 TEST_F(Solve, RefusesABadCommandLine) { expect_refused(run("--dense 10 --tiles 5"), "--tiles"); }

@@ -25,5 +25,6 @@ struct sidus::packing<sidus::test::phrase> {
   }
   static void unpack(std::span<const std::byte> bytes, test::phrase& object) {
     object.text.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    if (object.text == "unreadable") throw std::runtime_error("it will not unpack");
   }
 };

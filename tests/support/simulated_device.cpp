@@ -45,8 +45,9 @@ class simulated_device final : public detail::accelerator {
 
   void* allocate(std::size_t bytes) noexcept override {
     const std::lock_guard held(lock_);
-    if (bytes > world.capacity - used_ ||
-        (world.refuse_one_in != 0 && ++requests_ % world.refuse_one_in == 0))
+    const std::size_t capacity =
+        number + 1 == world.devices ? world.capacity_of_last.value_or(world.capacity) : world.capacity;
+    if (bytes > capacity - used_ || (world.refuse_one_in != 0 && ++requests_ % world.refuse_one_in == 0))
       return nullptr;
     used_ += bytes;
     ++world.allocations;

@@ -10,6 +10,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <sidus/cuda.hpp>
@@ -27,6 +28,8 @@ struct simulation {
   /// Allocations fail this often, however much is free.
   unsigned refuse_one_in = 0;
   std::size_t capacity = std::numeric_limits<std::size_t>::max();
+  /// If set, that of the last device.
+  std::optional<std::size_t> capacity_of_last{};
   /// The memory that each device says it has; none means no limit. `capacity` is what it really gives.
   std::vector<std::size_t> memories{};
   /// What timed events report for a copy.
