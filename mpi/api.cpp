@@ -5,7 +5,7 @@
 #include <sidus/mpi.hpp>
 
 #include "base/diagnostics.hpp"
-#include "cluster_state.hpp"
+#include "mpi_cluster.hpp"
 #include "tiling.hpp"
 
 namespace sidus::detail {
@@ -15,9 +15,27 @@ void require_tiles(const tiling* tiles, std::source_location where) {
   if (tiles == nullptr) misuse(where, "the tiled matrix is empty or moved-from");
 }
 
+tiling& own_tiles(tiling* tiles, const cluster_state& user, std::source_location where) {
+  require_tiles(tiles, where);
+  tiles->require_cluster(user, where);
+  return *tiles;
+}
+
 }  // namespace
 
-int owner_of(const data* target) noexcept { return target != nullptr ? ownership_of(*target).owner : -1; }
+void messenger::refuse_wait_in_task(std::source_location where) const {
+  state_->require_may_wait_for_messages(where);
+}
+
+task messenger::transfer(std::span<const use> what, int peer, std::int64_t tag, transfer_callback done,
+                         std::source_location where, mpi::send_options how) {
+  return state_->transfer_by_tag(what, peer, tag, std::move(done), where, how);
+}
+
+int owner_of(const data* target) noexcept {
+  const std::lock_guard held(submission_lock());
+  return target != nullptr ? membership_of(*target).rules.owner : -1;
+}
 
 void tiling_releaser::operator()(tiling* tiles) const noexcept { delete tiles; }
 
@@ -53,8 +71,8 @@ void request::wait(std::source_location where) const {
 }
 
 cluster::cluster(runtime& local, MPI_Comm ranks)
-    : state_(
-          std::make_shared<detail::cluster_state>(detail::door::inside(local)->shared_from_this(), ranks)) {}
+    : messenger(
+          std::make_shared<detail::mpi_cluster>(detail::door::inside(local)->shared_from_this(), ranks)) {}
 
 cluster::~cluster() { state_->close(); }
 
@@ -64,29 +82,71 @@ int cluster::size() const noexcept { return state_->size(); }
 
 void cluster::wait(std::source_location where) { state_->wait(where); }
 
-void cluster::refuse_wait_in_task(std::source_location where) const {
-  state_->require_may_wait_for_messages(where);
-}
-
-task cluster::transfer(std::span<const detail::use> what, int peer, std::int64_t tag,
-                       detail::transfer_callback done, std::source_location where) {
-  return state_->transfer_by_tag(what, peer, tag, std::move(done), where);
-}
-
-void cluster::adopt(detail::data* target, int owner, std::source_location where) {
+void cluster::adopt_erased(detail::data* target, std::optional<int> owner, std::optional<std::int64_t> name,
+                           std::source_location where) {
   state_->require_open(where);
   state_->runtime().check_handle(target, label("distribute", where));
-  if (!state_->has_rank(owner)) {
-    state_->refuse_rank(owner, fmt::format("the owner of \"{}\"", detail::name_of(target)), where);
+  if (owner && !state_->has_rank(*owner)) {
+    state_->require_rank(
+        *owner,
+        fmt::format("the owner of \"{}\"{}", target->name, name ? fmt::format(" with tag {}", *name) : ""),
+        where);
   }
-  state_->give_owner(*target, state_->reserve_ids(1), owner);
+  if (name) return state_->give_tag(*target, *name, owner.value_or(every_rank), where);
+  state_->give_owner(*target, state_->reserve_ids(1), owner.value_or(every_rank));
 }
 
 detail::tiling_pointer cluster::create_tiling(const label& name, std::size_t element_bytes,
                                               const std::array<std::size_t, 2>& size,
-                                              const std::array<std::size_t, 2>& tile, block_cyclic grid) {
+                                              const std::array<std::size_t, 2>& tile,
+                                              detail::tile_grid grid) {
   return detail::tiling_pointer(new detail::tiling(state_, name, element_bytes, size, tile, grid));
 }
+
+void cluster::visit_tiles(detail::tiling* tiles, reach near,
+                          const std::function<void(std::size_t, std::size_t)>& visit,
+                          std::source_location where) {
+  detail::own_tiles(tiles, *state_, where).for_each_near(near, visit, where);
+}
+
+void cluster::redistribute_erased(detail::tiling* tiles, detail::tile_grid grid, std::source_location where) {
+  detail::own_tiles(tiles, *state_, where).redistribute(grid, where);
+}
+
+void cluster::exchange_tiles(detail::tiling* tiles, detail::data* whole, int root, bool scatters,
+                             std::source_location where) {
+  detail::own_tiles(tiles, *state_, where).exchange_with_root(whole, root, scatters, where);
+}
+
+void cluster::exchange_erased(std::span<const detail::use> spread, std::span<const detail::use> local,
+                              int root, std::source_location where) {
+  const label user(!spread.empty() && spread.front().how == detail::mode::write ? "scatter" : "gather",
+                   where);
+  state_->require_rank(root, "the root", where);
+  state_->check_movable(spread, user);
+  const bool is_root = rank() == root;
+  if (is_root) {
+    state_->runtime().check_handles(local, user);
+    detail::engine::check_copy(spread, local, where);
+    for (const detail::use& each : local) state_->runtime().plans().check({&each, 1}, user);
+  }
+  for (std::size_t index = 0; index != spread.size(); ++index)
+    state_->exchange_with_root(spread[index], is_root ? local[index].target : nullptr, root, user);
+}
+
+void cluster::open_erased(detail::use total, std::source_location where) {
+  state_->open_reduction(total, where);
+}
+
+void cluster::migrate_erased(std::span<const detail::use> targets, int owner, std::source_location where) {
+  state_->migrate(targets, owner, where);
+}
+
+void cluster::flush_erased(std::span<const detail::use> targets, std::source_location where) {
+  state_->flush(targets, where);
+}
+
+void cluster::flush(std::source_location where) { state_->flush_all(where); }
 
 task cluster::submit_erased(const detail::submission& wanted) { return state_->submit(wanted); }
 
@@ -118,7 +178,8 @@ void cluster::discard_erased(std::span<const detail::use> targets, std::source_l
   state_->discard(targets, where);
 }
 
-void cluster::prefetch_erased(std::span<const detail::use> targets, int to, std::source_location where) {
+void cluster::prefetch_erased(std::span<const detail::use> targets, std::optional<int> to,
+                              std::source_location where) {
   state_->prefetch(targets, to, where);
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+// One rank of a cluster: all that it does without a collective. `mpi_cluster` adds those.
+
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <source_location>
 #include <thread>
@@ -12,121 +14,152 @@
 
 #include <sidus/mpi/cluster.hpp>
 
-#include "ownership.hpp"
+#include "membership.hpp"
 #include "runtime/engine.hpp"
 #include "session.hpp"
 #include "transport.hpp"
 
 namespace sidus::detail {
 
-class cluster_state final : public progress_source, public std::enable_shared_from_this<cluster_state> {
+class cluster_state : public progress_source, public std::enable_shared_from_this<cluster_state> {
  public:
-  // Life and collective waits (cluster_life.cpp)
-
-  cluster_state(std::shared_ptr<engine> runtime, MPI_Comm ranks, const transport_limits& limits = {});
-  ~cluster_state() = default;
+  virtual ~cluster_state() = default;
   cluster_state(const cluster_state&) = delete;
   cluster_state& operator=(const cluster_state&) = delete;
 
-  /// Collective. The cluster's destructor, its runtime's or MPI_Finalize does it, whichever comes first.
-  void close() noexcept override;
-  void wait(std::source_location where);
+  /// Collective, as is `close`.
+  virtual void wait(std::source_location where) = 0;
+
+  // This rank's waits (cluster_state.cpp)
+
   void wait_for(task_ref transfer, std::source_location where);
   [[nodiscard]] bool test(task_ref transfer);
+  void require_open(std::source_location where) const;
   /// Throws if this thread cannot wait for messages.
   void require_may_wait_for_messages(std::source_location where) const;
+  [[nodiscard]] bool has_rank(int rank) const { return rank >= 0 && rank < size_; }
+  void require_rank(int rank, std::string_view role, std::source_location where) const;
 
-  // Transfers and distributed tasks (task_insertion.cpp)
+  // Messages (posting.cpp)
 
   task transfer_by_tag(std::span<const use> what, int peer, std::int64_t tag, transfer_callback done,
-                       std::source_location where);
-  /// The first of `count` new ids for distributed handles.
-  [[nodiscard]] std::int64_t reserve_ids(std::int64_t count);
-  void give_owner(data& target, std::int64_t id, int owner);
+                       std::source_location where, mpi::send_options how = {});
+
+  // Tasks (task_insertion.cpp, task_checks.cpp)
+
   task submit(const submission& wanted);
   void bring_everywhere(std::span<const use> wanted, std::source_location where);
-  /// Throws unless the cluster is open, and the handles are its own and may be used together.
+  /// Throws unless the cluster is open, and the handles are within its reach and may be used together.
   void check_distributed(std::span<const use> uses, const label& user) const;
+  /// Runs a function whose reductions must be open already, since other ranks skip its tasks.
+  void with_skipping(const std::function<void()>& submit_tasks);
 
-  // Views, reductions and hints (distributed_data.cpp)
+  // Handles, their copies and their moves (distributed_data.cpp)
 
+  /// The first of `count` new ids for distributed handles.
+  [[nodiscard]] std::int64_t reserve_ids(std::int64_t count);
+  void give_owner(data& target, std::int64_t id, int owner, space_kind kind = space_kind::counted);
+  void give_tag(data& target, std::int64_t tag, int owner, std::source_location where);
   [[nodiscard]] partition_parts partition(data* parent, std::span<const cut> cuts,
                                           std::source_location where);
   void discard(std::span<const use> targets, std::source_location where);
-  void prefetch(std::span<const use> targets, int to, std::source_location where);
+  /// To a rank, or to all.
+  void prefetch(std::span<const use> targets, std::optional<int> to, std::source_location where);
   void wont_use(std::span<const use> targets, std::source_location where);
-  void before_release(data& target);
+  void flush(std::span<const use> targets, std::source_location where);
+  void flush_all(std::source_location where);
+  void migrate(std::span<const use> targets, int owner, std::source_location where);
+  /// Scatters into a handle that is written, or gathers from one that is read. `local` is the root's.
+  void exchange_with_root(use spread, data* local, int root, const label& user);
+  /// Throws unless the handles are this cluster's own, and each has one owner.
+  void check_movable(std::span<const use> uses, const label& user) const;
 
-  void require_open(std::source_location where) const;
-  [[nodiscard]] bool has_rank(int rank) const { return rank >= 0 && rank < size_; }
-  [[noreturn]] void refuse_rank(int rank, std::string_view role, std::source_location where) const;
+  // Reductions (distributed_reductions.cpp)
+
+  void open_reduction(use total, std::source_location where);
+  /// Settles the reductions that end with the handle.
+  void settle_within(data& target);
 
   [[nodiscard]] engine& runtime() const { return *runtime_; }
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
 
- private:
-  /// The lowest rank, or `size_`, that has failed, that is closing, and that is waiting.
-  struct verdict {
-    int failed;
-    int closing;
-    int waiting;
-  };
+ protected:
+  cluster_state(std::shared_ptr<engine> runtime, thread_support threading);
+  /// Comes once, before any use.
+  void open(std::shared_ptr<const roster> ranks, std::unique_ptr<network> line,
+            const transport_options& options);
+  /// Comes last, when nothing is open.
+  void shut();
 
   bool poll() noexcept override { return transport_->poll(); }
-  /// Starts a non-blocking collective and polls until it ends, or until `give_up` says so.
-  template <class Start, class GiveUp>
-  bool collective(Start start, GiveUp give_up);
-  template <class Start>
-  void collective(Start start);
-  [[nodiscard]] verdict agree(bool failed, bool closing, bool unwinding);
-  void wait_while_unwinding(const std::function<bool()>& over) noexcept override;
-  void finish_together();
-  void drain_messages();
+  [[nodiscard]] bool has_open_work() const noexcept override { return transport_->has_open_work(); }
   /// Below MPI_THREAD_MULTIPLE, returns once the application may call MPI, unless it has other transfers
   /// open.
   void leave_mpi();
-  [[nodiscard]] bool has_left_mpi() const;
-  void poll_if_funneled();
-
-  template <class Transfer>
-  task post(Transfer operation, std::source_location where, std::span<const task> after = {});
-  task post_plain(data& target, channel route, bool sending, std::source_location where,
-                  std::span<const task> after = {});
-  void post_inferred(data& target, std::optional<exchange> needed, std::source_location where);
-  void bring(data& target, int reader, const label& user);
-  void note_write(data& target, int writer, std::source_location where);
-  /// Carries the edges that cross ranks, and returns those that the executor waits for.
-  [[nodiscard]] std::vector<task> carry_edges(const submission& wanted, int executor);
-  task submit_here(const submission& wanted);
-
-  void contribute(const use& access, int contributor, std::source_location where);
-  /// Sends the parts of the open reductions that overlap a handle, or of them all, on their way to the
-  /// owners.
-  void settle_reductions(data& target, const reduction_rule* continued = nullptr);
+  /// Sends the parts of all open reductions on their way to the owners.
   void settle_reductions();
-  void settle_reduction(data& target);
-  [[nodiscard]] std::vector<data*> open_reductions_near(lineage& family) const;
 
   const std::shared_ptr<engine> runtime_;
   const thread_support threading_;
   const std::thread::id creator_ = std::this_thread::get_id();
-  const int exceptions_at_start_ = std::uncaught_exceptions();
   const std::uint64_t serial_;
-  MPI_Comm ranks_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 1;
-  /// The kinds of processor that each rank has, so that all refuse a task together.
-  std::vector<std::uint8_t> processors_;
   std::unique_ptr<transport> transport_;
   std::atomic<bool> closed_{false};
 
-  /// Guards the ids and every handle's `ownership`.
-  mutable std::recursive_mutex submitting_;
+  // Under `submission_lock`, as is all that follows.
+  /// The inferred sends less the inferred receives. Over all ranks they add up to 0.
+  std::int64_t imbalance_ = 0;
+  /// The application's threads that have changed that since the last wait, up to two.
+  std::vector<std::thread::id> submitters_;
+
+ private:
+  [[nodiscard]] bool has_left_mpi() const;
+  void poll_if_funneled();
+
+  template <class Transfer>
+  [[nodiscard]] linked_node link_transfer(Transfer operation, std::source_location where,
+                                          std::span<const task> after = {});
+  /// A message about a handle, with a peer of its home. `details` say what it carries.
+  [[nodiscard]] linked_node link_inferred(data& about, exchange with, transfer details,
+                                          std::source_location where);
+  void post_inferred(data& about, exchange with, transfer details, std::source_location where);
+  /// An empty message that is no handle's.
+  task post_edge(exchange with, std::span<const task> after, std::source_location where);
+  [[nodiscard]] data& make_token(const label& name);
+
+  [[nodiscard]] bool is_home(const data& target) const { return membership_of(target).home == home_; }
+  [[nodiscard]] int owner_here(const data& target) const;
+  [[nodiscard]] int at_home(const data& target, int rank) const;
+  /// A rank, or `every_rank`.
+  [[nodiscard]] int executor_of(const submission& wanted) const;
+  void check_task(const submission& wanted, int executor) const;
+  void require_members(const data& target, int reader, const label& user) const;
+
+  /// To a rank or to every rank.
+  void bring(data& target, int reader, const label& user, int priority = 0);
+  void require_value(data& target, const label& user);
+  void note_write(data& target, int writer, const label& user, int priority = 0);
+  void shed(data& target);
+  /// Carries the edges that cross ranks, and returns those that this rank waits for if it runs the task.
+  [[nodiscard]] std::vector<task> carry_edges(const submission& wanted, int executor);
+  task submit_here(const submission& wanted);
+
+  /// By a rank, or by every rank.
+  void contribute(const use& access, int contributor, const label& user);
+  /// Settles the open reductions that overlap a handle.
+  void settle_reductions(data& target, const reduction_rule* continued = nullptr);
+  void settle_reduction(data& target);
+  [[nodiscard]] std::vector<data*> open_reductions_near(lineage& family) const;
+
+  std::shared_ptr<homeland> home_;
   std::int64_t next_id_ = 0;
-  std::uint64_t writes_ = 0;
-  /// The handles with an open reduction, by id.
-  std::map<std::int64_t, data*> reducing_;
+  message_counts edges_;
+  /// The handles with an open reduction, in the order of their names.
+  std::map<std::pair<space_kind, std::int64_t>, data*> reducing_;
+  std::thread::id skipping_{};
 };
 
 }  // namespace sidus::detail

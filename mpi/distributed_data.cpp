@@ -1,136 +1,180 @@
-// Views, reductions and hints on distributed handles.
+// Distributed handles: their names, views, copies and moves.
 
+#include <fmt/core.h>
+
+#include "base/diagnostics.hpp"
 #include "cluster_state.hpp"
 
 namespace sidus::detail {
 
 void membership::before_release(data& target) noexcept {
-  if (const auto state = cluster.lock()) state->before_release(target);
+  const std::lock_guard held(submission_lock());
+  if (const auto state = home->cluster.lock()) state->settle_within(target);
+  set_occupied(target, false);
+  if (rules.family) rules.family->end();
+  if (kind == space_kind::tagged && home->tags[id].live == &target) home->tags[id] = {nullptr, counts};
 }
 
-void cluster_state::before_release(data& target) {
-  const std::lock_guard held(submitting_);
-  // Ranks may get here at different points, so the reductions of handles that live on are left open.
-  const auto& family = ownership_of(target).family;
-  if (ownership_of(target).reducing) settle_reduction(target);
-  if (!family) return;
-  for (data* open : open_reductions_near(*family)) {
-    if (family->contains(*ownership_of(*open).family)) settle_reduction(*open);
+std::int64_t cluster_state::reserve_ids(std::int64_t count) {
+  const std::lock_guard held(submission_lock());
+  return std::exchange(next_id_, next_id_ + count);
+}
+
+void cluster_state::give_owner(data& target, std::int64_t id, int owner, space_kind kind) {
+  const std::lock_guard held(submission_lock());
+  home_->cluster = weak_from_this();
+  target.extra = std::make_unique<membership>(home_, kind, id, ownership(owner, rank_));
+}
+
+void cluster_state::give_tag(data& target, std::int64_t tag, int owner, std::source_location where) {
+  const std::lock_guard held(submission_lock());
+  homeland::tag_use& use = home_->tags[tag];
+  if (use.live != nullptr) {
+    misuse(where, fmt::format("\"{}\" of rank {} cannot have tag {}, which \"{}\" of rank {} has",
+                              target.name, owner, tag, use.live->name, owner_here(*use.live)));
   }
-  family->end();
+  give_owner(target, tag, owner, space_kind::tagged);
+  membership_of(target).counts = std::move(use.counts);
+  use = {&target, {}};
 }
 
 partition_parts cluster_state::partition(data* parent, std::span<const cut> cuts,
                                          std::source_location where) {
   const use what{parent, mode::read};
+  const std::lock_guard held(submission_lock());
   check_distributed({&what, 1}, label("partition", where));
-  const std::lock_guard held(submitting_);
-  ownership& whole = ownership_of(*parent);
+  if (!is_home(*parent))
+    misuse(where, fmt::format("cannot partition \"{}\", a handle of another cluster", parent->name));
+  membership& whole = membership_of(*parent);
   // Other ranks hold copies of single children, and need no room for the parent.
-  partition_parts made = runtime_->plans().partition(*parent, cuts, whole.owner == rank_, where);
-  if (!whole.family) {
-    whole.family = std::make_shared<lineage>();
-    if (whole.reducing) whole.family->count(lineage::mark::reduction, 1);
+  partition_parts made =
+      runtime_->plans().partition(*parent, cuts, whole.rules.owner == rank_ || whole.is_replicated(), where);
+  std::shared_ptr<lineage>& family = whole.rules.family;
+  if (!family) {
+    const bool occupied = whole.set_occupied(*parent, false);
+    family = std::make_shared<lineage>();
+    whole.set_occupied(*parent, occupied);
+    if (whole.reducing) family->count(lineage::mark::reduction, 1);
   }
-  const std::uint64_t view = whole.family->new_view();
+  const std::uint64_t view = family->new_view();
   for (const data_pointer& child : made.children) {
-    give_owner(*child, reserve_ids(1), whole.owner);
-    ownership_of(*child).family = std::make_shared<lineage>(whole.family, view);
+    give_owner(*child, reserve_ids(1), whole.rules.owner);
+    membership_of(*child).rules.family = std::make_shared<lineage>(family, view);
   }
   return made;
 }
 
 void cluster_state::discard(std::span<const use> targets, std::source_location where) {
-  for (const use& each : targets) check_distributed({&each, 1}, label("discard", where));
-  const std::lock_guard held(submitting_);
+  const label user("discard", where);
+  const std::lock_guard held(submission_lock());
+  for (const use& each : targets) check_distributed({&each, 1}, user);
   for (const use& each : targets) {
-    ownership& shared = ownership_of(*each.target);
     settle_reductions(*each.target);
     runtime_->plans().discard(*each.target, where);
-    note_write(*each.target, shared.owner, where);
-    shared.has_value = false;
+    membership_of(*each.target).has_value = false;
+    note_write(*each.target, owner_here(*each.target), user);
   }
 }
 
-void cluster_state::prefetch(std::span<const use> targets, int to, std::source_location where) {
-  const label user("prefetch", where);
+void cluster_state::prefetch(std::span<const use> targets, std::optional<int> to,
+                             std::source_location where) {
+  const label user(to ? "prefetch" : "broadcast", where);
+  std::unique_lock held(submission_lock());
   check_distributed(targets, user);
-  if (!has_rank(to)) refuse_rank(to, "the destination of a prefetch", where);
-  {
-    const std::lock_guard held(submitting_);
-    for (const use& each : targets) {
-      settle_reductions(*each.target);
-      bring(*each.target, to, user);
-    }
+  if (to) require_rank(*to, "the destination of a prefetch", where);
+  for (const use& each : targets) require_members(*each.target, to.value_or(mpi::every_rank), user);
+  for (const use& each : targets) {
+    settle_reductions(*each.target);
+    bring(*each.target, to.value_or(mpi::every_rank), user);
   }
+  held.unlock();
   poll_if_funneled();
 }
 
 void cluster_state::wont_use(std::span<const use> targets, std::source_location where) {
+  const std::lock_guard held(submission_lock());
   check_distributed(targets, label("wont_use", where));
-  const std::lock_guard held(submitting_);
   for (const use& each : targets) {
     settle_reductions(*each.target);
     runtime_->wont_use(*each.target, where);
   }
 }
 
-void cluster_state::contribute(const use& access, int contributor, std::source_location where) {
-  data& target = *access.target;
-  ownership& shared = ownership_of(target);
-  if (!shared.reducing) {
-    shared.reducing = static_cast<const reduction_rule*>(access.details)->shared_from_this();
-    reducing_.emplace(shared.id, &target);
-    if (shared.family) shared.family->count(lineage::mark::reduction, 1);
-    note_write(target, shared.owner, where);
+void cluster_state::flush(std::span<const use> targets, std::source_location where) {
+  const std::lock_guard held(submission_lock());
+  check_movable(targets, label("flush", where));
+  for (const use& each : targets) {
+    settle_reductions(*each.target);
+    membership_of(*each.target).rules.forget_copies();
+    shed(*each.target);
   }
-  const auto place = std::ranges::lower_bound(shared.contributors, contributor);
-  if (contributor == shared.owner || (place != shared.contributors.end() && *place == contributor)) return;
-  shared.contributors.insert(place, contributor);
-  // That rank's copy becomes its part of the sum, which starts from the identity.
-  if (contributor == rank_) runtime_->plans().discard(target, where);
 }
 
-void cluster_state::settle_reductions(data& target, const reduction_rule* continued) {
-  const ownership& shared = ownership_of(target);
-  if (shared.reducing) {
-    // While it is open, none that overlaps it can be.
-    if (shared.reducing.get() != continued) settle_reduction(target);
-    return;
+void cluster_state::flush_all(std::source_location where) {
+  require_open(where);
+  const std::lock_guard held(submission_lock());
+  ++home_->flushes;
+  for (const std::set<data*>* list : {&home_->occupied, &home_->occupied_views}) {
+    while (!list->empty()) shed(**list->begin());
   }
-  if (!shared.family) return;
-  for (data* open : open_reductions_near(*shared.family)) settle_reduction(*open);
 }
 
-std::vector<data*> cluster_state::open_reductions_near(lineage& family) const {
-  std::vector<data*> found;
-  const auto count = static_cast<std::size_t>(family.overlapping(lineage::mark::reduction));
-  for (auto each = reducing_.begin(); found.size() != count; ++each) {
-    const auto& theirs = ownership_of(*each->second).family;
-    if (theirs && theirs->overlaps(family)) found.push_back(each->second);
+void cluster_state::migrate(std::span<const use> targets, int owner, std::source_location where) {
+  const label user("migrate", where);
+  std::unique_lock held(submission_lock());
+  check_movable(targets, user);
+  for (const use& each : targets) {
+    if (!has_rank(owner))
+      require_rank(owner, fmt::format("the new owner of \"{}\"", each.target->name), where);
+    if (membership_of(*each.target).rules.family)
+      misuse(where, fmt::format("cannot migrate \"{}\", which is a child or has been partitioned",
+                                each.target->name));
   }
-  return found;
+  for (const use& each : targets) {
+    data& target = *each.target;
+    membership& shared = membership_of(target);
+    ownership& rules = shared.current();
+    if (rules.owner == owner) continue;
+    settle_reductions(target);
+    const bool has_copy = std::ranges::count(rules.copies(), owner) != 0;
+    if (rank_ == owner && !has_copy) {
+      post_inferred(target, {rules.owner, false}, {.target = &target}, where);
+    } else if (rank_ == rules.owner && !has_copy && runtime_->plans().has_value(target)) {
+      post_inferred(target, {owner, true}, {.target = &target}, where);
+    } else if (rank_ == rules.owner && !has_copy) {
+      data& token = make_token(label(target.name, where));
+      post_inferred(target, {owner, true}, {.target = &token, .absent = true}, where);
+      runtime_->launch(runtime_->link_release(token));
+    }
+    if (rank_ == owner || rank_ == rules.owner) shared.set_occupied(target, rank_ != owner);
+    shed(target);
+    rules.owner = owner;
+    if (shared.strayed) *shared.strayed = true;
+    rules.forget_copies();
+    shared.has_value = false;
+  }
+  held.unlock();
+  poll_if_funneled();
 }
 
-void cluster_state::settle_reductions() {
-  const std::lock_guard held(submitting_);
-  while (!reducing_.empty()) settle_reduction(*reducing_.begin()->second);
-}
-
-void cluster_state::settle_reduction(data& target) {
-  ownership& shared = ownership_of(target);
-  const std::shared_ptr<const reduction_rule> rule = std::move(shared.reducing);
-  reducing_.erase(shared.id);
-  if (shared.family) shared.family->count(lineage::mark::reduction, -1);
-  for (const auto [peer, sending] :
-       reduction_steps(shared.owner, std::exchange(shared.contributors, {}), rank_)) {
-    const channel route{shared.id, peer, true};
-    data& part = sending ? target : *runtime_->create_like(target).release();
-    shared.transfers.push_back(ref_of(post_plain(part, route, sending, target.where)));
-    if (sending) continue;
-    submit_fold(*runtime_, target, part, *rule, target.where);
-    runtime_->launch(runtime_->link_release(part));
+void cluster_state::exchange_with_root(use spread, data* local, int root, const label& user) {
+  data& target = *spread.target;
+  const bool scatters = writes(spread);
+  std::unique_lock held(submission_lock());
+  const int owner = owner_here(target);
+  settle_reductions(target);
+  if (!scatters && owner == rank_) require_value(target, user);
+  if (owner == rank_ && root == rank_) {
+    engine::copy_through([this](const submission& copy) { return runtime_->submit(copy); },
+                         scatters ? target : *local, scatters ? *local : target, user.where);
+  } else if (root == rank_) {
+    post_inferred(target, {owner, scatters}, {.target = local}, user.where);
+  } else if (owner == rank_) {
+    post_inferred(target, {root, !scatters}, {.target = &target}, user.where);
   }
+  if (scatters) note_write(target, owner, user);
+  held.unlock();
+  poll_if_funneled();
 }
 
 }  // namespace sidus::detail

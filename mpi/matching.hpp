@@ -5,7 +5,8 @@
 // The n-th send submitted on a channel meets the n-th receive, even if sends leave in another order because
 // their data is ready in another. So a send is numbered when it is submitted. To keep no state for channels
 // that are idle, numbers restart with each run: a run ends with the message that leaves no send of its
-// channel waiting, and that message says so.
+// channel waiting, and that message says so. Inferred messages may come by way of other ranks, and so in any
+// order; both ends count those for each handle, and need no state here.
 
 #include <cstddef>
 #include <cstdint>
@@ -17,8 +18,9 @@ namespace sidus::detail {
 struct channel {
   std::int64_t tag = 0;
   int peer = 0;
-  /// Transfers that Sidus inserts have tags of their own.
-  bool inferred = false;
+  /// 0 for the program's own tags. Transfers that Sidus inserts have others.
+  std::uint64_t space = 0;
+  [[nodiscard]] bool inferred() const { return space != 0; }
   bool operator==(const channel&) const = default;
 };
 
@@ -26,7 +28,7 @@ struct channel_hash {
   std::size_t operator()(const channel& key) const noexcept { return (*this)({key, 0}); }
   std::size_t operator()(const std::pair<channel, std::uint64_t>& key) const noexcept {
     const auto& [where, index] = key;
-    const std::uint64_t peer = 2 * static_cast<std::uint64_t>(where.peer) + (where.inferred ? 1 : 0);
+    const std::uint64_t peer = static_cast<std::uint64_t>(where.peer) + where.space;
     return static_cast<std::uint64_t>(where.tag) + peer * 0x9E3779B97F4A7C15U + index * 0xC2B2AE3D27D4EB4FU;
   }
 };
@@ -60,11 +62,16 @@ class send_numbering {
 template <class Receive, class Message>
 class matcher {
  public:
+  using position = std::pair<channel, std::uint64_t>;
+
   /// Returns the receive's message, or null and keeps the receive.
   [[nodiscard]] Message post(const channel& from, Receive receive) {
     const auto state = channels_.try_emplace(from).first;
     const position key{from, state->second.posted++};
     forget_if_idle(state);
+    return post_at(key, std::move(receive));
+  }
+  [[nodiscard]] Message post_at(const position& key, Receive receive) {
     if (auto early = messages_.extract(key)) return std::move(early.mapped());
     receives_.emplace(key, std::move(receive));
     return nullptr;
@@ -80,16 +87,20 @@ class matcher {
     ++count.arrived;
     if (ends_run) count.run_start = count.arrived;
     forget_if_idle(state);
+    return arrive_at(key, keep);
+  }
+  template <class Keep>
+  [[nodiscard]] Receive arrive_at(const position& key, Keep keep) {
     if (auto waiting = receives_.extract(key)) return std::move(waiting.mapped());
     messages_.emplace(key, keep());
     return nullptr;
   }
 
   [[nodiscard]] const auto& unmatched_messages() const { return messages_; }
+  [[nodiscard]] auto& unmatched_receives() { return receives_; }
   [[nodiscard]] bool idle() const { return channels_.empty(); }
 
  private:
-  using position = std::pair<channel, std::uint64_t>;
   struct counts {
     std::uint64_t posted = 0;
     std::uint64_t arrived = 0;

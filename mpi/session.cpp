@@ -1,12 +1,17 @@
 #include "session.hpp"
 
+#include <dlfcn.h>
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <random>
 #include <thread>
 #include <vector>
 
 #include "base/diagnostics.hpp"
+#include "machine/topology.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -27,6 +32,10 @@ session& current() {
   static session& only = *new session;
   return only;
 }
+
+/// Under `mpi_lock`.
+int pauses = 0;
+thread_local int own_pauses = 0;
 
 bool is_finalized() {
   int finalized = 0;
@@ -115,6 +124,40 @@ spin_lock& mpi_lock() {
   return lock;
 }
 
+bool is_paused() { return pauses != 0; }
+
+bool is_paused_by_this_thread() { return own_pauses != 0; }
+
+bool is_known_not_to_take_cuda() {
+  const auto query = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support"));
+  const std::lock_guard held(mpi_lock());
+  return query != nullptr && query() == 0;
+}
+
+std::uint64_t process_identity() {
+  static const std::uint64_t identity = [] {
+    std::random_device random;
+    return (std::uint64_t{random()} << 32 | random()) ^ static_cast<std::uint64_t>(getpid());
+  }();
+  return identity;
+}
+
+const char* confinement_remedy() {
+  static const char* const remedy = []() -> const char* {
+    const machine_view machine = look_at_machine();
+    if (machine.cores.size() != 1) return nullptr;
+    const bool has_spare_cores = machine.host_cores > machine.share.ranks;
+    if (std::getenv("OMPI_COMM_WORLD_LOCAL_RANK") != nullptr)
+      return has_spare_cores ? "mpirun --bind-to none" : nullptr;
+    if (std::getenv("MPI_LOCALRANKID") != nullptr) return has_spare_cores ? "mpiexec -bind-to none" : nullptr;
+    // Slurm hides the cores that the job did not ask for.
+    const long cores = sysconf(_SC_NPROCESSORS_ONLN) / static_cast<long>(machine.cores.front().size());
+    return std::getenv("SLURM_LOCALID") != nullptr && cores > machine.share.ranks ? "srun --cpus-per-task=N"
+                                                                                  : nullptr;
+  }();
+  return remedy;
+}
+
 void close_before_finalize(progress_source& cluster, const engine& runtime) {
   const std::lock_guard held(current().lock);
   current().open.push_back({&cluster, &runtime});
@@ -133,3 +176,19 @@ void abort_job() {
 }
 
 }  // namespace sidus::detail
+
+namespace sidus::mpi {
+
+scoped_pause::scoped_pause() {
+  const std::lock_guard held(detail::mpi_lock());
+  ++detail::pauses;
+  ++detail::own_pauses;
+}
+
+scoped_pause::~scoped_pause() {
+  const std::lock_guard held(detail::mpi_lock());
+  --detail::pauses;
+  --detail::own_pauses;
+}
+
+}  // namespace sidus::mpi

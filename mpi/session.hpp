@@ -27,6 +27,20 @@ enum class thread_support : std::uint8_t {
 /// Held around every MPI call that may overlap another of ours, whichever cluster or runtime makes it.
 [[nodiscard]] spin_lock& mpi_lock();
 
+/// Whether a `scoped_pause` lives. The caller holds `mpi_lock`.
+[[nodiscard]] bool is_paused();
+[[nodiscard]] bool is_paused_by_this_thread();
+
+/// An MPI that cannot be asked is taken at the user's word.
+[[nodiscard]] bool is_known_not_to_take_cuda();
+
+/// Tells this process from every other.
+[[nodiscard]] std::uint64_t process_identity();
+
+/// If the launcher has confined this process to one core of a larger machine, the flag that mends it;
+/// otherwise null.
+[[nodiscard]] const char* confinement_remedy();
+
 /// Sources that are still listed when MPI is finalised are closed first, newest first.
 void close_before_finalize(progress_source& cluster, const engine& runtime);
 void forget_before_finalize(progress_source& cluster);

@@ -1,4 +1,4 @@
-// Puts transfers in the graph: those that the program asks for, and those that its tasks imply.
+// A distributed task, and the transfers that it implies.
 
 #include <fmt/core.h>
 
@@ -8,177 +8,109 @@
 namespace sidus::detail {
 namespace {
 
-struct transfer_with_callback : transfer {
-  void ended(const std::exception_ptr& thrown) const { done.function(thrown); }
-  transfer_callback done;
-};
-
-/// Handles have the ids from 0 up.
-constexpr std::int64_t edge_id = -1;
-
-/// Throws if the uses write or reduce a handle in one way, and reach it in another.
-void check_together(std::span<const use> uses, const label& user) {
-  struct claim {
-    const void* on;
-    std::uint64_t view;
-    const use* by;
-  };
-  std::vector<claim> claims;
-  for (const use& access : uses) {
-    if (access.how == mode::scratch) continue;
-    if (const auto& family = ownership_of(*access.target).family) {
-      family->for_each_level([&](const lineage& level, std::uint64_t view) {
-        claims.push_back({&level, view, &access});
-      });
-    } else {
-      claims.push_back({access.target, 0, &access});
-    }
-  }
-  std::ranges::sort(claims, {}, [](const claim& each) {
-    return std::tuple(each.on, each.by->how != mode::reduce, each.by->how == mode::read);
-  });
-  for (const claim* first = nullptr; const claim& next : claims) {
-    if (first == nullptr || first->on != next.on) first = &next;
-    if (first->by->how != mode::read && first->view != next.view) {
-      misuse(user.where,
-             fmt::format("\"{}\" writes \"{}\" and also uses \"{}\", which is another view of the same data",
-                         user.text, first->by->target->name, next.by->target->name));
-    }
-    if (next.view == 0 && first->view == 0 && first->by->details != next.by->details) {
-      misuse(user.where, fmt::format("task \"{}\" reduces \"{}\", and may not also use it in another way",
-                                     user.text, next.by->target->name));
-    }
-  }
-}
+/// Under `submission_lock`.
+std::uint64_t writes_so_far = 0;
 
 }  // namespace
 
-template <class Transfer>
-task cluster_state::post(Transfer operation, std::source_location where, std::span<const task> after) {
-  const use what{operation.target, operation.sending ? mode::read : mode::write};
-  const label name(operation.sending ? "send" : "receive", where);
-  const linked_node linked = runtime_->link_operation(std::move(operation), name, {&what, 1}, after);
-  transport_->submit(operation_of<Transfer>(linked.self));
-  return runtime_->launch(linked);
-}
-
-task cluster_state::post_plain(data& target, channel route, bool sending, std::source_location where,
-                               std::span<const task> after) {
-  return post(transfer{transport_.get(), &target, route, sending}, where, after);
-}
-
-void cluster_state::refuse_rank(int rank, std::string_view role, std::source_location where) const {
-  misuse(where, fmt::format("{} is rank {}, but the cluster's ranks are 0 to {}", role, rank, size_ - 1));
-}
-
-task cluster_state::transfer_by_tag(std::span<const use> what, int peer, std::int64_t tag,
-                                    transfer_callback done, std::source_location where) {
-  require_open(where);
-  if (what.empty()) return runtime_->join({}, where, std::move(done.function));
-  const bool sending = what.front().how == mode::read;
-  if (!has_rank(peer)) {
-    refuse_rank(peer,
-                fmt::format("the {} of \"{}\" with tag {}", sending ? "destination" : "source",
-                            name_of(what.front().target), tag),
-                where);
-  }
-  const channel route{tag, peer, false};
-  task posted;
-  if (what.size() == 1) {
-    transfer plain{transport_.get(), what.front().target, route, sending};
-    posted = done.function ? post(transfer_with_callback{std::move(plain), std::move(done)}, where)
-                           : post(std::move(plain), where);
-  } else {
-    // Either all of the messages are posted or none.
-    runtime_->check_handles(what, label(sending ? "send" : "receive", where));
-    for (const use& each : what) {
-      if (!sending || runtime_->plans().has_value(*each.target)) continue;
-      misuse(where,
-             fmt::format("send reads \"{}\", which has no value yet; write it first", each.target->name));
-    }
-    std::vector<task> parts;
-    parts.reserve(what.size());
-    const std::lock_guard held(submitting_);
-    for (const use& each : what) parts.push_back(post_plain(*each.target, route, sending, where));
-    posted = runtime_->join(parts, where, std::move(done.function));
-  }
-  poll_if_funneled();
-  return posted;
-}
-
-std::int64_t cluster_state::reserve_ids(std::int64_t count) {
-  const std::lock_guard held(submitting_);
-  return std::exchange(next_id_, next_id_ + count);
-}
-
-void cluster_state::give_owner(data& target, std::int64_t id, int owner) {
-  target.extra = std::make_unique<membership>(weak_from_this(), ownership(serial_, id, owner, rank_));
-}
-
-void cluster_state::check_distributed(std::span<const use> uses, const label& user) const {
-  require_open(user.where);
-  for (const use& access : uses) {
-    if (access.how == mode::scratch ||
-        (access.target != nullptr && ownership_of(*access.target).cluster == serial_))
-      continue;
-    runtime_->check_handle(access.target, user);
-    misuse(user.where, fmt::format("\"{}\" was given \"{}\", a handle of another cluster", user.text,
-                                   name_of(access.target)));
-  }
-  const std::lock_guard held(submitting_);
-  bool may_clash = false;
-  for (const use& access : uses) {
-    if (access.how == mode::scratch) continue;
-    const auto& family = ownership_of(*access.target).family;
-    if (family && family->is_orphan()) {
-      misuse(user.where, fmt::format("\"{}\" was given \"{}\", a child of a handle that has ended", user.text,
-                                     access.target->name));
-    }
-    if (access.how == mode::reduce) check_reducible(*access.target, user.where);
-    may_clash = may_clash || access.how == mode::reduce || (family && writes(access));
-  }
-  if (may_clash && uses.size() > 1) check_together(uses, user);
-}
-
-void cluster_state::post_inferred(data& target, std::optional<exchange> needed, std::source_location where) {
-  if (!needed) return;
-  ownership& shared = ownership_of(target);
-  shared.transfers.push_back(
-      ref_of(post_plain(target, {shared.id, needed->peer, true}, needed->sending, where)));
-}
-
-void cluster_state::bring(data& target, int reader, const label& user) {
-  ownership& shared = ownership_of(target);
+void cluster_state::require_value(data& target, const label& user) {
+  membership& shared = membership_of(target);
   // Only the owner can tell that there is no value. Throwing here alone would leave the ranks out of step, so
   // the mistake travels as a failed value.
-  if (shared.owner == rank_ && (!std::exchange(shared.has_value, true) || shared.family) &&
-      !runtime_->plans().has_value(target)) {
-    runtime_->submit_failure(
-        target, user,
-        located(user.where, fmt::format("\"{}\" reads \"{}\", which has no value yet; write it first",
-                                        user.text, target.name)));
-  }
-  post_inferred(target, shared.before_read(reader), user.where);
+  if ((std::exchange(shared.has_value, true) && !shared.rules.family) || runtime_->plans().has_value(target))
+    return;
+  runtime_->submit_failure(
+      target, user,
+      located(user.where, fmt::format("\"{}\" reads \"{}\", which has no value yet; write it first",
+                                      user.text, target.name)));
 }
 
-void cluster_state::note_write(data& target, int writer, std::source_location where) {
-  ownership& shared = ownership_of(target);
-  if (shared.family) shared.family->note_write(++writes_);
-  post_inferred(target, shared.after_write(writer), where);
+void cluster_state::bring(data& target, int reader, const label& user, int priority) {
+  membership& shared = membership_of(target);
+  const bool to_all = reader == mpi::every_rank;
+  if (shared.is_replicated()) {
+    if (to_all || reader == rank_) require_value(target, user);
+    return;
+  }
+  ownership& rules = shared.current();
+  const auto link = [&](exchange with) {
+    return link_inferred(target, with, {.target = &target, .priority = priority, .version = rules.version()},
+                         user.where);
+  };
+  if (rules.owner == rules.me) require_value(target, user);
+  if (to_all && rules.owner == rules.me) {
+    // None starts before all are known, so that they can share a tree.
+    std::vector<linked_node> sends;
+    for (int rank = 0; rank != size_; ++rank) {
+      if (const auto needed = rules.before_read(at_home(target, rank))) sends.push_back(link(*needed));
+    }
+    for (const linked_node each : sends) runtime_->launch(each);
+  } else if (const auto needed = rules.before_read(to_all ? rules.me : at_home(target, reader))) {
+    runtime_->launch(link(*needed));
+    if (!needed->sending) shared.set_occupied(target, is_worth_shedding(target));
+  }
+}
+
+void cluster_state::shed(data& target) {
+  if (membership_of(target).set_occupied(target, false) && !target.borrowed)
+    runtime_->plans().discard(target, target.where, true);
+}
+
+void cluster_state::note_write(data& target, int writer, const label& user, int priority) {
+  membership& shared = membership_of(target);
+  if (shared.is_replicated()) return;
+  ownership& rules = shared.current();
+  // A rank that has a copy and is not in this cluster would never hear that it is stale.
+  const auto is_outside = [&](int holder) {
+    return home_->ranks->translate(*shared.home->ranks, holder) < 0;
+  };
+  const bool strands_copies =
+      !is_home(target) && rules.owner == rules.me &&
+      (std::ranges::any_of(rules.copies(), is_outside) ||
+       (rules.family && size_ != static_cast<int>(shared.home->ranks->members.size())));
+
+  shared.transfers.clear();
+  if (rules.family) rules.family->note_write(++writes_so_far);
+  const auto needed = rules.after_write(at_home(target, writer));
+  if (needed) post_inferred(target, *needed, {.target = &target, .priority = priority}, user.where);
+  const bool keeps_copy = needed && needed->sending;
+  if (keeps_copy) {
+    shared.set_occupied(target, is_worth_shedding(target));
+  } else {
+    shed(target);
+  }
+  if (rules.family &&
+      rules.family->overlapping(lineage::mark::copy) > (keeps_copy && is_worth_shedding(target) ? 1 : 0)) {
+    std::vector<data*> stale;
+    for (data* other : shared.home->occupied_views) {
+      if (other != &target && membership_of(*other).rules.family->overlaps(*rules.family))
+        stale.push_back(other);
+    }
+    for (data* other : stale) shed(*other);
+  }
+  if (!strands_copies) return;
+  runtime_->submit_failure(
+      target, user,
+      located(user.where,
+              fmt::format("\"{}\" writes \"{}\" while ranks outside this cluster may hold copies; flush it "
+                          "in the cluster that distributed it, and do not partition it",
+                          user.text, target.name)));
 }
 
 std::vector<task> cluster_state::carry_edges(const submission& wanted, int executor) {
-  static constexpr std::size_t empty[] = {0};
+  const bool runs_here = executor == rank_ || executor == mpi::every_rank;
   std::vector<task> awaited;
   for (const task& earlier : std::span(wanted.after, wanted.after_count)) {
-    const task_origin origin = door::origin(earlier);
-    if (origin.cluster == 0 || origin.rank == executor) {
+    const auto [cluster, origin] = door::origin(earlier);
+    if (cluster == 0 || origin == mpi::every_rank || origin == rank_) {
       awaited.push_back(earlier);
-    } else if (const bool sending = origin.rank == rank_; sending || executor == rank_) {
-      data& token = *runtime_->create_private({label("edge", wanted.name.where), 1, empty, true}).release();
-      awaited.push_back(post_plain(token, {edge_id, sending ? executor : origin.rank, true}, sending,
-                                   wanted.name.where, {&earlier, 1}));
-      runtime_->launch(runtime_->link_release(token));
+    } else if (runs_here) {
+      awaited.push_back(post_edge({origin, false}, {}, wanted.name.where));
+    }
+    if (cluster == 0 || origin != rank_) continue;
+    const bool all = executor == mpi::every_rank;
+    for (int rank = all ? 0 : executor; rank != (all ? size_ : executor + 1); ++rank) {
+      if (rank != rank_) post_edge({rank, true}, {&earlier, 1}, wanted.name.where);
     }
   }
   return awaited;
@@ -195,56 +127,59 @@ task cluster_state::submit_here(const submission& wanted) {
 }
 
 task cluster_state::submit(const submission& wanted) {
-  const std::source_location where = wanted.name.where;
+  std::unique_lock held(submission_lock());
   check_distributed(wanted.uses, wanted.name);
-  for (const task& earlier : std::span(wanted.after, wanted.after_count)) {
-    const std::uint32_t cluster = door::origin(earlier).cluster;
-    if (cluster != 0 && cluster != serial_)
-      misuse(where, fmt::format("\"{}\" is to run after a task of another cluster", wanted.name.text));
-  }
-  const int executor = executing_rank(wanted.uses);
-  if ((engine::bodies_of(*wanted.type) & processors_[static_cast<std::size_t>(executor)]) == 0 &&
-      !wanted.type->internal) {
-    if ((engine::bodies_of(*wanted.type) & runtime_->processors()) == 0) runtime_->refuse(wanted);
-    throw no_worker_error(
-        located(where, fmt::format("task \"{}\" belongs on rank {}, where no worker can run it",
-                                   wanted.name.text, executor)));
-  }
+  const int executor = executor_of(wanted);
+  check_task(wanted, executor);
 
-  task submitted;
-  {
-    const std::lock_guard held(submitting_);
-    for (const use& access : wanted.uses) {
-      if (access.how == mode::scratch) continue;
-      settle_reductions(*access.target, static_cast<const reduction_rule*>(access.details));
-      if (reads(access)) bring(*access.target, executor, wanted.name);
-      if (access.how == mode::reduce) contribute(access, executor, where);
-    }
-    const std::vector<task> awaited = carry_edges(wanted, executor);
-    if (executor == rank_) {
-      submission local = wanted;
-      local.after = awaited.data();
-      submitted = submit_here(local);
-    }
-    for (const use& access : wanted.uses) {
-      if (writes(access)) note_write(*access.target, executor, where);
-    }
+  for (const use& access : wanted.uses) {
+    if (access.how == mode::scratch) continue;
+    settle_reductions(*access.target, static_cast<const reduction_rule*>(access.details));
+    if (reads(access)) bring(*access.target, executor, wanted.name, wanted.priority);
+    if (access.how == mode::reduce) contribute(access, executor, wanted.name);
   }
+  const std::vector<task> awaited = carry_edges(wanted, executor);
+  task submitted;
+  if (executor == rank_ || executor == mpi::every_rank) {
+    submission local = wanted;
+    local.after = awaited.data();
+    submitted = submit_here(local);
+  }
+  for (const use& access : wanted.uses) {
+    if (writes(access)) note_write(*access.target, executor, wanted.name, wanted.priority);
+  }
+  held.unlock();
   door::origin(submitted) = {static_cast<std::uint32_t>(serial_), executor};
   poll_if_funneled();
   return submitted;
 }
 
+void cluster_state::with_skipping(const std::function<void()>& submit_tasks) {
+  const auto set = [this](std::thread::id thread) {
+    const std::lock_guard held(submission_lock());
+    return std::exchange(skipping_, thread);
+  };
+  const std::thread::id before = set(std::this_thread::get_id());
+  try {
+    submit_tasks();
+  } catch (...) {
+    set(before);
+    throw;
+  }
+  set(before);
+}
+
 void cluster_state::bring_everywhere(std::span<const use> wanted, std::source_location where) {
   require_may_wait_for_messages(where);
   const label user("acquire", where);
+  std::unique_lock held(submission_lock());
   check_distributed(wanted, user);
-  std::unique_lock held(submitting_);
+  for (const use& each : wanted) require_members(*each.target, mpi::every_rank, user);
   std::vector<task_ref> posted;
   for (const use& each : wanted) {
     settle_reductions(*each.target);
-    for (int reader = 0; reader != size_; ++reader) bring(*each.target, reader, user);
-    std::ranges::copy(ownership_of(*each.target).transfers, std::back_inserter(posted));
+    bring(*each.target, mpi::every_rank, user);
+    std::ranges::copy(std::exchange(membership_of(*each.target).transfers, {}), std::back_inserter(posted));
   }
   held.unlock();
   // At the lower thread levels this is a wait for messages like any other, on the owner too.

@@ -3,78 +3,67 @@
 // Carries handles' values between ranks.
 //
 // A small value, or a failure, rides in its record. A large one is offered; the receiver finds it a buffer
-// and a slot, and grants it; only then does the bulk enter MPI. The buffer is the destination itself if the
-// receive is ready, and staging otherwise, so a send never waits for the receiver's graph.
+// and a slot, and grants it; only then does it enter the network, a few chunks at a time. The buffer is the
+// destination itself if the receive is ready. Otherwise it is staging, so that a send does not wait for the
+// receiver's graph, as long as the host's budget allows. Chunks leave as they come home from a device, and go
+// on to one as they arrive.
+//
+// When one value has many sends waiting, the first to be ready carries it for all: it goes down a binomial
+// tree whose route rides in the records, and relays pass it on from staging whatever their graphs are doing.
 //
 // Any thread may `submit` a transfer or say that it is ready; that only leaves a note. Everything else
-// belongs to the thread that is in `poll`. No MPI call is made while nothing is open.
+// belongs to the thread that is in `poll`. Unless it is listening, no call reaches the network while nothing
+// is open.
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
+#include <functional>
+#include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "data/host_lease.hpp"
-#include "matching.hpp"
+#include "messages.hpp"
 #include "runtime/engine.hpp"
-#include "wire.hpp"
+#include "sched/patience.hpp"
 
 namespace sidus::detail {
 
-class transport;
-
-/// A message that could not go straight into its receive.
-struct message {
-  int peer = 0;
-  std::size_t bytes = 0;
-  /// If set, the staging holds the text of a failure.
-  bool is_failure = false;
-  bool arrived = false;
-  std::unique_ptr<std::byte[]> staging{};
-  /// For bulk: the sender's name for it, and our slot.
-  std::uint64_t offer = 0;
-  int slot = 0;
-  struct transfer* receive = nullptr;
-};
-
-/// The closure of a send or a receive in the graph.
-struct transfer {
-  bool start(engine& runtime, node& started, const failure_ptr& input_failure);
-
-  transport* carrier;
-  data* target;
-  channel route;
-  bool sending;
-
-  node* self = nullptr;
-  failure_ptr failed_input{};
-  // The poller's.
-  bool ready = false;
-  std::uint64_t number = 0;
-  std::unique_ptr<message> matched{};
-  host_lease host{};
-  std::unique_ptr<std::byte[]> packed{};
-};
-
 struct transport_limits {
   std::size_t eager_bytes = std::size_t{8} << 10;
-  /// MPI counts in `int`.
-  std::size_t chunk_bytes = std::size_t{1} << 30;
+  /// The same on every rank.
+  std::size_t chunk_bytes = std::size_t{1} << 20;
+};
+
+struct transport_options {
+  int rank;
+  /// Whether the runtime's threads poll, and whether they must even when nothing is open, to serve as a
+  /// relay.
+  bool background;
+  bool listens;
+  /// 0 if this rank starts no trees.
+  std::size_t tree_readers;
+  bool cuda_aware;
+  transport_limits limits;
 };
 
 class transport {
  public:
-  /// With `background`, the runtime's threads poll. The caller holds `mpi_lock`, as it does to destroy this.
-  transport(engine& runtime, MPI_Comm ranks, bool background, const transport_limits& limits);
+  /// The caller holds `mpi_lock` to destroy this.
+  transport(engine& runtime, std::unique_ptr<network> line, const transport_options& options);
 
   /// In the order of submission, and before the transfer can become ready.
-  void submit(transfer& fresh) { leave_note({&fresh, false}, 1); }
+  void submit(transfer& fresh);
   void make_ready(transfer& started);
+  [[nodiscard]] bool rides_in_record(const data& target) const {
+    return target.bytes() <= options_.limits.eager_bytes;
+  }
   bool poll();
 
   /// Keeps messages moving while it lives, though no transfer may be open.
@@ -90,59 +79,124 @@ class transport {
   };
 
   [[nodiscard]] bool has_open_work() const { return open_.load() != 0; }
-  /// When this is false, every batch is out and the poller has left MPI.
+  /// When this is false, every batch is out and the poller has left MPI, unless it listens.
   [[nodiscard]] bool active() const { return active_.load(); }
 
   // For closing. The caller holds `mpi_lock`.
-  [[nodiscard]] const wire& line() const { return wire_; }
-  [[nodiscard]] bool has_bulk() const { return wire_.has_bulk() || !awaiting_slot_.empty(); }
-  [[nodiscard]] std::vector<channel> unmatched_messages() const;
+
+  [[nodiscard]] bool has_bulk() const {
+    return !outflows_.empty() || !inflows_.empty() || !offered_.empty() || !placeable_.empty() ||
+           !stageable_.empty();
+  }
+  [[nodiscard]] bool is_moving_bulk() const { return !outflows_.empty() || !inflows_.empty(); }
+  [[nodiscard]] bool is_relaying() const {
+    return listening_.load() && (is_moving_bulk() || !offered_.empty());
+  }
+  /// No more will be posted: the next poll fails the receives that are waiting, and lets synchronous sends
+  /// end.
+  void give_up_waiting() { giving_up_ = true; }
+  /// Stops listening and relaying.
+  void wind_down();
+  /// An error's text for each.
+  [[nodiscard]] std::vector<std::string> unmatched_messages(bool only_inferred) const;
 
  private:
   struct note {
     transfer* about = nullptr;
     bool ready = false;
   };
-  struct record;
+  struct by_urgency {
+    bool operator()(const message* left, const message* right) const {
+      return std::pair(right->priority, left->arrival) < std::pair(left->priority, right->arrival);
+    }
+  };
+  using offer_queue = std::set<message*, by_urgency>;
+  /// Writes a value or a failure's text into a record.
+  using payload_writer = std::function<void(std::span<std::byte>)>;
 
+  // transport.cpp
   void leave_note(note added, int opened);
   bool read_notes();
   void rest_if_idle();
+  [[nodiscard]] std::span<std::byte> add_record(int peer, record header, std::span<const hop> hops,
+                                                std::string_view name, std::size_t payload_bytes);
+  void read_batch(const network::batch& arrived);
+  bool move_bulk();
+  /// How many chunks a flow may have under way.
+  [[nodiscard]] std::size_t window(const flow& moving) const;
+  void end(transfer& over, failure_ptr why) { ended_.emplace_back(&over, std::move(why)); }
 
-  void announce(transfer& send);
-  [[nodiscard]] std::span<std::byte> add_record(int peer, const record& header, std::size_t payload_bytes);
-  void read_batch(const wire::batch& arrived);
-  void accept(int peer, const record& header, std::span<const std::byte> payload);
-  void send_granted(const record& grant);
+  // sending.cpp
+  void note_send(transfer& send);
+  /// Returns false if the value must first come home.
+  bool announce(transfer& send);
+  [[nodiscard]] bool leaves_from_device(transfer& send);
+  [[nodiscard]] std::vector<hop> take_group(transfer& send);
+  /// Sends to all the hops, each time giving the upper half to its first rank. An offer's bytes are those of
+  /// `send` or of `relayed`.
+  void dispatch(record header, std::span<const hop> hops, std::string_view name,
+                const payload_writer& payload, transfer* send, const std::shared_ptr<message>& relayed);
+  void relay(const std::shared_ptr<message>& arrived);
+  void note_grant(const record& grant);
+  /// Returns whether it is over.
+  bool pump(outflow& moving);
+  [[nodiscard]] std::span<const std::byte> chunk_of(outflow& moving, flow::piece& next);
+  void end_send(transfer& send);
+
+  // receiving.cpp
+  void note_receive(transfer& receive, bool ready);
+  void accept(int peer, const record& header, std::vector<hop> onward, std::string_view name,
+              std::span<const std::byte> payload);
+  void enqueue_offer(const std::shared_ptr<message>& offered);
   void grant_offers();
-  void bulk_arrived(message& filled);
+  [[nodiscard]] bool may_stage(const message& offered);
+  [[nodiscard]] bool choose_destination(message& offered);
+  bool pump(message& moving);
+  void finish_inflow(const std::shared_ptr<message>& filled);
   void deliver_if_possible(transfer& receive);
-  void deliver(transfer& receive, bool is_failure, std::span<const std::byte> payload);
-  /// Ends a receive whose bytes are in place, unless there was a problem.
-  void finish_receive(transfer& receive, std::string problem);
+  void deliver(transfer& receive, record::kind what, std::span<const std::byte> payload);
   /// Claims the host buffer, or says why the message cannot go there.
   [[nodiscard]] std::string prepare_destination(transfer& receive, std::size_t bytes);
+  /// Ends a receive whose bytes are in place, unless there was a problem.
+  void finish_receive(transfer& receive, std::string problem);
+  void fail_waiting_receives();
 
   engine& runtime_;
-  const bool background_;
-  const std::size_t eager_bytes_;
+  const transport_options options_;
 
-  // The poller's.
-  wire wire_;
-  send_numbering numbering_;
-  matcher<transfer*, std::unique_ptr<message>> matcher_;
-  std::unordered_map<std::uint64_t, transfer*> offered_;
-  std::uint64_t offers_ = 0;
-  std::deque<message*> awaiting_slot_;
-  std::vector<int> free_slots_;
+  // The poller's, under `mpi_lock`.
+  std::unique_ptr<network> line_;
+  std::size_t staged_bytes_ = 0;
+  bool relays_ = true;
+  bool giving_up_ = false;
   std::vector<note> reading_;
-  std::vector<void*> sent_;
-  std::vector<void*> received_;
   std::vector<std::pair<transfer*, failure_ptr>> ended_;
+  int top_priority_ = 0;
+
+  send_numbering numbering_;
+  /// The sends of each value that have not been announced.
+  std::map<std::pair<data*, std::uint64_t>, std::vector<transfer*>> groups_;
+  std::vector<transfer*> coming_home_;
+  std::unordered_map<std::uint64_t, outflow> offered_;
+  std::uint64_t offers_ = 0;
+  std::vector<outflow> outflows_;
+
+  matcher<transfer*, std::shared_ptr<message>> matcher_;
+  /// The offers that have no grant yet. A synchronous one whose receive is not ready is in neither queue.
+  std::unordered_map<message*, std::shared_ptr<message>> ungranted_;
+  offer_queue placeable_;
+  offer_queue stageable_;
+  std::uint64_t arrivals_ = 0;
+  std::vector<int> free_slots_;
+  std::vector<std::shared_ptr<message>> inflows_;
+  /// What may be staged beyond the budget, and the wait for that to grow.
+  std::size_t leeway_ = 0;
+  std::optional<patience> cramped_;
 
   alignas(cache_line) spin_lock notes_lock_;
   std::vector<note> notes_;
   std::atomic<bool> has_notes_{false};
+  std::atomic<bool> listening_;
   /// Changes under `notes_lock_`.
   std::atomic<bool> active_{false};
   /// Transfers that have not ended, and activities. It rises under `notes_lock_`.

@@ -1,6 +1,7 @@
 #include "wire.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace sidus::detail {
@@ -9,19 +10,18 @@ namespace {
 constexpr int batch_tag = 0;
 constexpr std::size_t spare_limit = 64;
 
-template <class Start>
-std::vector<MPI_Request> start_chunks(std::size_t bytes, std::size_t chunk_bytes, Start start) {
-  std::vector<MPI_Request> chunks;
-  for (std::size_t offset = 0; offset < bytes; offset += chunk_bytes) {
-    start(offset, static_cast<int>(std::min(chunk_bytes, bytes - offset)), &chunks.emplace_back());
-  }
-  return chunks;
+// A request is a pointer or an integer, depending on the MPI.
+static_assert(sizeof(MPI_Request) <= sizeof(network::chunk));
+
+network::chunk as_chunk(MPI_Request request) {
+  network::chunk started = 0;
+  std::memcpy(&started, &request, sizeof(MPI_Request));
+  return started;
 }
 
 }  // namespace
 
-wire::wire(MPI_Comm ranks, std::size_t chunk_bytes)
-    : ranks_(ranks), chunk_bytes_(chunk_bytes), inbox_(posted_receives * batch_bytes) {
+wire::wire(MPI_Comm ranks) : ranks_(ranks), inbox_(posted_receives * batch_bytes) {
   int size = 0;
   MPI_Comm_size(ranks, &size);
   peers_.resize(static_cast<std::size_t>(size));
@@ -100,30 +100,29 @@ bool wire::reap(peer_state& peer) {
   return peer.out.empty();
 }
 
-void wire::send_bulk(int peer, int slot, std::span<const std::byte> bytes, void* owner) {
-  bulk_.push_back(
-      {owner, true,
-       start_chunks(bytes.size(), chunk_bytes_, [&](std::size_t offset, int count, MPI_Request* started) {
-         MPI_Isend(&bytes[offset], count, MPI_BYTE, peer, slot, ranks_, started);
-       })});
-}
-
-void wire::receive_bulk(int peer, int slot, std::span<std::byte> bytes, void* owner) {
-  bulk_.push_back(
-      {owner, false,
-       start_chunks(bytes.size(), chunk_bytes_, [&](std::size_t offset, int count, MPI_Request* started) {
-         MPI_Irecv(&bytes[offset], count, MPI_BYTE, peer, slot, ranks_, started);
-       })});
-}
-
-void wire::collect(std::vector<void*>& sent, std::vector<void*>& received) {
+bool wire::reap() {
   std::erase_if(busy_peers_, [&](int peer) { return reap(peers_[static_cast<std::size_t>(peer)]); });
-  std::erase_if(bulk_, [&](bulk& moving) {
-    int over = 0;
-    MPI_Testall(static_cast<int>(moving.chunks.size()), moving.chunks.data(), &over, MPI_STATUSES_IGNORE);
-    if (over != 0) (moving.sending ? sent : received).push_back(moving.owner);
-    return over != 0;
-  });
+  return !busy_peers_.empty();
+}
+
+network::chunk wire::send_chunk(int peer, int slot, std::span<const std::byte> bytes) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, slot, ranks_, &request);
+  return as_chunk(request);
+}
+
+network::chunk wire::receive_chunk(int peer, int slot, std::span<std::byte> bytes) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, slot, ranks_, &request);
+  return as_chunk(request);
+}
+
+bool wire::has_ended(chunk started) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  std::memcpy(&request, &started, sizeof(MPI_Request));
+  int over = 0;
+  MPI_Test(&request, &over, MPI_STATUS_IGNORE);
+  return over != 0;
 }
 
 }  // namespace sidus::detail

@@ -35,6 +35,7 @@ libsidus = shared_library(
   'data/upcoming_uses.cpp',
   'device/copier.cpp',
   'device/device_issue.cpp',
+  'device/device_prefetch.cpp',
   'device/device_worker.cpp',
   'device/lanes.cpp',
   'device/residency.cpp',

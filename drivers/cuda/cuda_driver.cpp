@@ -48,6 +48,10 @@ class cuda_device final : public accelerator {
 
   void start() override { check(cudaSetDevice(ordinal_), "cudaSetDevice"); }
   std::unique_ptr<stream> open_stream() override { return open_cuda_stream(); }
+  void while_current(const std::function<void()>& function) override {
+    const current_device scope(ordinal_);
+    function();
+  }
   bool connect(accelerator& peer) override {
     const int other = static_cast<cuda_device&>(peer).ordinal_;
     int possible = 0;

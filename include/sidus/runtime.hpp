@@ -48,11 +48,14 @@ registration describe(const label& name, std::span<const std::size_t> extents) {
   }
 }
 
+template <class Data>
+using seen_as = decltype(std::declval<typename decltype(detail::make_access<mode::read>(
+                             std::declval<const Data&>()))::binder>()
+                             .template bind<cpu_processor>(nullptr));
 /// Whether a copy between them makes sense, but for their extents.
 template <class To, class From>
 constexpr bool same_kind() {
-  using to = decltype(detail::make_access<mode::read>(std::declval<const To&>()));
-  return std::is_same_v<to, decltype(detail::make_access<mode::read>(std::declval<const From&>()))>;
+  return std::is_same_v<seen_as<To>, seen_as<From>>;
 }
 
 template <class Layout, class... Singles>

@@ -52,6 +52,11 @@ struct settings {
   std::optional<bool> store_models{};
   /// Where they are stored. Default: `sidus` in the user's cache directory.
   std::optional<std::string> model_directory{};
+
+  /// A value that this many other ranks are waiting for goes down a tree; 0 switches trees off. Default: 4.
+  std::optional<int> tree_readers{};
+  /// Whether CUDA buffers are handed straight to MPI, which must be able to take them. Default: no.
+  std::optional<bool> cuda_aware_mpi{};
 };
 
 }  // namespace sidus

@@ -31,6 +31,8 @@ constexpr setting table[] = {
     {"energy_weight", {"SIDUS_ENERGY_WEIGHT"}, &settings::energy_weight},
     {"store_models", {"SIDUS_STORE_MODELS"}, &settings::store_models},
     {"model_directory", {"SIDUS_MODEL_DIRECTORY"}, &settings::model_directory},
+    {"tree_readers", {"SIDUS_TREE_READERS"}, &settings::tree_readers, 0, 1 << 30},
+    {"cuda_aware_mpi", {"SIDUS_CUDA_AWARE_MPI"}, &settings::cuda_aware_mpi},
 };
 
 std::string_view trimmed(std::string_view text) {

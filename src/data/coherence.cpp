@@ -21,6 +21,7 @@ void replace_value(data& target, std::uint32_t holder, failure_ptr why_failed = 
 
 void set_out(data& target) {
   target.homebound_is_stale = false;
+  target.arrived_bytes.store(0, std::memory_order_relaxed);
   target.status.store(status_of(target) | data::homebound, std::memory_order_release);
 }
 
@@ -119,6 +120,23 @@ coherence::gathered coherence::demand(node_access access, memory_id memory, node
   }
   if (waiter != nullptr) target.waiting_for_host.push(*waiter);
   return {.waiting = true};
+}
+
+coherence::homecoming coherence::follow_home(data& target) {
+  const auto [waiting, failed_input] = demand({&target, mode::read}, memory_id::host, nullptr, false);
+  if (!waiting) return {true, target.bytes(), failed_input};
+  const std::lock_guard held(target.lock);
+  return {false, target.homebound_is_stale ? 0 : target.arrived_bytes.load(std::memory_order_acquire)};
+}
+
+memory_id coherence::likely_reader(data& target) const {
+  const std::uint8_t kinds = devices_.empty() ? 0 : target.future.look().processors;
+  if (target.origin != memory_id::host && (kinds & bit(device_at(target.origin).kind())) != 0)
+    return target.origin;
+  for (std::size_t index = 0; index != devices_.size() && (kinds & bit(processor::cpu)) == 0; ++index) {
+    if ((kinds & bit(devices_[index]->kind())) != 0) return static_cast<memory_id>(index + 1);
+  }
+  return memory_id::host;
 }
 
 void coherence::begin_on_host(std::span<const node_access> accesses, holder who) {

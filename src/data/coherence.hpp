@@ -17,6 +17,7 @@
 // the host takes the devices' bits away as it is gathered, after which none can begin.
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -26,6 +27,28 @@
 #include "graph/failure.hpp"
 
 namespace sidus::detail {
+
+/// A value that is arriving for a device. Its writer keeps this alive, and the handle's turn, until the
+/// device has moved it on from `asked`.
+struct inflow {
+  enum class stage : std::uint8_t {
+    asked,
+    /// For a direct one: the writer may fill `copy`, and then claims the device and ends the loan.
+    lent,
+    /// The device holds the value, or has declined.
+    over,
+  };
+
+  data* target;
+  /// If not, the bytes come to the host buffer, which is contiguous, and the device copies each piece from
+  /// there.
+  bool direct;
+  std::atomic<std::size_t> arrived_bytes{0};
+  std::atomic<stage> state{stage::asked};
+  // The device's until then.
+  replica* copy = nullptr;
+  std::size_t uploaded_bytes = 0;
+};
 
 /// The hook through which coherence reaches a device. Any thread may call it.
 class device_memory {
@@ -37,6 +60,10 @@ class device_memory {
   /// Whether this device can copy straight from that one.
   [[nodiscard]] virtual bool reaches(memory_id other) const = 0;
   [[nodiscard]] virtual bool has_failed() const = 0;
+  [[nodiscard]] virtual processor kind() const = 0;
+  virtual void expect(inflow& arriving) = 0;
+  /// Calls a function with the device current on this thread.
+  virtual void while_current(const std::function<void()>& function) = 0;
 
  protected:
   ~device_memory() = default;
@@ -79,6 +106,20 @@ class coherence {
   /// that it writes are free. A failed input is reported only then. Call it again for a node that `land`
   /// returns.
   [[nodiscard]] gathered gather(node& task, memory_id memory);
+
+  struct homecoming {
+    /// If not, `bytes` from the start of the host buffer may be read already.
+    bool over;
+    std::size_t bytes;
+    failure_ptr failed{};
+  };
+  /// For a reader that polls, in place of gathering.
+  [[nodiscard]] homecoming follow_home(data& target);
+  /// For a writer on the host: the device that will probably read the value next, or the host.
+  [[nodiscard]] memory_id likely_reader(data& target) const;
+  [[nodiscard]] device_memory& device_at(memory_id memory) const {
+    return *devices_[static_cast<std::size_t>(memory) - 1];
+  }
 
   /// Brackets a gathered node's use of its host buffers, and makes the host the only holder of what it
   /// writes. The first throws `error`, and holds nothing, if there is no memory. The second measures the
@@ -143,9 +184,6 @@ class coherence {
  private:
   gathered demand(node_access access, memory_id memory, node* waiter, bool for_hint);
   [[nodiscard]] bool allocate_host(data& target);
-  [[nodiscard]] device_memory& device_at(memory_id memory) const {
-    return *devices_[static_cast<std::size_t>(memory) - 1];
-  }
 
   host_memory& host_;
   pager* pager_;

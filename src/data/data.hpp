@@ -122,6 +122,9 @@ class data : public resource {
   memory_id origin{};
   /// Whether the value has changed since the copy that is homebound set out.
   bool homebound_is_stale = false;
+  /// How much of it has arrived, in packed order. It is kept up piece by piece once the handle is `streamed`.
+  std::atomic<std::size_t> arrived_bytes{0};
+  std::atomic<bool> streamed{false};
   failure_ptr why_failed;
   /// Set, with its bit, if the host could not take the value. Only what needs it there fails.
   failure_ptr why_stranded;

@@ -37,6 +37,10 @@ class host_memory {
   [[nodiscard]] bool allocate(data& root);
   void free(data& root);
 
+  /// For memory that is no handle's.
+  void charge(std::size_t bytes) { note_peak(used_ += bytes); }
+  void refund(std::size_t bytes) { used_ -= bytes; }
+
   [[nodiscard]] const memory_budget& budget() const { return budget_; }
   [[nodiscard]] bool is_strict() const { return budget_.most == budget_.aim; }
   [[nodiscard]] bool is_within_aim(std::size_t more_bytes) const {

@@ -28,13 +28,15 @@ struct turn {
 /// Thread-safe.
 class upcoming_uses {
  public:
-  void add(task_ref task, turn when, bool writes);
+  void add(task_ref task, turn when, bool writes, std::uint8_t processors);
   /// The program has said that it has no more use for the value, beyond those so far.
   void close();
 
   struct outlook {
     std::optional<turn> next;
     bool closed;
+    /// The kinds that can run that task.
+    std::uint8_t processors;
   };
   [[nodiscard]] outlook look();
 
@@ -43,6 +45,7 @@ class upcoming_uses {
     task_ref task;
     turn when;
     bool writes;
+    std::uint8_t processors;
   };
 
   spin_lock lock_;

@@ -69,17 +69,19 @@ void copier::reclaim_upload_staging() {
   }
 }
 
-void copier::upload(replica& copy) {
+void copier::upload(replica& copy) { upload(copy, 0, copy.bytes); }
+
+void copier::upload(replica& copy, std::size_t first, std::size_t last) {
   const host_lease host = host_lease::to_read(values_, *copy.of, holder::brief);
   lane& up = lanes_.uploads();
   lanes_.order(up, copy, true);
-  inward_.begin(memory_id::host, memory_, copy.bytes);
-  std::size_t offset = 0;
-  while (offset != copy.bytes && !is_direct(host, copy)) {
+  inward_.begin(memory_id::host, memory_, last - first);
+  std::size_t offset = first;
+  while (offset != last && !is_direct(host, copy)) {
     // This wait is short: the host got its value after the device's last use ended, so no upload waits for a
     // kernel.
     for (spinner spin; upload_pieces_.size() >= piece_limit; spin.pause()) reclaim_upload_staging();
-    const std::span<std::byte> staging = take_staging(copy.bytes - offset);
+    const std::span<std::byte> staging = take_staging(last - offset);
     if (staging.empty()) break;  // Without pinned memory a direct copy may block, but still works.
     host.shape().pack(host.address(), offset, staging);
     up.queue().upload(region_of(copy, offset, staging));
@@ -87,11 +89,13 @@ void copier::upload(replica& copy) {
     up.mark();
     offset += staging.size();
   }
-  const bool in_place = offset != copy.bytes;
-  if (in_place) {
+  const bool in_place = offset != last;
+  if (in_place && host.shape().contiguous()) {
+    up.queue().upload(region_of(copy, offset, {host.address() + offset, last - offset}));
+  } else if (in_place) {
     copy_planes(host, copy, offset, [&](const copy_region& region) { up.queue().upload(region); });
-    up.advance();
   }
+  if (in_place) up.advance();
   inward_.end();
   up.mark();
   lane_set::note_use(up, copy, true);
@@ -141,15 +145,21 @@ bool copier::enqueue(download& job) {
 bool copier::enqueue_bytes(download& job) {
   lane& down = lanes_.downloads();
   replica& copy = *job.copy;
-  while (job.enqueued_bytes != copy.bytes && !is_direct(job.host, copy)) {
+  const bool direct = is_direct(job.host, copy);
+  const bool streamed = job.host.shape().contiguous() && copy.of->streamed.load(std::memory_order_relaxed);
+  while (job.enqueued_bytes != copy.bytes && (!direct || streamed)) {
     if (download_pieces_.size() >= piece_limit) return false;
-    const std::span<std::byte> staging = take_staging(copy.bytes - job.enqueued_bytes);
-    if (staging.empty()) break;
-    down.queue().download(region_of(copy, job.enqueued_bytes, staging));
-    download_pieces_.push_back({staging, job.enqueued_bytes, down.advance()});
+    const std::size_t left = copy.bytes - job.enqueued_bytes;
+    const std::span<std::byte> to =
+        direct ? std::span(job.host.address() + job.enqueued_bytes, std::min(left, piece_bytes))
+               : take_staging(left);
+    if (to.empty()) break;
+    down.queue().download(region_of(copy, job.enqueued_bytes, to));
+    download_pieces_.push_back(
+        {direct ? std::span<std::byte>() : to, job.enqueued_bytes, down.advance(), to.size()});
     down.mark();
     lane_set::note_use(down, copy, false);
-    job.enqueued_bytes += staging.size();
+    job.enqueued_bytes += to.size();
     ++job.pieces;
   }
   if (job.enqueued_bytes == copy.bytes) return true;
@@ -170,7 +180,9 @@ bool copier::collect(node_list& resumed) {
     for (; job.pieces != 0 && down.reached(download_pieces_.front().point); --job.pieces) {
       const piece& arrived = download_pieces_.front();
       job.host.shape().unpack(arrived.staging, arrived.offset, job.host.address());
-      staging_.free(arrived.staging.data());
+      if (!arrived.staging.empty()) staging_.free(arrived.staging.data());
+      job.copy->of->arrived_bytes.store(arrived.offset + arrived.bytes, std::memory_order_release);
+      moved = true;
       download_pieces_.pop_front();
     }
     if (enqueued_ == 0 || !down.reached(job.point)) break;

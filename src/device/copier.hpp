@@ -34,6 +34,8 @@ class copier {
   /// Enqueues the whole copy of the host's value into the replica. Besides a fault, it throws what a lease
   /// does.
   void upload(replica& copy);
+  /// The same for a stretch of a contiguous value.
+  void upload(replica& copy, std::size_t first, std::size_t last);
   /// The same from another device's replica.
   void copy_from(memory_id other, const replica& source, replica& copy);
   [[nodiscard]] bool is_uploading() const { return !lanes_.uploads().reached(lanes_.uploads().last_point()); }
@@ -51,9 +53,11 @@ class copier {
 
  private:
   struct piece {
+    /// Empty for a piece that goes straight to its place.
     std::span<std::byte> staging;
     std::size_t offset;
     std::uint64_t point;
+    std::size_t bytes = 0;
   };
   struct download {
     replica* copy;

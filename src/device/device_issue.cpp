@@ -1,4 +1,4 @@
-// Puts one task, or one prefetch, in a device's streams.
+// Puts one task in a device's streams.
 
 #include <fmt/core.h>
 
@@ -12,8 +12,6 @@ namespace {
 
 /// A task shorter than this shares its event with later ones, unless something off the device waits for it.
 constexpr float short_task_ns = 30'000;
-/// How far down the backlog inputs are fetched.
-constexpr std::size_t prefetch_depth = 32;
 /// A successor with more accesses than this is not searched by each of its predecessors.
 constexpr std::uint32_t search_limit = 64;
 
@@ -157,53 +155,6 @@ bool device_worker::serve_host_readers(node& task) {
     }
   });
   return awaited;
-}
-
-void device_worker::follow_hint(node& hint) {
-  bool within_reach = false;
-  if (fault_.empty()) {
-    const auto [waiting, failed_input] = context_.values.gather(hint, memory_);
-    if (waiting) return;
-    within_reach = !failed_input;
-  }
-  lane& up = lanes_->uploads();
-  flight& flying = flights_.back().emplace_back(flight{&hint});
-  if (!fault_.empty()) return finish_oldest(up, not_timed);
-  data& target = data_of(hint.accesses().front());
-  try {
-    replica* copy = within_reach && footprint_of(hint).fits(room())
-                        ? replicas_.reserve_spare(target, std::nullopt)
-                        : nullptr;
-    if (copy != nullptr) fetch(*copy, flying);
-  } catch (const device_fault&) {
-    throw;
-  } catch (...) {
-    // The task that needs the value will meet the same problem, and report it.
-  }
-  flying.point = up.last_point();
-}
-
-bool device_worker::fetch_ahead() {
-  if (!may_fetch_ || copier_->is_uploading()) return false;
-  may_fetch_ = false;
-  std::size_t depth = 0;
-  for (const auto& [when, task] : ready_) {
-    if (++depth > prefetch_depth) break;
-    for (const node_access access : task->accesses()) {
-      data& target = data_of(access);
-      const std::uint32_t status = target.status.load(std::memory_order_acquire);
-      // An involved value needs packing or the disk, which would keep this thread from its tasks.
-      if (!access.reads() || access.reduces() || target.involved ||
-          (status & (data::on_host | status_bit(memory_))) != data::on_host)
-        continue;
-      replica* copy = footprint_of(*task).fits(room()) ? replicas_.reserve_spare(target, when) : nullptr;
-      if (copy == nullptr) return false;
-      copier_->upload(*copy);
-      coherence::add_holder(target, memory_);
-      return may_fetch_ = true;
-    }
-  }
-  return false;
 }
 
 }  // namespace sidus::detail

@@ -89,6 +89,14 @@ void device_worker::request_write_back(data& target) {
   announce();
 }
 
+void device_worker::expect(inflow& arriving) {
+  {
+    const std::lock_guard held(inbox_lock_);
+    expected_.push_back(&arriving);
+  }
+  announce();
+}
+
 void device_worker::wake() {
   woken_.store(true);
   announce();
@@ -105,6 +113,8 @@ void device_worker::read_inbox() {
   node_list arrived = std::exchange(arrived_, {});
   for (data* target : wanted_on_host_) copier_->write_back(*replicas_.replica_of(*target));
   wanted_on_host_.clear();
+  inflows_.insert(inflows_.end(), expected_.begin(), expected_.end());
+  expected_.clear();
   held.unlock();
   while (node* task = arrived.pop()) accept(*task);
 }
@@ -148,6 +158,7 @@ bool device_worker::step() {
   bool active = false;
   try {
     active = issue_some();
+    active = follow_inflows() || active;
     if (fault_.empty()) {
       active = copier_->poll(resumed_) || active;
       for (std::size_t index = 0; index != flights_.size(); ++index)
@@ -186,8 +197,8 @@ bool device_worker::issue_some() {
 
 void device_worker::idle(const thread_plan& plan, clock::duration quiet) {
   context_.room.notice_idle(*me_);
-  const bool busy =
-      flying_ != 0 || head_ != nullptr || !flights_.back().empty() || copier_->has_write_backs();
+  const bool busy = flying_ != 0 || head_ != nullptr || !flights_.back().empty() || !inflows_.empty() ||
+                    copier_->has_write_backs();
   me_->working.store(busy, std::memory_order_relaxed);
   const bool expecting = busy || context_.polled.wanted();
   if (quiet < (expecting && !device_.info.on_host ? busy_spin_limit : spin_limit)) {

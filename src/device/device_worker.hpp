@@ -67,8 +67,10 @@ class device_worker final : public device_memory, public device_queue {
   void drop(data& target) override { replicas_.drop(target); }
   [[nodiscard]] bool reaches(memory_id other) const override { return (peers_ & status_bit(other)) != 0; }
   [[nodiscard]] bool has_failed() const override { return failed_.load(); }
+  [[nodiscard]] processor kind() const override { return device_.info.kind; }
+  void expect(inflow& arriving) override;
+  void while_current(const std::function<void()>& function) override { device_.while_current(function); }
 
-  [[nodiscard]] processor kind() const { return device_.info.kind; }
   [[nodiscard]] footprint room() const { return replicas_.room(); }
   [[nodiscard]] memory_usage usage() const;
 
@@ -109,9 +111,12 @@ class device_worker final : public device_memory, public device_queue {
   /// Returns whether anything off this device waits for the task.
   bool serve_host_readers(node& task);
 
-  // Prefetch (device_issue.cpp)
+  // Prefetch (device_prefetch.cpp)
   void follow_hint(node& hint);
   bool fetch_ahead();
+  bool follow_inflows();
+  /// Returns the stage that it has reached.
+  [[nodiscard]] inflow::stage follow(inflow& arriving, bool& moved);
 
   [[nodiscard]] bool holds(const data& target) const {
     return (target.status.load(std::memory_order_acquire) & status_bit(memory_)) != 0;
@@ -134,6 +139,7 @@ class device_worker final : public device_memory, public device_queue {
   std::unique_ptr<copier> copier_;
   task_backlog ready_;
   node_list hints_;
+  std::vector<inflow*> inflows_;
   /// The task that is being issued. It stays here if a fault or a lack of memory interrupts that.
   node* head_ = nullptr;
   /// For each compute lane and then, for hints, the upload lane: oldest first, and how long they should take.
@@ -152,6 +158,7 @@ class device_worker final : public device_memory, public device_queue {
   alignas(cache_line) spin_lock inbox_lock_;
   node_list arrived_;
   std::vector<data*> wanted_on_host_;
+  std::vector<inflow*> expected_;
   std::atomic<bool> has_mail_{false};
   std::atomic<bool> woken_{false};
   std::atomic<bool> stopping_{false};

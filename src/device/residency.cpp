@@ -107,7 +107,7 @@ bool residency::rank(std::size_t bytes) {
   condemned_.clear();
   for (replica* copy : residents_) {
     if (copy->last_use == now_) continue;
-    const auto [next, closed] = copy->of->future.look();
+    const auto [next, closed, processors] = copy->of->future.look();
     const bool holds_value = (copy->of->status.load(std::memory_order_relaxed) & status_bit(memory_)) != 0;
     const bool wanted = holds_value && (next || (copy->awaited && !closed));
     condemned_.push_back({copy, wanted ? std::optional(next.value_or(some_day)) : std::nullopt,

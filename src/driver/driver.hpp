@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <span>
@@ -98,6 +99,8 @@ class accelerator : public device {
   /// Makes the device ready, and current on the calling thread. Comes before every other call.
   virtual void start() = 0;
   [[nodiscard]] virtual std::unique_ptr<stream> open_stream() = 0;
+  /// Calls a function on any thread, for a library that needs the device to be current.
+  virtual void while_current(const std::function<void()>& function) { function(); }
   /// Lets this device's streams copy from the buffers of another of its driver's. Returns whether they can.
   [[nodiscard]] virtual bool connect(accelerator& /*peer*/) { return false; }
 

@@ -52,6 +52,8 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   ~engine();
 
   [[nodiscard]] int workers(processor kind) const { return workers_[static_cast<std::size_t>(kind)]; }
+  [[nodiscard]] const settings& configured() const { return settings_; }
+  [[nodiscard]] bool has_host_accesses() const { return host_accesses_.load() != 0; }
   [[nodiscard]] std::size_t device_count() const { return devices_.size(); }
   /// The kinds that have workers.
   [[nodiscard]] std::uint8_t processors() const { return processors_; }
@@ -117,6 +119,8 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
                            std::source_location where);
   static void check_copy(std::span<const use> to, std::span<const use> from, std::source_location where);
   void prefetch(data& target, processor kind, int index, std::source_location where);
+  /// A contribution that leaves a reduction as it is.
+  void contribute_nothing(use total, std::source_location where);
   void wont_use(data& target, std::source_location where);
   /// A task that ends after all of these, and fails if one did. `done` follows the rules of `on_done`.
   task join(std::span<const task> parts, std::source_location where,
@@ -151,6 +155,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   [[nodiscard]] scheduler& scheduling() { return scheduler_; }
   [[nodiscard]] bool stopped() const { return stopped_.load(); }
   [[nodiscard]] coherence& values() { return values_; }
+  [[nodiscard]] host_memory& host() { return host_; }
   [[nodiscard]] planner& plans() { return planner_; }
   [[nodiscard]] failure_log& failures() { return failures_; }
 
@@ -196,6 +201,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   bool spare_core_;
   std::atomic<bool> stopped_{false};
 
+  settings settings_;
   hardware hardware_;
   thread_registry threads_;
   failure_log failures_;

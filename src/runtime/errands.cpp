@@ -48,12 +48,14 @@ constexpr operation_type object_copy = describe_copy(false);
 
 struct nothing {};
 
-constexpr operation_type prefetch_type = [] {
+constexpr operation_type describe_empty(bool hint) {
   operation_type type = describe_closure<nothing>();
   type.bodies[0] = [](void* /*closure*/, void* /*queue*/, const binding* const* /*bindings*/) {};
-  type.hint = true;
+  type.hint = hint;
   return type;
-}();
+}
+constexpr operation_type prefetch_type = describe_empty(true);
+constexpr operation_type empty_type = describe_empty(false);
 
 struct wont_use_operation {
   static constexpr bool is_hint = true;
@@ -153,6 +155,11 @@ void engine::prefetch(data& target, processor kind, int index, std::source_locat
     linked->self.place = place;
     launch(*linked);
   }
+}
+
+void engine::contribute_nothing(use total, std::source_location where) {
+  nothing closure;
+  submit({label("identity", where), &empty_type, &closure, {&total, 1}, 0});
 }
 
 void engine::wont_use(data& target, std::source_location where) {

@@ -38,8 +38,9 @@ class engine::completion {
       const scoped_flag no_waits(this_thread.inside_runtime);
       over = runtime_.run_with_care(me_, operation, holder::brief);
     } else {
+      const bool as_it_is = type.only_orders || (type.streams != nullptr && type.streams(operation));
       const auto [waiting, failed_input] =
-          type.only_orders ? coherence::gathered{} : runtime_.values_.gather(operation, memory_id::host);
+          as_it_is ? coherence::gathered{} : runtime_.values_.gather(operation, memory_id::host);
       over = !waiting && type.start(runtime_, operation, failed_input);
     }
     if (over) finished_.push(operation);
@@ -154,7 +155,10 @@ void engine::call_on_cpu(thread_state& me, node& task) {
 
 bool engine::run_with_care(thread_state& me, node& task, holder who) {
   try {
-    if (task.involved) reduction_group::bind(task, me.worker, who);
+    if (task.involved)
+      reduction_group::bind(
+          task, who == holder::task ? me.worker : static_cast<std::size_t>(workers_[0]) + devices_.size(),
+          who);
     const auto [waiting, failed_input] = values_.gather(task, memory_id::host);
     if (waiting) return false;
     if (failed_input) {

@@ -51,6 +51,7 @@ std::shared_ptr<engine> engine::find(std::uint64_t serial) {
 
 engine::engine(const settings& wanted, hardware found, const core_plan& plan)
     : spare_core_(plan.spare_core),
+      settings_(wanted),
       hardware_(std::move(found)),
       host_(*hardware_.cpu, host_budget(wanted)),
       pager_(start_paging(wanted, host_, failures_)),
@@ -130,6 +131,7 @@ void engine::stop() noexcept {
   scheduler_.stop();
   for (const auto& device : devices_) device->stop();  // All of them first: one may still be ringing another.
   devices_.clear();
+  settings_.own_policy.reset();
   host_.stop();
   hardware_.accelerators.clear();
 

@@ -26,6 +26,8 @@ namespace sidus::detail {
 /// their CPU body runs in place of `start`.
 struct operation_type : task_type {
   bool only_orders = false;
+  /// If it returns true, the operation starts without its value being on the host, and sees to that itself.
+  bool (*streams)(node& self) = nullptr;
   /// If set, it comes first: it changes the node's type, blocks it again, and returns the hold.
   std::uint64_t (*unfold)(engine& runtime, node& self) = nullptr;
   bool (*start)(engine& runtime, node& self, const failure_ptr& failed_input) = nullptr;
@@ -57,6 +59,9 @@ constexpr operation_type describe_operation() {
     return operation_of<Operation>(self).start(runtime, self, failed_input);
   };
   type.only_orders = requires { Operation::only_orders; };
+  if constexpr (requires { &Operation::streams; }) {
+    type.streams = [](node& self) { return operation_of<Operation>(self).streams(); };
+  }
   type.hint = requires { Operation::is_hint; };
   if constexpr (requires { &Operation::ended; }) {
     type.callback = [](void* closure, const std::exception_ptr& thrown) {

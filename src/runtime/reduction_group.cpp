@@ -73,7 +73,7 @@ constinit const operation_type reduction_group::fold_job::closing_type = describ
 reduction_group::reduction_group(engine& runtime, const data& target, const reduction_rule& rule)
     : runtime_(runtime), rule_(rule.shared_from_this()), token_(make_copy(target)) {
   if (is_fixed()) return;
-  copies_.resize(static_cast<std::size_t>(runtime.workers(processor::cpu)) + runtime.device_count());
+  copies_.resize(static_cast<std::size_t>(runtime.workers(processor::cpu)) + runtime.device_count() + 1);
 }
 
 reduction_group::~reduction_group() {

@@ -42,8 +42,8 @@ class reduction_group {
 
   // For whoever holds a contribution.
 
-  /// Points the task's reductions at the copies of a worker, or of a device after the last of those. Throws
-  /// if a copy cannot be given its first value.
+  /// Points the task's reductions at the copies of a worker, or of a device after the last of those. One more
+  /// slot is for a task that runs without a worker. Throws if a copy cannot be given its first value.
   static void bind(node& task, std::size_t slot, holder who);
   /// Notes that a contribution is missing.
   void fail(data& copy, const failure_ptr& why);

@@ -20,7 +20,8 @@ bool is_plain(mode how) { return how <= mode::read_write; }
 void announce_uses(node& fresh) {
   for (const node_access access : fresh.accesses()) {
     if (!access.repeats() && !access.reduces())
-      data_of(access).future.add(ref_to(fresh), turn::of(fresh), access.writes() && !access.commutes());
+      data_of(access).future.add(ref_to(fresh), turn::of(fresh), access.writes() && !access.commutes(),
+                                 fresh.processors);
   }
 }
 

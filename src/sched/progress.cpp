@@ -12,6 +12,7 @@ constexpr microseconds duty_lapse{20};
 constexpr microseconds backup_period{250};
 /// The backup outlasts short gaps in the work, so that ending a gap needs no system call.
 constexpr int backup_idle_periods = 40;
+constexpr microseconds listening_period{4000};
 
 }  // namespace
 
@@ -101,15 +102,9 @@ void progress::back_up() {
   std::uint64_t polls_seen = 0;
   int idle_periods = 0;
   for (std::uint32_t ticket = backup_bell_.ticket(); !stopping_; ticket = backup_bell_.ticket()) {
-    idle_periods = wanted() ? 0 : idle_periods + 1;
-    if (idle_periods > backup_idle_periods) {
-      backup_asleep_.store(true);
-      if (outstanding_.load() == 0) backup_bell_.sleep(ticket);
-      backup_asleep_.store(false);
-      idle_periods = 0;
-      continue;
-    }
-    if (wanted() && polls_.load(std::memory_order_relaxed) == polls_seen) {
+    const bool listening = listeners_.load() != 0;
+    idle_periods = wanted() ? 0 : std::min(idle_periods, backup_idle_periods) + 1;
+    if ((wanted() || listening) && polls_.load(std::memory_order_relaxed) == polls_seen) {
       while (poll()) {
         room_.notice_idle(me);
         if (wanted()) workers_.notify();
@@ -117,7 +112,15 @@ void progress::back_up() {
       }
     }
     polls_seen = polls_.load(std::memory_order_relaxed);
-    backup_bell_.sleep_for(ticket, backup_period);
+    if (idle_periods <= backup_idle_periods) {
+      backup_bell_.sleep_for(ticket, backup_period);
+      continue;
+    }
+    backup_asleep_.store(true);
+    if (outstanding_.load() == 0)
+      backup_bell_.sleep_for(ticket, listening ? listening_period : nanoseconds::max());
+    backup_asleep_.store(false);
+    if (backup_bell_.ticket() != ticket) idle_periods = 0;
   }
 }
 

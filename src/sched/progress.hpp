@@ -7,6 +7,7 @@
 // idle worker takes over when the polls stop. A backup thread looks in a few thousand times a second, for
 // when every worker is busy or asleep.
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -28,6 +29,7 @@ class progress_source {
   /// it waits for may never come, since the rest of the program will not run; then the source ends the
   /// process.
   virtual void wait_while_unwinding(const std::function<bool()>& over) noexcept = 0;
+  [[nodiscard]] virtual bool has_open_work() const noexcept = 0;
   /// The runtime is stopping. The source finishes its work and removes itself.
   virtual void close() noexcept = 0;
 
@@ -48,12 +50,22 @@ class progress {
   void remove(progress_source& source);
   /// Newest first.
   [[nodiscard]] std::vector<progress_source*> sources() const;
+  [[nodiscard]] bool has_open_work_beside(const progress_source& one) const {
+    const std::lock_guard held(changing_);
+    return std::ranges::any_of(
+        sources_, [&](const entry& each) { return each.source != &one && each.source->has_open_work(); });
+  }
   void stop();
 
   /// A source that any thread may poll brackets its outstanding work with these.
   void work_begins();
   void work_ends() { outstanding_.fetch_sub(1); }
   [[nodiscard]] bool wanted() const { return outstanding_.load(std::memory_order_relaxed) != 0; }
+  /// While a source listens, the backup polls a few hundred times a second even if nothing is outstanding.
+  void listen(bool on) {
+    listeners_ += on ? 1 : -1;
+    backup_bell_.ring();
+  }
   /// The caller has left something for the next poll.
   void posted(thread_state& me);
 
@@ -95,6 +107,7 @@ class progress {
   alignas(cache_line) std::atomic<int> outstanding_{0};
   std::atomic<const duty*> on_duty_{nullptr};
   std::atomic<int> caller_only_sources_{0};
+  std::atomic<int> listeners_{0};
   std::atomic<bool> backup_asleep_{false};
   std::atomic<bool> stopping_{false};
 

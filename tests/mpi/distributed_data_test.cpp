@@ -86,8 +86,8 @@ TEST_F(DistributedData, AFailedContributionFailsTheTotalOnEveryRank) {
 TEST(ReductionTree, SumsEveryPartOnceInLogarithmicDepth) {
   for (int others = 0; others != 40; ++others) {
     constexpr int owner = 7;
-    std::vector<int> contributors;
-    for (int index = 0; index != others; ++index) contributors.push_back(2 * index);
+    detail::contributors contributors;
+    for (int index = 0; index != others; ++index) contributors.listed.push_back(2 * index);
     const auto total = [&](const auto& self, int rank, int parent) -> int {
       int sum = 1;
       for (const detail::exchange step : detail::reduction_steps(owner, contributors, rank)) {

@@ -146,7 +146,7 @@ TEST_F(Distributed, MisuseThrowsOnEveryRank) {
   mpi::cluster other(rt);
   EXPECT_THAT([&] { world.submit("gpu", read(x), on_cuda([](auto& /*queue*/, auto /*value*/) {})); },
               throws<no_worker_error>("CUDA: switched off"));
-  EXPECT_THAT([&] { other.submit("stray", read(x), [](auto /*value*/) {}); }, throws("another cluster"));
+  EXPECT_THAT([&] { other.migrate(x, 0); }, throws("another cluster"));
   EXPECT_THAT([&] { return world.distribute(rt.value<int>("y"), ranks); }, throws("owner of \"y\""));
   EXPECT_THAT([&] { return a(2, 0); }, throws("\"A\"", "no tile (2,0)"));
   EXPECT_THAT(

@@ -21,7 +21,7 @@ TEST(Matching, TheNthSendMeetsTheNthReceiveInAnyInterleavingAndLeavesNoState) {
   std::mt19937 random(11);
   for (int trial = 0; trial != 200; ++trial) {
     constexpr int count = 30;
-    const channel route{static_cast<std::int64_t>(random()) << 31, 1, false};
+    const channel route{static_cast<std::int64_t>(random()) << 31, 1};
     send_numbering sender;
     matcher<std::shared_ptr<int>, std::shared_ptr<int>> receiver;
     std::vector<header> waiting;
@@ -56,7 +56,7 @@ TEST(Ownership, EveryTransferHasTwoEndsAndEveryReaderTheCurrentValue) {
   constexpr int ranks = 4;
   constexpr int owner = 2;
   std::deque<ownership> views;
-  for (int rank = 0; rank != ranks; ++rank) views.emplace_back(0, 0, owner, rank);
+  for (int rank = 0; rank != ranks; ++rank) views.emplace_back(owner, rank);
   std::array<int, ranks> version{};
   int current = version[owner] = 1;
   std::mt19937 random(5);

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <vector>
 
-#include "cluster_state.hpp"
 #include "fixture.hpp"
+#include "mpi_cluster.hpp"
 
 namespace sidus::test {
 namespace {
@@ -172,8 +172,8 @@ TEST_F(Transfers, MisuseThrowsAtTheCall) {
 TEST(Chunks, AMessageLargerThanMpiCanCountGoesInParts) {
   const ring_position ring;
   runtime rt(cpus(1));
-  detail::cluster_state world(detail::door::inside(rt)->shared_from_this(), MPI_COMM_WORLD,
-                              {.chunk_bytes = 40'001});
+  detail::mpi_cluster world(detail::door::inside(rt)->shared_from_this(), MPI_COMM_WORLD,
+                            {.chunk_bytes = 40'001});
   std::vector<int> out(100'000);
   std::iota(out.begin(), out.end(), ring.me);
   const auto source = rt.vector("out", out);

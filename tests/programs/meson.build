@@ -37,7 +37,7 @@ headers = [
   'access', 'compound', 'cuda', 'error', 'handle', 'label', 'memory', 'models', 'opencl', 'packing', 'partition',
   'policy', 'reduction', 'runtime', 'settings', 'sidus', 'sparse', 'task', 'view', 'view_list', 'workers',
 ]
-headers += have_mpi ? ['mpi', 'mpi/cluster', 'mpi/distributed'] : []
+headers += have_mpi ? ['mpi', 'mpi/cluster', 'mpi/distributed', 'mpi/messages'] : []
 alone = []
 foreach header : headers
   alone += configure_file(input: 'alone.cpp.in', output: 'alone_@0@.cpp'.format(header.underscorify()),
@@ -63,7 +63,7 @@ if have_mpi
     'unwound-with-a-long-task': ['failure', 'caught in main'],
     'leaves-between-clusters': ['failure', 'rank 1 leaves'],
     'wait-left-out': ['failure', 'rank 1: .* while rank 0 is in its wait'],
-    'never-received': ['failure', 'from rank 0 with tag 42 was never received'],
+    'never-received': ['failure', '"x" from rank 0 with tag 42 was never received'],
   }
     test('ending ' + name, expect, args: [ending, mpirun.full_path(), '-np', '2', mpi_endings, name],
          env: mpi_test_env, suite: 'programs', timeout: 120)

@@ -77,8 +77,8 @@ template <std::size_t... Left, std::size_t... Right>
 index_list<Left..., Right...> operator+(index_list<Left...>, index_list<Right...>);
 
 template <class Part>
-concept lives_in_task =
-    Part::role == part::priority || Part::role == part::workers || Part::role == part::after;
+concept lives_in_task = Part::role == part::priority || Part::role == part::workers ||
+                        Part::role == part::after || Part::role == part::rank;
 
 template <std::size_t Index, class Part>
 struct slot {
@@ -221,6 +221,9 @@ void note_argument(const Argument& argument, use*& next_use, submission& erased)
   } else if constexpr (part_of<Argument>::role == part::after) {
     erased.after = argument.tasks.data();
     erased.after_count = argument.tasks.size();
+  } else if constexpr (part_of<Argument>::role == part::rank) {
+    static_assert(Distributed && sizeof(Argument) != 0, "sidus: only cluster::submit chooses a rank");
+    erased.executor = &argument.choice;
   }
 }
 
@@ -239,6 +242,7 @@ auto erase_task(Sink sink, const label& name, Arguments&&... arguments) {
   static_assert(parts::template count<part::callback> <= 1 && parts::template count<part::priority> <= 1 &&
                     parts::template count<part::arguments> <= 1 && parts::template count<part::after> <= 1,
                 "sidus: on_done(), priority(), after() and arguments() may each be given once");
+  static_assert(parts::template count<part::rank> <= 1, "sidus: a task's rank may be chosen once");
   // NOLINTEND(misc-redundant-expression)
   static_assert(alignof(parts) <= 64, "sidus: a body's captures may be aligned to at most 64 bytes");
 

@@ -47,7 +47,8 @@ enum class part : std::uint8_t {
   priority,
   arguments,
   workers,
-  after
+  after,
+  rank
 };
 
 /// `queue` is the driver's queue object, or null on a CPU. There is one binding for each use.
@@ -92,6 +93,14 @@ struct worker_choice {
   int index = 0;
 };
 
+/// Which rank of a cluster runs a task.
+struct rank_choice {
+  enum class rule : std::uint8_t { written, named, owner, traffic };
+  rule by = rule::written;
+  int rank = 0;
+  data* owned = nullptr;
+};
+
 struct submission {
   label name;
   const task_type* type;
@@ -102,6 +111,7 @@ struct submission {
   worker_choice workers{};
   const task* after = nullptr;
   std::size_t after_count = 0;
+  const rank_choice* executor = nullptr;
 };
 
 }  // namespace sidus::detail

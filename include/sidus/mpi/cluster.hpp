@@ -9,11 +9,12 @@
 #include <mpi.h>
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <span>
 #include <tuple>
@@ -21,58 +22,32 @@
 #include <utility>
 
 #include <sidus/mpi/distributed.hpp>
+#include <sidus/mpi/messages.hpp>
 #include <sidus/runtime.hpp>
 #include <sidus/task.hpp>
 
-namespace sidus::detail {
-
-class cluster_state;
-
-/// A callback that takes nothing or a `std::exception_ptr`, as `on_done` does.
-struct transfer_callback {
-  transfer_callback() = default;
-  template <class Function>
-    requires std::is_invocable_v<Function&, const std::exception_ptr&>
-  transfer_callback(Function callback) : function(std::move(callback)) {}
-  template <class Function>
-    requires(std::is_invocable_v<Function&> && !std::is_invocable_v<Function&, const std::exception_ptr&>)
-  transfer_callback(Function callback)
-      : function([inner = std::move(callback)](const std::exception_ptr& /*failure*/) mutable { inner(); }) {}
-
-  std::function<void(const std::exception_ptr&)> function;
-};
-
-}  // namespace sidus::detail
-
 namespace sidus::mpi {
 
-/// A send or a receive in progress. Dropping it detaches the transfer.
-class [[nodiscard]] request {
+/// While this lives, no cluster of the process calls MPI, so at `MPI_THREAD_SERIALIZED` the program may, even
+/// with transfers open. Tasks go on; messages do not, and this thread's waits for them are refused.
+class [[nodiscard]] scoped_pause {
  public:
-  request() = default;
-
-  /// Makes progress, and says whether the transfer has ended.
-  [[nodiscard]] bool test() const;
-  /// Throws `task_error` if the transfer failed or carried a failed value.
-  void wait(std::source_location where = std::source_location::current()) const;
-
- private:
-  friend class cluster;
-  request(std::weak_ptr<detail::cluster_state> owner, task transfer)
-      : owner_(std::move(owner)), transfer_(transfer) {}
-
-  std::weak_ptr<detail::cluster_state> owner_;
-  task transfer_;
+  scoped_pause();
+  ~scoped_pause();
+  scoped_pause(const scoped_pause&) = delete;
+  scoped_pause& operator=(const scoped_pause&) = delete;
 };
 
 /// Joins the runtimes of a communicator's ranks. Creating and destroying it are collective.
 ///
-/// `submit` takes distributed handles. Every rank submits the same tasks in the same order. A task runs on
-/// the owner of the data that it writes, and Sidus sends that rank each value that it lacks, once. Its
-/// callback runs on that rank alone, and on the others `submit` returns a `task` that counts as done, but
-/// that `after` still follows across ranks. A reduction's handle does not count as written: each rank gathers
-/// its own tasks' contributions, and they reach the owner by a tree.
-class cluster : public detail::submitter<true, cluster> {
+/// `submit` takes distributed handles. Every rank submits the same tasks in the same order, but may skip
+/// those that do not concern it: that it does not run, in which it owns nothing, and that write nothing that
+/// it has read since it was last written. A task runs on the owner of the data that it writes, and Sidus
+/// sends that rank each value that it lacks, once. Its callback runs on that rank alone, and on the others
+/// `submit` returns a `task` that counts as done, but that `after` still follows across ranks. A reduction's
+/// handle does not count as written: each rank gathers its own tasks' contributions, and they reach the owner
+/// by a tree.
+class cluster : public detail::submitter<true, cluster>, public detail::messenger {
  public:
   /// Starts MPI unless the program has, and then finalises it at exit. Works on a duplicate of `ranks`.
   explicit cluster(runtime& local, MPI_Comm ranks = MPI_COMM_WORLD);
@@ -84,83 +59,6 @@ class cluster : public detail::submitter<true, cluster> {
   [[nodiscard]] int rank() const noexcept;
   [[nodiscard]] int size() const noexcept;
 
-  // A send is ordered among tasks as a read of the handle, and a receive as a write. Messages between two
-  // ranks with one tag match in the order of submission. Only the elements travel, so the strides may differ.
-
-  template <class T, std::size_t Rank>
-  void send(const handle<T, Rank>& data, int to, std::int64_t tag,
-            std::source_location where = std::source_location::current()) {
-    refuse_wait_in_task(where);
-    send_async(data, to, tag, where).wait(where);
-  }
-  template <class T, std::size_t Rank>
-  void receive(const handle<T, Rank>& data, int from, std::int64_t tag,
-               std::source_location where = std::source_location::current()) {
-    refuse_wait_in_task(where);
-    receive_async(data, from, tag, where).wait(where);
-  }
-
-  template <class T, std::size_t Rank>
-  request send_async(const handle<T, Rank>& data, int to, std::int64_t tag,
-                     std::source_location where = std::source_location::current()) {
-    return {state_, transfer(detail::uses_of<detail::mode::read, false>(data), to, tag, {}, where)};
-  }
-  template <class T, std::size_t Rank>
-  request receive_async(const handle<T, Rank>& data, int from, std::int64_t tag,
-                        std::source_location where = std::source_location::current()) {
-    return {state_, transfer(detail::uses_of<detail::mode::write, false>(data), from, tag, {}, where)};
-  }
-
-  /// Nothing has to wait for these. `done` follows the rules of `on_done`. The thread that sees a transfer
-  /// end may be one of the application's, inside any call of Sidus that moves messages, this one included.
-  template <class T, std::size_t Rank>
-  void send_detached(const handle<T, Rank>& data, int to, std::int64_t tag,
-                     detail::transfer_callback done = {},
-                     std::source_location where = std::source_location::current()) {
-    transfer(detail::uses_of<detail::mode::read, false>(data), to, tag, std::move(done), where);
-  }
-  template <class T, std::size_t Rank>
-  void receive_detached(const handle<T, Rank>& data, int from, std::int64_t tag,
-                        detail::transfer_callback done = {},
-                        std::source_location where = std::source_location::current()) {
-    transfer(detail::uses_of<detail::mode::write, false>(data), from, tag, std::move(done), where);
-  }
-
-  // The same for a compound or a range, whose handles travel as so many messages with the one tag.
-
-  template <detail::several Data>
-  void send(const Data& data, int to, std::int64_t tag,
-            std::source_location where = std::source_location::current()) {
-    refuse_wait_in_task(where);
-    send_async(data, to, tag, where).wait(where);
-  }
-  template <detail::several Data>
-  void receive(const Data& data, int from, std::int64_t tag,
-               std::source_location where = std::source_location::current()) {
-    refuse_wait_in_task(where);
-    receive_async(data, from, tag, where).wait(where);
-  }
-  template <detail::several Data>
-  request send_async(const Data& data, int to, std::int64_t tag,
-                     std::source_location where = std::source_location::current()) {
-    return {state_, transfer(detail::uses_of<detail::mode::read, false>(data), to, tag, {}, where)};
-  }
-  template <detail::several Data>
-  request receive_async(const Data& data, int from, std::int64_t tag,
-                        std::source_location where = std::source_location::current()) {
-    return {state_, transfer(detail::uses_of<detail::mode::write, false>(data), from, tag, {}, where)};
-  }
-  template <detail::several Data>
-  void send_detached(const Data& data, int to, std::int64_t tag, detail::transfer_callback done = {},
-                     std::source_location where = std::source_location::current()) {
-    transfer(detail::uses_of<detail::mode::read, false>(data), to, tag, std::move(done), where);
-  }
-  template <detail::several Data>
-  void receive_detached(const Data& data, int from, std::int64_t tag, detail::transfer_callback done = {},
-                        std::source_location where = std::source_location::current()) {
-    transfer(detail::uses_of<detail::mode::write, false>(data), from, tag, std::move(done), where);
-  }
-
   // Every rank creates the same distributed data in the same order. Doing so sends nothing.
 
   /// Gives a handle an owner. The value is the owner's; elsewhere the handle only holds copies, and is best
@@ -169,8 +67,21 @@ class cluster : public detail::submitter<true, cluster> {
   [[nodiscard]] distributed<T, Rank> distribute(
       handle<T, Rank>&& data, int owner, std::source_location where = std::source_location::current()) {
     static_assert(!std::is_const_v<T>, "sidus: a distributed handle receives copies, so cannot be const");
-    adopt(detail::door::inside(data), owner, where);
-    return detail::door::make<distributed<T, Rank>>(std::move(detail::door::state(data)));
+    return adopt(data, owner, std::nullopt, where);
+  }
+  template <class T, std::size_t Rank>
+  [[nodiscard]] distributed<T, Rank> distribute(
+      handle<T, Rank>&& data, int owner, tag name,
+      std::source_location where = std::source_location::current()) {
+    static_assert(!std::is_const_v<T>, "sidus: a distributed handle receives copies, so cannot be const");
+    return adopt(data, owner, name.value, where);
+  }
+  /// Each rank keeps a value of its own, which never travels. A task that writes only such data runs on every
+  /// rank, as does one that writes nothing and reads only such data.
+  template <class T, std::size_t Rank>
+  [[nodiscard]] distributed<T, Rank> replicate(handle<T, Rank>&& data,
+                                               std::source_location where = std::source_location::current()) {
+    return adopt(data, std::nullopt, std::nullopt, where);
   }
   template <class Layout, class... Parts>
   [[nodiscard]] auto distribute(compound<Layout, Parts...>&& data, int owner,
@@ -198,8 +109,93 @@ class cluster : public detail::submitter<true, cluster> {
   [[nodiscard]] tiled_matrix<T> matrix(const label& name, const std::array<std::size_t, 2>& size,
                                        const std::array<std::size_t, 2>& tile, block_cyclic grid) {
     return detail::door::make<tiled_matrix<T>>(
-        create_tiling(name, detail::element_bytes<T>(), size, tile, grid));
+        create_tiling(name, detail::element_bytes<T>(), size, tile, {grid.rows, grid.columns, false}));
   }
+  template <class T>
+  [[nodiscard]] tiled_matrix<T> matrix(const label& name, const std::array<std::size_t, 2>& size,
+                                       const std::array<std::size_t, 2>& tile,
+                                       std::same_as<blocked> auto grid) {
+    return detail::door::make<tiled_matrix<T>>(
+        create_tiling(name, detail::element_bytes<T>(), size, tile, {grid.rows, grid.columns, true}));
+  }
+
+  /// Calls `submit_tile(row, column)` for this rank's tiles and for those within reach of them, in an order
+  /// that all ranks share, at a cost that does not depend on the number of ranks. Its tasks may name only
+  /// tiles within reach, of matrices that are dealt out like this one, may write only that tile, and may
+  /// reduce only what `open_reduction` has opened.
+  template <class T>
+  void for_each_tile(const tiled_matrix<T>& tiles, reach near,
+                     const std::function<void(std::size_t, std::size_t)>& submit_tile,
+                     std::source_location where = std::source_location::current()) {
+    visit_tiles(detail::door::inside(tiles), near, submit_tile, where);
+  }
+  /// Makes every rank part of a reduction, so that each may skip the contributions of others.
+  template <class T, std::size_t Rank>
+  void open_reduction(const distributed_ref<T, Rank>& total, const reduction<T>& how,
+                      std::source_location where = std::source_location::current()) {
+    open_erased(detail::use{detail::door::target(total), detail::mode::reduce, detail::door::inside(how)},
+                where);
+  }
+
+  // Moving data. Every rank makes the same calls, which are ordered among tasks and never wait.
+
+  /// Gives a handle, a compound or a range another owner. Partitioned and replicated data cannot move.
+  template <detail::accessible Data>
+  void migrate(const Data& data, int owner, std::source_location where = std::source_location::current()) {
+    migrate_erased(detail::uses_of<detail::mode::write, true>(data), owner, where);
+  }
+  template <class T>
+  void redistribute(tiled_matrix<T>& tiles, block_cyclic grid,
+                    std::source_location where = std::source_location::current()) {
+    redistribute_erased(detail::door::inside(tiles), {grid.rows, grid.columns, false}, where);
+  }
+  template <class T>
+  void redistribute(tiled_matrix<T>& tiles, std::same_as<blocked> auto grid,
+                    std::source_location where = std::source_location::current()) {
+    redistribute_erased(detail::door::inside(tiles), {grid.rows, grid.columns, true}, where);
+  }
+
+  /// Gives every rank a copy.
+  template <detail::accessible Data>
+  void broadcast(const Data& data, std::source_location where = std::source_location::current()) {
+    prefetch_erased(detail::uses_of<detail::mode::read, true>(data), std::nullopt, where);
+  }
+  /// Copy between the root's local data, which may be empty on other ranks, and distributed data. That is
+  /// either a matrix and its tiles, or as many handles on each side.
+  template <class T, class Element>
+    requires std::is_same_v<std::remove_const_t<Element>, T>
+  void scatter(const tiled_matrix<T>& to, const handle<Element, 2>& from, int root,
+               std::source_location where = std::source_location::current()) {
+    exchange_tiles(detail::door::inside(to), detail::door::inside(from), root, true, where);
+  }
+  template <class T>
+  void gather(const handle<T, 2>& to, const tiled_matrix<T>& from, int root,
+              std::source_location where = std::source_location::current()) {
+    exchange_tiles(detail::door::inside(from), detail::door::inside(to), root, false, where);
+  }
+  template <detail::accessible To, detail::accessible From>
+  void scatter(const To& to, const From& from, int root,
+               std::source_location where = std::source_location::current()) {
+    static_assert(detail::same_kind<To, From>(),
+                  "sidus: a scatter needs the same elements and rank on both sides");
+    exchange_erased(detail::uses_of<detail::mode::write, true>(to),
+                    detail::uses_of<detail::mode::read, false>(from), root, where);
+  }
+  template <detail::accessible To, detail::accessible From>
+  void gather(const To& to, const From& from, int root,
+              std::source_location where = std::source_location::current()) {
+    static_assert(detail::same_kind<To, From>(),
+                  "sidus: a gather needs the same elements and rank on both sides");
+    exchange_erased(detail::uses_of<detail::mode::read, true>(from),
+                    detail::uses_of<detail::mode::write, false>(to), root, where);
+  }
+
+  /// Frees the copies that ranks hold of others' data, or of all of it. Nothing requires this.
+  template <detail::accessible Data>
+  void flush(const Data& data, std::source_location where = std::source_location::current()) {
+    flush_erased(detail::uses_of<detail::mode::read, true>(data), where);
+  }
+  void flush(std::source_location where = std::source_location::current());
 
   // As a runtime's. Every rank makes the same calls, in their place among the tasks.
 
@@ -253,13 +249,30 @@ class cluster : public detail::submitter<true, cluster> {
  private:
   friend class detail::submitter<true, cluster>;
 
-  void refuse_wait_in_task(std::source_location where) const;
-  task transfer(std::span<const detail::use> what, int peer, std::int64_t tag, detail::transfer_callback done,
-                std::source_location where);
-  void adopt(detail::data* target, int owner, std::source_location where);
+  friend struct detail::door;
+  explicit cluster(std::shared_ptr<detail::cluster_state> state) : messenger(std::move(state)) {}
+
+  template <class T, std::size_t Rank>
+  distributed<T, Rank> adopt(handle<T, Rank>& data, std::optional<int> owner,
+                             std::optional<std::int64_t> name, std::source_location where) {
+    adopt_erased(detail::door::inside(data), owner, name, where);
+    return detail::door::make<distributed<T, Rank>>(std::move(detail::door::state(data)));
+  }
+  void adopt_erased(detail::data* target, std::optional<int> owner, std::optional<std::int64_t> name,
+                    std::source_location where);
   detail::tiling_pointer create_tiling(const label& name, std::size_t element_bytes,
                                        const std::array<std::size_t, 2>& size,
-                                       const std::array<std::size_t, 2>& tile, block_cyclic grid);
+                                       const std::array<std::size_t, 2>& tile, detail::tile_grid grid);
+  void visit_tiles(detail::tiling* tiles, reach near,
+                   const std::function<void(std::size_t, std::size_t)>& visit, std::source_location where);
+  void open_erased(detail::use total, std::source_location where);
+  void migrate_erased(std::span<const detail::use> targets, int owner, std::source_location where);
+  void redistribute_erased(detail::tiling* tiles, detail::tile_grid grid, std::source_location where);
+  void exchange_tiles(detail::tiling* tiles, detail::data* whole, int root, bool scatters,
+                      std::source_location where);
+  void exchange_erased(std::span<const detail::use> spread, std::span<const detail::use> local, int root,
+                       std::source_location where);
+  void flush_erased(std::span<const detail::use> targets, std::source_location where);
   task submit_erased(const detail::submission& wanted);
   detail::access_guard acquire_erased(std::span<const detail::use> wanted, std::source_location where);
   detail::partition_parts partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
@@ -267,12 +280,11 @@ class cluster : public detail::submitter<true, cluster> {
   void copy_erased(std::span<const detail::use> to, std::span<const detail::use> from,
                    std::source_location where);
   void discard_erased(std::span<const detail::use> targets, std::source_location where);
-  void prefetch_erased(std::span<const detail::use> targets, int to, std::source_location where);
+  void prefetch_erased(std::span<const detail::use> targets, std::optional<int> to,
+                       std::source_location where);
   void wont_use_erased(std::span<const detail::use> targets, std::source_location where);
   void check_owned(const detail::data* target, std::source_location where) const;
   task release_erased(detail::data& target);
-
-  std::shared_ptr<detail::cluster_state> state_;
 };
 
 }  // namespace sidus::mpi

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <source_location>
 #include <string_view>
@@ -25,15 +26,30 @@ data* tile_of(tiling* tiles, std::size_t row, std::size_t column, std::source_lo
 int tile_owner(const tiling* tiles, std::size_t row, std::size_t column, std::source_location where);
 std::size_t tile_count(const tiling* tiles, std::size_t dimension) noexcept;
 
+struct rank_part {
+  static constexpr part role = part::rank;
+  rank_choice choice;
+};
+
+/// Tiles are dealt to a grid of ranks either one at a time, or in runs so long that each rank gets one.
+struct tile_grid {
+  int rows;
+  int columns;
+  bool in_blocks;
+};
+
 }  // namespace sidus::detail
 
 namespace sidus::mpi {
+
+/// The owner of replicated data.
+inline constexpr int every_rank = -2;
 
 /// Names data that spans the ranks of a cluster, without owning it.
 template <class T, std::size_t Rank = 1>
 class distributed_ref {
  public:
-  /// The rank that keeps the value and runs the tasks that write it; -1 if empty.
+  /// The rank that keeps the value and runs the tasks that write it, or `every_rank`; -1 if empty.
   [[nodiscard]] int owner() const noexcept { return detail::owner_of(target_); }
   [[nodiscard]] std::string_view name() const noexcept { return detail::name_of(target_); }
   [[nodiscard]] std::size_t extent(std::size_t dimension) const noexcept {
@@ -75,6 +91,40 @@ struct block_cyclic {
   int rows = 1;
   int columns = 1;
 };
+
+/// Each rank of the grid gets one rectangle of neighbouring tiles, which suits stencils. Along a dimension
+/// with `n` tiles and `p` ranks, tile `i` goes to rank `i * p / n`.
+struct blocked {
+  explicit blocked(int grid_rows, int grid_columns) : rows(grid_rows), columns(grid_columns) {}
+  int rows;
+  int columns;
+};
+
+/// How far, in tiles, the tasks of a loop reach from their own tile.
+struct reach {
+  std::size_t rows = 0;
+  std::size_t columns = 0;
+  /// Whether the last tile neighbours the first.
+  bool periodic = false;
+};
+
+/// Names a distributed handle, so that ranks need not create their handles in one order, or create those that
+/// they never use. No two live handles of a cluster may share one.
+struct tag {
+  explicit tag(std::int64_t number) : value(number) {}
+  std::int64_t value;
+};
+
+/// Task parts that choose where it runs: on a rank, on the owner of a handle, or where the fewest bytes must
+/// travel.
+[[nodiscard]] inline detail::rank_part on_rank(int rank) {
+  return {{detail::rank_choice::rule::named, rank}};
+}
+template <class T, std::size_t Rank>
+[[nodiscard]] detail::rank_part on_owner_of(const distributed_ref<T, Rank>& data) {
+  return {{detail::rank_choice::rule::owner, 0, detail::door::target(data)}};
+}
+inline constexpr detail::rank_part least_traffic{{detail::rank_choice::rule::traffic}};
 
 /// A matrix cut into tiles, made by `cluster::matrix`. A tile costs nothing until it is named, and takes
 /// memory only on the ranks that use it. The last tile of a row or a column may be smaller.

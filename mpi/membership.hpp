@@ -1,0 +1,135 @@
+#pragma once
+
+// What is kept with a distributed handle. Its ranks are those of its home, the cluster that distributed it.
+// Another cluster that uses it translates them by process, so the two share one record of who has a copy. All
+// of it is under `submission_lock`.
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include <sidus/mpi/distributed.hpp>
+#include <sidus/reduction.hpp>
+
+#include "data/data.hpp"
+#include "messages.hpp"
+#include "ownership.hpp"
+
+namespace sidus::detail {
+
+[[nodiscard]] std::recursive_mutex& submission_lock();
+
+/// The ranks of a cluster. Every rank has the same.
+struct roster {
+  struct member {
+    std::uint64_t process;
+    /// The kinds of processor that it has, so that all ranks refuse a task together.
+    std::uint8_t processors;
+  };
+
+  roster(std::uint64_t cluster_identity, std::vector<member> all)
+      : identity(cluster_identity), members(std::move(all)) {
+    for (int rank = 0; const member& each : members) ranks.emplace(each.process, rank++);
+  }
+
+  [[nodiscard]] std::uint64_t space(space_kind kind) const {
+    return identity * 4 + static_cast<std::uint64_t>(kind);
+  }
+  /// The rank here of another cluster's, or -1.
+  [[nodiscard]] int translate(const roster& other, int rank) const {
+    if (&other == this) return rank;
+    const auto found = ranks.find(other.members[static_cast<std::size_t>(rank)].process);
+    return found != ranks.end() ? found->second : -1;
+  }
+
+  const std::uint64_t identity;
+  const std::vector<member> members;
+  std::unordered_map<std::uint64_t, int> ranks;
+};
+
+class cluster_state;
+
+/// What the handles of one home share. It outlives the cluster.
+struct homeland {
+  std::shared_ptr<const roster> ranks;
+  std::weak_ptr<cluster_state> cluster{};
+  /// How often all copies have been flushed.
+  std::uint64_t flushes = 0;
+  /// The handles that take memory here for others' values, apart from those in families, and then those.
+  std::set<data*> occupied{};
+  std::set<data*> occupied_views{};
+
+  struct tag_use {
+    /// Null once it has ended. Its counts then wait here, so that its messages and the next one's stay apart.
+    data* live = nullptr;
+    message_counts counts;
+  };
+  std::unordered_map<std::int64_t, tag_use> tags{};
+};
+
+struct membership final : attachment {
+  membership(std::shared_ptr<homeland> where, space_kind named, std::int64_t number, ownership initial)
+      : home(std::move(where)), kind(named), id(number), rules(std::move(initial)), flushes_(home->flushes) {}
+  void before_release(data& target) noexcept override;
+
+  [[nodiscard]] bool is_replicated() const { return rules.owner == mpi::every_rank; }
+  /// Takes in any flush of everything.
+  ownership& current() {
+    if (std::exchange(flushes_, home->flushes) != home->flushes) rules.forget_copies();
+    return rules;
+  }
+
+  /// Notes that the handle takes memory here for another's value, or does no longer. Returns whether it did
+  /// before.
+  bool set_occupied(data& target, bool now) {
+    if (std::exchange(occupies_, now) == now) return now;
+    std::set<data*>& list = rules.family ? home->occupied_views : home->occupied;
+    if (now) {
+      list.insert(&target);
+    } else {
+      list.erase(&target);
+    }
+    if (rules.family) rules.family->count(lineage::mark::copy, now ? 1 : -1);
+    return !now;
+  }
+
+  const std::shared_ptr<homeland> home;
+  /// With the kind, it names the handle on every rank.
+  const space_kind kind;
+  const std::int64_t id;
+  ownership rules;
+  message_counts counts;
+  /// This rank's transfers since the value was last written.
+  std::vector<task_ref> transfers;
+  /// On the owner: whether the handle is known to have a value.
+  bool has_value = false;
+  /// For a tile: its matrix's note that some tile has left its place.
+  std::shared_ptr<bool> strayed;
+  /// The open reduction.
+  std::shared_ptr<const reduction_rule> reducing;
+  contributors parts;
+
+ private:
+  std::uint64_t flushes_;
+  bool occupies_ = false;
+};
+
+[[nodiscard]] inline membership& membership_of(const data& target) {
+  return static_cast<membership&>(*target.extra);
+}
+
+/// A small copy takes little more memory than its handle, and is not worth a node of the graph to free.
+[[nodiscard]] inline bool is_worth_shedding(const data& target) {
+  return target.object != nullptr || target.shape.packed_bytes() >= 1024;
+}
+
+// Neither holds for a reduction or for scratch.
+[[nodiscard]] inline bool reads(const use& access) { return node_access(nullptr, access.how).reads(); }
+[[nodiscard]] inline bool writes(const use& access) {
+  return access.how != mode::scratch && node_access(nullptr, access.how).writes();
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,291 @@
+#include "mpi_cluster.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "base/diagnostics.hpp"
+#include "sched/patience.hpp"
+
+namespace sidus::detail {
+namespace {
+
+/// How long an unwinding rank on which nothing runs waits for the others.
+constexpr std::chrono::seconds unwinding_limit{10};
+
+void explain_unwinding() {
+  warn(located_on_rank(
+      "an exception is unwinding this rank, and it has waited in vain for the others, so the job ends"));
+  if (!last_error_text().empty()) warn("the last error here was: " + last_error_text());
+}
+
+[[noreturn]] void give_up_unwinding() {
+  explain_unwinding();
+  abort_job();
+}
+
+}  // namespace
+
+template <class Start, class GiveUp>
+bool mpi_cluster::collective(Start start, GiveUp give_up) {
+  // A rank that has not got here yet may need us to take its messages first.
+  std::optional<transport::activity> listening;
+  if (transport_) listening.emplace(*transport_);
+  MPI_Request request = MPI_REQUEST_NULL;
+  {
+    const std::lock_guard held(mpi_lock());
+    start(&request);
+  }
+  int over = 0;
+  runtime_->wait_until(
+      [&] {
+        const std::lock_guard held(mpi_lock());
+        MPI_Test(&request, &over, MPI_STATUS_IGNORE);
+        return over != 0 || give_up();
+      },
+      wait_style::polling);
+  return over != 0;
+}
+
+template <class Start>
+void mpi_cluster::collective(Start start) {
+  collective(start, [] { return false; });
+}
+
+mpi_cluster::mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks,
+                         const transport_limits& limits)
+    : cluster_state(runtime, join_mpi(*runtime)) {
+  if (this_thread.inside_runtime) throw error("a body or a callback may not create a cluster");
+  if (is_paused_by_this_thread()) throw error("a thread that holds a scoped_pause may not create a cluster");
+  int between_groups = 0;
+  if (ranks != MPI_COMM_NULL) {
+    const std::lock_guard held(mpi_lock());
+    MPI_Comm_test_inter(ranks, &between_groups);
+  }
+  if (ranks == MPI_COMM_NULL || between_groups != 0) {
+    throw error("a cluster needs an intra-communicator that this process is in");
+  }
+  collective([&](MPI_Request* request) { MPI_Comm_idup(ranks, &ranks_, request); });
+  meet(limits);
+  runtime_->failures().add_listener(this);
+  close_before_finalize(*this, *runtime_);
+}
+
+void mpi_cluster::meet(const transport_limits& limits) {
+  struct card {
+    std::uint64_t process;
+    std::uint64_t serial;
+    int tree_readers;
+    std::uint8_t processors;
+    bool can_relay;
+    bool confined;
+    bool lacks_cuda;
+  };
+  static std::atomic<bool> has_warned{false};
+  const settings& wanted = runtime_->configured();
+  const bool cuda_aware = wanted.cuda_aware_mpi.value_or(false);
+  const card mine{process_identity(),
+                  serial_,
+                  wanted.tree_readers.value_or(4),
+                  runtime_->processors(),
+                  threading_ == thread_support::multiple,
+                  confinement_remedy() != nullptr && !has_warned.exchange(true),
+                  cuda_aware && is_known_not_to_take_cuda()};
+  std::vector<card> cards;
+  collective([&](MPI_Request* request) {
+    MPI_Comm_set_errhandler(ranks_, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_rank(ranks_, &rank_);
+    MPI_Comm_size(ranks_, &size_);
+    cards.resize(static_cast<std::size_t>(size_));
+    MPI_Iallgather(&mine, sizeof mine, MPI_BYTE, cards.data(), sizeof mine, MPI_BYTE, ranks_, request);
+  });
+  const auto is_first = [&](bool card::*flag) {
+    return std::ranges::find(cards, true, flag) - cards.begin() == rank_;
+  };
+  if (is_first(&card::confined)) {
+    warn(located_on_rank(
+        fmt::format("the launcher has confined this rank to one core of a larger machine; use {}",
+                    confinement_remedy())));
+  }
+  if (is_first(&card::lacks_cuda))
+    warn("cuda_aware_mpi is on, but this MPI takes no CUDA buffers, so they go through the host");
+
+  std::vector<roster::member> members;
+  members.reserve(cards.size());
+  for (const card& each : cards) members.push_back({each.process, each.processors});
+  const bool has_trees =
+      std::ranges::all_of(cards, &card::can_relay) && std::ranges::any_of(cards, [&](const card& each) {
+        return each.tree_readers != 0 && each.tree_readers < size_;
+      });
+  std::unique_lock held(mpi_lock());
+  auto line = std::make_unique<wire>(ranks_);
+  held.unlock();
+  line_ = line.get();
+  open(std::make_shared<roster>(cards[0].process + cards[0].serial, std::move(members)), std::move(line),
+       {rank_, threading_ != thread_support::funneled, has_trees,
+        has_trees ? static_cast<std::size_t>(mine.tree_readers) : 0, cuda_aware && !mine.lacks_cuda, limits});
+}
+
+mpi_cluster::verdict mpi_cluster::agree(bool failed, bool closing, bool unwinding) {
+  struct tally {
+    std::int64_t failed, closing, unwinding, imbalance, shared_by_threads;
+  };
+  std::unique_lock held(submission_lock());
+  const bool alone = submitters_.empty() || submitters_ == std::vector{std::this_thread::get_id()};
+  tally sums{failed, closing, unwinding, imbalance_, !alone};
+  submitters_.clear();
+  held.unlock();
+  patience left(runtime_->room().threads, unwinding_limit);
+  if (!collective(
+          [&](MPI_Request* request) {
+            MPI_Iallreduce(MPI_IN_PLACE, &sums, 5, MPI_INT64_T, MPI_SUM, ranks_, request);
+          },
+          [&] { return unwinding && left.has_run_out(); })) {
+    give_up_unwinding();
+  }
+  // If other threads submit, the ranks need not be at the same point of their programs.
+  verdict agreed{size_, sums.unwinding != 0, sums.imbalance != 0 && sums.shared_by_threads == 0};
+  const bool split = sums.closing != 0 && sums.closing != size_;
+  if (sums.failed == 0 && !split) return agreed;
+
+  std::array lowest{failed ? rank_ : size_, closing ? rank_ : size_, closing ? size_ : rank_};
+  collective([&](MPI_Request* request) {
+    MPI_Iallreduce(MPI_IN_PLACE, lowest.data(), 3, MPI_INT, MPI_MIN, ranks_, request);
+  });
+  agreed.failed = lowest[0];
+  if (!split) return agreed;
+  if (unwinding) {
+    explain_unwinding();
+  } else if (lowest[1] == rank_) {
+    warn(located_on_rank(fmt::format(
+        "the cluster is being destroyed here while rank {} is in its wait(), which every rank must call",
+        lowest[2])));
+  }
+  collective(
+      [&](MPI_Request* request) { MPI_Ibarrier(ranks_, request); });  // The explanation gets out first.
+  abort_job();
+}
+
+failure_ptr mpi_cluster::explain_imbalance() {
+  take_all_batches();
+  const std::lock_guard held(mpi_lock());
+  const std::vector<std::string> texts = transport_->unmatched_messages(true);
+  return texts.empty() ? nullptr : std::make_shared<failure>(texts.front(), nullptr);
+}
+
+void mpi_cluster::wait(std::source_location where) {
+  require_may_wait_for_messages(where);
+  settle_reductions();
+  runtime_->wait_for_all();
+  leave_mpi();  // Our batches must get out now: once the ranks have agreed, the others stop taking them.
+  failure_ptr mine = runtime_->failures().take(this);
+  verdict agreed = agree(mine != nullptr, false, false);
+  if (agreed.failed == size_ && agreed.out_of_step) {
+    mine = explain_imbalance();
+    agreed = agree(mine != nullptr, false, false);
+    if (agreed.failed == size_) {
+      leave_mpi();
+      throw task_error(
+          located(where,
+                  "the ranks have inferred different transfers: one has skipped a task that concerns it"),
+          nullptr);
+    }
+  }
+  const int reporter = agreed.failed;
+  if (reporter == size_) return leave_mpi();
+
+  std::string text = reporter == rank_ ? mine->message : std::string();
+  std::uint64_t length = text.size();
+  collective([&](MPI_Request* request) { MPI_Ibcast(&length, 1, MPI_UINT64_T, reporter, ranks_, request); });
+  text.resize(length);
+  collective([&](MPI_Request* request) {
+    MPI_Ibcast(text.data(), static_cast<int>(length), MPI_CHAR, reporter, ranks_, request);
+  });
+  leave_mpi();
+  throw task_error(text, mine && mine->message == text ? mine->cause : nullptr);
+}
+
+void mpi_cluster::wait_while_unwinding(const std::function<bool()>& over) noexcept {
+  patience left(runtime_->room().threads, unwinding_limit);
+  runtime_->wait_until(
+      [&] {
+        if (over() || !transport_->has_open_work()) return true;
+        if (left.has_run_out()) give_up_unwinding();
+        return false;
+      },
+      wait_style::polling);
+}
+
+/// Work that is left may never end: a receive may have no send, or ranks that were unwinding may have stopped
+/// at different points of the program. It is given up after rounds in which nothing has happened on any rank.
+void mpi_cluster::finish_together(bool any_unwinding) {
+  constexpr int rounds_before_giving_up = 3;
+  const thread_registry& threads = runtime_->room().threads;
+  const auto is_finished = [&] {
+    const std::lock_guard held(mpi_lock());
+    return threads.all_finished() && !transport_->is_relaying();
+  };
+  // What is outside this cluster may yet set its work going.
+  const auto expects_help = [&] {
+    const bool outside = runtime_->has_host_accesses() || runtime_->polled().has_open_work_beside(*this);
+    const std::lock_guard held(mpi_lock());
+    return transport_->is_moving_bulk() || (outside && !any_unwinding);
+  };
+  for (int quiet_rounds = 0;;) {
+    const std::uint64_t before = threads.finished();
+    patience left(threads, any_unwinding ? unwinding_limit : std::chrono::seconds(1));
+    runtime_->wait_until([&] { return is_finished() || left.has_run_out(); }, wait_style::polling);
+    std::array any{is_finished() ? 0 : 1, threads.finished() != before || expects_help() ? 1 : 0};
+    collective([&](MPI_Request* request) {
+      MPI_Iallreduce(MPI_IN_PLACE, any.data(), 2, MPI_INT, MPI_MAX, ranks_, request);
+    });
+    if (any[0] == 0) return;
+    quiet_rounds = any[1] != 0 ? 0 : quiet_rounds + 1;
+    if (any_unwinding && quiet_rounds != 0 && !threads.all_finished() && left.has_run_out())
+      give_up_unwinding();
+    if (quiet_rounds < rounds_before_giving_up) continue;
+    const std::lock_guard held(mpi_lock());
+    transport_->give_up_waiting();
+  }
+}
+
+/// Sends cannot be cancelled, so the ranks count their batches and take every one.
+void mpi_cluster::take_all_batches() {
+  const transport::activity listening(*transport_);
+  std::vector<std::uint64_t> sent;
+  std::uint64_t expected = 0;
+  collective([&](MPI_Request* request) {
+    sent = line_->batches_sent();
+    MPI_Ireduce_scatter_block(sent.data(), &expected, 1, MPI_UINT64_T, MPI_SUM, ranks_, request);
+  });
+  runtime_->wait_until(
+      [&] {
+        const std::lock_guard held(mpi_lock());
+        return line_->batches_received() >= expected && !transport_->has_bulk();
+      },
+      wait_style::polling);
+}
+
+void mpi_cluster::close() noexcept {
+  if (closed_) return;
+  if (this_thread.inside_runtime) fatal("a body or a callback destroyed a cluster");
+  if (is_paused_by_this_thread()) fatal("a cluster was destroyed by a thread that holds a scoped_pause");
+  if (threading_ == thread_support::funneled && std::this_thread::get_id() != creator_) {
+    fatal("at this MPI thread level, only the thread that started MPI may destroy a cluster");
+  }
+  settle_reductions();
+  finish_together(agree(false, true, std::uncaught_exceptions() > exceptions_at_start_).any_unwinding);
+  {
+    const std::lock_guard held(mpi_lock());
+    transport_->wind_down();
+  }
+  take_all_batches();
+  runtime_->wait_until([&] { return !transport_->active(); }, wait_style::polling);
+  runtime_->failures().remove_listener(this);
+  forget_before_finalize(*this);
+  shut();
+  const std::lock_guard held(mpi_lock());
+  MPI_Comm_free(&ranks_);
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "cluster_state.hpp"
+#include "wire.hpp"
+
+namespace sidus::detail {
+
+/// A cluster over an MPI communicator: its collectives.
+class mpi_cluster final : public cluster_state {
+ public:
+  mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks, const transport_limits& limits = {});
+
+  /// The cluster's destructor, its runtime's or MPI_Finalize does it, whichever comes first.
+  void close() noexcept override;
+  void wait(std::source_location where) override;
+
+ private:
+  struct verdict {
+    /// The lowest rank that has failed, or `size_`.
+    int failed;
+    bool any_unwinding;
+    /// Whether the ranks have inferred different transfers.
+    bool out_of_step;
+  };
+
+  /// Starts a non-blocking collective and polls until it ends, or until `give_up` says so.
+  template <class Start, class GiveUp>
+  bool collective(Start start, GiveUp give_up);
+  template <class Start>
+  void collective(Start start);
+
+  void meet(const transport_limits& limits);
+  [[nodiscard]] verdict agree(bool failed, bool closing, bool unwinding);
+  /// Returns this rank's part of the explanation.
+  [[nodiscard]] failure_ptr explain_imbalance();
+  void wait_while_unwinding(const std::function<bool()>& over) noexcept override;
+  void finish_together(bool any_unwinding);
+  void take_all_batches();
+
+  const int exceptions_at_start_ = std::uncaught_exceptions();
+  MPI_Comm ranks_ = MPI_COMM_NULL;
+  /// The transport's.
+  wire* line_ = nullptr;
+};
+
+}  // namespace sidus::detail

@@ -1,0 +1,265 @@
+// The transport's receives: matching, grants, staging, and the chunks that arrive.
+
+#include <fmt/core.h>
+
+#include "base/diagnostics.hpp"
+#include "transport.hpp"
+
+namespace sidus::detail {
+namespace {
+
+/// These are kept for offers that are more urgent than all those under way.
+constexpr std::size_t urgent_slots = 8;
+/// Staging takes at most this fraction of the host's budget, which is there for tasks.
+constexpr std::size_t staging_fraction = 4;
+/// Ranks may be waiting for each other's sends to end, so if nothing runs for this long, more is staged.
+constexpr std::chrono::milliseconds cramped_limit{500};
+
+bool goes_in_place(const message& offered) {
+  return offered.receive != nullptr && offered.receive->ready && offered.onward.empty();
+}
+
+}  // namespace
+
+void transport::note_receive(transfer& receive, bool ready) {
+  if (!ready) {
+    receive.matched = receive.route.inferred() ? matcher_.post_at({receive.route, receive.number}, &receive)
+                                               : matcher_.post(receive.route, &receive);
+    if (receive.matched) receive.matched->receive = &receive;
+    return;
+  }
+  receive.ready = true;
+  if (receive.matched && ungranted_.contains(receive.matched.get())) enqueue_offer(receive.matched);
+  deliver_if_possible(receive);
+}
+
+void transport::accept(int peer, const record& header, std::vector<hop> onward, std::string_view name,
+                       std::span<const std::byte> payload) {
+  const bool whole = header.what != record::kind::offer;
+  std::shared_ptr<message> kept;
+  const auto keep = [&] {
+    if (kept) return kept;
+    kept = std::make_shared<message>();
+    static_cast<flow&>(*kept) = {
+        .peer = peer, .priority = header.priority, .bytes = header.bytes, .owes_verdict = header.has_verdict};
+    kept->header = header;
+    kept->name = name;
+    kept->onward = std::move(onward);
+    kept->arrived = whole;
+    kept->arrival = ++arrivals_;
+    if (whole) {
+      kept->staged.allocate(payload.size(), runtime_.host(), staged_bytes_);
+      std::ranges::copy(payload, kept->staged.bytes().begin());
+    }
+    return kept;
+  };
+  if (whole && !onward.empty()) relay(keep());
+  const channel route{header.tag, header.origin, header.space};
+  transfer* receive = route.inferred() ? matcher_.arrive_at({route, header.number}, keep)
+                                       : matcher_.arrive(route, header.number, header.ends_run, keep);
+  if (receive != nullptr && whole && receive->ready) return deliver(*receive, header.what, payload);
+  if (receive != nullptr) (receive->matched = keep())->receive = receive;
+  if (!whole) enqueue_offer(kept);
+}
+
+void transport::enqueue_offer(const std::shared_ptr<message>& offered) {
+  ungranted_.emplace(offered.get(), offered);
+  if (offered->receive != nullptr && offered->receive->ready) {
+    stageable_.erase(offered.get());
+    placeable_.insert(offered.get());
+  } else if (!offered->header.synchronous) {
+    stageable_.insert(offered.get());
+  }
+}
+
+bool transport::may_stage(const message& offered) {
+  const host_memory& memory = runtime_.host();
+  const std::size_t wanted = staged_bytes_ + offered.bytes;
+  if (wanted <= leeway_ ||
+      (memory.is_within_aim(offered.bytes) && wanted <= memory.budget().aim / staging_fraction)) {
+    cramped_.reset();
+    return true;
+  }
+  if (!cramped_) cramped_.emplace(runtime_.room().threads, cramped_limit);
+  if (cramped_->has_run_out()) leeway_ = std::max(2 * staged_bytes_, wanted);
+  return false;
+}
+
+void transport::grant_offers() {
+  if (stageable_.empty()) {
+    leeway_ = 0;
+    cramped_.reset();
+  }
+  while (!free_slots_.empty() && (!placeable_.empty() || !stageable_.empty())) {
+    const bool stages = !stageable_.empty() &&
+                        (placeable_.empty() || by_urgency()(*stageable_.begin(), *placeable_.begin())) &&
+                        may_stage(**stageable_.begin());
+    offer_queue& queue = stages ? stageable_ : placeable_;
+    if (queue.empty()) return;
+    message& offered = **queue.begin();
+    const auto is_as_urgent = [&](const auto& other) { return other->priority >= offered.priority; };
+    if (free_slots_.size() <= urgent_slots && std::ranges::any_of(inflows_, is_as_urgent)) return;
+
+    queue.erase(queue.begin());
+    inflows_.push_back(std::move(ungranted_.extract(&offered).mapped()));
+    offered.slot = free_slots_.back();
+    free_slots_.pop_back();
+    offered.has_destination = choose_destination(offered);
+    (void)add_record(offered.peer,
+                     {.what = record::kind::grant, .origin = offered.slot, .offer = offered.header.offer}, {},
+                     {}, 0);
+  }
+}
+
+/// Returns false while a device has yet to say whether it lends a buffer.
+bool transport::choose_destination(message& offered) {
+  coherence& values = runtime_.values();
+  const auto ask_device = [&](bool direct) {
+    offered.for_device.reset(
+        new inflow{offered.receive->target, direct});  // NOLINT(modernize-make-unique): an aggregate.
+    values.device_at(offered.device).expect(*offered.for_device);
+  };
+  if (offered.for_device) {
+    const inflow::stage answer = offered.for_device->state.load(std::memory_order_acquire);
+    if (answer != inflow::stage::over) return answer == inflow::stage::lent;
+    offered.for_device.reset();
+    offered.device = memory_id::host;
+  } else if (data* target = goes_in_place(offered) ? offered.receive->target : nullptr;
+             target != nullptr && !target->involved && offered.bytes == target->bytes() &&
+             !rides_in_record(*target)) {
+    offered.device = values.likely_reader(*target);
+    if (options_.cuda_aware && offered.device != memory_id::host &&
+        values.device_at(offered.device).kind() == processor::cuda) {
+      ask_device(true);
+      return false;
+    }
+  }
+  if (!goes_in_place(offered) || !prepare_destination(*offered.receive, offered.bytes).empty()) {
+    offered.staged.allocate(offered.bytes, runtime_.host(), staged_bytes_);
+  } else if (offered.device != memory_id::host && offered.bytes > options_.limits.chunk_bytes &&
+             offered.receive->target->shape.contiguous()) {
+    ask_device(false);
+  }
+  return true;
+}
+
+bool transport::pump(message& moving) {
+  if (!moving.has_destination) moving.has_destination = choose_destination(moving);
+  if (!moving.has_destination) return false;
+  inflow* const device = moving.for_device.get();
+  const bool direct = device != nullptr && device->direct;
+  while (!moving.pieces.empty() && line_->has_ended(moving.pieces.front().started)) {
+    const flow::piece& oldest = moving.pieces.front();
+    if (oldest.packed)
+      moving.receive->host.shape().unpack({oldest.packed.get(), oldest.bytes}, moving.done,
+                                          moving.receive->host.address());
+    moving.done += oldest.bytes;
+    moving.pieces.erase(moving.pieces.begin());
+    if (device != nullptr) device->arrived_bytes.store(moving.done, std::memory_order_release);
+  }
+  while (moving.posted != moving.bytes && moving.pieces.size() < window(moving)) {
+    flow::piece& next = moving.pieces.emplace_back(
+        flow::piece{0, std::min(options_.limits.chunk_bytes, moving.bytes - moving.posted), nullptr});
+    std::byte* to = nullptr;
+    if (moving.staged) {
+      to = moving.staged.bytes().data() + moving.posted;
+    } else if (direct) {
+      to = static_cast<std::byte*>(device->copy->copy.address) + moving.posted;
+    } else if (moving.receive->host.shape().contiguous()) {
+      to = moving.receive->host.address() + moving.posted;
+    } else {
+      to = (next.packed = std::make_unique_for_overwrite<std::byte[]>(next.bytes)).get();
+    }
+    next.started = line_->receive_chunk(moving.peer, moving.slot, {to, next.bytes});
+    moving.posted += next.bytes;
+  }
+  return moving.done == moving.bytes && !moving.owes_verdict &&
+         (device == nullptr || device->state.load(std::memory_order_acquire) != inflow::stage::asked);
+}
+
+void transport::finish_inflow(const std::shared_ptr<message>& filled) {
+  free_slots_.push_back(filled->slot);
+  transfer* receive = filled->receive;
+  const bool direct = filled->for_device && filled->for_device->direct;
+  if (direct) {
+    runtime_.values().claim_device(*receive->target, filled->device);
+    --filled->for_device->copy->loans;
+  }
+  if (!filled->verdict.empty()) {
+    filled->header.what = record::kind::failure;
+    filled->staged.allocate(filled->verdict.size(), runtime_.host(), staged_bytes_);
+    std::ranges::copy(std::as_bytes(std::span(filled->verdict)), filled->staged.bytes().begin());
+  }
+  if (!filled->staged) return direct ? end(*receive, nullptr) : finish_receive(*receive, {});
+  filled->arrived = true;
+  relay(filled);
+  if (receive != nullptr) deliver_if_possible(*receive);
+}
+
+void transport::deliver_if_possible(transfer& receive) {
+  if (!receive.ready || !receive.matched || !receive.matched->arrived) return;
+  // The message ends here, on the poller, unless a relay still needs it.
+  const std::shared_ptr<message> whole = std::move(receive.matched);
+  if (whole->onward.empty()) whole->staged.refund();
+  deliver(receive, whole->header.what, whole->staged.bytes());
+}
+
+void transport::deliver(transfer& receive, record::kind what, std::span<const std::byte> payload) {
+  if (what == record::kind::failure) {
+    receive.host = {};
+    return end(receive, runtime_.failures().add(
+                            std::string(reinterpret_cast<const char*>(payload.data()), payload.size())));
+  }
+  if (what == record::kind::absent) {
+    const std::string text = fmt::format("\"{}\" had no value when it came from rank {}; write it first",
+                                         receive.target->name, receive.route.peer);
+    coherence::spoil(*receive.target, std::make_shared<failure>(located(receive.self->where, text), nullptr));
+    return end(receive, nullptr);
+  }
+  std::string problem = prepare_destination(receive, payload.size());
+  if (problem.empty()) receive.host.shape().unpack(payload, 0, receive.host.address());
+  finish_receive(receive, std::move(problem));
+}
+
+std::string transport::prepare_destination(transfer& receive, std::size_t bytes) {
+  data& target = *receive.target;
+  if (target.object == nullptr && bytes != target.bytes()) {
+    return fmt::format("the message has {} bytes, but the handle has {}", bytes, target.bytes());
+  }
+  try {
+    receive.host = host_lease::to_write(runtime_.values(), target, holder::lasting, bytes);
+    runtime_.values().claim_host(target);
+  } catch (const std::exception& no_room) {
+    return no_room.what();
+  }
+  return {};
+}
+
+void transport::finish_receive(transfer& receive, std::string problem) {
+  try {
+    if (problem.empty()) {
+      receive.host.commit();
+      runtime_.values().measure(*receive.target);
+    }
+  } catch (...) {
+    problem = "unpacking it failed: " + text_of(std::current_exception());
+  }
+  receive.host = {};
+  if (problem.empty()) return end(receive, nullptr);
+  end(receive,
+      runtime_.failures().add(located(
+          receive.self->where, fmt::format("cannot receive \"{}\" from rank {}{}: {}", receive.target->name,
+                                           receive.route.peer, describe_tag(receive.route), problem))));
+}
+
+void transport::fail_waiting_receives() {
+  std::erase_if(matcher_.unmatched_receives(), [&](const auto& entry) {
+    if (entry.second->ready) finish_receive(*entry.second, "the cluster is ending, and it was never sent");
+    return entry.second->ready;
+  });
+  for (const auto& [offered, owner] : ungranted_) {
+    if (!placeable_.contains(offered)) stageable_.insert(offered);
+  }
+}
+
+}  // namespace sidus::detail

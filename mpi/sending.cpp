@@ -1,0 +1,212 @@
+// The transport's sends: announcing them, trees, and the chunks that leave.
+
+#include <fmt/core.h>
+
+#include "base/diagnostics.hpp"
+#include "transport.hpp"
+
+namespace sidus::detail {
+namespace {
+
+constexpr std::size_t failure_text_limit = 4096;
+/// Half of these fit in a batch beside a value.
+constexpr std::size_t tree_limit = 2048;
+
+std::span<const std::byte> words_of(const failure& why) {
+  return std::as_bytes(std::span(std::string_view(why.message).substr(0, failure_text_limit)));
+}
+
+}  // namespace
+
+void transport::note_send(transfer& send) {
+  if (send.version == 0 || options_.tree_readers == 0) return;
+  groups_[{send.target, send.version}].push_back(&send);
+  send.in_group = true;
+}
+
+std::vector<hop> transport::take_group(transfer& send) {
+  const auto group = groups_.find({send.target, send.version});
+  std::vector<transfer*>& members = group->second;
+  const bool is_tree = members.size() >= options_.tree_readers;
+  std::erase(members, &send);
+  send.in_group = false;
+  std::vector<hop> hops{{send.route.peer, send.number}};
+  for (; !members.empty() && hops.size() != tree_limit; members.pop_back()) {
+    transfer& other = *members.back();
+    other.in_group = false;
+    if (!is_tree) continue;
+    other.served = true;
+    send.priority = std::max(send.priority, other.priority);
+    hops.push_back({other.route.peer, other.number});
+  }
+  if (members.empty()) groups_.erase(group);
+  std::ranges::sort(hops, {}, &hop::rank);
+  return hops;
+}
+
+/// Returns whether the chunks will be sent while they come home. Otherwise the send may borrow the device's
+/// copy.
+bool transport::leaves_from_device(transfer& send) {
+  coherence& values = runtime_.values();
+  if (options_.cuda_aware && send.loan == nullptr) {
+    const auto [origin, source] = coherence::borrow(*send.target);
+    if (source != nullptr && values.device_at(origin).kind() == processor::cuda &&
+        !values.device_at(origin).has_failed()) {
+      send.loan = source;
+      send.lender = origin;
+      return send.on_device = false;
+    }
+    if (source != nullptr) --source->loans;
+  }
+  const coherence::homecoming state = values.follow_home(*send.target);
+  send.failed_input = state.failed;
+  return send.on_device = !state.over;
+}
+
+bool transport::announce(transfer& send) {
+  if (send.served) {
+    end(send, nullptr);
+    return true;
+  }
+  data& target = *send.target;
+  const bool streamed = send.on_device && leaves_from_device(send);
+  // Relays pass on only whole values.
+  if (streamed && send.in_group && groups_.at({&target, send.version}).size() >= options_.tree_readers)
+    return false;
+
+  const bool is_small = rides_in_record(target) && !send.synchronous;
+  try {
+    // A large array may stay on the disk until it is granted.
+    if (!send.failed_input && (target.object != nullptr || is_small))
+      send.host = host_lease::to_read(runtime_.values(), target, holder::lasting);
+  } catch (...) {
+    send.failed_input =
+        runtime_.failures().add(located(send.self->where, fmt::format("cannot send \"{}\": {}", target.name,
+                                                                      text_of(std::current_exception()))));
+  }
+  const hop alone{send.route.peer, send.number};
+  const std::vector<hop> group = send.in_group ? take_group(send) : std::vector<hop>();
+  const record header{.what = send.absent         ? record::kind::absent
+                              : send.failed_input ? record::kind::failure
+                              : is_small          ? record::kind::value
+                                                  : record::kind::offer,
+                      .ends_run = !send.route.inferred() && numbering_.leave(send.route),
+                      .synchronous = send.synchronous,
+                      .has_verdict = streamed,
+                      .origin = options_.rank,
+                      .priority = send.priority,
+                      .space = send.route.space,
+                      .tag = send.route.tag,
+                      .bytes = send.failed_input ? words_of(*send.failed_input).size() : target.bytes()};
+  const auto payload = [&send](std::span<std::byte> room) {
+    if (send.failed_input) {
+      std::ranges::copy(words_of(*send.failed_input), room.begin());
+    } else {
+      send.host.shape().pack(send.host.address(), 0, room);
+    }
+  };
+  dispatch(header, group.empty() ? std::span(&alone, 1) : group, target.name, payload, &send, nullptr);
+  if (send.outflows == 0) end_send(send);
+  return true;
+}
+
+void transport::dispatch(record header, std::span<const hop> hops, std::string_view name,
+                         const payload_writer& payload, transfer* send,
+                         const std::shared_ptr<message>& relayed) {
+  const bool offers = header.what == record::kind::offer;
+  for (; !hops.empty(); hops = hops.first(hops.size() / 2)) {
+    const std::span<const hop> upper = hops.subspan(hops.size() / 2);
+    const auto peer = static_cast<int>(upper.front().rank);
+    header.number = upper.front().number;
+    header.offer = ++offers_;
+    const std::span<std::byte> room =
+        add_record(peer, header, upper.subspan(1), name, offers ? 0 : header.bytes);
+    if (!offers) {
+      payload(room);
+      continue;
+    }
+    offered_.emplace(header.offer, outflow{{.peer = peer,
+                                            .priority = header.priority,
+                                            .bytes = header.bytes,
+                                            .owes_verdict = header.has_verdict},
+                                           send,
+                                           relayed});
+    if (send != nullptr) ++send->outflows;
+  }
+}
+
+void transport::relay(const std::shared_ptr<message>& arrived) {
+  if (!relays_) return;
+  const auto payload = [&arrived](std::span<std::byte> room) {
+    std::ranges::copy(arrived->staged.bytes(), room.begin());
+  };
+  dispatch(arrived->header, arrived->onward, arrived->name, payload, nullptr, arrived);
+}
+
+void transport::note_grant(const record& grant) {
+  outflows_.emplace_back(std::move(offered_.extract(grant.offer).mapped())).slot = grant.origin;
+}
+
+bool transport::pump(outflow& moving) {
+  while (!moving.pieces.empty() && line_->has_ended(moving.pieces.front().started)) {
+    moving.done += moving.pieces.front().bytes;
+    moving.pieces.erase(moving.pieces.begin());
+  }
+  std::size_t available = moving.bytes;
+  if (moving.owes_verdict) {
+    const coherence::homecoming state = runtime_.values().follow_home(*moving.send->target);
+    available = state.bytes;
+    if (state.over) {
+      moving.owes_verdict = false;
+      moving.send->failed_input = state.failed;
+      const std::span<const std::byte> text =
+          state.failed ? words_of(*state.failed) : std::span<const std::byte>();
+      std::ranges::copy(
+          text, add_record(moving.peer,
+                           {.what = record::kind::verdict, .origin = moving.slot, .bytes = text.size()}, {},
+                           {}, text.size())
+                    .begin());
+    }
+  }
+  while (moving.posted != moving.bytes && moving.pieces.size() < window(moving)) {
+    const std::size_t bytes = std::min(options_.limits.chunk_bytes, moving.bytes - moving.posted);
+    if (moving.posted + bytes > available) break;
+    flow::piece& next = moving.pieces.emplace_back(flow::piece{0, bytes, nullptr});
+    next.started = line_->send_chunk(moving.peer, moving.slot, chunk_of(moving, next));
+    moving.posted += bytes;
+  }
+  if (moving.done != moving.bytes || moving.owes_verdict) return false;
+  if (moving.send != nullptr && --moving.send->outflows == 0) end_send(*moving.send);
+  return true;
+}
+
+std::span<const std::byte> transport::chunk_of(outflow& moving, flow::piece& next) {
+  if (moving.relayed) return moving.relayed->staged.bytes().subspan(moving.posted, next.bytes);
+  transfer& send = *moving.send;
+  if (send.loan != nullptr)
+    return {static_cast<const std::byte*>(send.loan->copy.address) + moving.posted, next.bytes};
+  if (send.failed_input) {
+    // The receiver counts on so many bytes, and the verdict has told it what they are worth.
+    next.packed = std::make_unique<std::byte[]>(next.bytes);
+    return {next.packed.get(), next.bytes};
+  }
+  try {
+    if (!send.host) send.host = host_lease::to_read(runtime_.values(), *send.target, holder::lasting);
+  } catch (const error& problem) {
+    fatal(located(send.self->where, fmt::format("cannot send \"{}\", which rank {} is waiting for: {}",
+                                                send.target->name, moving.peer, problem.what())));
+  }
+  if (send.host.shape().contiguous()) return {send.host.address() + moving.posted, next.bytes};
+  next.packed = std::make_unique_for_overwrite<std::byte[]>(next.bytes);
+  send.host.shape().pack(send.host.address(), moving.posted, {next.packed.get(), next.bytes});
+  return {next.packed.get(), next.bytes};
+}
+
+void transport::end_send(transfer& send) {
+  send.host = {};
+  if (send.loan != nullptr) --send.loan->loans;
+  // The program never asked for an inferred send, so only its receiver has something to report.
+  end(send, send.route.inferred() ? nullptr : send.failed_input);
+}
+
+}  // namespace sidus::detail
