@@ -53,7 +53,7 @@ void mpi_cluster::collective(Start start) {
 }
 
 mpi_cluster::mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks,
-                         const transport_limits& limits)
+                         const transport_limits& limits, bool takes_devices)
     : cluster_state(runtime, join_mpi(*runtime)) {
   if (this_thread.inside_runtime) throw error("a body or a callback may not create a cluster");
   if (is_paused_by_this_thread()) throw error("a thread that holds a scoped_pause may not create a cluster");
@@ -66,12 +66,12 @@ mpi_cluster::mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks,
     throw error("a cluster needs an intra-communicator that this process is in");
   }
   collective([&](MPI_Request* request) { MPI_Comm_idup(ranks, &ranks_, request); });
-  meet(limits);
+  meet(limits, takes_devices);
   runtime_->failures().add_listener(this);
   close_before_finalize(*this, *runtime_);
 }
 
-void mpi_cluster::meet(const transport_limits& limits) {
+void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
   struct card {
     std::uint64_t process;
     std::uint64_t serial;
@@ -123,7 +123,8 @@ void mpi_cluster::meet(const transport_limits& limits) {
   line_ = line.get();
   open(std::make_shared<roster>(cards[0].process + cards[0].serial, std::move(members)), std::move(line),
        {rank_, threading_ != thread_support::funneled, has_trees,
-        has_trees ? static_cast<std::size_t>(mine.tree_readers) : 0, cuda_aware && !mine.lacks_cuda, limits});
+        has_trees ? static_cast<std::size_t>(mine.tree_readers) : 0,
+        takes_devices || (cuda_aware && !mine.lacks_cuda), limits});
 }
 
 mpi_cluster::verdict mpi_cluster::agree(bool failed, bool closing, bool unwinding) {

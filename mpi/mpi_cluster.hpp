@@ -12,7 +12,9 @@ namespace sidus::detail {
 /// A cluster over an MPI communicator: its collectives.
 class mpi_cluster final : public cluster_state {
  public:
-  mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks, const transport_limits& limits = {});
+  /// With `takes_devices`, MPI is given device buffers whatever it and the settings say.
+  mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks, const transport_limits& limits = {},
+              bool takes_devices = false);
 
   /// The cluster's destructor, its runtime's or MPI_Finalize does it, whichever comes first.
   void close() noexcept override;
@@ -33,7 +35,7 @@ class mpi_cluster final : public cluster_state {
   template <class Start>
   void collective(Start start);
 
-  void meet(const transport_limits& limits);
+  void meet(const transport_limits& limits, bool takes_devices);
   [[nodiscard]] verdict agree(bool failed, bool closing, bool unwinding);
   /// Returns this rank's part of the explanation.
   [[nodiscard]] failure_ptr explain_imbalance();

@@ -64,10 +64,17 @@ if have_mpi
     'leaves-between-clusters': ['failure', 'rank 1 leaves'],
     'wait-left-out': ['failure', 'rank 1: .* while rank 0 is in its wait'],
     'never-received': ['failure', '"x" from rank 0 with tag 42 was never received'],
+    'never-received-synchronous': ['failure', '"kept" from rank 0 with tag 43 was never received'],
+    'never-sent': ['failure', '"hoped for" from rank 0 with tag 44: .*never sent'],
+    'skipped-wrongly': ['failure', '^rank 1: "shared" from rank 0 was never received; this rank has skipped'],
   }
     test('ending ' + name, expect, args: [ending, mpirun.full_path(), '-np', '2', mpi_endings, name],
          env: mpi_test_env, suite: 'programs', timeout: 120)
   endforeach
+  test('warns of one core', expect,
+       args: ['success', 'confined this rank to one core.*bind-to none', mpirun.full_path(), '-np', '1', 'sh', '-c',
+              'taskset -c "$(taskset -cp $$ | sed "s/.*[ ,-]//")" "$0" confined', mpi_endings],
+       env: mpi_test_env, suite: 'programs')
 endif
 
 if have_examples and have_ring

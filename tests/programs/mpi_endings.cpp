@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <stdexcept>
 #include <string_view>
 #include <thread>
@@ -52,6 +53,23 @@ int main(int argc, char** argv) try {
     if (world.rank() == 0) world.wait();
   } else if (name == "never-received") {
     if (world.rank() == 0) world.send(x, 1, 42);
+  } else if (name == "never-received-synchronous") {
+    const auto kept = rt.vector<int>("kept", 0);
+    rt.submit("set", write(kept), [](auto /*nothing*/) {});
+    if (world.rank() == 0) world.send_detached(kept, 1, 43, {}, {.synchronous = true});
+  } else if (name == "never-sent") {
+    if (world.rank() == 1) world.receive_detached(rt.value<int>("hoped for"), 0, 44);
+  } else if (name == "skipped-wrongly") {
+    const auto shared = world.distribute(rt.value<int>("shared"), 0);
+    for (int round = 0; round != 2; ++round) {
+      if (round == 0 || world.rank() == 0)
+        world.submit("set", write(shared), [round](int& to) { to = round; });
+      world.submit("look", read(shared), sidus::mpi::on_rank(1), [](int /*value*/) {});
+    }
+    world.wait();
+    std::_Exit(0);
+  } else if (name == "confined") {
+    world.wait();
   }
 } catch (const std::exception& problem) {
   std::puts(problem.what());

@@ -179,6 +179,9 @@ class simulated_stream final : public detail::stream {
   void copy_rows(const copy_region& region, bool up) {
     ++(up ? device_.world.uploads : device_.world.downloads);
     spend(region.rows * region.row_bytes);
+    if (!up)
+      work_.emplace_back(
+          [&allowed = device_.world.downloads_allowed] { return allowed > 0 && allowed-- > 0; });
     add([region, up] {
       for (std::size_t row = 0; row != region.rows; ++row) {
         std::byte* there =

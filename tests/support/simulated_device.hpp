@@ -40,6 +40,8 @@ struct simulation {
   std::atomic<bool> frozen{false};
   /// The same for kernels alone.
   std::atomic<bool> kernels_frozen{false};
+  /// Downloads stand still while this is 0.
+  std::atomic<int> downloads_allowed{std::numeric_limits<int>::max()};
   /// Once set, every poll reports a fault.
   std::atomic<bool> broken{false};
 
