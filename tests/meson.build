@@ -91,6 +91,7 @@ if have_mpi
     'ASAN_OPTIONS': 'detect_leaks=0',  # Open MPI leaks.
     'TSAN_OPTIONS': 'suppressions=' + meson.current_source_dir() / 'mpi/tsan.supp',
   })
+  subdir('mpi')
   mpi_tests = executable(
     'mpi_tests',
     'mpi/distributed_test.cpp',
@@ -100,6 +101,7 @@ if have_mpi
     'mpi/main.cpp',
     'mpi/rules_test.cpp',
     'mpi/transfers_test.cpp',
+    more_mpi_sources,
     dependencies: [support_dep, mpi_layer_dep],
     override_options: quick,
   )
