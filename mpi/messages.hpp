@@ -103,6 +103,7 @@ struct flow {
   int slot = 0;
   int priority = 0;
   std::size_t bytes = 0;
+  std::size_t chunk_bytes = 0;
   std::size_t posted = 0;
   std::size_t done = 0;
   bool owes_verdict = false;

@@ -40,8 +40,7 @@ void transport::accept(int peer, const record& header, std::vector<hop> onward, 
   const auto keep = [&] {
     if (kept) return kept;
     kept = std::make_shared<message>();
-    static_cast<flow&>(*kept) = {
-        .peer = peer, .priority = header.priority, .bytes = header.bytes, .owes_verdict = header.has_verdict};
+    static_cast<flow&>(*kept) = flow_for(peer, header);
     kept->header = header;
     kept->name = name;
     kept->onward = std::move(onward);
@@ -136,7 +135,7 @@ bool transport::choose_destination(message& offered) {
   }
   if (!goes_in_place(offered) || !prepare_destination(*offered.receive, offered.bytes).empty()) {
     offered.staged.allocate(offered.bytes, runtime_.host(), staged_bytes_);
-  } else if (offered.device != memory_id::host && offered.bytes > options_.limits.chunk_bytes &&
+  } else if (offered.device != memory_id::host && offered.bytes > offered.chunk_bytes &&
              offered.receive->target->shape.contiguous()) {
     ask_device(false);
   }
@@ -159,7 +158,7 @@ bool transport::pump(message& moving) {
   }
   while (moving.posted != moving.bytes && moving.pieces.size() < window(moving)) {
     flow::piece& next = moving.pieces.emplace_back(
-        flow::piece{0, std::min(options_.limits.chunk_bytes, moving.bytes - moving.posted), nullptr});
+        flow::piece{0, std::min(moving.chunk_bytes, moving.bytes - moving.posted), nullptr});
     std::byte* to = nullptr;
     if (moving.staged) {
       to = moving.staged.bytes().data() + moving.posted;

@@ -125,12 +125,7 @@ void transport::dispatch(record header, std::span<const hop> hops, std::string_v
       payload(room);
       continue;
     }
-    offered_.emplace(header.offer, outflow{{.peer = peer,
-                                            .priority = header.priority,
-                                            .bytes = header.bytes,
-                                            .owes_verdict = header.has_verdict},
-                                           send,
-                                           relayed});
+    offered_.emplace(header.offer, outflow{flow_for(peer, header), send, relayed});
     if (send != nullptr) ++send->outflows;
   }
 }
@@ -169,7 +164,7 @@ bool transport::pump(outflow& moving) {
     }
   }
   while (moving.posted != moving.bytes && moving.pieces.size() < window(moving)) {
-    const std::size_t bytes = std::min(options_.limits.chunk_bytes, moving.bytes - moving.posted);
+    const std::size_t bytes = std::min(moving.chunk_bytes, moving.bytes - moving.posted);
     if (moving.posted + bytes > available) break;
     flow::piece& next = moving.pieces.emplace_back(flow::piece{0, bytes, nullptr});
     next.started = line_->send_chunk(moving.peer, moving.slot, chunk_of(moving, next));

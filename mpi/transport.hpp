@@ -38,7 +38,9 @@ namespace sidus::detail {
 struct transport_limits {
   std::size_t eager_bytes = std::size_t{8} << 10;
   /// The same on every rank.
-  std::size_t chunk_bytes = std::size_t{1} << 20;
+  std::size_t chunk_bytes = std::size_t{4} << 20;
+  /// For a value that is still coming home from a device.
+  std::size_t streamed_chunk_bytes = std::size_t{1} << 20;
 };
 
 struct transport_options {
@@ -124,6 +126,14 @@ class transport {
   bool move_bulk();
   /// How many chunks a flow may have under way.
   [[nodiscard]] std::size_t window(const flow& moving) const;
+  [[nodiscard]] flow flow_for(int peer, const record& offer) const {
+    return {
+        .peer = peer,
+        .priority = offer.priority,
+        .bytes = offer.bytes,
+        .chunk_bytes = offer.has_verdict ? options_.limits.streamed_chunk_bytes : options_.limits.chunk_bytes,
+        .owes_verdict = offer.has_verdict};
+  }
   void end(transfer& over, failure_ptr why) { ended_.emplace_back(&over, std::move(why)); }
 
   // sending.cpp
