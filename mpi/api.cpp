@@ -124,14 +124,17 @@ void cluster::exchange_erased(std::span<const detail::use> spread, std::span<con
                    where);
   state_->require_rank(root, "the root", where);
   state_->check_movable(spread, user);
-  const bool is_root = rank() == root;
-  if (is_root) {
+  const std::string problem = state_->failure_of_root([&] {
+    if (rank() != root) return;
     state_->runtime().check_handles(local, user);
     detail::engine::check_copy(spread, local, where);
     for (const detail::use& each : local) state_->runtime().plans().check({&each, 1}, user);
+  });
+  for (std::size_t index = 0; index != spread.size(); ++index) {
+    state_->exchange_with_root(spread[index],
+                               rank() == root && problem.empty() ? local[index].target : nullptr, root, user,
+                               problem);
   }
-  for (std::size_t index = 0; index != spread.size(); ++index)
-    state_->exchange_with_root(spread[index], is_root ? local[index].target : nullptr, root, user);
 }
 
 void cluster::open_erased(detail::use total, std::source_location where) {

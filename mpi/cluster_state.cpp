@@ -34,7 +34,7 @@ void cluster_state::open(std::shared_ptr<const roster> ranks, std::unique_ptr<ne
 void cluster_state::shut() {
   closed_ = true;
   runtime_->polled().remove(*this);
-  const std::lock_guard held(mpi_lock());
+  const auto held = enter_mpi();
   for (std::string& text : transport_->unmatched_messages(false))
     (void)runtime_->failures().add(std::move(text));
   transport_.reset();

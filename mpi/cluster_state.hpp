@@ -51,8 +51,10 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   void bring_everywhere(std::span<const use> wanted, std::source_location where);
   /// Throws unless the cluster is open, and the handles are within its reach and may be used together.
   void check_distributed(std::span<const use> uses, const label& user) const;
-  /// Runs a function whose reductions must be open already, since other ranks skip its tasks.
-  void with_skipping(const std::function<void()>& submit_tasks);
+  /// Runs a function whose tasks on a tile are seen only by the ranks for which `sees` holds. Other ranks'
+  /// copies of tiles are flushed first, and its reductions must be open already.
+  void with_skipping(const std::function<bool(int rank, std::size_t row, std::size_t column)>& sees,
+                     const std::function<void()>& submit_tasks);
 
   // Handles, their copies and their moves (distributed_data.cpp)
 
@@ -69,8 +71,12 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   void flush(std::span<const use> targets, std::source_location where);
   void flush_all(std::source_location where);
   void migrate(std::span<const use> targets, int owner, std::source_location where);
-  /// Scatters into a handle that is written, or gathers from one that is read. `local` is the root's.
-  void exchange_with_root(use spread, data* local, int root, const label& user);
+  /// Scatters into a handle that is written, or gathers from one that is read. `local` is the root's; if that
+  /// has a `problem` instead, it still does its part, and a scatter fails.
+  void exchange_with_root(use spread, data* local, int root, const label& user, const std::string& problem);
+  /// Runs checks that only a root can make. If they throw, that is logged as a failure, whose text this
+  /// returns.
+  [[nodiscard]] std::string failure_of_root(const std::function<void()>& checks) const;
   /// Throws unless the handles are this cluster's own, and each has one owner.
   void check_movable(std::span<const use> uses, const label& user) const;
 
@@ -98,7 +104,7 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   /// open.
   void leave_mpi();
   /// Sends the parts of all open reductions on their way to the owners.
-  void settle_reductions();
+  void settle_reductions(bool only_of_everyone = false);
 
   const std::shared_ptr<engine> runtime_;
   const thread_support threading_;
@@ -110,8 +116,8 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   std::atomic<bool> closed_{false};
 
   // Under `submission_lock`, as is all that follows.
-  /// The inferred sends less the inferred receives. Over all ranks they add up to 0.
-  std::int64_t imbalance_ = 0;
+  /// The fingerprints of the inferred sends, less those of the receives. Over all ranks they add up to 0.
+  std::uint64_t imbalance_ = 0;
   /// The application's threads that have changed that since the last wait, up to two.
   std::vector<std::thread::id> submitters_;
 

@@ -11,6 +11,7 @@ void membership::before_release(data& target) noexcept {
   const std::lock_guard held(submission_lock());
   if (const auto state = home->cluster.lock()) state->settle_within(target);
   set_occupied(target, false);
+  if (std::exchange(is_listed, false)) home->copied_tiles.erase(&target);
   if (rules.family) rules.family->end();
   if (kind == space_kind::tagged && home->tags[id].live == &target) home->tags[id] = {nullptr, counts};
 }
@@ -59,6 +60,7 @@ partition_parts cluster_state::partition(data* parent, std::span<const cut> cuts
   const std::uint64_t view = family->new_view();
   for (const data_pointer& child : made.children) {
     give_owner(*child, reserve_ids(1), whole.rules.owner);
+    membership_of(*child).tile = whole.tile;
     membership_of(*child).rules.family = std::make_shared<lineage>(family, view);
   }
   return made;
@@ -114,9 +116,8 @@ void cluster_state::flush_all(std::source_location where) {
   require_open(where);
   const std::lock_guard held(submission_lock());
   ++home_->flushes;
-  for (const std::set<data*>* list : {&home_->occupied, &home_->occupied_views}) {
-    while (!list->empty()) shed(**list->begin());
-  }
+  while (!home_->occupied.empty()) shed(**home_->occupied.begin());
+  while (!home_->occupied_views.empty()) shed(*home_->occupied_views.begin()->second);
 }
 
 void cluster_state::migrate(std::span<const use> targets, int owner, std::source_location where) {
@@ -140,7 +141,7 @@ void cluster_state::migrate(std::span<const use> targets, int owner, std::source
     if (rank_ == owner && !has_copy) {
       post_inferred(target, {rules.owner, false}, {.target = &target}, where);
     } else if (rank_ == rules.owner && !has_copy && runtime_->plans().has_value(target)) {
-      post_inferred(target, {owner, true}, {.target = &target}, where);
+      post_inferred(target, {owner, true}, {.target = &target, .migrates = true}, where);
     } else if (rank_ == rules.owner && !has_copy) {
       data& token = make_token(label(target.name, where));
       post_inferred(target, {owner, true}, {.target = &token, .absent = true}, where);
@@ -157,14 +158,31 @@ void cluster_state::migrate(std::span<const use> targets, int owner, std::source
   poll_if_funneled();
 }
 
-void cluster_state::exchange_with_root(use spread, data* local, int root, const label& user) {
+std::string cluster_state::failure_of_root(const std::function<void()>& checks) const {
+  try {
+    checks();
+  } catch (const error& mistake) {
+    return runtime_->failures().add(mistake.what())->message;
+  }
+  return {};
+}
+
+void cluster_state::exchange_with_root(use spread, data* local, int root, const label& user,
+                                       const std::string& problem) {
   data& target = *spread.target;
   const bool scatters = writes(spread);
   std::unique_lock held(submission_lock());
   const int owner = owner_here(target);
   settle_reductions(target);
   if (!scatters && owner == rank_) require_value(target, user);
-  if (owner == rank_ && root == rank_) {
+  if (!problem.empty() && owner == rank_) {
+    if (scatters) runtime_->submit_failure(target, user, problem);
+  } else if (!problem.empty()) {
+    data& stand_in = *runtime_->create_like(target).release();
+    if (scatters) runtime_->submit_failure(stand_in, user, problem);
+    post_inferred(target, {owner, scatters}, {.target = &stand_in}, user.where);
+    runtime_->launch(runtime_->link_release(stand_in));
+  } else if (owner == rank_ && root == rank_) {
     engine::copy_through([this](const submission& copy) { return runtime_->submit(copy); },
                          scatters ? target : *local, scatters ? *local : target, user.where);
   } else if (root == rank_) {

@@ -65,9 +65,13 @@ void cluster_state::settle_within(data& target) {
   }
 }
 
-void cluster_state::settle_reductions() {
+void cluster_state::settle_reductions(bool only_of_everyone) {
   const std::lock_guard held(submission_lock());
-  while (!reducing_.empty()) settle_reduction(*reducing_.begin()->second);
+  for (auto at = reducing_.begin(); at != reducing_.end();) {
+    const auto [name, open] = *at;
+    if (!only_of_everyone || membership_of(*open).parts.everyone != 0) settle_reduction(*open);
+    at = reducing_.upper_bound(name);
+  }
 }
 
 std::vector<data*> cluster_state::open_reductions_near(lineage& family) const {

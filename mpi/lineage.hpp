@@ -19,6 +19,7 @@ class lineage {
   lineage(std::shared_ptr<lineage> parent, std::uint64_t view) : parent_(std::move(parent)), view_(view) {}
 
   [[nodiscard]] std::uint64_t new_view() { return ++views_; }
+  [[nodiscard]] const lineage& root() const { return parent_ ? parent_->root() : *this; }
   void end() { ended_ = true; }
   [[nodiscard]] bool is_orphan() const { return parent_ && (parent_->ended_ || parent_->is_orphan()); }
 

@@ -4,9 +4,11 @@
 // Another cluster that uses it translates them by process, so the two share one record of who has a copy. All
 // of it is under `submission_lock`.
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <unordered_map>
 #include <vector>
@@ -58,9 +60,12 @@ struct homeland {
   std::weak_ptr<cluster_state> cluster{};
   /// How often all copies have been flushed.
   std::uint64_t flushes = 0;
-  /// The handles that take memory here for others' values, apart from those in families, and then those.
+  /// The handles that take memory here for others' values, apart from those in families, and then those by
+  /// their root.
   std::set<data*> occupied{};
-  std::set<data*> occupied_views{};
+  std::set<std::pair<const lineage*, data*>> occupied_views{};
+  /// The tiles, and their children, that may have a copy that this rank holds or has given.
+  std::set<data*> copied_tiles{};
 
   struct tag_use {
     /// Null once it has ended. Its counts then wait here, so that its messages and the next one's stay apart.
@@ -86,13 +91,19 @@ struct membership final : attachment {
   /// before.
   bool set_occupied(data& target, bool now) {
     if (std::exchange(occupies_, now) == now) return now;
-    std::set<data*>& list = rules.family ? home->occupied_views : home->occupied;
-    if (now) {
-      list.insert(&target);
+    const auto update = [now](auto& list, auto entry) {
+      if (now) {
+        list.insert(entry);
+      } else {
+        list.erase(entry);
+      }
+    };
+    if (rules.family) {
+      update(home->occupied_views, std::pair(&rules.family->root(), &target));
+      rules.family->count(lineage::mark::copy, now ? 1 : -1);
     } else {
-      list.erase(&target);
+      update(home->occupied, &target);
     }
-    if (rules.family) rules.family->count(lineage::mark::copy, now ? 1 : -1);
     return !now;
   }
 
@@ -108,6 +119,9 @@ struct membership final : attachment {
   bool has_value = false;
   /// For a tile: its matrix's note that some tile has left its place.
   std::shared_ptr<bool> strayed;
+  /// For a tile or a child of one: its row and column, and whether it is in `copied_tiles`.
+  std::optional<std::array<std::size_t, 2>> tile;
+  bool is_listed = false;
   /// The open reduction.
   std::shared_ptr<const reduction_rule> reducing;
   contributors parts;

@@ -66,6 +66,8 @@ struct transfer {
   bool sending = false;
   bool synchronous = false;
   bool absent = false;
+  /// A value that is known to be absent is sent as that, not as a failure.
+  bool migrates = false;
   int priority = 0;
   /// Given with an inferred transfer, and otherwise the poller's.
   std::uint64_t number = 0;

@@ -12,6 +12,9 @@ namespace {
 
 /// How long an unwinding rank on which nothing runs waits for the others.
 constexpr std::chrono::seconds unwinding_limit{10};
+/// The same for any other, after which the ranks compare notes.
+constexpr std::chrono::seconds round_length{1};
+constexpr int rounds_before_giving_up = 3;
 
 void explain_unwinding() {
   warn(located_on_rank(
@@ -33,13 +36,13 @@ bool mpi_cluster::collective(Start start, GiveUp give_up) {
   if (transport_) listening.emplace(*transport_);
   MPI_Request request = MPI_REQUEST_NULL;
   {
-    const std::lock_guard held(mpi_lock());
+    const auto held = enter_mpi();
     start(&request);
   }
   int over = 0;
   runtime_->wait_until(
       [&] {
-        const std::lock_guard held(mpi_lock());
+        const auto held = enter_mpi();
         MPI_Test(&request, &over, MPI_STATUS_IGNORE);
         return over != 0 || give_up();
       },
@@ -59,7 +62,7 @@ mpi_cluster::mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks,
   if (is_paused_by_this_thread()) throw error("a thread that holds a scoped_pause may not create a cluster");
   int between_groups = 0;
   if (ranks != MPI_COMM_NULL) {
-    const std::lock_guard held(mpi_lock());
+    const auto held = enter_mpi();
     MPI_Comm_test_inter(ranks, &between_groups);
   }
   if (ranks == MPI_COMM_NULL || between_groups != 0) {
@@ -117,7 +120,7 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
       std::ranges::all_of(cards, &card::can_relay) && std::ranges::any_of(cards, [&](const card& each) {
         return each.tree_readers != 0 && each.tree_readers < size_;
       });
-  std::unique_lock held(mpi_lock());
+  auto held = enter_mpi();
   auto line = std::make_unique<wire>(ranks_);
   held.unlock();
   line_ = line.get();
@@ -127,26 +130,30 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
         takes_devices || (cuda_aware && !mine.lacks_cuda), limits});
 }
 
-mpi_cluster::verdict mpi_cluster::agree(bool failed, bool closing, bool unwinding) {
+mpi_cluster::verdict mpi_cluster::agree(stance mine) {
   struct tally {
-    std::int64_t failed, closing, unwinding, imbalance, shared_by_threads;
+    std::uint64_t failed, closing, unwinding, unfinished, moved, imbalance, shared_by_threads;
   };
+  const bool failed = mine.failed;
+  const bool closing = mine.closing;
+  const bool unwinding = mine.unwinding;
   std::unique_lock held(submission_lock());
-  const bool alone = submitters_.empty() || submitters_ == std::vector{std::this_thread::get_id()};
-  tally sums{failed, closing, unwinding, imbalance_, !alone};
-  submitters_.clear();
+  const bool alone =
+      submitters_.empty() || (submitters_.size() == 1 && submitters_[0] == std::this_thread::get_id());
+  tally sums{failed, closing, unwinding, mine.unfinished, mine.moved, imbalance_, !alone};
   held.unlock();
   patience left(runtime_->room().threads, unwinding_limit);
   if (!collective(
           [&](MPI_Request* request) {
-            MPI_Iallreduce(MPI_IN_PLACE, &sums, 5, MPI_INT64_T, MPI_SUM, ranks_, request);
+            MPI_Iallreduce(MPI_IN_PLACE, &sums, 7, MPI_UINT64_T, MPI_SUM, ranks_, request);
           },
           [&] { return unwinding && left.has_run_out(); })) {
     give_up_unwinding();
   }
   // If other threads submit, the ranks need not be at the same point of their programs.
-  verdict agreed{size_, sums.unwinding != 0, sums.imbalance != 0 && sums.shared_by_threads == 0};
-  const bool split = sums.closing != 0 && sums.closing != size_;
+  verdict agreed{size_, sums.unwinding != 0, sums.imbalance != 0 && sums.shared_by_threads == 0,
+                 sums.unfinished != 0, sums.moved != 0};
+  const bool split = sums.closing != 0 && std::cmp_not_equal(sums.closing, size_);
   if (sums.failed == 0 && !split) return agreed;
 
   std::array lowest{failed ? rank_ : size_, closing ? rank_ : size_, closing ? size_ : rank_};
@@ -174,16 +181,42 @@ failure_ptr mpi_cluster::explain_imbalance() {
   return texts.empty() ? nullptr : std::make_shared<failure>(texts.front(), nullptr);
 }
 
+mpi_cluster::verdict mpi_cluster::await_everyone(failure_ptr& mine) {
+  const thread_registry& threads = runtime_->room().threads;
+  // Without CPU workers, nobody else is idle enough to poll.
+  const wait_style style =
+      runtime_->workers(processor::cpu) == 0 ? wait_style::polling : wait_style::until_all_finished_or_bored;
+  for (int quiet_rounds = 0;;) {
+    const std::uint64_t before = threads.finished();
+    patience left(threads, round_length);
+    runtime_->wait_until([&] { return threads.all_finished() || left.has_run_out(); }, style);
+    const bool finished = threads.all_finished();
+    if (finished) {
+      leave_mpi();  // Our batches must get out now: once the ranks have agreed, the others stop taking them.
+      const failure_ptr latest = runtime_->failures().take(this);
+      if (!mine) mine = latest;
+    }
+    const verdict agreed =
+        agree({.failed = mine != nullptr, .unfinished = !finished, .moved = threads.finished() != before});
+    if (!agreed.any_unfinished) return agreed;
+    quiet_rounds = agreed.out_of_step && !agreed.any_moved ? quiet_rounds + 1 : 0;
+    const std::lock_guard held(mpi_lock());
+    if (quiet_rounds >= rounds_before_giving_up) transport_->give_up_waiting(true);
+  }
+}
+
 void mpi_cluster::wait(std::source_location where) {
   require_may_wait_for_messages(where);
   settle_reductions();
-  runtime_->wait_for_all();
-  leave_mpi();  // Our batches must get out now: once the ranks have agreed, the others stop taking them.
-  failure_ptr mine = runtime_->failures().take(this);
-  verdict agreed = agree(mine != nullptr, false, false);
+  failure_ptr mine;
+  verdict agreed = await_everyone(mine);
+  {
+    const std::lock_guard held(submission_lock());
+    submitters_.clear();
+  }
   if (agreed.failed == size_ && agreed.out_of_step) {
     mine = explain_imbalance();
-    agreed = agree(mine != nullptr, false, false);
+    agreed = agree({.failed = mine != nullptr});
     if (agreed.failed == size_) {
       leave_mpi();
       throw task_error(
@@ -220,7 +253,6 @@ void mpi_cluster::wait_while_unwinding(const std::function<bool()>& over) noexce
 /// Work that is left may never end: a receive may have no send, or ranks that were unwinding may have stopped
 /// at different points of the program. It is given up after rounds in which nothing has happened on any rank.
 void mpi_cluster::finish_together(bool any_unwinding) {
-  constexpr int rounds_before_giving_up = 3;
   const thread_registry& threads = runtime_->room().threads;
   const auto is_finished = [&] {
     const std::lock_guard held(mpi_lock());
@@ -234,9 +266,12 @@ void mpi_cluster::finish_together(bool any_unwinding) {
   };
   for (int quiet_rounds = 0;;) {
     const std::uint64_t before = threads.finished();
-    patience left(threads, any_unwinding ? unwinding_limit : std::chrono::seconds(1));
+    patience left(threads, any_unwinding ? unwinding_limit : round_length);
     runtime_->wait_until([&] { return is_finished() || left.has_run_out(); }, wait_style::polling);
-    std::array any{is_finished() ? 0 : 1, threads.finished() != before || expects_help() ? 1 : 0};
+    // Work that is waiting for another cluster need not keep this one open.
+    const bool is_free =
+        left.has_run_out() && !transport_->active() && runtime_->polled().has_open_work_beside(*this);
+    std::array any{is_finished() || is_free ? 0 : 1, threads.finished() != before || expects_help() ? 1 : 0};
     collective([&](MPI_Request* request) {
       MPI_Iallreduce(MPI_IN_PLACE, any.data(), 2, MPI_INT, MPI_MAX, ranks_, request);
     });
@@ -246,7 +281,7 @@ void mpi_cluster::finish_together(bool any_unwinding) {
       give_up_unwinding();
     if (quiet_rounds < rounds_before_giving_up) continue;
     const std::lock_guard held(mpi_lock());
-    transport_->give_up_waiting();
+    transport_->give_up_waiting(false);
   }
 }
 
@@ -275,7 +310,8 @@ void mpi_cluster::close() noexcept {
     fatal("at this MPI thread level, only the thread that started MPI may destroy a cluster");
   }
   settle_reductions();
-  finish_together(agree(false, true, std::uncaught_exceptions() > exceptions_at_start_).any_unwinding);
+  finish_together(
+      agree({.closing = true, .unwinding = std::uncaught_exceptions() > exceptions_at_start_}).any_unwinding);
   {
     const std::lock_guard held(mpi_lock());
     transport_->wind_down();
@@ -285,7 +321,7 @@ void mpi_cluster::close() noexcept {
   runtime_->failures().remove_listener(this);
   forget_before_finalize(*this);
   shut();
-  const std::lock_guard held(mpi_lock());
+  const auto held = enter_mpi();
   MPI_Comm_free(&ranks_);
 }
 

@@ -27,6 +27,17 @@ class mpi_cluster final : public cluster_state {
     bool any_unwinding;
     /// Whether the ranks have inferred different transfers.
     bool out_of_step;
+    bool any_unfinished;
+    bool any_moved;
+  };
+  /// What a rank tells the others.
+  struct stance {
+    bool failed = false;
+    bool closing = false;
+    bool unwinding = false;
+    bool unfinished = false;
+    /// Whether anything has happened on it since the last round.
+    bool moved = false;
   };
 
   /// Starts a non-blocking collective and polls until it ends, or until `give_up` says so.
@@ -36,7 +47,9 @@ class mpi_cluster final : public cluster_state {
   void collective(Start start);
 
   void meet(const transport_limits& limits, bool takes_devices);
-  [[nodiscard]] verdict agree(bool failed, bool closing, bool unwinding);
+  [[nodiscard]] verdict agree(stance mine);
+  /// Waits, in rounds, for the work of all ranks. This rank's first failure goes in `mine`.
+  [[nodiscard]] verdict await_everyone(failure_ptr& mine);
   /// Returns this rank's part of the explanation.
   [[nodiscard]] failure_ptr explain_imbalance();
   void wait_while_unwinding(const std::function<bool()>& over) noexcept override;

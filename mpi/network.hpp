@@ -15,8 +15,8 @@ namespace sidus::detail {
 class network {
  public:
   static constexpr std::size_t batch_bytes = std::size_t{32} << 10;
-  /// Slots count from 1.
-  static constexpr int bulk_slots = 64;
+  /// Slots count from 1, and every MPI has this many tags.
+  static constexpr std::size_t most_slots = 32767;
 
   virtual ~network() = default;
 

@@ -58,6 +58,12 @@ class ownership {
     copies_.clear();
     ++version_;
   }
+  /// Returns whether any copy is left.
+  template <class Holder>
+  bool keep_copies_if(Holder keeps) {
+    std::erase_if(copies_, [&](int holder) { return !keeps(holder); });
+    return !copies_.empty();
+  }
   [[nodiscard]] std::span<const int> copies() {
     catch_up();
     return copies_;

@@ -13,6 +13,19 @@ struct transfer_with_callback : transfer {
   transfer_callback done;
 };
 
+/// The same at both ends of a message.
+std::uint64_t fingerprint(const transfer& message, int me) {
+  const auto from = static_cast<std::uint64_t>(message.sending ? me : message.route.peer);
+  const auto to = static_cast<std::uint64_t>(message.sending ? message.route.peer : me);
+  std::uint64_t mixed = message.route.space;
+  for (const std::uint64_t part :
+       {from << 32 | to, static_cast<std::uint64_t>(message.route.tag), message.number}) {
+    mixed = (mixed ^ part) * 0x9E3779B97F4A7C15U;
+    mixed ^= mixed >> 29;
+  }
+  return mixed | 1U;
+}
+
 }  // namespace
 
 template <class Transfer>
@@ -21,9 +34,10 @@ linked_node cluster_state::link_transfer(Transfer operation, std::source_locatio
   const use what{operation.target, operation.sending ? mode::read : mode::write};
   const label name(operation.sending ? "send" : "receive", where);
   const bool inferred = operation.route.inferred();
+  const std::uint64_t mark = inferred ? fingerprint(operation, rank_) : 0;
   const linked_node linked = runtime_->link_operation(std::move(operation), name, {&what, 1}, after);
   if (inferred) {
-    imbalance_ += what.how == mode::read ? 1 : -1;
+    imbalance_ += what.how == mode::read ? mark : -mark;
     const std::thread::id me = std::this_thread::get_id();
     if (!this_thread.inside_runtime && submitters_.size() < 2 && std::ranges::count(submitters_, me) == 0)
       submitters_.push_back(me);
@@ -76,6 +90,7 @@ linked_node cluster_state::link_inferred(data& about, exchange with, transfer de
   membership& shared = membership_of(about);
   details.route = {shared.id, home_->ranks->translate(*shared.home->ranks, with.peer),
                    shared.home->ranks->space(shared.kind)};
+  if (shared.tile && !std::exchange(shared.is_listed, true)) shared.home->copied_tiles.insert(&about);
   details.sending = with.sending;
   details.number = shared.counts.next(with);
   const linked_node linked = link_transfer(std::move(details), where);

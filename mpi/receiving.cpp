@@ -8,6 +8,8 @@
 namespace sidus::detail {
 namespace {
 
+/// A peer that is not polling may sit on all of these, so beyond them each other peer still gets one.
+constexpr std::size_t usual_slots = 64;
 /// These are kept for offers that are more urgent than all those under way.
 constexpr std::size_t urgent_slots = 8;
 /// Staging takes at most this fraction of the host's budget, which is there for tasks.
@@ -64,10 +66,10 @@ void transport::accept(int peer, const record& header, std::vector<hop> onward, 
 void transport::enqueue_offer(const std::shared_ptr<message>& offered) {
   ungranted_.emplace(offered.get(), offered);
   if (offered->receive != nullptr && offered->receive->ready) {
-    stageable_.erase(offered.get());
-    placeable_.insert(offered.get());
+    waiting_[offered->peer].stageable.erase(offered.get());
+    waiting_[offered->peer].placeable.insert(offered.get());
   } else if (!offered->header.synchronous) {
-    stageable_.insert(offered.get());
+    waiting_[offered->peer].stageable.insert(offered.get());
   }
 }
 
@@ -85,29 +87,43 @@ bool transport::may_stage(const message& offered) {
 }
 
 void transport::grant_offers() {
-  if (stageable_.empty()) {
-    leeway_ = 0;
-    cramped_.reset();
+  if (waiting_.empty()) {
+    if (staged_bytes_ == 0) leeway_ = 0;
+    return cramped_.reset();
   }
-  while (!free_slots_.empty() && (!placeable_.empty() || !stageable_.empty())) {
-    const bool stages = !stageable_.empty() &&
-                        (placeable_.empty() || by_urgency()(*stageable_.begin(), *placeable_.begin())) &&
-                        may_stage(**stageable_.begin());
-    offer_queue& queue = stages ? stageable_ : placeable_;
-    if (queue.empty()) return;
-    message& offered = **queue.begin();
-    const auto is_as_urgent = [&](const auto& other) { return other->priority >= offered.priority; };
-    if (free_slots_.size() <= urgent_slots && std::ranges::any_of(inflows_, is_as_urgent)) return;
+  // The peers take turns.
+  for (bool granted = true; std::exchange(granted, false);) {
+    for (auto at = waiting_.begin(); at != waiting_.end();) {
+      granted = grant_one(at->second) || granted;
+      at = at->second.placeable.empty() && at->second.stageable.empty() ? waiting_.erase(at) : std::next(at);
+    }
+  }
+}
 
-    queue.erase(queue.begin());
-    inflows_.push_back(std::move(ungranted_.extract(&offered).mapped()));
-    offered.slot = free_slots_.back();
-    free_slots_.pop_back();
-    offered.has_destination = choose_destination(offered);
-    (void)add_record(offered.peer,
-                     {.what = record::kind::grant, .origin = offered.slot, .offer = offered.header.offer}, {},
-                     {}, 0);
+bool transport::grant_one(waiting_offers& offers) {
+  auto& [placeable, stageable] = offers;
+  const bool stages = !stageable.empty() &&
+                      (placeable.empty() || by_urgency()(*stageable.begin(), *placeable.begin())) &&
+                      may_stage(**stageable.begin());
+  offer_queue& queue = stages ? stageable : placeable;
+  if (queue.empty() || inflows_.size() == network::most_slots) return false;
+  message& offered = **queue.begin();
+  if (inflows_.size() >= usual_slots - urgent_slots &&
+      std::ranges::count(inflows_, offered.peer, &message::peer) != 0) {
+    const auto is_as_urgent = [&](const auto& other) { return other->priority >= offered.priority; };
+    if (inflows_.size() >= usual_slots || std::ranges::any_of(inflows_, is_as_urgent)) return false;
   }
+
+  queue.erase(queue.begin());
+  inflows_.push_back(std::move(ungranted_.extract(&offered).mapped()));
+  if (free_slots_.empty()) free_slots_.push_back(static_cast<int>(inflows_.size()));
+  offered.slot = free_slots_.back();
+  free_slots_.pop_back();
+  offered.has_destination = choose_destination(offered);
+  (void)add_record(offered.peer,
+                   {.what = record::kind::grant, .origin = offered.slot, .offer = offered.header.offer}, {},
+                   {}, 0);
+  return true;
 }
 
 /// Returns false while a device has yet to say whether it lends a buffer.
@@ -212,7 +228,9 @@ void transport::deliver(transfer& receive, record::kind what, std::span<const st
   if (what == record::kind::absent) {
     const std::string text = fmt::format("\"{}\" had no value when it came from rank {}; write it first",
                                          receive.target->name, receive.route.peer);
-    coherence::spoil(*receive.target, std::make_shared<failure>(located(receive.self->where, text), nullptr));
+    const auto why = std::make_shared<failure>(located(receive.self->where, text), nullptr);
+    why->absent_from = receive.target;
+    coherence::spoil(*receive.target, why);
     return end(receive, nullptr);
   }
   std::string problem = prepare_destination(receive, payload.size());
@@ -251,13 +269,18 @@ void transport::finish_receive(transfer& receive, std::string problem) {
                                            receive.route.peer, describe_tag(receive.route), problem))));
 }
 
-void transport::fail_waiting_receives() {
+void transport::fail_waiting_receives(bool only_inferred) {
   std::erase_if(matcher_.unmatched_receives(), [&](const auto& entry) {
-    if (entry.second->ready) finish_receive(*entry.second, "the cluster is ending, and it was never sent");
-    return entry.second->ready;
+    transfer& receive = *entry.second;
+    if (!receive.ready || (only_inferred && !receive.route.inferred())) return false;
+    finish_receive(receive, only_inferred ? "it was never sent; the ranks submit different tasks, or one has "
+                                            "skipped a task that concerns it"
+                                          : "the cluster is ending, and it was never sent");
+    return true;
   });
   for (const auto& [offered, owner] : ungranted_) {
-    if (!placeable_.contains(offered)) stageable_.insert(offered);
+    if (only_inferred || waiting_[offered->peer].placeable.contains(offered)) continue;
+    waiting_[offered->peer].stageable.insert(offered);
   }
 }
 

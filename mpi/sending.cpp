@@ -84,6 +84,7 @@ bool transport::announce(transfer& send) {
         runtime_.failures().add(located(send.self->where, fmt::format("cannot send \"{}\": {}", target.name,
                                                                       text_of(std::current_exception()))));
   }
+  if (send.migrates && send.failed_input && send.failed_input->absent_from == &target) send.absent = true;
   const hop alone{send.route.peer, send.number};
   const std::vector<hop> group = send.in_group ? take_group(send) : std::vector<hop>();
   const record header{.what = send.absent         ? record::kind::absent

@@ -124,13 +124,20 @@ spin_lock& mpi_lock() {
   return lock;
 }
 
+std::unique_lock<spin_lock> enter_mpi() {
+  for (;; std::this_thread::sleep_for(microseconds(50))) {
+    std::unique_lock held(mpi_lock());
+    if (pauses == 0) return held;
+  }
+}
+
 bool is_paused() { return pauses != 0; }
 
 bool is_paused_by_this_thread() { return own_pauses != 0; }
 
 bool is_known_not_to_take_cuda() {
   const auto query = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support"));
-  const std::lock_guard held(mpi_lock());
+  const auto held = enter_mpi();
   return query != nullptr && query() == 0;
 }
 

@@ -3,6 +3,7 @@
 // MPI's lifetime in this process.
 
 #include <cstdint>
+#include <mutex>
 #include <string_view>
 
 #include <sidus/mpi/cluster.hpp>
@@ -26,6 +27,9 @@ enum class thread_support : std::uint8_t {
 
 /// Held around every MPI call that may overlap another of ours, whichever cluster or runtime makes it.
 [[nodiscard]] spin_lock& mpi_lock();
+
+/// Takes that lock, once no `scoped_pause` lives.
+[[nodiscard]] std::unique_lock<spin_lock> enter_mpi();
 
 /// Whether a `scoped_pause` lives. The caller holds `mpi_lock`.
 [[nodiscard]] bool is_paused();

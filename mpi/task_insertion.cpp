@@ -82,7 +82,10 @@ void cluster_state::note_write(data& target, int writer, const label& user, int 
   if (rules.family &&
       rules.family->overlapping(lineage::mark::copy) > (keeps_copy && is_worth_shedding(target) ? 1 : 0)) {
     std::vector<data*> stale;
-    for (data* other : shared.home->occupied_views) {
+    const auto& views = shared.home->occupied_views;
+    const lineage* root = &rules.family->root();
+    for (auto at = views.lower_bound({root, nullptr}); at != views.end() && at->first == root; ++at) {
+      data* other = at->second;
       if (other != &target && membership_of(*other).rules.family->overlaps(*rules.family))
         stale.push_back(other);
     }
@@ -154,7 +157,21 @@ task cluster_state::submit(const submission& wanted) {
   return submitted;
 }
 
-void cluster_state::with_skipping(const std::function<void()>& submit_tasks) {
+void cluster_state::with_skipping(const std::function<bool(int, std::size_t, std::size_t)>& sees,
+                                  const std::function<void()>& submit_tasks) {
+  std::unique_lock scanning(submission_lock());
+  std::vector<data*> dropped;
+  std::erase_if(home_->copied_tiles, [&](data* each) {
+    membership& shared = membership_of(*each);
+    const auto [row, column] = shared.tile.value_or(std::array<std::size_t, 2>{});
+    shared.is_listed =
+        shared.current().keep_copies_if([&, i = row, j = column](int holder) { return sees(holder, i, j); });
+    if (!shared.is_listed) dropped.push_back(each);
+    return !shared.is_listed;
+  });
+  for (data* each : dropped) shed(*each);
+  scanning.unlock();
+
   const auto set = [this](std::thread::id thread) {
     const std::lock_guard held(submission_lock());
     return std::exchange(skipping_, thread);
@@ -175,6 +192,7 @@ void cluster_state::bring_everywhere(std::span<const use> wanted, std::source_lo
   std::unique_lock held(submission_lock());
   check_distributed(wanted, user);
   for (const use& each : wanted) require_members(*each.target, mpi::every_rank, user);
+  settle_reductions(true);  // This is collective, so a rank that skipped a total's use catches up here.
   std::vector<task_ref> posted;
   for (const use& each : wanted) {
     settle_reductions(*each.target);

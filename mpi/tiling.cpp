@@ -24,6 +24,14 @@ std::size_t dealing::rank_of(std::size_t tile) const {
   return in_blocks ? static_cast<std::size_t>(wide{tile} * ranks / tiles) : tile % ranks;
 }
 
+bool dealing::is_near(std::size_t rank, std::size_t tile, std::size_t reach, bool periodic) const {
+  reach = std::min(reach, tiles);
+  for (std::size_t other = tiles + tile - reach; other <= tiles + tile + reach; ++other) {
+    if ((periodic || other / tiles == 1) && rank_of(other % tiles) == rank) return true;
+  }
+  return false;
+}
+
 std::vector<std::size_t> dealing::near(std::size_t rank, std::size_t reach, bool periodic) const {
   const auto first_of = [&](std::size_t which) {
     return static_cast<std::size_t>((wide{which} * tiles + ranks - 1) / ranks);
@@ -100,6 +108,7 @@ data* tiling::tile(std::size_t row, std::size_t column, std::source_location whe
   data_pointer made = cluster_->runtime().create({label(name, created_at_), element_bytes_, extents});
   cluster_->give_owner(*made, first_id_ + static_cast<std::int64_t>(index), its_owner);
   membership_of(*made).strayed = has_strays_;
+  membership_of(*made).tile = {row, column};
   return (tiles_[index] = std::move(made)).get();
 }
 
@@ -118,7 +127,14 @@ void tiling::for_each_near(mpi::reach near, const visitor& visit, std::source_lo
   if (*has_strays_)
     misuse(where, fmt::format("tiles of \"{}\" have migrated; redistribute it before for_each_tile", name_));
   held.unlock();
-  cluster_->with_skipping([&] { visit_own(dealt, near, visit); });
+  const auto sees = [&](int rank, std::size_t row, std::size_t column) {
+    const auto at = static_cast<std::size_t>(rank);
+    // A tile beyond this matrix's is not one that the loop writes.
+    return row >= counts_[0] || column >= counts_[1] ||
+           (dealt[0].is_near(at / dealt[1].ranks, row, near.rows, near.periodic) &&
+            dealt[1].is_near(at % dealt[1].ranks, column, near.columns, near.periodic));
+  };
+  cluster_->with_skipping(sees, [&] { visit_own(dealt, near, visit); });
 }
 
 void tiling::name_own(const layout_pair& dealt, std::source_location where) {
@@ -147,36 +163,44 @@ void tiling::redistribute(tile_grid grid, std::source_location where) {
   *has_strays_ = false;
 }
 
+partition_parts tiling::cut_like_tiles(data* whole, mode how, const label& user) const {
+  engine& runtime = cluster_->runtime();
+  const use all{whole, how};
+  runtime.check_handle(whole, user);
+  if (!std::equal(size_.begin(), size_.end(), whole->shape.extents())) {
+    misuse(user.where, fmt::format("cannot {} between \"{}\", of {} by {}, and \"{}\", of {} by {}",
+                                   user.text, whole->name, whole->shape.extents()[0],
+                                   whole->shape.extents()[1], name_, size_[0], size_[1]));
+  }
+  runtime.plans().check({&all, 1}, user);
+  if (whole->bytes() == 0) return {};
+  std::vector<cut> cuts;
+  for (std::size_t d = 0; d != 2; ++d) {
+    cuts.push_back({d, true, counts_[d], std::vector<std::size_t>(counts_[d], tile_[d])});
+    cuts.back().lengths.back() = size_[d] - (counts_[d] - 1) * tile_[d];
+  }
+  return runtime.plans().partition(*whole, cuts, true, user.where);
+}
+
 void tiling::exchange_with_root(data* whole, int root, bool scatters, std::source_location where) {
   const label user(scatters ? "scatter" : "gather", where);
   cluster_->require_rank(root, "the root", where);
   const std::lock_guard held(submission_lock());
+  std::string problem;
   const auto exchange = [&](data* each, data* local) {
-    cluster_->exchange_with_root({each, scatters ? mode::write : mode::read}, local, root, user);
+    cluster_->exchange_with_root({each, scatters ? mode::write : mode::read}, local, root, user, problem);
   };
   if (cluster_->rank() != root) {
     name_own(dealt_, where);
     for (const auto& [index, each] : named()) exchange(each, nullptr);
     return;
   }
-  engine& runtime = cluster_->runtime();
-  const use all{whole, scatters ? mode::read : mode::write};
-  runtime.check_handle(whole, user);
-  if (!std::equal(size_.begin(), size_.end(), whole->shape.extents())) {
-    misuse(where, fmt::format("cannot {} between \"{}\", of {} by {}, and \"{}\", of {} by {}", user.text,
-                              whole->name, whole->shape.extents()[0], whole->shape.extents()[1], name_,
-                              size_[0], size_[1]));
-  }
-  runtime.plans().check({&all, 1}, user);
-  if (whole->bytes() == 0) return;
-  std::vector<cut> cuts;
-  for (std::size_t d = 0; d != 2; ++d) {
-    cuts.push_back({d, true, counts_[d], std::vector<std::size_t>(counts_[d], tile_[d])});
-    cuts.back().lengths.back() = size_[d] - (counts_[d] - 1) * tile_[d];
-  }
-  const partition_parts pieces = runtime.plans().partition(*whole, cuts, true, where);
-  for (std::size_t index = 0; index != pieces.children.size(); ++index) {
-    exchange(tile(index % counts_[0], index / counts_[0], where), pieces.children[index].get());
+  partition_parts pieces;
+  problem = cluster_->failure_of_root(
+      [&] { pieces = cut_like_tiles(whole, scatters ? mode::read : mode::write, user); });
+  for (std::size_t index = 0; index != counts_[0] * counts_[1]; ++index) {
+    exchange(tile(index % counts_[0], index / counts_[0], where),
+             problem.empty() ? pieces.children[index].get() : nullptr);
   }
 }
 

@@ -19,6 +19,7 @@ struct dealing {
   bool in_blocks = false;
 
   [[nodiscard]] std::size_t rank_of(std::size_t tile) const;
+  [[nodiscard]] bool is_near(std::size_t rank, std::size_t tile, std::size_t reach, bool periodic) const;
   /// In rising order, a rank's tiles and those within `reach` of them.
   [[nodiscard]] std::vector<std::size_t> near(std::size_t rank, std::size_t reach, bool periodic) const;
 };
@@ -49,6 +50,8 @@ class tiling {
   /// Makes the handles of the tiles that this rank has under that layout.
   void name_own(const layout_pair& dealt, std::source_location where);
   [[nodiscard]] std::vector<std::pair<std::size_t, data*>> named() const;
+  /// The root's matrix, in the shapes of the tiles. Throws `error` if it does not suit.
+  [[nodiscard]] partition_parts cut_like_tiles(data* whole, mode how, const label& user) const;
 
   std::shared_ptr<cluster_state> cluster_;
   std::string name_;

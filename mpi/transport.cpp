@@ -38,7 +38,6 @@ bool transfer::start(engine& /*runtime*/, node& started, const failure_ptr& inpu
 
 transport::transport(engine& runtime, std::unique_ptr<network> line, const transport_options& options)
     : runtime_(runtime), options_(options), line_(std::move(line)), listening_(options.listens) {
-  for (int slot = network::bulk_slots; slot != 0; --slot) free_slots_.push_back(slot);
   if (options.listens) runtime.polled().listen(true);
 }
 
@@ -90,7 +89,8 @@ bool transport::poll() {
     read_batch(*arrived);
     moved = true;
   }
-  if (std::exchange(giving_up_, false)) fail_waiting_receives();
+  if (const auto only_inferred = std::exchange(giving_up_, std::nullopt))
+    fail_waiting_receives(*only_inferred);
   moved = move_bulk() || moved;
   line_->flush();
   // A relay has work that no transfer of its own stands for.

@@ -87,8 +87,7 @@ class transport {
   // For closing. The caller holds `mpi_lock`.
 
   [[nodiscard]] bool has_bulk() const {
-    return !outflows_.empty() || !inflows_.empty() || !offered_.empty() || !placeable_.empty() ||
-           !stageable_.empty();
+    return !outflows_.empty() || !inflows_.empty() || !offered_.empty() || !waiting_.empty();
   }
   [[nodiscard]] bool is_moving_bulk() const { return !outflows_.empty() || !inflows_.empty(); }
   [[nodiscard]] bool is_relaying() const {
@@ -96,7 +95,7 @@ class transport {
   }
   /// No more will be posted: the next poll fails the receives that are waiting, and lets synchronous sends
   /// end.
-  void give_up_waiting() { giving_up_ = true; }
+  void give_up_waiting(bool only_inferred) { giving_up_ = only_inferred; }
   /// Stops listening and relaying.
   void wind_down();
   /// An error's text for each.
@@ -113,6 +112,12 @@ class transport {
     }
   };
   using offer_queue = std::set<message*, by_urgency>;
+  /// One peer's offers that wait for a grant. A synchronous one whose receive is not ready is in neither
+  /// queue.
+  struct waiting_offers {
+    offer_queue placeable;
+    offer_queue stageable;
+  };
   /// Writes a value or a failure's text into a record.
   using payload_writer = std::function<void(std::span<std::byte>)>;
 
@@ -159,6 +164,8 @@ class transport {
               std::span<const std::byte> payload);
   void enqueue_offer(const std::shared_ptr<message>& offered);
   void grant_offers();
+  /// Returns false if it cannot.
+  bool grant_one(waiting_offers& offers);
   [[nodiscard]] bool may_stage(const message& offered);
   [[nodiscard]] bool choose_destination(message& offered);
   bool pump(message& moving);
@@ -169,7 +176,7 @@ class transport {
   [[nodiscard]] std::string prepare_destination(transfer& receive, std::size_t bytes);
   /// Ends a receive whose bytes are in place, unless there was a problem.
   void finish_receive(transfer& receive, std::string problem);
-  void fail_waiting_receives();
+  void fail_waiting_receives(bool only_inferred);
 
   engine& runtime_;
   const transport_options options_;
@@ -178,7 +185,8 @@ class transport {
   std::unique_ptr<network> line_;
   std::size_t staged_bytes_ = 0;
   bool relays_ = true;
-  bool giving_up_ = false;
+  /// Set, to whether only inferred receives are meant, until the next poll.
+  std::optional<bool> giving_up_;
   std::vector<note> reading_;
   std::vector<std::pair<transfer*, failure_ptr>> ended_;
   int top_priority_ = 0;
@@ -192,10 +200,8 @@ class transport {
   std::vector<outflow> outflows_;
 
   matcher<transfer*, std::shared_ptr<message>> matcher_;
-  /// The offers that have no grant yet. A synchronous one whose receive is not ready is in neither queue.
   std::unordered_map<message*, std::shared_ptr<message>> ungranted_;
-  offer_queue placeable_;
-  offer_queue stageable_;
+  std::map<int, waiting_offers> waiting_;
   std::uint64_t arrivals_ = 0;
   std::vector<int> free_slots_;
   std::vector<std::shared_ptr<message>> inflows_;

@@ -27,6 +27,8 @@ struct failure {
 
   const std::string message;
   const std::exception_ptr cause;
+  /// Set if all that is wrong is that this handle has no value.
+  const void* absent_from = nullptr;
   std::atomic<bool> reported{false};
   /// Whether the log has it among those since the last wait for everything. Under the log's lock.
   bool recent = false;

@@ -162,6 +162,9 @@ bool engine::run_with_care(thread_state& me, node& task, holder who) {
     const auto [waiting, failed_input] = values_.gather(task, memory_id::host);
     if (waiting) return false;
     if (failed_input) {
+      const auto adapt =
+          task.type->internal ? static_cast<const operation_type*>(task.type)->does_without : nullptr;
+      if (adapt != nullptr && adapt(task, *failed_input)) return run_with_care(me, task, who);
       fail(task, failed_input);
     } else {
       values_.use_on_host(task.accesses(), who, [&] { call_on_cpu(me, task); });

@@ -28,6 +28,8 @@ struct operation_type : task_type {
   bool only_orders = false;
   /// If it returns true, the operation starts without its value being on the host, and sees to that itself.
   bool (*streams)(node& self) = nullptr;
+  /// For one of the engine's tasks: returns true if it has changed itself so as not to need the failed input.
+  bool (*does_without)(node& self, const failure& input) = nullptr;
   /// If set, it comes first: it changes the node's type, blocks it again, and returns the hold.
   std::uint64_t (*unfold)(engine& runtime, node& self) = nullptr;
   bool (*start)(engine& runtime, node& self, const failure_ptr& failed_input) = nullptr;

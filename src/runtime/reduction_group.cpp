@@ -47,10 +47,18 @@ struct reduction_group::fold_job {
     return &total == &group.token_ ? 0 : block_behind(self, current_group(total), runtime.mine().cache);
   }
 
+  static bool does_without(node& self, const failure& input) {
+    fold_job& job = operation_of<fold_job>(self);
+    if (input.absent_from != job.into || !std::exchange(job.into_has_value, false)) return false;
+    self.accesses().front() = node_access(job.into, mode::write);
+    return true;
+  }
+
   static constexpr operation_type describe(bool closing) {
     operation_type made = describe_closure<fold_job>();
     made.bodies[0] = &run;
     made.quiet = true;
+    made.does_without = &does_without;
     if (closing) made.unfold = &unfold;
     return made;
   }

@@ -7,13 +7,15 @@ namespace {
 constexpr microseconds spin_limit{50};
 constexpr microseconds polling_limit{2000};
 constexpr microseconds polling_nap{100};
+constexpr nanoseconds boredom_period{200'000'000};
 
 }  // namespace
 
 waiter::waiter(wait_room& room, progress& polled, wait_style style, bool has_own_core)
     : room_(room),
       progress_(polled),
-      for_all_(style == wait_style::until_all_finished),
+      for_all_(style == wait_style::until_all_finished || style == wait_style::until_all_finished_or_bored),
+      gets_bored_(style == wait_style::until_all_finished_or_bored),
       polls_(style == wait_style::polling || polled.needs_caller()),
       has_own_core_(has_own_core) {
   if (for_all_) room_.waiting_for_all.fetch_add(1);
@@ -30,7 +32,8 @@ void waiter::pause(std::uint32_t ticket) {
   if (!polls_) {
     while (room_.news.ticket() == ticket && clock::now() - last_activity_ < spin_limit)
       polling_pause(!has_own_core_);
-    if (room_.news.ticket() == ticket) room_.news.sleep(ticket);
+    if (room_.news.ticket() == ticket)
+      room_.news.sleep_for(ticket, gets_bored_ ? boredom_period : nanoseconds::max());
     return;
   }
   if (progress_.poll()) {

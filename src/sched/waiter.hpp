@@ -13,6 +13,8 @@ enum class wait_style : std::uint8_t {
   until_rung,
   /// The same, where the condition is the end of every task.
   until_all_finished,
+  /// As that, but it also looks a few times a second.
+  until_all_finished_or_bored,
   /// Nobody need ring: the waiter polls, and checks between polls.
   polling,
 };
@@ -36,6 +38,7 @@ class waiter {
   wait_room& room_;
   progress& progress_;
   const bool for_all_;
+  const bool gets_bored_;
   const bool polls_;
   const bool has_own_core_;
   clock::time_point last_activity_ = clock::now();

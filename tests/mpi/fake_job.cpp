@@ -172,10 +172,12 @@ fake_job::~fake_job() {
   runtimes_.clear();
 }
 
-void fake_job::run_until(const std::function<bool()>& condition) {
+void fake_job::run_until(const std::function<bool()>& condition, int absent_rank) {
   while (!condition()) {
     ++fabric_->now;
-    for (const auto& rt : runtimes_) detail::door::inside(*rt)->poll_once();
+    for (int rank = 0; rank != size(); ++rank) {
+      if (rank != absent_rank) detail::door::inside(local(rank))->poll_once();
+    }
     std::this_thread::yield();
   }
 }

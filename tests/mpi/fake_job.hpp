@@ -28,8 +28,9 @@ class fake_job {
   [[nodiscard]] runtime& local(int rank) const { return *runtimes_[static_cast<std::size_t>(rank)]; }
   [[nodiscard]] mpi::cluster& world(int rank) const { return *worlds_[static_cast<std::size_t>(rank)]; }
 
-  /// Polls every rank until the condition holds, or until all have finished their work.
-  void run_until(const std::function<bool()>& condition);
+  /// Polls every rank but one that is absent until the condition holds, or until all have finished their
+  /// work.
+  void run_until(const std::function<bool()>& condition, int absent_rank = -1);
   void run();
   /// The nodes that a rank has put in its graph.
   [[nodiscard]] std::uint64_t nodes(int rank) const;

@@ -192,6 +192,38 @@ TEST_F(Flow, ALoopRefusesAReductionThatIsNotOpen) {
   EXPECT_EQ(*world.acquire(read(total)), 4);
 }
 
+TEST_F(Flow, ALoopLeavesNoStaleCopyOutOfItsReach) {
+  const auto a = world.matrix<int>("A", {static_cast<std::size_t>(ranks), 1}, {1, 1}, mpi::blocked(ranks, 1));
+  for (int step = 0; step != 3; ++step) {
+    world.for_each_tile(a, {}, [&](std::size_t i, std::size_t j) {
+      world.submit("set", write(a(i, j)), [step](view<int, 2> tile) { tile(0, 0) = step; });
+    });
+    EXPECT_EQ(world.acquire(read(a(0, 0)))(0, 0), step);
+  }
+  world.wait();
+}
+
+TEST_F(Flow, AHandleThatMigratesWithoutAValueIsReducedFromTheIdentity) {
+  const auto x = world.distribute(rt.value<int>("x"), 0);
+  world.migrate(x, last);
+  world.migrate(x, ranks / 2);
+  world.submit("add", reduce(x, reduction<int>(0, std::plus{})), [](int& part) { ++part; });
+  EXPECT_EQ(*world.acquire(read(x)), 1);
+  world.wait();
+}
+
+TEST_F(Flow, AMistakeOfTheRootFailsEveryRankAndKeepsThemInStep) {
+  const auto a = world.matrix<int>("A", {4, 4}, {1, 4}, {ranks, 1});
+  const auto wrong = rt.matrix<int>("wrong", 4, 5);
+  world.scatter(a, wrong, 0);
+  EXPECT_THAT([&] { world.wait(); }, throws<task_error>("\"wrong\", of 4 by 5"));
+  for (std::size_t i = 0; i != 4; ++i)
+    world.submit("set", write(a(i, 0)), [](view<int, 2> tile) { tile(0, 0) = 3; });
+  world.gather(wrong, a, 0);
+  EXPECT_THAT([&] { world.wait(); }, throws<task_error>("cannot gather"));
+  EXPECT_EQ(world.acquire(read(a(1, 0)))(0, 0), 3);
+}
+
 class Overlap : public Flow {
  protected:
   /// The ranks from `first` on, in reverse.

@@ -235,6 +235,24 @@ TEST(Stencil, IsRightAndCostsARankTheSameOn64RanksAndOn1024) {
   EXPECT_EQ(run_stencil(32), few);
 }
 
+TEST(Grants, APeerThatStopsPollingHoldsUpNoOther) {
+  fake_job job(3, seed(), tiny);
+  std::vector<char> memory(1000);
+  std::vector<handle<char>> handles;
+  std::atomic<int> arrived{0};
+  const auto pass = [&](int from, int tag) {
+    job.world(0).receive_detached(handles.emplace_back(job.local(0).vector<char>("in", memory.size())), from,
+                                  tag, [&] { ++arrived; });
+    job.world(from).send_detached(handles.emplace_back(job.local(from).vector("out", memory)), 0, tag);
+  };
+  for (int tag = 0; tag != 100; ++tag) pass(1, tag);
+  job.run_until([&, polls = 0]() mutable { return ++polls == 100; }, 1);
+  pass(2, 0);
+  job.run_until([&] { return arrived == 1; }, 1);
+  job.run();
+  EXPECT_EQ(arrived, 101);
+}
+
 TEST(Urgency, AnUrgentValuePassesTheBulkBeforeIt) {
   fake_job job(2, seed(), tiny);
   std::vector<char> memory(20'000);

@@ -58,6 +58,7 @@ int main(int argc, char** argv) try {
     rt.submit("set", write(kept), [](auto /*nothing*/) {});
     if (world.rank() == 0) world.send_detached(kept, 1, 43, {}, {.synchronous = true});
   } else if (name == "never-sent") {
+    const sidus::mpi::cluster inner(rt);
     if (world.rank() == 1) world.receive_detached(rt.value<int>("hoped for"), 0, 44);
   } else if (name == "skipped-wrongly") {
     const auto shared = world.distribute(rt.value<int>("shared"), 0);
@@ -66,6 +67,12 @@ int main(int argc, char** argv) try {
         world.submit("set", write(shared), [round](int& to) { to = round; });
       world.submit("look", read(shared), sidus::mpi::on_rank(1), [](int /*value*/) {});
     }
+    world.wait();
+    std::_Exit(0);
+  } else if (name == "skipped-by-the-owner") {
+    const auto shared = world.distribute(rt.value<int>("shared"), 0);
+    world.submit("set", write(shared), [](int& to) { to = 1; });
+    if (world.rank() == 1) world.submit("look", read(shared), sidus::mpi::on_rank(1), [](int /*value*/) {});
     world.wait();
     std::_Exit(0);
   } else if (name == "confined") {

@@ -29,7 +29,8 @@
 namespace sidus::mpi {
 
 /// While this lives, no cluster of the process calls MPI, so at `MPI_THREAD_SERIALIZED` the program may, even
-/// with transfers open. Tasks go on; messages do not, and this thread's waits for them are refused.
+/// with transfers open. Tasks go on; messages do not. So a cluster refuses this thread's waits, and it must
+/// make no other wait that needs a message.
 class [[nodiscard]] scoped_pause {
  public:
   scoped_pause();
@@ -40,13 +41,12 @@ class [[nodiscard]] scoped_pause {
 
 /// Joins the runtimes of a communicator's ranks. Creating and destroying it are collective.
 ///
-/// `submit` takes distributed handles. Every rank submits the same tasks in the same order, but may skip
-/// those that do not concern it: that it does not run, in which it owns nothing, and that write nothing that
-/// it has read since it was last written. A task runs on the owner of the data that it writes, and Sidus
-/// sends that rank each value that it lacks, once. Its callback runs on that rank alone, and on the others
-/// `submit` returns a `task` that counts as done, but that `after` still follows across ranks. A reduction's
-/// handle does not count as written: each rank gathers its own tasks' contributions, and they reach the owner
-/// by a tree.
+/// `submit` takes distributed handles. Every rank submits the same tasks in the same order, apart from those
+/// that docs/mpi.md lets it skip. A task runs on the owner of the data that it writes, and Sidus sends that
+/// rank each value that it lacks, once. Its callback runs on that rank alone, and on the others `submit`
+/// returns a `task` that counts as done, but that `after` still follows across ranks. A reduction's handle
+/// does not count as written: each rank gathers its own tasks' contributions, and they reach the owner by a
+/// tree.
 class cluster : public detail::submitter<true, cluster>, public detail::messenger {
  public:
   /// Starts MPI unless the program has, and then finalises it at exit. Works on a duplicate of `ranks`.
@@ -129,7 +129,8 @@ class cluster : public detail::submitter<true, cluster>, public detail::messenge
                      std::source_location where = std::source_location::current()) {
     visit_tiles(detail::door::inside(tiles), near, submit_tile, where);
   }
-  /// Makes every rank part of a reduction, so that each may skip the contributions of others.
+  /// Makes every rank part of a reduction, so that each may skip the contributions of others. It stays open
+  /// until the total's next other use, or the next `acquire` or `wait`.
   template <class T, std::size_t Rank>
   void open_reduction(const distributed_ref<T, Rank>& total, const reduction<T>& how,
                       std::source_location where = std::source_location::current()) {
@@ -161,7 +162,8 @@ class cluster : public detail::submitter<true, cluster>, public detail::messenge
     prefetch_erased(detail::uses_of<detail::mode::read, true>(data), std::nullopt, where);
   }
   /// Copy between the root's local data, which may be empty on other ranks, and distributed data. That is
-  /// either a matrix and its tiles, or as many handles on each side.
+  /// either a matrix and its tiles, or as many handles on each side. A mistake that only the root can see is
+  /// a failure.
   template <class T, class Element>
     requires std::is_same_v<std::remove_const_t<Element>, T>
   void scatter(const tiled_matrix<T>& to, const handle<Element, 2>& from, int root,
