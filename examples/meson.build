@@ -1,5 +1,8 @@
 # The CUDA runtime is linked statically, so these programs start on machines without the toolkit.
-kernels = {'vector_scale': [], 'ring': [], 'reclaim': [], 'image_filter': [], 'gradients/kernels': []}
+kernels = {
+  'vector_scale': [], 'ring': [], 'reclaim': [], 'image_filter': [], 'pingpong': [], 'gradients/kernels': [],
+  'stencil/kernels': [],
+}
 if have_cuda
   foreach name : kernels.keys()
     kernels += {
@@ -27,9 +30,13 @@ if have_ring
   ring = executable('ring', 'ring.cpp', dependencies: [sidus_mpi_dep, cli11_dep, fmt_dep, kernels['ring']])
   cg = executable('cg', 'gradients/main.cpp', 'gradients/row_blocks.cpp', 'gradients/solver.cpp',
                   dependencies: [common_dep, kernels['gradients/kernels']])
+  heat = executable('heat', 'stencil/main.cpp', dependencies: [common_dep, kernels['stencil/kernels']])
+  pingpong = executable('pingpong', 'pingpong.cpp', dependencies: [common_dep, kernels['pingpong']])
+  embedded = executable('embedded', 'embedded.cpp', dependencies: common_dep)
 endif
 
 if have_solve
+  gemm = executable('gemm', 'gemm.cpp', dependencies: [common_dep, blas_dep])
   subdir('cholesky')
   solve = executable('solve', solve_main, dependencies: solve_dep, build_rpath: '$ORIGIN/cholesky')
 endif

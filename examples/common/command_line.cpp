@@ -34,6 +34,8 @@ command_line::command_line(const std::string& program, const std::string& purpos
 
 command_line::~command_line() = default;
 
+const std::string& command_line::program() const { return app_->get_name(); }
+
 void command_line::number(const std::string& name, std::size_t& value, std::size_t least, std::size_t most,
                           const std::string& meaning) {
   add_number(*app_, name, value, least, most, "whole number", meaning);

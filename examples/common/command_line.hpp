@@ -19,6 +19,8 @@ class command_line {
   command_line(const std::string& program, const std::string& purpose);
   ~command_line();
 
+  [[nodiscard]] const std::string& program() const;
+
   void number(const std::string& name, std::size_t& value, std::size_t least, std::size_t most,
               const std::string& meaning);
   void number(const std::string& name, double& value, double least, double most, const std::string& meaning);

@@ -1,5 +1,8 @@
 #include "devices.hpp"
 
+#include <algorithm>
+#include <vector>
+
 #include <sidus/cuda.hpp>
 #include <sidus/opencl.hpp>
 
@@ -38,6 +41,12 @@ std::string require_device(sidus::runtime& rt, sidus::processor kind) {
   if (kind == cuda) rt.submit("start", sidus::on_cuda(nothing)).wait();
   if (kind == opencl) rt.submit("start", sidus::on_opencl(nothing)).wait();
   return kind == cpu ? "the CPUs" : rt.memories().at(1).name;
+}
+
+sidus::worker_group all_workers(sidus::runtime& rt, sidus::processor kind) {
+  std::vector<sidus::worker> members(static_cast<std::size_t>(rt.workers(kind)));
+  std::ranges::generate(members, [&, index = 0]() mutable { return sidus::worker{kind, index++}; });
+  return {rt, "chosen", members};
 }
 
 }  // namespace examples

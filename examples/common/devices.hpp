@@ -25,4 +25,7 @@ struct device_choice {
 /// The name of the runtime's device of this kind. If it has none, throws a `no_worker_error` that says why.
 [[nodiscard]] std::string require_device(sidus::runtime& rt, sidus::processor kind);
 
+/// For `in_group`, which keeps a task that has several bodies on one kind of processor.
+[[nodiscard]] sidus::worker_group all_workers(sidus::runtime& rt, sidus::processor kind);
+
 }  // namespace examples

@@ -9,7 +9,7 @@ common_library = static_library(
   'matrices.cpp',
   'matrix_market.cpp',
   'memory_budget.cpp',
-  have_mpi ? 'ranks.cpp' : [],
+  have_mpi ? ['job.cpp', 'ranks.cpp'] : [],
   dependencies: [common_deps, cli11_dep],
 )
 common_dep = declare_dependency(include_directories: '.', link_with: common_library, dependencies: common_deps)

@@ -7,6 +7,8 @@
 #include <fmt/core.h>
 #include <sidus/mpi.hpp>
 
+#include "memory_budget.hpp"
+
 namespace examples {
 
 std::optional<std::string> first_message(const std::optional<std::string>& mine) {
@@ -54,6 +56,14 @@ void sum_over_ranks(std::span<double> terms) {
     const auto count = static_cast<int>(std::min(longest_message, terms.size() - first));
     MPI_Allreduce(MPI_IN_PLACE, &terms[first], count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
   }
+}
+
+void require_memory(double bytes, std::string_view what) {
+  memory_budget budget(machine_memory_bytes() / ranks_on_this_machine());
+  (void)all_or_none([&] {
+    budget.take(bytes, what);
+    return true;
+  });
 }
 
 }  // namespace examples

@@ -10,6 +10,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -28,6 +29,10 @@ class shared_failure : public std::runtime_error {
 [[nodiscard]] int ranks_on_this_machine();
 [[nodiscard]] std::uint64_t sum_over_ranks(std::uint64_t term);
 void sum_over_ranks(std::span<double> terms);
+
+/// Throws a `shared_failure` that says that `what` is too large, if any rank's share of memory is below
+/// `bytes`.
+void require_memory(double bytes, std::string_view what);
 
 /// Returns what `step()` returns. If it throws on any rank, throws a `shared_failure` on every rank.
 /// The step itself must not communicate.

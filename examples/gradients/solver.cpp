@@ -5,7 +5,6 @@
 
 #include "solver.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <utility>
@@ -13,6 +12,7 @@
 #include <fmt/core.h>
 #include <sidus/sparse.hpp>
 
+#include "devices.hpp"
 #include "kernels.hpp"
 
 namespace examples::gradients {
@@ -44,12 +44,6 @@ std::vector<block_handle> distribute_blocks(sidus::runtime& rt, cluster& world, 
     handles.push_back({i, j, world.distribute(std::move(local), owner)});
   }
   return handles;
-}
-
-sidus::worker_group all_workers(sidus::runtime& rt, sidus::processor kind) {
-  std::vector<sidus::worker> members(static_cast<std::size_t>(rt.workers(kind)));
-  std::ranges::generate(members, [&, index = 0]() mutable { return sidus::worker{kind, index++}; });
-  return {rt, "solver", members};
 }
 
 void choose_beta(const double& rr, const double& rz, progress& now, double& beta, const method& how) {

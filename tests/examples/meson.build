@@ -73,6 +73,34 @@ if have_ring
     'cg without its device':
       ['cpu', 'failure', needs['cuda'], 'env', 'CUDA_VISIBLE_DEVICES=-1', on[2], '--device', 'cuda'],
   }
+
+  programs += {'heat': heat, 'pingpong': pingpong, 'embedded': embedded}
+  launch = [mpirun.full_path(), '-np']
+  right = ' (is|are) right'
+  foreach device, name : named
+    runs += {
+      'heat on ' + device: [device, 'success', name, launch, device == 'cpu' ? '4' : '2', heat,
+                            '--device', device, '--size', '100', '--tile', '12', '--steps', '7'],
+      'pingpong on ' + device:
+        [device, 'success', name, launch, '2', pingpong, '--device', device, '--bytes', '4194304', '--trips', '5'],
+    }
+  endforeach
+  runs += {
+    'heat in one tile': ['cpu', 'success', right, launch, '3', heat, '--device', 'cpu', '--size', '30'],
+    'heat too large': ['cpu', 'failure', 'is too large', heat, '--size', '1000000', '--tile', '1'],
+    'heat of two problems': ['cpu', 'failure', 'different options', launch, '1', heat, '--size', '9', ':', '-np', '1', heat],
+    'pingpong with itself': ['cpu', 'success', right, pingpong, '--trips', '5'],
+    'pingpong with a bad option': ['cpu', 'failure', '--bytes: "3" is not', launch, '2', pingpong, '--bytes', '3'],
+    'embedded alone': ['cpu', 'success', '^1 of 1 .*' + right, embedded],
+    'embedded on 4 ranks': ['cpu', 'success', '^2 of 4 .*' + right, launch, '4', embedded],
+  }
+  if have_solve
+    programs += {'gemm': gemm}
+    runs += {
+      'gemm on 4 ranks': ['cpu', 'success', right, launch, '4', gemm, '--size', '301', '--tile', '64'],
+      'gemm in one tile': ['cpu', 'success', right, launch, '3', gemm, '--size', '5'],
+    }
+  endif
 endif
 
 binaries = []
