@@ -13,8 +13,9 @@ fmt_dep = dependency('fmt', include_type: 'system')
 hwloc_dep = dependency('hwloc', version: '>=2.1', include_type: 'system')
 
 # The C interface alone: the C++ module drags in the bindings that MPI 3 removed.
-mpi_dep = dependency('ompi-c', required: false, include_type: 'system',
-                     method: 'pkg-config')
+mpi_module = get_option('mpi_module')
+mpi_dep = dependency(mpi_module != '' ? mpi_module : 'ompi-c', method: 'pkg-config', include_type: 'system',
+                     required: mpi_module != '' and not get_option('mpi').disabled())
 if get_option('mpi').disabled() or not mpi_dep.found()
   mpi_dep = dependency('mpi', language: 'cpp', required: get_option('mpi'), include_type: 'system')
 endif

@@ -5,7 +5,7 @@ gtest_main_dep = [dependency('gtest_main', method: 'pkg-config', include_type: '
 add_test_setup('forgetful', env: {'SIDUS_STORE_MODELS': 'off'}, is_default: true)
 
 # Tests build faster with little optimisation and no debug information. The libraries under test keep theirs.
-quick = ['optimization=1', 'debug=false']
+quick = ['optimization=' + (get_option('optimization') == '0' ? '0' : '1'), 'debug=false']
 
 cuda_kernels_dep = []
 math_deps = []
@@ -79,7 +79,11 @@ if have_cuda
 endif
 
 if have_mpi
-  mpirun = find_program('mpirun')
+  # The launcher must be the library's own. Where several are installed, Debian tells them apart by a suffix.
+  is_open_mpi = cpp.has_header_symbol('mpi.h', 'OPEN_MPI', args: '-DOMPI_SKIP_MPICXX', dependencies: mpi_dep)
+  launcher = is_open_mpi ? 'mpirun.openmpi' : 'mpirun.mpich'
+  mpi_bindir = mpi_dep.get_variable(pkgconfig: 'prefix', default_value: '') / 'bin'
+  mpirun = find_program(mpi_bindir / launcher, mpi_bindir / 'mpirun', 'mpirun')
   mpi_test_env = environment({
     'OMPI_ALLOW_RUN_AS_ROOT': '1',
     'OMPI_ALLOW_RUN_AS_ROOT_CONFIRM': '1',
@@ -88,6 +92,8 @@ if have_mpi
     'OMPI_MCA_mpi_yield_when_idle': '1',
     'OMPI_MCA_pml': 'ob1',
     'OMPI_MCA_btl': 'self,vader',
+    'HYDRA_IFACE': 'lo',
+    'UCX_TLS': 'self,sm',
     'ASAN_OPTIONS': 'detect_leaks=0',  # Open MPI leaks.
     'TSAN_OPTIONS': 'suppressions=' + meson.current_source_dir() / 'mpi/tsan.supp',
   })
@@ -112,6 +118,12 @@ if have_mpi
            env: mpi_test_env, depends: drivers, suite: 'mpi', timeout: 600)
     endforeach
   endforeach
+  if is_open_mpi
+    test('multiple on 3 ranks over TCP', mpirun,
+         args: ['--mca', 'btl_tcp_if_include', 'lo', '--mca', 'oob_tcp_if_include', 'lo',
+                '--mca', 'btl', 'self,tcp', '-np', '3', mpi_tests, 'multiple', '--gtest_brief=1'],
+         env: mpi_test_env, depends: drivers, suite: 'mpi', timeout: 600)
+  endif
 endif
 
 subdir('programs')
