@@ -139,6 +139,10 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   [[nodiscard]] bool is_home(const data& target) const { return membership_of(target).home == home_; }
   [[nodiscard]] int owner_here(const data& target) const;
   [[nodiscard]] int at_home(const data& target, int rank) const;
+  /// Most tasks need none of the checks and rules below. Returns the executor of such a task, or -1.
+  [[nodiscard]] int plain_executor(const submission& wanted) const;
+  task submit_plain(const submission& wanted, int executor);
+  task submit_with_care(const submission& wanted, int executor);
   /// A rank, or `every_rank`.
   [[nodiscard]] int executor_of(const submission& wanted) const;
   void check_task(const submission& wanted, int executor) const;

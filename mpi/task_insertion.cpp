@@ -129,12 +129,61 @@ task cluster_state::submit_here(const submission& wanted) {
   return runtime_->submit(wanted);
 }
 
+int cluster_state::plain_executor(const submission& wanted) const {
+  if (closed_ || wanted.executor != nullptr || wanted.after_count != 0 || wanted.workers.pinned ||
+      wanted.workers.group != nullptr)
+    return -1;
+  int executor = -1;
+  for (const use& access : wanted.uses) {
+    if (access.how > mode::read_write || access.target == nullptr) return -1;
+    const membership& shared = membership_of(*access.target);
+    if (shared.home != home_ || shared.rules.family || shared.reducing || shared.is_replicated()) return -1;
+    if (access.how == mode::read) continue;
+    if (executor != -1 && executor != shared.rules.owner) return -1;
+    executor = shared.rules.owner;
+  }
+  const bool can_run =
+      executor != -1 && (engine::bodies_of(*wanted.type) &
+                         home_->ranks->members[static_cast<std::size_t>(executor)].processors) != 0;
+  return can_run ? executor : -1;
+}
+
+task cluster_state::submit_plain(const submission& wanted, int executor) {
+  for (const use& access : wanted.uses) {
+    if (access.how == mode::write) continue;
+    const membership& shared = membership_of(*access.target);
+    const bool owns = shared.rules.owner == rank_;
+    const bool travels = owns != (executor == rank_);
+    if (travels || (owns && !shared.has_value)) bring(*access.target, executor, wanted.name, wanted.priority);
+  }
+  const task submitted = executor == rank_ ? runtime_->submit(wanted) : task();
+  for (const use& access : wanted.uses) {
+    if (access.how == mode::read) continue;
+    membership& shared = membership_of(*access.target);
+    shared.transfers.clear();
+    shared.rules.forget_copies();
+    if (executor != rank_) shed(*access.target);
+  }
+  return submitted;
+}
+
 task cluster_state::submit(const submission& wanted) {
   std::unique_lock held(submission_lock());
-  check_distributed(wanted.uses, wanted.name);
-  const int executor = executor_of(wanted);
-  check_task(wanted, executor);
+  int executor = plain_executor(wanted);
+  const bool plain = executor != -1;
+  if (!plain) {
+    check_distributed(wanted.uses, wanted.name);
+    executor = executor_of(wanted);
+    check_task(wanted, executor);
+  }
+  task submitted = plain ? submit_plain(wanted, executor) : submit_with_care(wanted, executor);
+  held.unlock();
+  door::origin(submitted) = {static_cast<std::uint32_t>(serial_), executor};
+  poll_if_funneled();
+  return submitted;
+}
 
+task cluster_state::submit_with_care(const submission& wanted, int executor) {
   for (const use& access : wanted.uses) {
     if (access.how == mode::scratch) continue;
     settle_reductions(*access.target, static_cast<const reduction_rule*>(access.details));
@@ -151,9 +200,6 @@ task cluster_state::submit(const submission& wanted) {
   for (const use& access : wanted.uses) {
     if (writes(access)) note_write(*access.target, executor, wanted.name, wanted.priority);
   }
-  held.unlock();
-  door::origin(submitted) = {static_cast<std::uint32_t>(serial_), executor};
-  poll_if_funneled();
   return submitted;
 }
 

@@ -24,22 +24,12 @@ host_lease host_lease::to_write(coherence& values, data& target, holder who, std
   return {values, target, mode::write, who, bytes};
 }
 
-host_lease& host_lease::operator=(host_lease&& other) noexcept {
-  end();
-  target_ = std::exchange(other.target_, nullptr);
-  values_ = std::exchange(other.values_, nullptr);
-  who_ = other.who_;
-  image_ = std::move(other.image_);
-  return *this;
-}
-
 void host_lease::commit() const {
   if (image_) target_->object->unpack(image_->bytes, target_->host.address);
   if (values_ != nullptr) values_->note_filled(*target_->root);
 }
 
-void host_lease::end() noexcept {
-  if (values_ == nullptr) return;
+void host_lease::let_go() noexcept {
   const node_access access(target_, mode::read);
   std::exchange(values_, nullptr)->let_go({&access, 1}, who_);
 }

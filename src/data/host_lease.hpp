@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "data/coherence.hpp"
@@ -20,8 +21,17 @@ class host_lease {
 
   host_lease() = default;
   host_lease(host_lease&& other) noexcept { *this = std::move(other); }
-  host_lease& operator=(host_lease&& other) noexcept;
-  ~host_lease() { end(); }
+  host_lease& operator=(host_lease&& other) noexcept {
+    if (values_ != nullptr) let_go();
+    target_ = std::exchange(other.target_, nullptr);
+    values_ = std::exchange(other.values_, nullptr);
+    who_ = other.who_;
+    image_ = std::move(other.image_);
+    return *this;
+  }
+  ~host_lease() {
+    if (values_ != nullptr) let_go();
+  }
 
   explicit operator bool() const { return target_ != nullptr; }
   [[nodiscard]] const layout& shape() const { return image_ ? image_->shape : target_->shape; }
@@ -40,7 +50,7 @@ class host_lease {
   };
 
   host_lease(coherence& values, data& target, mode how, holder who, std::size_t bytes);
-  void end() noexcept;
+  void let_go() noexcept;
 
   data* target_ = nullptr;
   /// Set while the handle is held.

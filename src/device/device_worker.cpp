@@ -22,7 +22,7 @@ constexpr int issues_between_polls = 32;
 /// More would delay the uploads that tasks are waiting for.
 constexpr std::size_t hint_limit = 2;
 
-constexpr microseconds spin_limit{300};
+constexpr microseconds idle_spin_limit{300};
 constexpr microseconds busy_spin_limit{5'000};
 constexpr microseconds busy_nap{50};
 
@@ -201,7 +201,7 @@ void device_worker::idle(const thread_plan& plan, clock::duration quiet) {
                     copier_->has_write_backs();
   me_->working.store(busy, std::memory_order_relaxed);
   const bool expecting = busy || context_.polled.wanted();
-  if (quiet < (expecting && !device_.info.on_host ? busy_spin_limit : spin_limit)) {
+  if (quiet < (expecting && !device_.info.on_host ? busy_spin_limit : idle_spin_limit)) {
     return polling_pause(plan.shares_core || device_.info.on_host);
   }
   const std::uint32_t ticket = bell_.ticket();

@@ -12,7 +12,7 @@ namespace {
 
 using standing = partition_state::standing;
 
-struct join_operation {
+struct fence_operation {
   static constexpr bool only_orders = true;
   static bool start(engine& /*runtime*/, node& /*self*/, const failure_ptr& /*failed_input*/) { return true; }
 };
@@ -114,7 +114,7 @@ void planner::session::add(Operation operation, const std::vector<use>& uses) {
 }
 
 void planner::session::join(data& target, mode how, const partition_state* view, mode for_children) {
-  add(join_operation{}, family_of(target, how, view, for_children));
+  add(fence_operation{}, family_of(target, how, view, for_children));
 }
 
 void planner::session::clear_way(data& target, mode how, const reduction_rule* rule) {

@@ -9,7 +9,7 @@ namespace sidus::test {
 namespace {
 
 constexpr std::size_t chunk = std::size_t{1} << 20;
-constexpr std::size_t length = 5 * chunk / sizeof(word) + 3;
+constexpr std::size_t words = 5 * chunk / sizeof(word) + 3;
 
 /// Each rank makes a value on its device and sends it on, and the device there reads it.
 class Pipeline : public testing::TestWithParam<bool>, protected ring_position {
@@ -21,11 +21,11 @@ class Pipeline : public testing::TestWithParam<bool>, protected ring_position {
     world.reset(new mpi::cluster(detail::door::make<mpi::cluster>(std::shared_ptr<detail::cluster_state>(
         std::make_shared<detail::mpi_cluster>(detail::door::inside(*rt)->shared_from_this(), MPI_COMM_WORLD,
                                               detail::transport_limits{}, cuda_aware)))));
-    out = rt->vector<word>("out", length);
-    in = rt->vector<word>("in", length);
+    out = rt->vector<word>("out", words);
+    in = rt->vector<word>("in", words);
     rt->submit("make", write(out), on_cuda([this](cuda_queue& queue, view<word> to) {
                  static_cast<simulated_queue&>(queue).enqueue([this, to] {
-                   for (std::size_t at = 0; at != length; ++at)
+                   for (std::size_t at = 0; at != words; ++at)
                      to[at] = static_cast<word>(at) + static_cast<word>(me);
                  });
                }))
@@ -33,7 +33,7 @@ class Pipeline : public testing::TestWithParam<bool>, protected ring_position {
     world->receive_detached(in, previous, 0);
     rt->submit("check", read(in), on_cuda([this](cuda_queue& queue, view<const word> from) {
                  static_cast<simulated_queue&>(queue).enqueue([this, from] {
-                   for (std::size_t at = 0; at != length; ++at)
+                   for (std::size_t at = 0; at != words; ++at)
                      right += from[at] == static_cast<word>(at) + static_cast<word>(previous) ? 1 : 0;
                  });
                }));
@@ -70,8 +70,8 @@ TEST_P(Pipeline, ChunksLeaveAndReachTheOtherDeviceBeforeTheLastIsHome) {
   });
   device.downloads_allowed = 1000;
   world->wait();
-  EXPECT_EQ(right, length);
-  EXPECT_EQ(rt->memories()[1].bytes_in, length * sizeof(word));
+  EXPECT_EQ(right, words);
+  EXPECT_EQ(rt->memories()[1].bytes_in, words * sizeof(word));
 }
 
 TEST_P(Pipeline, AFaultHalfwayFailsTheReceiverToo) {
@@ -88,7 +88,7 @@ TEST_P(Pipeline, AnMpiThatTakesDeviceBuffersGetsThemAndNothingIsCopied) {
   start(true);
   world->send_detached(out, next, 0);
   world->wait();
-  EXPECT_EQ(right, length);
+  EXPECT_EQ(right, words);
   EXPECT_EQ(device.uploads + device.downloads, 0);
   EXPECT_EQ(rt->memories().front().used, 0);
 }

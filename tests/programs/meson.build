@@ -43,7 +43,8 @@ foreach header : headers
   alone += configure_file(input: 'alone.cpp.in', output: 'alone_@0@.cpp'.format(header.underscorify()),
                           configuration: {'header': header})
 endforeach
-static_library('headers_alone', alone, 'refused.cpp', dependencies: have_mpi ? sidus_mpi_dep : sidus_dep)
+static_library('headers_alone', alone, 'refused.cpp', dependencies: have_mpi ? sidus_mpi_dep : sidus_dep,
+               override_options: ['unity=off'])
 
 if have_examples
   test('hello', expect, args: ['success', '6 x 7 = 42', hello], depends: drivers, suite: 'programs')
