@@ -130,8 +130,7 @@ bool transport::grant_one(waiting_offers& offers) {
 bool transport::choose_destination(message& offered) {
   coherence& values = runtime_.values();
   const auto ask_device = [&](bool direct) {
-    offered.for_device.reset(
-        new inflow{offered.receive->target, direct});  // NOLINT(modernize-make-unique): an aggregate.
+    offered.for_device = std::make_unique<inflow>(offered.receive->target, direct);
     values.device_at(offered.device).expect(*offered.for_device);
   };
   if (offered.for_device) {

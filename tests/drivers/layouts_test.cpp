@@ -76,9 +76,9 @@ TEST_P(Layouts, SparseMatricesReachABodyWholeAndConstStructureIsOnlyRead) {
   std::vector<word> entries{1, 1, 1};
   std::vector<word> blocks(6, 1);
   const std::vector<word> rows{0, 1, 1};
-  const std::vector<word> more_columns = columns;
-  const std::vector<word> block_starts = starts;
-  const std::vector<word> block_columns = columns;
+  const std::vector<word> more_columns{1, 0, 1};
+  const std::vector<word> block_starts{0, 1, 3};
+  const std::vector<word> block_columns{1, 0, 1};
   {
     const auto csr = make_csr(*rt, "csr", {2, 2}, values, starts, columns);
     const auto coo = make_coo(*rt, "coo", {2, 2}, entries, rows, more_columns);
@@ -215,7 +215,7 @@ SIDUS_ON_EVERY_MACHINE(Layouts);
 TEST(SparseLayouts, ABadStructureIsRefusedWithItsPosition) {
   runtime rt(cpus(1));
   std::vector<double> values(2);
-  const auto csr = [&](std::vector<int> starts, std::vector<int> columns) {
+  const auto csr = [&](const std::vector<int>& starts, const std::vector<int>& columns) {
     return [&, starts, columns] { (void)make_csr(rt, "A", {2, 3}, values, starts, columns); };
   };
   EXPECT_THAT(csr({0, 1, 2}, {0, 3}), throws("layouts_test.cpp", "\"A\"", "column index at position 1 is 3"));

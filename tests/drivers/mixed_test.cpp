@@ -10,7 +10,7 @@ namespace {
 using program = mixed_program<runtime, handle<word, 2>>;
 constexpr std::size_t matrix_bytes = program::rows * program::columns * sizeof(word);
 /// Room for three whole matrices, which is what the largest task needs.
-const std::vector<std::size_t> tight{3 * 1792};
+const std::vector<std::size_t> tight{std::size_t{3} * 1792};
 
 class MixedProgram : public on_machine {
  protected:

@@ -60,6 +60,7 @@ TEST(Commute, TasksOfManyThreadsNeverOverlapOnAHandleOrWithItsReaders) {
   };
   std::array<cell, 5> cells{};
   std::vector<handle<cell, 0>> handles;
+  handles.reserve(cells.size());
   for (cell& each : cells) handles.push_back(rt.value("cell", each));
   std::atomic<int> torn{0};
   const auto bump = [](cell& one, cell& other) {

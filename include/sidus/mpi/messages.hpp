@@ -68,6 +68,7 @@ struct send_options {
 
 namespace sidus::detail {
 
+// NOLINTBEGIN(performance-unnecessary-value-param): it misses the moves in calls that depend on a template.
 class messenger {
  public:
   // A send is ordered among tasks as a read of the handle, and a receive as a write. Messages between two
@@ -177,5 +178,6 @@ class messenger {
   task transfer(std::span<const use> what, int peer, std::int64_t tag, transfer_callback done,
                 std::source_location where, mpi::send_options how = {});
 };
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace sidus::detail
