@@ -1,0 +1,20 @@
+starpu_config = configuration_data()
+foreach name, built : {'STARPU_USE_CUDA': have_cuda, 'STARPU_USE_OPENCL': have_opencl,
+                       'STARPU_USE_MPI': have_mpi, 'STARPU_USE_MPI_MPI': have_mpi}
+  if built
+    starpu_config.set(name, 1)
+  endif
+endforeach
+starpu_config_header = configure_file(input: 'starpu_config.h.in', output: 'starpu_config.h',
+                                      configuration: starpu_config)
+
+starpu_headers = include_directories('.')
+
+# What a source that includes starpu.h needs in order to compile.
+starpu_header_deps = [threads_dep, hwloc_dep]
+if have_opencl
+  starpu_header_deps += opencl_dep
+endif
+if have_cuda
+  starpu_header_deps += cuda_headers_dep
+endif

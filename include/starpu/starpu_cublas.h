@@ -1,0 +1,27 @@
+/* Starting and stopping the GPU libraries on every worker that can use them. These exist in every build. */
+#include <starpu.h>
+
+#ifndef SIDUS_STARPU_CUBLAS_H
+#define SIDUS_STARPU_CUBLAS_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+void starpu_cublas_init(void);
+void starpu_cublas_shutdown(void);
+/* Points cuBLAS's older interface, the one without handles, at the current worker's stream. */
+void starpu_cublas_set_stream(void);
+
+void starpu_cusolver_init(void);
+void starpu_cusolver_shutdown(void);
+void starpu_cusparse_init(void);
+void starpu_cusparse_shutdown(void);
+void starpu_hipblas_init(void);
+void starpu_hipblas_shutdown(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

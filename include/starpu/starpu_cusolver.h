@@ -1,0 +1,22 @@
+/* The current worker's cuSOLVER handle, bound to its stream. */
+#include <starpu.h>
+
+#ifndef SIDUS_STARPU_CUSOLVER_H
+#define SIDUS_STARPU_CUSOLVER_H
+
+#if defined(STARPU_USE_CUDA) && !defined(STARPU_DONT_INCLUDE_CUDA_HEADERS)
+
+#include <cusolverDn.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+cusolverDnHandle_t starpu_cusolverDn_get_local_handle(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
+#endif

@@ -1,0 +1,97 @@
+/* Attributes, assertions and atomic operations. */
+#include <starpu.h>
+
+#ifndef SIDUS_STARPU_UTIL_H
+#define SIDUS_STARPU_UTIL_H
+
+#define STARPU_GNUC_PREREQ(major, minor) (__GNUC__ * 1000 + __GNUC_MINOR__ >= (major)*1000 + (minor))
+#define STARPU_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define STARPU_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+#define STARPU_ATTRIBUTE_UNUSED __attribute__((unused))
+#define STARPU_ATTRIBUTE_NORETURN __attribute__((noreturn))
+#define STARPU_ATTRIBUTE_MALLOC __attribute__((malloc))
+#define STARPU_ATTRIBUTE_PURE __attribute__((pure))
+#define STARPU_ATTRIBUTE_ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define STARPU_ATTRIBUTE_FORMAT(style, text, first) __attribute__((format(style, text, first)))
+#define STARPU_ATTRIBUTE_VISIBILITY_DEFAULT __attribute__((visibility("default")))
+#define STARPU_ATTRIBUTE_WARN_UNUSED_RESULT __attribute__((warn_unused_result))
+#define STARPU_WARN_UNUSED_RESULT __attribute__((warn_unused_result))
+#define STARPU_DEPRECATED __attribute__((deprecated))
+#define STARPU_INLINE static __inline__
+#define STARPU_CACHELINE_SIZE 64
+
+/* These checks stay on under NDEBUG. A message is a literal printf format and its arguments. */
+#define STARPU_ABORT_MSG(...)                                       \
+  do {                                                              \
+    fprintf(stderr, "%s:%d: in %s:", __FILE__, __LINE__, __func__); \
+    fprintf(stderr, " " __VA_ARGS__);                               \
+    fputc('\n', stderr);                                            \
+    abort();                                                        \
+  } while (0)
+#define STARPU_ABORT() STARPU_ABORT_MSG("aborted")
+#define STARPU_ASSERT(condition)                                                             \
+  do {                                                                                       \
+    if (STARPU_UNLIKELY(!(condition))) STARPU_ABORT_MSG("assertion failed: %s", #condition); \
+  } while (0)
+#define STARPU_ASSERT_MSG(condition, ...)                    \
+  do {                                                       \
+    if (STARPU_UNLIKELY(!(condition))) {                     \
+      fprintf(stderr, "assertion failed: %s\n", #condition); \
+      STARPU_ABORT_MSG(__VA_ARGS__);                         \
+    }                                                        \
+  } while (0)
+#define STARPU_ASSERT_ACCESSIBLE(address)               \
+  do {                                                  \
+    char sidus_byte = *(const volatile char*)(address); \
+    (void)sidus_byte;                                   \
+  } while (0)
+
+/* A braced block, because programs write it with and without a semicolon. */
+#define STARPU_CHECK_RETURN_VALUE_IS(status, expected, ...)                      \
+  {                                                                              \
+    const long sidus_status = (long)(status);                                    \
+    const long sidus_expected = (long)(expected);                                \
+    if (STARPU_UNLIKELY(sidus_status != sidus_expected)) {                       \
+      fprintf(stderr, "a call returned %ld (%s) instead of %ld\n", sidus_status, \
+              strerror((int)-sidus_status), sidus_expected);                     \
+      STARPU_ABORT_MSG(__VA_ARGS__);                                             \
+    }                                                                            \
+  }
+#define STARPU_CHECK_RETURN_VALUE(status, ...) STARPU_CHECK_RETURN_VALUE_IS(status, 0, __VA_ARGS__)
+
+/* Each of these gives the new value. */
+#define STARPU_ATOMIC_ADD(address, value) __sync_add_and_fetch((address), (value))
+#define STARPU_ATOMIC_ADDL(address, value) __sync_add_and_fetch((address), (value))
+#define STARPU_ATOMIC_ADD64(address, value) __sync_add_and_fetch((address), (value))
+#define STARPU_ATOMIC_OR(address, value) __sync_or_and_fetch((address), (value))
+#define STARPU_ATOMIC_ORL(address, value) __sync_or_and_fetch((address), (value))
+#define STARPU_ATOMIC_OR64(address, value) __sync_or_and_fetch((address), (value))
+
+#define STARPU_BOOL_COMPARE_AND_SWAP(address, old, value) \
+  __sync_bool_compare_and_swap((address), (old), (value))
+#define STARPU_BOOL_COMPARE_AND_SWAP32(address, old, value) \
+  __sync_bool_compare_and_swap((address), (old), (value))
+#define STARPU_BOOL_COMPARE_AND_SWAP64(address, old, value) \
+  __sync_bool_compare_and_swap((address), (old), (value))
+#define STARPU_BOOL_COMPARE_AND_SWAP_PTR(address, old, value) \
+  __sync_bool_compare_and_swap((address), (old), (value))
+#define STARPU_VAL_COMPARE_AND_SWAP(address, old, value) \
+  __sync_val_compare_and_swap((address), (old), (value))
+#define STARPU_VAL_COMPARE_AND_SWAP32(address, old, value) \
+  __sync_val_compare_and_swap((address), (old), (value))
+#define STARPU_VAL_COMPARE_AND_SWAP64(address, old, value) \
+  __sync_val_compare_and_swap((address), (old), (value))
+#define STARPU_VAL_COMPARE_AND_SWAP_PTR(address, old, value) \
+  __sync_val_compare_and_swap((address), (old), (value))
+#define STARPU_VAL_EXCHANGE(address, value) __atomic_exchange_n((address), (value), __ATOMIC_SEQ_CST)
+#define STARPU_VAL_EXCHANGEL(address, value) __atomic_exchange_n((address), (value), __ATOMIC_SEQ_CST)
+#define STARPU_VAL_EXCHANGE32(address, value) __atomic_exchange_n((address), (value), __ATOMIC_SEQ_CST)
+#define STARPU_VAL_EXCHANGE64(address, value) __atomic_exchange_n((address), (value), __ATOMIC_SEQ_CST)
+#define STARPU_TEST_AND_SET(address, value) __sync_lock_test_and_set((address), (value))
+#define STARPU_RELEASE(address) __sync_lock_release(address)
+#define STARPU_SYNCHRONIZE() __sync_synchronize()
+#define STARPU_RMB() __sync_synchronize()
+#define STARPU_WMB() __sync_synchronize()
+
+#endif

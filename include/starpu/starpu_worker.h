@@ -1,0 +1,88 @@
+/* Workers and memory nodes. Both are numbered densely from 0. */
+#include <starpu.h>
+
+#ifndef SIDUS_STARPU_WORKER_H
+#define SIDUS_STARPU_WORKER_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum starpu_node_kind {
+  STARPU_UNUSED,
+  STARPU_CPU_RAM,
+  STARPU_CUDA_RAM,
+  STARPU_OPENCL_RAM,
+  STARPU_MAX_FPGA_RAM,
+  STARPU_DISK_RAM,
+  STARPU_MPI_MS_RAM,
+  STARPU_TCPIP_MS_RAM,
+  STARPU_HIP_RAM,
+  STARPU_MAX_RAM = STARPU_HIP_RAM,
+  STARPU_NRAM
+};
+
+enum starpu_worker_archtype {
+  STARPU_CPU_WORKER = 0,
+  STARPU_CUDA_WORKER = 1,
+  STARPU_OPENCL_WORKER = 2,
+  STARPU_MAX_FPGA_WORKER = 4,
+  STARPU_MPI_MS_WORKER = 5,
+  STARPU_TCPIP_MS_WORKER = 6,
+  STARPU_HIP_WORKER = 7,
+  STARPU_NARCH = 8,
+  STARPU_ANY_WORKER = 255
+};
+
+unsigned starpu_worker_get_count(void);
+unsigned starpu_cpu_worker_get_count(void);
+unsigned starpu_cuda_worker_get_count(void);
+unsigned starpu_opencl_worker_get_count(void);
+unsigned starpu_hip_worker_get_count(void);
+unsigned starpu_mpi_ms_worker_get_count(void);
+unsigned starpu_tcpip_ms_worker_get_count(void);
+int starpu_worker_get_count_by_type(enum starpu_worker_archtype type);
+
+/* Outside a worker, the first gives -1 and the second aborts. */
+int starpu_worker_get_id(void);
+unsigned starpu_worker_get_id_check(void);
+
+enum starpu_worker_archtype starpu_worker_get_type(int worker);
+const char* starpu_worker_get_type_as_string(enum starpu_worker_archtype type);
+void starpu_worker_get_name(int worker, char* name, size_t size);
+int starpu_worker_get_devid(int worker);
+int starpu_worker_get_bindid(int worker);
+/* The caller frees the set. */
+hwloc_cpuset_t starpu_worker_get_hwloc_cpuset(int worker);
+hwloc_obj_t starpu_worker_get_hwloc_obj(int worker);
+
+unsigned starpu_worker_get_ids_by_type(enum starpu_worker_archtype type, int* workers, unsigned capacity);
+int starpu_worker_get_by_type(enum starpu_worker_archtype type, int index);
+int starpu_worker_get_by_devid(enum starpu_worker_archtype type, int devid);
+int starpu_worker_get_devids(enum starpu_worker_archtype type, int* devids, int capacity);
+int starpu_worker_get_stream_workerids(unsigned devid, int* workers, enum starpu_worker_archtype type);
+void starpu_worker_display_names(FILE* output, enum starpu_worker_archtype type);
+void starpu_worker_display_count(FILE* output, enum starpu_worker_archtype type);
+void starpu_worker_display_all(FILE* output);
+
+unsigned starpu_worker_get_memory_node(unsigned worker);
+unsigned starpu_worker_get_local_memory_node(void);
+unsigned starpu_memory_nodes_get_count(void);
+unsigned starpu_memory_nodes_get_count_by_kind(enum starpu_node_kind kind);
+unsigned starpu_memory_nodes_get_numa_count(void);
+unsigned starpu_memory_node_get_ids_by_type(enum starpu_node_kind kind, unsigned* nodes, unsigned capacity);
+int starpu_memory_node_get_name(unsigned node, char* name, size_t size);
+int starpu_memory_node_get_devid(unsigned node);
+enum starpu_node_kind starpu_node_get_kind(unsigned node);
+
+/* The team that runs the current parallel task. */
+unsigned starpu_combined_worker_get_count(void);
+int starpu_combined_worker_get_id(void);
+int starpu_combined_worker_get_size(void);
+int starpu_combined_worker_get_rank(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
