@@ -57,6 +57,15 @@ struct settings {
   std::optional<int> tree_readers{};
   /// Whether CUDA buffers are handed straight to MPI, which must be able to take them. Default: no.
   std::optional<bool> cuda_aware_mpi{};
+
+  /// The seconds that a wait may see nothing run or end before it says why; 0 switches that off. Default: 60.
+  std::optional<double> stall_timeout{};
+  /// What follows: "wait" or "abort". Default: "wait".
+  std::optional<std::string> on_stall{};
+  /// Whether to look for the program's own mistakes, at a cost in speed. Default: no.
+  std::optional<bool> check{};
+  /// A seed by which ready tasks are delayed and reordered; 0 switches that off. Default: 0.
+  std::optional<int> shuffle{};
 };
 
 }  // namespace sidus

@@ -1,18 +1,24 @@
 #include "base/settings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <limits>
+#include <numeric>
 #include <string>
+#include <utility>
 
 #include <sidus/error.hpp>
 
 namespace sidus::detail {
 namespace {
+
+constexpr std::string_view stall_actions[] = {"wait", "abort"};
 
 constexpr setting table[] = {
     {"cpu_workers", {"SIDUS_CPU_WORKERS", "STARPU_NCPU", "STARPU_NCPUS"}, &settings::cpu_workers, 0, 4096},
@@ -33,13 +39,11 @@ constexpr setting table[] = {
     {"model_directory", {"SIDUS_MODEL_DIRECTORY"}, &settings::model_directory},
     {"tree_readers", {"SIDUS_TREE_READERS"}, &settings::tree_readers, 0, 1 << 30},
     {"cuda_aware_mpi", {"SIDUS_CUDA_AWARE_MPI"}, &settings::cuda_aware_mpi},
+    {"stall_timeout", {"SIDUS_STALL_TIMEOUT"}, &settings::stall_timeout},
+    {"on_stall", {"SIDUS_ON_STALL"}, &settings::on_stall, 0, 0, stall_actions},
+    {"check", {"SIDUS_CHECK"}, &settings::check},
+    {"shuffle", {"SIDUS_SHUFFLE"}, &settings::shuffle, 0, std::numeric_limits<int>::max()},
 };
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
 
 std::string lower_case(std::string_view text) {
   std::string word(trimmed(text));
@@ -97,10 +101,12 @@ void assign(std::optional<double>& value, const setting& /*entry*/, std::string_
     throw error(fmt::format("{} is \"{}\", but must be a number, 0 or more", name, text));
 }
 
-void assign(std::optional<std::string>& value, const setting& /*entry*/, std::string_view name,
+void assign(std::optional<std::string>& value, const setting& entry, std::string_view name,
             std::string_view text) {
   if (text.empty()) throw error(fmt::format("{} is empty; leave it unset to get the default", name));
-  value = std::string(text);
+  value = entry.words.empty() ? std::string(text) : lower_case(text);
+  if (!entry.words.empty() && std::ranges::count(entry.words, *value) == 0)
+    throw error(fmt::format("{} is \"{}\", but must be {}", name, text, fmt::join(entry.words, " or ")));
 }
 
 void assign(std::optional<int>& value, const setting& entry, std::string_view name, std::string_view text) {
@@ -143,6 +149,20 @@ void resolve(std::optional<Value>& value, const setting& entry) {
   }
 }
 
+/// How many letters must be added, dropped or changed.
+std::size_t spelling_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at != row.size(); ++at) {
+      const std::size_t changed = diagonal + (letter != to[at - 1] ? 1 : 0);
+      diagonal = std::exchange(row[at], std::min({changed, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
 }  // namespace
 
 std::span<const setting> setting_table() { return table; }
@@ -151,6 +171,32 @@ settings with_environment(settings wanted) {
   for (const setting& entry : table)
     std::visit([&](auto member) { resolve(wanted.*member, entry); }, entry.member);
   return wanted;
+}
+
+std::vector<std::string> unknown_variables() {
+  constexpr std::size_t near_miss = 3;
+  std::vector<std::string_view> known;
+  for (const setting& entry : table) known.emplace_back(entry.variables[0]);
+  std::vector<std::string> messages;
+  for (char** each = environ; each != nullptr && *each != nullptr; ++each) {
+    const std::string_view name = std::string_view(*each).substr(0, std::string_view(*each).find('='));
+    if (!name.starts_with("SIDUS_") || std::ranges::count(known, name) != 0) continue;
+    const auto distance = [&](std::string_view other) {
+      return spelling_distance(lower_case(name), lower_case(other));
+    };
+    const std::string_view nearest = std::ranges::min(known, {}, distance);
+    messages.push_back(
+        fmt::format("{} is not a setting, and is ignored{} The settings are {}", name,
+                    distance(nearest) <= near_miss ? fmt::format("; did you mean {}?", nearest) : ".",
+                    fmt::join(known, ", ")));
+  }
+  return messages;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
 std::optional<int> parse_integer(std::string_view text) {

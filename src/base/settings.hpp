@@ -3,8 +3,10 @@
 #include <array>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include <sidus/settings.hpp>
 
@@ -25,6 +27,8 @@ struct setting {
       member;
   int least = 0;
   int most = 1;
+  /// If set, the words that a text may be, in any letter case.
+  std::span<const std::string_view> words{};
 };
 
 /// Every setting there is.
@@ -33,6 +37,10 @@ struct setting {
 /// Fills the empty fields from the environment. Throws `error` for a value that is not accepted.
 [[nodiscard]] settings with_environment(settings wanted);
 
+/// A message for each variable of the environment that starts with `SIDUS_` but is no setting.
+[[nodiscard]] std::vector<std::string> unknown_variables();
+
+[[nodiscard]] std::string_view trimmed(std::string_view text);
 [[nodiscard]] std::optional<int> parse_integer(std::string_view text);
 
 }  // namespace sidus::detail

@@ -61,6 +61,34 @@ TEST(Settings, SizesTakeUnitsAndStarpusCountInMebibytes) {
               throws("settings::energy_weight", "0 or more"));
 }
 
+TEST(Settings, WordsTakeAnyCaseAndOthersAreRefused) {
+  const scoped_variable action("SIDUS_ON_STALL", " Abort ");
+  EXPECT_EQ(with_environment({}).on_stall, "abort");
+  EXPECT_THAT([] { return with_environment({.on_stall = "panic"}); },
+              throws("settings::on_stall", "panic", "wait or abort"));
+}
+
+TEST(Settings, EverySettingButAPathRefusesNonsense) {
+  for (const detail::setting& entry : detail::setting_table()) {
+    if (std::holds_alternative<detail::field_of<std::string>>(entry.member) && entry.words.empty()) continue;
+    const scoped_variable bad(entry.variables[0], "-7 dwarves");
+    EXPECT_THAT([] { return with_environment({}); }, throws(entry.variables[0], "-7 dwarves", "must be"));
+  }
+}
+
+TEST(Settings, AnUnknownVariableIsNamedWithTheNearestAndAllThatExist) {
+  using testing::AllOf, testing::Contains, testing::HasSubstr, testing::Not, testing::StartsWith;
+  const scoped_variable near("SIDUS_CPU_WORKER", "1");
+  const scoped_variable far("SIDUS_GO_MUCH_FASTER", "1");
+  const scoped_variable right("SIDUS_PREFETCH", "on");
+  const std::vector<std::string> messages = detail::unknown_variables();
+  EXPECT_THAT(messages,
+              Contains(AllOf(StartsWith("SIDUS_CPU_WORKER "), HasSubstr("mean SIDUS_CPU_WORKERS?"))));
+  EXPECT_THAT(messages, Contains(AllOf(StartsWith("SIDUS_GO_MUCH_FASTER "), Not(HasSubstr("mean")),
+                                       HasSubstr("SIDUS_HOST_MEMORY"))));
+  EXPECT_THAT(messages, Not(Contains(StartsWith("SIDUS_PREFETCH"))));
+}
+
 TEST(Settings, TheManualNamesEverySetting) {
   std::ostringstream manual;
   manual << std::ifstream(SOURCE_ROOT "/docs/api.md").rdbuf();
