@@ -58,6 +58,7 @@ struct hop {
 
 /// The closure of a send or a receive in the graph.
 struct transfer {
+  static constexpr bool is_transfer = true;
   bool streams();
   bool start(engine& runtime, node& started, const failure_ptr& input_failure);
 

@@ -81,6 +81,16 @@ class cuda_device final : public accelerator {
     cudaFreeHost(memory);
   }
 
+  bool pin(void* memory, std::size_t bytes) noexcept override {
+    const current_device scope(ordinal_);
+    return cudaHostRegister(memory, bytes, cudaHostRegisterPortable) == cudaSuccess;
+  }
+
+  void unpin(void* memory) noexcept override {
+    const current_device scope(ordinal_);
+    cudaHostUnregister(memory);
+  }
+
   bool copies_directly(const void* memory, std::size_t bytes) override {
     return is_pinned(memory) && is_pinned(static_cast<const std::byte*>(memory) + bytes - 1);
   }
@@ -109,7 +119,8 @@ void discover(discovery& found) {
     device_info info{.kind = processor::cuda,
                      .name = fmt::format("CUDA device {} ({})", ordinal, about.name),
                      .product = about.name,
-                     .memory_bytes = about.totalGlobalMem};
+                     .memory_bytes = about.totalGlobalMem,
+                     .ordinal = ordinal};
     info.identities = {
         uuid_identity(std::as_bytes(std::span(about.uuid.bytes))),
         pci_identity(static_cast<unsigned>(about.pciDomainID), static_cast<unsigned>(about.pciBusID),
@@ -121,7 +132,7 @@ void discover(discovery& found) {
 }  // namespace
 }  // namespace sidus::detail
 
-extern "C" [[gnu::visibility("default")]] void sidus_driver_2(const sidus::settings& /*wanted*/,
+extern "C" [[gnu::visibility("default")]] void sidus_driver_3(const sidus::settings& /*wanted*/,
                                                               sidus::detail::discovery& found) {
   sidus::detail::discover(found);
 }

@@ -193,7 +193,7 @@ void discover(const settings& wanted, discovery& found) {
 }  // namespace
 }  // namespace sidus::detail
 
-extern "C" [[gnu::visibility("default")]] void sidus_driver_2(const sidus::settings& wanted,
+extern "C" [[gnu::visibility("default")]] void sidus_driver_3(const sidus::settings& wanted,
                                                               sidus::detail::discovery& found) {
   sidus::detail::discover(wanted, found);
 }

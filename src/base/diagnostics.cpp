@@ -30,6 +30,7 @@ std::string located_on_rank(std::string_view text) {
 }
 
 std::string located(std::source_location where, std::string_view text) {
+  if (where.line() == 0) return located_on_rank(text);
   std::string_view file = where.file_name();
   file.remove_prefix(file.rfind('/') + 1);
   return fmt::format("{}:{}: {}", file, where.line(), located_on_rank(text));

@@ -33,7 +33,7 @@ void coherence::adopt(data& fresh) {
     fresh.has_value = true;
     fresh.status.store(data::on_host, std::memory_order_relaxed);
     measure(fresh);
-  } else if (pager_ != nullptr && fresh.root == &fresh) {
+  } else if (paged() != nullptr && fresh.root == &fresh && (!fresh.foreign || fresh.outside->can_pack())) {
     fresh.paging = std::make_shared<page>();
     fresh.involved = true;
   }
@@ -43,7 +43,7 @@ void coherence::free_buffers(data& target) {
   forget(target);  // Its lock also waits for the thread that landed the last write-back.
   for (device_memory* device : devices_) device->drop(target);
   if (target.paging) {
-    pager_->forget(target);
+    paged()->forget(target);
   } else if (!target.borrowed && target.root == &target) {
     host_.free(target);
   }
@@ -96,7 +96,7 @@ coherence::gathered coherence::demand(node_access access, memory_id memory, node
   const std::uint32_t status = status_of(target);
   if (satisfied(status)) return {};
   const bool at_origin = (status & status_bit(target.origin)) != 0;
-  if (at_origin && memory != memory_id::host && device_at(memory).reaches(target.origin) &&
+  if (at_origin && memory != memory_id::host && !target.foreign && device_at(memory).reaches(target.origin) &&
       !device_at(target.origin).has_failed()) {
     return {};
   }
@@ -171,13 +171,13 @@ void coherence::measure(data& target) {
 }
 
 void coherence::forget(data& target) {
-  if (target.paging) pager_->outdate(target);
+  if (target.paging) paged()->outdate(target);
   const std::lock_guard held(target.lock);
   replace_value(target, 0);
 }
 
 void coherence::demote(data& target) {
-  if (target.paging) pager_->demote(target);
+  if (target.paging) paged()->demote(target);
 }
 
 void coherence::claim_host(data& target) {
@@ -189,7 +189,7 @@ void coherence::claim_host(data& target) {
 
 void coherence::claim_device(data& target, memory_id memory) {
   if (target.status.load(std::memory_order_acquire) == status_bit(memory)) return;
-  if (target.paging) pager_->outdate(target);
+  if (target.paging) paged()->outdate(target);
   const std::lock_guard held(target.lock);
   target.origin = memory;
   replace_value(target, status_bit(memory));

@@ -71,12 +71,15 @@ class device_memory {
 
 class coherence {
  public:
-  /// Without a disk, `paged` is null.
-  coherence(host_memory& host, pager* paged, failure_log& failures)
-      : host_(host), pager_(paged), failures_(failures) {}
+  /// Without a disk, `paging` is null.
+  coherence(host_memory& host, pager* paging, failure_log& failures)
+      : host_(host), pager_(paging), failures_(failures) {}
 
   /// Comes before the first handle. The first device added is memory 1.
   void add_device(device_memory& memory) { devices_.push_back(&memory); }
+
+  /// For the handles that are created from now on. No task or copy is under way.
+  void page_with(pager& paging) { pager_.store(&paging, std::memory_order_release); }
 
   /// Prepares a new handle, whose root is set. If it is borrowed, so is its host address.
   void adopt(data& fresh);
@@ -84,8 +87,8 @@ class coherence {
   /// no room.
   [[nodiscard]] bool reserve_host(data& root);
   [[nodiscard]] std::string no_room(const data& target) const { return host_.no_room(target); }
-  void note_filled(data& paged_root) { pager_->note_filled(paged_root); }
-  void note_partitioned(data& paged_root) { pager_->note_partitioned(paged_root); }
+  void note_filled(data& paged_root) { paged()->note_filled(paged_root); }
+  void note_partitioned(data& paged_root) { paged()->note_partitioned(paged_root); }
   /// Frees every buffer that Sidus allocated. The caller is the handle's last writer, gathered on the host.
   void free_buffers(data& target);
 
@@ -140,10 +143,10 @@ class coherence {
   }
   /// The parts of those two. Holding matters only for paged handles.
   void hold(std::span<const node_access> accesses, holder who) {
-    if (pager_ != nullptr) pager_->hold(accesses, who);
+    if (paged() != nullptr) paged()->hold(accesses, who);
   }
   void let_go(std::span<const node_access> accesses, holder who) noexcept {
-    if (pager_ != nullptr) pager_->let_go(accesses, who);
+    if (paged() != nullptr) paged()->let_go(accesses, who);
   }
   void claim_host(data& target);
   void measure(data& target);
@@ -182,11 +185,12 @@ class coherence {
   [[nodiscard]] node_list land(data& target, std::string_view problem, bool is_lost);
 
  private:
+  [[nodiscard]] pager* paged() const { return pager_.load(std::memory_order_acquire); }
   gathered demand(node_access access, memory_id memory, node* waiter, bool for_hint);
   [[nodiscard]] bool allocate_host(data& target);
 
   host_memory& host_;
-  pager* pager_;
+  std::atomic<pager*> pager_;
   failure_log& failures_;
   std::vector<device_memory*> devices_;
 };

@@ -18,6 +18,7 @@
 #include "base/settings.hpp"
 #include "data/buffer_pool.hpp"
 #include "data/layout.hpp"
+#include "data/outside_view.hpp"
 #include "data/upcoming_uses.hpp"
 #include "graph/failure.hpp"
 #include "graph/node.hpp"
@@ -67,8 +68,8 @@ class data : public resource {
 
   data(std::shared_ptr<engine> runtime, const label& named, const layout& elements,
        const object_type* packed_as)
-      : owner(std::move(runtime)),
-        involved(packed_as != nullptr),
+      : involved(packed_as != nullptr),
+        owner(std::move(runtime)),
         shape(elements),
         object(packed_as),
         name(named.text),
@@ -87,17 +88,20 @@ class data : public resource {
   alignas(cache_line) std::atomic<std::uint32_t> status{0};
   /// For the scheduler: the NUMA node of the host buffer, or -1 until that is known.
   std::atomic<std::int16_t> numa_node{-1};
-  binding host;
-  const std::shared_ptr<engine> owner;
   /// Whether the host buffer needs care around each use: the value is an object, or is paged.
   bool involved;
+  /// Whether `outside` has the buffers. The shape then only gives their size, and addresses are mere tokens.
+  bool foreign = false;
+  binding host;
+  const std::shared_ptr<engine> owner;
+  std::unique_ptr<outside_view> outside;
   std::unique_ptr<attachment> extra;
 
   /// For an object, that of one `T`.
   const layout shape;
   const object_type* const object;
   std::atomic<std::size_t> object_bytes{0};
-  const std::string name;
+  std::string name;
   const std::source_location where;
 
   /// A partition's child has no host buffer of its own, but lies this many bytes into its root's.

@@ -39,6 +39,10 @@ void host_memory::note_peak(std::size_t used) {
 }
 
 bool host_memory::allocate(data& root) {
+  if (root.foreign) {
+    root.host.address = root.outside->allocate(memory_id::host) ? &root : nullptr;
+    return root.host.address != nullptr;
+  }
   if (root.object != nullptr) {
     try {
       root.host.address = root.object->create();
@@ -58,7 +62,9 @@ bool host_memory::allocate(data& root) {
 void host_memory::free(data& root) {
   void* buffer = std::exchange(root.host.address, nullptr);
   root.numa_node.store(-1, std::memory_order_relaxed);
-  if (buffer != nullptr && root.object != nullptr) {
+  if (buffer != nullptr && root.foreign) {
+    root.outside->free(memory_id::host);
+  } else if (buffer != nullptr && root.object != nullptr) {
     root.object->destroy(buffer);
   } else if (buffer != nullptr && root.pinned) {
     pinned_->free(buffer);

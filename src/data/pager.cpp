@@ -111,7 +111,8 @@ bool pager::evict(data& root, guard& held) {
 
 bool pager::save(data& root, guard& held) {
   page& entry = *root.paging;
-  const std::size_t bytes = root.bytes();
+  std::vector<std::byte> packed = root.foreign ? root.outside->pack() : std::vector<std::byte>();
+  const std::size_t bytes = root.foreign ? packed.size() : root.bytes();
   std::string problem;
   if (bytes > space_ - usage_.used) {
     problem = fmt::format("{} of the {} bytes that disk_space allows are in use", usage_.used, space_);
@@ -126,9 +127,11 @@ bool pager::save(data& root, guard& held) {
     ++passing_;
     held.unlock();
     try {
-      std::vector<std::byte> packed(root.object != nullptr ? bytes : 0);
-      if (root.object != nullptr) pack_object(root, packed);
-      disk_->write(slot, {root.object != nullptr ? packed.data() : root.host_bytes(), bytes});
+      if (root.object != nullptr) {
+        packed.resize(bytes);
+        pack_object(root, packed);
+      }
+      disk_->write(slot, {root.object != nullptr || root.foreign ? packed.data() : root.host_bytes(), bytes});
     } catch (...) {
       problem = text_of(std::current_exception());
     }
@@ -160,12 +163,12 @@ std::string pager::bring_in(data& root, bool loads, guard& held) {
   try {
     if (!memory_.allocate(root)) {
       problem = memory_.no_room(root);
-    } else if (loads && root.object == nullptr) {
+    } else if (loads && root.object == nullptr && !root.foreign) {
       disk_->read(slot, {root.host_bytes(), bytes});
     } else if (loads) {
       std::vector<std::byte> packed(bytes);
       disk_->read(slot, packed);
-      root.object->unpack(packed, root.host.address);
+      root.foreign ? root.outside->unpack(packed) : root.object->unpack(packed, root.host.address);
     }
   } catch (...) {
     problem = fmt::format("cannot read \"{}\" back from the disk at \"{}\": {}", root.name, directory_,

@@ -77,6 +77,11 @@ void copier::upload(replica& copy, std::size_t first, std::size_t last) {
   lanes_.order(up, copy, true);
   inward_.begin(memory_id::host, memory_, last - first);
   std::size_t offset = first;
+  if (copy.of->foreign) {
+    copy.of->outside->copy(memory_id::host, memory_, up.queue());
+    up.advance();
+    offset = last;
+  }
   while (offset != last && !is_direct(host, copy)) {
     // This wait is short: the host got its value after the device's last use ended, so no upload waits for a
     // kernel.
@@ -99,7 +104,7 @@ void copier::upload(replica& copy, std::size_t first, std::size_t last) {
   inward_.end();
   up.mark();
   lane_set::note_use(up, copy, true);
-  if (in_place && !host.is_permanent()) finish_uploads();
+  if ((in_place || copy.of->foreign) && !host.is_permanent()) finish_uploads();
 }
 
 void copier::copy_from(memory_id other, const replica& source, replica& copy) {
@@ -145,6 +150,12 @@ bool copier::enqueue(download& job) {
 bool copier::enqueue_bytes(download& job) {
   lane& down = lanes_.downloads();
   replica& copy = *job.copy;
+  if (copy.of->foreign) {
+    copy.of->outside->copy(memory_, memory_id::host, down.queue());
+    down.advance();
+    lane_set::note_use(down, copy, false);
+    return true;
+  }
   const bool direct = is_direct(job.host, copy);
   const bool streamed = job.host.shape().contiguous() && copy.of->streamed.load(std::memory_order_relaxed);
   while (job.enqueued_bytes != copy.bytes && (!direct || streamed)) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/diagnostics.hpp"
 #include "device/device_worker.hpp"
@@ -61,14 +62,23 @@ void device_worker::reject(const failure_ptr& why) {
 }
 
 lane& device_worker::choose_lane(node& task) {
+  const node::device_notes notes = task.notes();
+  const unsigned allowed = kind() == processor::cuda ? notes.cuda_lanes : notes.opencl_lanes;
+  const auto may_use = [&](std::size_t index) {
+    return index < options_.streams && (allowed == 0 || (allowed >> index & 1U) != 0);
+  };
   // A chain stays in one stream, where it needs no events.
   for (const node_access access : task.accesses()) {
     const replica& copy = replica_of(access);
-    if (copy.written_on >= options_.streams) continue;
+    if (!may_use(copy.written_on)) continue;
     lane& writer = (*lanes_)[copy.written_on];
     if (copy.written_at == writer.last_point() && !writer.reached(copy.written_at)) return writer;
   }
-  return (*lanes_)[static_cast<std::size_t>(std::ranges::min_element(lane_load_ns_) - lane_load_ns_.begin())];
+  std::size_t best = allowed != 0 ? static_cast<std::size_t>(std::countr_zero(allowed)) : 0;
+  for (std::size_t index = best + 1; index < options_.streams; ++index) {
+    if (may_use(index) && lane_load_ns_[index] < lane_load_ns_[best]) best = index;
+  }
+  return (*lanes_)[best];
 }
 
 void device_worker::fetch(replica& copy, flight& user) {
@@ -112,7 +122,7 @@ void device_worker::launch(node& task) {
 
   const bool awaited = serve_host_readers(task);
   if (awaited || task.expected_ns >= short_task_ns) chosen.mark();
-  context_.flow.issued(*me_, task);
+  if (!task.type->careful) context_.flow.issued(*me_, task);
 }
 
 void device_worker::run_body(flight& flying, lane& chosen) {

@@ -189,7 +189,7 @@ bool device_worker::issue_some() {
       continue;
     }
     if (head_ == nullptr && has_room()) head_ = next_task();
-    if (head_ == nullptr || !issue_head()) break;
+    if (head_ == nullptr || context_.room.is_paused() || !issue_head()) break;
     read_inbox();
   }
   return count != 0;

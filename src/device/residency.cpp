@@ -71,7 +71,10 @@ residency::outcome residency::start_afresh(node& task) {
   for (const node_access access : task.accesses()) {
     data& target = data_of(access);
     if (replica_of(target) != nullptr) continue;
-    if (!add(target, target.bytes() != 0 ? buffers_.allocate_tightly(target.bytes(), budget_.most) : nullptr))
+    if (target.foreign
+            ? !add_from_pool(target)
+            : !add(target,
+                   target.bytes() != 0 ? buffers_.allocate_tightly(target.bytes(), budget_.most) : nullptr))
       return outcome::refused;
   }
   return outcome::granted;
@@ -183,7 +186,11 @@ void residency::remove(replica& copy) {
   residents_.back()->position = copy.position;
   residents_[copy.position] = residents_.back();
   residents_.pop_back();
-  if (copy.copy.address != nullptr) buffers_.free(copy.copy.address);
+  if (copy.of->foreign) {
+    copy.of->outside->free(memory_);
+  } else if (copy.copy.address != nullptr) {
+    buffers_.free(copy.copy.address);
+  }
   copy.of->replicas[slot_].reset();
 }
 

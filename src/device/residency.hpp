@@ -49,9 +49,14 @@ class residency {
 
   [[nodiscard]] replica* replica_of(const data& target) const { return target.replicas[slot_].get(); }
   void drop(data& target);
+  [[nodiscard]] bool has_replica(const data& target) {
+    const std::lock_guard held(lock_);
+    return replica_of(target) != nullptr;
+  }
 
   [[nodiscard]] footprint room() const { return {budget_.most, device_.info.largest_buffer}; }
   [[nodiscard]] memory_usage usage() const;
+  [[nodiscard]] buffer_pool& buffers() { return buffers_; }
 
  private:
   struct candidate {
@@ -74,6 +79,7 @@ class residency {
   /// Returns false if the handle needs a buffer and has been given none.
   bool add(data& target, void* buffer);
   bool add_from_pool(data& target) {
+    if (target.foreign) return target.outside->allocate(memory_) && add(target, &target);
     return add(target, target.bytes() != 0 ? buffers_.allocate(target.bytes()) : nullptr);
   }
   void remove(replica& copy);

@@ -76,6 +76,8 @@ struct device_info {
   std::string product{};
   std::size_t memory_bytes = std::numeric_limits<std::size_t>::max();
   std::size_t largest_buffer = std::numeric_limits<std::size_t>::max();
+  /// The vendor's number for it, if it has one.
+  int ordinal = -1;
 };
 
 /// A processor with its memory. Any thread may allocate and free.
@@ -107,6 +109,9 @@ class accelerator : public device {
   /// Host memory that copies reach without blocking. Null when there is none.
   [[nodiscard]] virtual void* allocate_pinned(std::size_t bytes) noexcept = 0;
   virtual void free_pinned(void* memory) noexcept = 0;
+  /// Makes the program's own memory so, until `unpin`. Returns whether it could.
+  [[nodiscard]] virtual bool pin(void* /*memory*/, std::size_t /*bytes*/) noexcept { return false; }
+  virtual void unpin(void* /*memory*/) noexcept {}
   /// Whether copies reach this host memory without blocking. If not, the engine stages them.
   [[nodiscard]] virtual bool copies_directly(const void* memory, std::size_t bytes) = 0;
 };
@@ -132,7 +137,7 @@ struct discovery {
 
 /// A driver's one entry point. A module exports it under the name `driver_symbol`.
 using driver_function = void (*)(const settings& wanted, discovery& found);
-inline constexpr const char* driver_symbol = "sidus_driver_2";
+inline constexpr const char* driver_symbol = "sidus_driver_3";
 
 /// The CPU and disk drivers, which are linked in. The latter throws `std::system_error`.
 void discover_cpu(const settings& wanted, discovery& found);

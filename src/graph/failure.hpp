@@ -29,6 +29,8 @@ struct failure {
   const std::exception_ptr cause;
   /// Set if all that is wrong is that this handle has no value.
   const void* absent_from = nullptr;
+  /// The tasks that it strikes are being dropped on purpose.
+  bool abandons = false;
   std::atomic<bool> reported{false};
   /// Whether the log has it among those since the last wait for everything. Under the log's lock.
   bool recent = false;

@@ -31,6 +31,15 @@ enum class memory_id : std::uint8_t { host = 0 };
   return static_cast<std::uint8_t>(1U << static_cast<unsigned>(kind));
 }
 
+/// A loose access takes no place in the handle's order: another node holds the turn for it.
+inline constexpr std::uint8_t loose_bit = 32;
+[[nodiscard]] constexpr mode loosened(mode how) {
+  return static_cast<mode>(static_cast<std::uint8_t>(how) | loose_bit);
+}
+[[nodiscard]] constexpr bool is_unordered(mode how) {
+  return how == mode::scratch || (static_cast<std::uint8_t>(how) & loose_bit) != 0;
+}
+
 /// A resource and a mode, in one word.
 class node_access {
  public:
@@ -48,6 +57,7 @@ class node_access {
   [[nodiscard]] bool reduces() const { return (word_ & static_cast<std::uintptr_t>(mode::reduce)) != 0; }
   /// The handle ends with the node.
   [[nodiscard]] bool is_scratch() const { return how() == mode::scratch; }
+  [[nodiscard]] bool is_loose() const { return (word_ & loose_bit) != 0; }
   [[nodiscard]] mode how() const { return static_cast<mode>(word_ & mode_bits); }
   /// A repeat of a handle has no mode: its first mention has the strongest.
   [[nodiscard]] bool repeats() const { return (word_ & mode_bits) == 0; }
@@ -153,8 +163,13 @@ struct node {
     /// Its place in the order of submission.
     std::uint64_t sequence = 0;
     /// A bit for each memory whose device has turned it away.
-    std::uint64_t refused_by = 0;
+    std::uint32_t refused_by = 0;
+    /// A bit for each compute lane that it may use; 0 for all.
+    std::uint16_t cuda_lanes = 0;
+    std::uint16_t opencl_lanes = 0;
   };
+  /// For a node that has a team already.
+  void set_workers(team* changed) { std::memcpy(name_bytes() + name_length, &changed, sizeof(void*)); }
   [[nodiscard]] char* notes_bytes() { return name_bytes() + name_length + (has_team ? sizeof(void*) : 0); }
   [[nodiscard]] device_notes notes() {
     device_notes found;

@@ -20,9 +20,11 @@ void lock(resource& target, const void* holder) {
 
 void unlock(resource& target) { target.locked_by.store(nullptr, std::memory_order_release); }
 
+bool takes_lock(node_access access) { return !access.repeats() && !access.is_loose(); }
+
 void unlock_all(std::span<node_access> accesses) {
   for (const node_access access : accesses) {
-    if (!access.repeats()) unlock(access.target());
+    if (takes_lock(access)) unlock(access.target());
   }
 }
 
@@ -42,7 +44,7 @@ void lock_in_order(node& fresh) {
   const std::span<node_access> accesses = fresh.accesses();
   std::vector<std::pair<resource*, std::uint32_t>> order;
   for (std::uint32_t index = 0; index != accesses.size(); ++index) {
-    if (!accesses[index].repeats()) order.emplace_back(&accesses[index].target(), index);
+    if (takes_lock(accesses[index])) order.emplace_back(&accesses[index].target(), index);
   }
   std::ranges::sort(order);
   for (const resource* previous = nullptr; const auto& [target, index] : order) {
@@ -59,6 +61,7 @@ void lock_in_order(node& fresh) {
 void lock_all(node& fresh) {
   const std::span<node_access> accesses = fresh.accesses();
   for (std::uint32_t index = 0; index != accesses.size(); ++index) {
+    if (accesses[index].is_loose()) continue;
     resource& target = accesses[index].target();
     const void* holder = nullptr;
     if (target.locked_by.compare_exchange_strong(holder, &fresh, std::memory_order_acquire)) {
@@ -178,6 +181,7 @@ link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after
   const std::span<node_access> accesses = fresh.accesses();
   lock_all(fresh);
   for (const node_access access : accesses) {
+    if (access.is_loose()) continue;
     resource& target = access.target();
     if (!by_planner && (target.planned || (access.reads() && !target.has_value))) {
       unlock_all(accesses);
@@ -189,6 +193,7 @@ link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after
   const task_ref self = ref_to(fresh);
   linker edges(fresh, cache);
   for (const node_access access : accesses) {
+    if (access.is_loose()) continue;
     resource& target = access.target();
     if (access.writes() && !access.commutes()) {
       // Readers come after the writer, so following them is following it.

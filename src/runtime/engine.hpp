@@ -68,6 +68,17 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   [[noreturn]] void refuse(const submission& wanted) const;
   [[nodiscard]] std::vector<memory_usage> memories() const;
 
+  [[nodiscard]] device_worker& device_at(memory_id memory) const {
+    return *devices_[static_cast<std::size_t>(memory) - 1];
+  }
+  /// Why there is no worker of a kind.
+  [[nodiscard]] const std::string& lack_of(processor kind) const {
+    return hardware_.reasons[static_cast<std::size_t>(kind)];
+  }
+  /// Gives a runtime without a disk one, for the handles that are created from now on. No task or copy is
+  /// under way. Returns false if it has one.
+  bool add_disk(std::unique_ptr<disk> backing, std::string name, std::size_t space);
+
   // Submission (submission.cpp). Whatever throws leaves the graph as it was.
 
   task submit(const submission& wanted);
@@ -83,6 +94,12 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
                 {name, &type_of_operation<Operation>, &operation, uses, 0, {}, after.data(), after.size()},
                 0);
   }
+  /// The same for a task that can run on these kinds of processor, which have workers.
+  [[nodiscard]] linked_node link(const submission& wanted, std::uint8_t processors) {
+    return link(threads_.mine(), wanted, processors);
+  }
+  /// Hands back a node that its `admit` took.
+  void readmit(node& task);
   /// For the planner, and for handles that only the engine knows.
   [[nodiscard]] linked_node link_unchecked(const submission& wanted, std::uint8_t processors);
   task launch(linked_node linked);
@@ -141,6 +158,8 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   }
   void wait_for(task_ref awaited, wait_style style = wait_style::until_rung);
   void wait_for_all();
+  /// The same without sends and receives.
+  void wait_for_tasks();
   /// Polls for the layers above, unless another thread is doing so.
   void poll_once();
   /// Throws if the task, which is done, failed.

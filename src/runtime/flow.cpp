@@ -22,6 +22,7 @@ class engine::completion {
     if (task.is_plain()) return route_to_cpu(task);
     if (state == readiness::issuable && !run_ahead(task)) return;
     if (task.executed) return finished_.push(task);
+    if (task.type->careful && !passes(task, &operation_type::admit)) return;
     if (task.processors == 0) return start_operation(task);
     if (task.type->hint) return runtime_.send_hint(me_, task);
     if (!task.involved || runtime_.commuters_.enter(task)) runtime_.scheduler_.push(me_, task);
@@ -54,6 +55,12 @@ class engine::completion {
   }
 
  private:
+  static bool passes(node& task, bool (*operation_type::*hook)(node&)) {
+    const auto check = static_cast<const operation_type*>(task.type)->*hook;
+    const scoped_flag no_waits(this_thread.inside_runtime);
+    return check == nullptr || check(task);
+  }
+
   /// Issues the task behind its predecessors, or drops the token. Returns true if that made it ready.
   bool run_ahead(node& task) {
     const memory_id device = task.predecessors_on.load(std::memory_order_relaxed);
@@ -81,7 +88,10 @@ class engine::completion {
   }
 
   void finish(node& task) {
-    if (task.involved) let_go_of_data(task);
+    if (task.involved) {
+      if (task.type->careful && !passes(task, &operation_type::may_finish)) return;
+      let_go_of_data(task);
+    }
     const bool has_epilogue = task.type->callback != nullptr || task.type->destroy != nullptr;
     const task_ref self = ref_to(task);
     std::uint64_t state = has_epilogue ? mark_released(task) : mark_done(task);
@@ -99,8 +109,9 @@ class engine::completion {
     if ((state & node_state::watched) != 0) runtime_.room_.news.ring();
     if (task.has_team) runtime_.scheduler_.left(*task.workers(), self);
     const bool counted = !task.uncounted;
+    const bool transfer = task.type->transfer;
     recycle(task, me_.cache);
-    if (counted) me_.count_finished();
+    if (counted) me_.count_finished(transfer);
   }
 
   /// The callback and the closure's destructor: the user's code, which may submit.
@@ -139,6 +150,8 @@ void engine::complete(node& operation, const failure_ptr& why) {
   let_go(threads_.mine(), operation, readiness::ready);
 }
 
+void engine::readmit(node& task) { let_go(threads_.mine(), task, readiness::ready); }
+
 void engine::call_on_cpu(thread_state& me, node& task) {
   constexpr std::size_t usual = 16;
   std::array<const binding*, usual> few;
@@ -158,7 +171,7 @@ bool engine::run_with_care(thread_state& me, node& task, holder who) {
     if (task.involved)
       reduction_group::bind(
           task, who == holder::task ? me.worker : static_cast<std::size_t>(workers_[0]) + devices_.size(),
-          who);
+          processor::cpu, who);
     const auto [waiting, failed_input] = values_.gather(task, memory_id::host);
     if (waiting) return false;
     if (failed_input) {
@@ -196,7 +209,7 @@ node* engine::run_on_cpu(thread_state& me, node& task) {
 failure_ptr engine::bind_copies(node& task, memory_id device) {
   try {
     reduction_group::bind(task, static_cast<std::size_t>(workers_[0]) + static_cast<std::size_t>(device) - 1,
-                          holder::brief);
+                          device_at(device).kind(), holder::brief);
   } catch (...) {
     return failures_.add_for(task, std::current_exception());
   }
@@ -251,6 +264,7 @@ void engine::resume(thread_state& me, node_list waiting) {
 
 void engine::fail(node& task, const failure_ptr& why) {
   if (task.type->hint) return;
+  if (task.type->is_programs && !why->abandons) fatal(why->message);
   task.failed = true;
   if (!task.type->quiet) failures_.blame(ref_to(task), why);
   for (const node_access access : task.accesses()) {

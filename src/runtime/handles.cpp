@@ -92,10 +92,15 @@ std::unique_ptr<data> engine::create_private(const registration& wanted) {
 }
 
 std::unique_ptr<data> engine::create_like(const data& model) {
-  return create_private({.name = label(model.name, model.where),
-                         .element_bytes = model.shape.element_bytes(),
-                         .extents = {model.shape.extents(), model.shape.rank()},
-                         .object = model.object});
+  auto fresh = make_data(std::shared_ptr<engine>(std::shared_ptr<engine>(), this),
+                         {.name = label(model.name, model.where),
+                          .element_bytes = model.shape.element_bytes(),
+                          .extents = {model.shape.extents(), model.shape.rank()},
+                          .object = model.object});
+  fresh->foreign = model.foreign;
+  if (model.outside) fresh->outside = model.outside->clone(*fresh);
+  values_.adopt(*fresh);
+  return fresh;
 }
 
 void engine::destroy_private(data& target) noexcept {

@@ -102,6 +102,13 @@ void engine::start_devices(const settings& wanted, const core_plan& plan) {
   }
 }
 
+bool engine::add_disk(std::unique_ptr<disk> backing, std::string name, std::size_t space) {
+  if (pager_) return false;
+  pager_ = std::make_unique<pager>(host_, failures_, std::move(backing), std::move(name), space);
+  values_.page_with(*pager_);
+  return true;
+}
+
 std::vector<memory_usage> engine::memories() const {
   std::vector<memory_usage> all{host_.usage()};
   for (const auto& device : devices_) all.push_back(device->usage());

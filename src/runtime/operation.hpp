@@ -33,6 +33,10 @@ struct operation_type : task_type {
   /// If set, it comes first: it changes the node's type, blocks it again, and returns the hold.
   std::uint64_t (*unfold)(engine& runtime, node& self) = nullptr;
   bool (*start)(engine& runtime, node& self, const failure_ptr& failed_input) = nullptr;
+  /// For a `careful` type, when the node is ready and when its work is over. Returning false takes the node,
+  /// until `engine::readmit` or `engine::complete`. Either may be called again after that.
+  bool (*admit)(node& self) = nullptr;
+  bool (*may_finish)(node& self) = nullptr;
 };
 
 template <class Operation>
@@ -65,6 +69,7 @@ constexpr operation_type describe_operation() {
     type.streams = [](node& self) { return operation_of<Operation>(self).streams(); };
   }
   type.hint = requires { Operation::is_hint; };
+  type.transfer = requires { Operation::is_transfer; };
   if constexpr (requires { &Operation::ended; }) {
     type.callback = [](void* closure, const std::exception_ptr& thrown) {
       static_cast<Operation*>(closure)->ended(thrown);

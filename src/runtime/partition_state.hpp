@@ -26,6 +26,10 @@ class partition_state {
   /// Throws `error` for cuts that do not suit the handle.
   partition_state(const data& whole, std::span<const cut> cuts, std::source_location where);
 
+  /// A view whose children the caller makes. Nothing is known of where they lie.
+  explicit partition_state(const data& whole) : owner(whole.owner), name(whole.name), rank_(0) {}
+  [[nodiscard]] bool is_opaque() const { return rank_ == 0; }
+
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] std::size_t pieces(std::size_t dimension) const {
     return dimension < rank_ ? bounds_[dimension].size() - 1 : 1;

@@ -195,7 +195,7 @@ void planner::session::hand_down_holes(const partition_state& view) {
     child->has_value = parent.has_value || is_patchy(parent);
     child->plan->holes.clear();
   }
-  if (!is_patchy(parent)) return;
+  if (!is_patchy(parent) || view.is_opaque()) return;
   for (const box& hole : parent.plan->holes) {
     view.for_each_overlap(
         hole, [&](std::size_t child, const box& part) { view.children[child]->plan->holes.push_back(part); });
@@ -204,6 +204,11 @@ void planner::session::hand_down_holes(const partition_state& view) {
 }
 
 void planner::session::hand_up_holes(const partition_state& view) {
+  if (view.is_opaque()) {
+    view.parent->plan->holes.clear();
+    view.parent->has_value = std::ranges::any_of(view.children, [](data* each) { return each->has_value; });
+    return;
+  }
   std::vector<box> holes;
   for (std::size_t index = 0; index != view.children.size(); ++index) {
     const data& child = *view.children[index];

@@ -28,7 +28,7 @@ unsigned plain_bits(mode how) { return static_cast<unsigned>(how) & static_cast<
 void planner::merge(std::span<const use> uses, const label& user) {
   entries_.clear();
   for (const use& each : uses) {
-    if (each.how == mode::scratch) continue;
+    if (is_unordered(each.how)) continue;
     entries_.push_back(
         {each.target, each.how, static_cast<const reduction_rule*>(each.details), {nullptr, mode{}}});
   }
@@ -84,7 +84,7 @@ void planner::check(session& turn, std::span<const use> uses, const label& user,
   for (const entry& each : entries_) turn.admit(*each.target, user.text, user.where);
   check_overlaps(user);
   for (const use& named : uses) {
-    if (named.how == mode::scratch || entry_for(named).how == mode::write) continue;
+    if (is_unordered(named.how) || entry_for(named).how == mode::write) continue;
     const entry& each = entry_for(named);
     data& target = *each.target;
     turn.clear_way(target, each.how, each.rule);
@@ -113,7 +113,7 @@ std::uint64_t planner::link(node& fresh, std::span<const use> uses, std::span<co
   }
   for (entry& each : entries_) each.stand_in = turn.enter(*each.target, each.how, each.rule);
   for (std::size_t index = 0; index != uses.size(); ++index) {
-    if (uses[index].how == mode::scratch) continue;
+    if (is_unordered(uses[index].how)) continue;
     fresh.accesses()[index] = entry_for(uses[index]).stand_in;
   }
   const std::uint64_t hold = detail::link(fresh, runtime_.mine().cache, after, true).hold;
@@ -174,24 +174,25 @@ partition_parts planner::partition(data& parent, std::span<const cut> cuts, bool
   for (std::size_t index = 0; index != view.size(); ++index) {
     view.children.push_back(made.children.emplace_back(view.make_child(parent, index, aliases, where)).get());
   }
-  if (aliases) {
-    session turn(*this);
-    turn.admit(parent, "partition", where);
-    // A switch then never fails for want of memory.
-    if (!runtime_.values().reserve_host(*parent.root)) {
-      misuse(where,
-             fmt::format("cannot partition \"{}\": {}", parent.name, runtime_.values().no_room(parent)));
-    }
-    session::plan_of(parent).views.push_back(&view);
-    view.parent = &parent;
-    if (parent.root->paging) runtime_.values().note_partitioned(*parent.root);
-    for (data* child : view.children) {
-      child->involved = parent.root->involved;
-      session::plan_of(*child).member_of = &view;
-      turn.mark(*child);
-    }
-  }
+  if (aliases) attach(view, parent, where);
   return made;
+}
+
+void planner::attach(partition_state& view, data& parent, std::source_location where) {
+  session turn(*this);
+  turn.admit(parent, "partition", where);
+  // A switch then never fails for want of memory.
+  if (!runtime_.values().reserve_host(*parent.root)) {
+    misuse(where, fmt::format("cannot partition \"{}\": {}", parent.name, runtime_.values().no_room(parent)));
+  }
+  session::plan_of(parent).views.push_back(&view);
+  view.parent = &parent;
+  if (parent.root->paging) runtime_.values().note_partitioned(*parent.root);
+  for (data* child : view.children) {
+    child->involved = parent.root->involved;
+    session::plan_of(*child).member_of = &view;
+    turn.mark(*child);
+  }
 }
 
 void planner::retire(partition_state& view) { session(*this).retire(view); }

@@ -60,6 +60,8 @@ class planner {
   /// Unless the children alias the parent, the planner has nothing more to do with them.
   [[nodiscard]] partition_parts partition(data& parent, std::span<const cut> cuts, bool aliases,
                                           std::source_location where);
+  /// Makes a view, whose children lie in the parent's host buffer, one of the parent's.
+  void attach(partition_state& view, data& parent, std::source_location where);
   /// Gives the value back to the parent for good.
   void retire(partition_state& view);
   /// Ends the handles' views and groups, so that they can be released.

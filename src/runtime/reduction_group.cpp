@@ -12,12 +12,16 @@ namespace {
 
 constexpr auto bound_mode =
     static_cast<mode>(static_cast<unsigned>(mode::reduce) | static_cast<unsigned>(mode::read_write));
+constexpr auto starting_mode =
+    static_cast<mode>(static_cast<unsigned>(mode::reduce) | static_cast<unsigned>(mode::write));
 /// Folds free memory and are on the critical path.
 constexpr int fold_priority = 1 << 20;
 
 std::size_t run_length(const layout& shape) { return shape.run_bytes() / shape.element_bytes(); }
 
-void start_from_identity(const reduction_rule& rule, const data& target) {
+void start_from_identity(const reduction_rule& rule, data& target) {
+  if (const auto* coded = dynamic_cast<const coded_rule*>(&rule))
+    return coded->start_on(nullptr, target, target.host);
   const layout& shape = target.shape;
   for (std::size_t run = 0; run != shape.run_count(); ++run)
     rule.start(target.host_bytes() + shape.run_offset(run), run_length(shape));
@@ -27,8 +31,12 @@ void start_from_identity(const reduction_rule& rule, const data& target) {
 
 /// Its node updates `into`, and reads the other handle.
 struct reduction_group::fold_job {
-  static void run(void* closure, void* /*queue*/, const binding* const* bindings) {
+  static void run(void* closure, void* queue, const binding* const* bindings) {
     const fold_job& job = *static_cast<fold_job*>(closure);
+    if (const coded_rule* coded = job.coded()) {
+      if (!job.into_has_value) coded->start_on(static_cast<stream*>(queue), *job.into, *bindings[0]);
+      return coded->fold_on(static_cast<stream*>(queue), *job.into, *job.source, bindings);
+    }
     const layout& shape = job.into->shape;
     if (!job.into_has_value) start_from_identity(*job.rule, *job.into);
     const auto* from = static_cast<const std::byte*>(bindings[1]->address);
@@ -43,7 +51,10 @@ struct reduction_group::fold_job {
     data& total = group.fold_all();
     self.accesses()[1] = node_access(&total, mode::read);
     self.type = &type;
-    self.processors = runtime.processors() & bit(processor::cpu);
+    fold_job& job = operation_of<fold_job>(self);
+    job.source = &total;
+    self.processors = job.processors(runtime);
+    job.choose_lanes(self);
     return &total == &group.token_ ? 0 : block_behind(self, current_group(total), runtime.mine().cache);
   }
 
@@ -56,7 +67,8 @@ struct reduction_group::fold_job {
 
   static constexpr operation_type describe(bool closing) {
     operation_type made = describe_closure<fold_job>();
-    made.bodies[0] = &run;
+    made.bodies[0] = made.bodies[1] = made.bodies[2] = &run;
+    made.careful = closing;  // So it has room for the notes of a device task.
     made.quiet = true;
     made.does_without = &does_without;
     if (closing) made.unfold = &unfold;
@@ -64,6 +76,30 @@ struct reduction_group::fold_job {
   }
   static const operation_type type;
   static const operation_type closing_type;
+
+  [[nodiscard]] const coded_rule* coded() const { return dynamic_cast<const coded_rule*>(rule.get()); }
+
+  [[nodiscard]] std::uint8_t processors(const engine& runtime) const {
+    const coded_rule* bodies = coded();
+    if (bodies == nullptr) return runtime.processors() & bit(processor::cpu);
+    return runtime.processors() & bodies->folds_on & (into_has_value ? bodies->folds_on : bodies->starts_on);
+  }
+
+  void choose_lanes(node& self) const {
+    if (!self.has_device_body()) return;
+    node::device_notes notes = coded()->lanes;
+    notes.sequence = self.notes().sequence;
+    self.set_notes(notes);
+  }
+
+  [[nodiscard]] linked_node link(engine& runtime, data& from) {
+    source = &from;
+    const std::array named = uses(from, mode::read);
+    const linked_node linked = runtime.link_unchecked(
+        {label("fold", into->where), &type, this, named, fold_priority}, processors(runtime));
+    operation_of<fold_job>(linked.self).choose_lanes(linked.self);
+    return linked;
+  }
 
   [[nodiscard]] std::array<use, 2> uses(data& from, mode how) const {
     return {use{into, into_has_value ? mode::read_write : mode::write}, use{&from, how}};
@@ -73,13 +109,17 @@ struct reduction_group::fold_job {
   data* into;
   bool into_has_value;
   std::unique_ptr<reduction_group> closes{};
+  data* source = nullptr;
 };
 
 constinit const operation_type reduction_group::fold_job::type = describe(false);
 constinit const operation_type reduction_group::fold_job::closing_type = describe(true);
 
 reduction_group::reduction_group(engine& runtime, const data& target, const reduction_rule& rule)
-    : runtime_(runtime), rule_(rule.shared_from_this()), token_(make_copy(target)) {
+    : runtime_(runtime),
+      rule_(rule.shared_from_this()),
+      coded_(dynamic_cast<const coded_rule*>(&rule)),
+      token_(make_copy(target)) {
   if (is_fixed()) return;
   copies_.resize(static_cast<std::size_t>(runtime.workers(processor::cpu)) + runtime.device_count() + 1);
 }
@@ -112,11 +152,7 @@ void reduction_group::fold_complete_pairs(std::vector<linked_node>& linked) {
 }
 
 void reduction_group::link_fold(data& into, data& from, std::vector<linked_node>& linked) {
-  fold_job job{rule_, &into, true};
-  const std::array uses = job.uses(from, mode::read);
-  linked.push_back(
-      runtime_.link_unchecked({label("fold", into.where), &fold_job::type, &job, uses, fold_priority},
-                              runtime_.processors() & bit(processor::cpu)));
+  linked.push_back(fold_job{rule_, &into, true}.link(runtime_, from));
   linked.push_back(runtime_.link_release(from));
 }
 
@@ -130,8 +166,13 @@ void reduction_group::close(std::unique_ptr<reduction_group> group, data& target
 }
 
 data& reduction_group::fold_all() {
-  std::erase(copies_, nullptr);
   std::vector<linked_node> linked;
+  std::erase_if(copies_, [&](data* copy) {
+    // The contribution that was to start it may have gone elsewhere.
+    const bool unused = copy != nullptr && coded_ != nullptr && copy->status.load() == 0;
+    if (unused) linked.push_back(runtime_.link_release(*copy));
+    return unused || copy == nullptr;
+  });
   if (failure_) {
     for (data* copy : copies_) linked.push_back(runtime_.link_release(*copy));
     coherence::spoil(token_, failure_);
@@ -145,7 +186,7 @@ data& reduction_group::fold_all() {
   return *total_;
 }
 
-void reduction_group::bind(node& task, std::size_t slot, holder who) {
+void reduction_group::bind(node& task, std::size_t slot, processor kind, holder who) {
   for (node_access& access : task.accesses()) {
     reduction_group* group = access.reduces() || access.repeats() ? data_of(access).contributes_to : nullptr;
     if (group == nullptr) continue;
@@ -156,6 +197,10 @@ void reduction_group::bind(node& task, std::size_t slot, holder who) {
     }
     data& copy = data_of(access);
     if (copy.status.load(std::memory_order_acquire) != 0) continue;
+    if (group->coded_ != nullptr && (group->coded_->starts_on & bit(kind)) != 0) {
+      if (!access.repeats()) access = node_access(&copy, starting_mode);
+      continue;
+    }
     const node_access first(&copy, mode::write);
     group->runtime_.values().use_on_host({&first, 1}, who, [&] { start_from_identity(*group->rule_, copy); });
   }
@@ -184,7 +229,9 @@ task submit_fold(engine& runtime, data& into, data& from, const reduction_rule& 
   }
   reduction_group::fold_job job{rule.shared_from_this(), &into, runtime.plans().has_value(into)};
   const std::array uses = job.uses(from, mode::read);
-  return runtime.submit({label("fold", where), &reduction_group::fold_job::type, &job, uses, fold_priority});
+  return runtime.launch(
+      runtime.link({label("fold", where), &reduction_group::fold_job::type, &job, uses, fold_priority},
+                   job.processors(runtime)));
 }
 
 }  // namespace sidus::detail

@@ -16,11 +16,31 @@
 #include <sidus/reduction.hpp>
 #include <sidus/task.hpp>
 
+#include "base/diagnostics.hpp"
 #include "data/data.hpp"
 #include "data/pager.hpp"
 #include "runtime/operation.hpp"
 
 namespace sidus::detail {
+
+/// A reduction whose functions are bodies, which may run on devices. A contribution whose copy is written but
+/// not read starts that copy itself.
+struct coded_rule : reduction_rule {
+  coded_rule() : reduction_rule(fold_order::any) {}
+
+  /// `line` is null on the host.
+  virtual void start_on(stream* line, data& copy, const binding& at) const = 0;
+  virtual void fold_on(stream* line, data& into, data& from, const binding* const* at) const = 0;
+
+  /// The kinds of processor that each has a body for, and the lanes that they may use.
+  std::uint8_t starts_on = 0;
+  std::uint8_t folds_on = 0;
+  node::device_notes lanes;
+
+ private:
+  void start(void* /*elements*/, std::size_t /*count*/) const final { fatal("a coded rule has no elements"); }
+  void fold(void* /*into*/, const void* /*from*/, std::size_t /*count*/) const final { start(nullptr, 0); }
+};
 
 class reduction_group {
  public:
@@ -44,7 +64,7 @@ class reduction_group {
 
   /// Points the task's reductions at the copies of a worker, or of a device after the last of those. One more
   /// slot is for a task that runs without a worker. Throws if a copy cannot be given its first value.
-  static void bind(node& task, std::size_t slot, holder who);
+  static void bind(node& task, std::size_t slot, processor kind, holder who);
   /// Notes that a contribution is missing.
   void fail(data& copy, const failure_ptr& why);
 
@@ -60,6 +80,7 @@ class reduction_group {
 
   engine& runtime_;
   const std::shared_ptr<const reduction_rule> rule_;
+  const coded_rule* const coded_;
   data& token_;
   /// One for each slot, or a stack of subtotals with the height of each.
   std::vector<data*> copies_;

@@ -46,7 +46,7 @@ void engine::check_handle(const data* target, const label& user) const {
 
 node& engine::build(thread_state& me, const submission& wanted, std::uint8_t processors, team* workers) {
   const task_type& type = *wanted.type;
-  const bool numbered = processors > bit(processor::cpu);
+  const bool numbered = processors > bit(processor::cpu) || type.careful;
   const std::size_t name_length = std::min(wanted.name.text.size(), name_limit);
   const std::size_t closure_offset = node::closure_offset(wanted.uses.size(), type);
   node& fresh = me.cache.take_node(closure_offset + type.closure_bytes + name_length +
@@ -59,7 +59,7 @@ node& engine::build(thread_state& me, const submission& wanted, std::uint8_t pro
     me.cache.give(fresh);
     throw;
   }
-  bool involved = workers != nullptr || !scheduler_.allows_shortcut();
+  bool involved = workers != nullptr || type.careful || !scheduler_.allows_shortcut();
   for (node_access* next = fresh.accesses().data(); const use& each : wanted.uses) {
     ::new (next++) node_access(each.target, each.how);
     involved = involved || !is_plain(each.how) || each.target->involved;
@@ -73,7 +73,7 @@ node& engine::build(thread_state& me, const submission& wanted, std::uint8_t pro
   fresh.place = memory_id::host;
   fresh.ahead = fresh.executed = fresh.failed = fresh.timed = fresh.uncounted = false;
   fresh.involved = involved;
-  fresh.patient = type.hint;
+  fresh.patient = type.hint || type.careful;
   fresh.has_team = workers != nullptr;
   std::copy_n(wanted.name.text.data(), name_length, closure + type.closure_bytes);
   if (workers != nullptr) std::memcpy(closure + type.closure_bytes + name_length, &workers, sizeof(void*));
@@ -108,7 +108,7 @@ std::uint64_t engine::link_with_care(thread_state& me, node& fresh, const submis
   try {
     const std::vector<task_ref> after = edges_of(wanted);
     bool planned = false;
-    fresh.patient = !after.empty();
+    fresh.patient = fresh.type->careful || !after.empty();
     for (std::size_t index = 0; index != wanted.uses.size(); ++index) {
       const use& each = wanted.uses[index];
       planned = planned || each.how == mode::commute || each.how == mode::reduce;
@@ -123,7 +123,7 @@ std::uint64_t engine::link_with_care(thread_state& me, node& fresh, const submis
     return planner_.link(fresh, wanted.uses, after);
   } catch (...) {
     for (const node_access access : fresh.accesses()) {
-      if (access.is_scratch() && access != node_access(nullptr, mode::scratch))
+      if (access.is_scratch() && access != node_access(nullptr, mode::scratch) && data_of(access).scratch)
         destroy_private(data_of(access));
     }
     if (fresh.type->destroy != nullptr) fresh.type->destroy(fresh.closure());
@@ -159,9 +159,11 @@ void engine::check(const submission& wanted) {
 }
 
 std::unique_ptr<data> engine::create_scratch(const use& wanted, std::source_location where) {
-  const auto& shape = *static_cast<const scratch_shape*>(wanted.details);
+  const auto* shape = static_cast<const scratch_shape*>(wanted.details);
   std::unique_ptr<data> memory =
-      create_private({label("scratch", where), shape.element_bytes, {shape.extents, shape.rank}});
+      shape == nullptr
+          ? create_like(*wanted.target)
+          : create_private({label("scratch", where), shape->element_bytes, {shape->extents, shape->rank}});
   memory->scratch = true;
   return memory;
 }
@@ -175,7 +177,7 @@ linked_node engine::link_unchecked(const submission& wanted, std::uint8_t proces
 task engine::launch(thread_state& me, linked_node linked) {
   node& fresh = linked.self;
   const task_ref self = ref_to(fresh);
-  if (!fresh.uncounted) me.count_submitted();
+  if (!fresh.uncounted) me.count_submitted(fresh.type->transfer);
   if (fresh.has_team) scheduler_.joined(*fresh.workers());
   const bool plain = fresh.is_plain();
   const readiness state = linked.hold == 0 ? readiness::ready : unblock(fresh, linked.hold);

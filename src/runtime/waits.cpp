@@ -15,6 +15,13 @@ void engine::wait_for_all() {
              workers_[0] == 0 && progress_.wanted() ? wait_style::polling : wait_style::until_all_finished);
 }
 
+void engine::wait_for_tasks() {
+  room_.waiting_for_tasks.fetch_add(1);
+  wait_until([&] { return threads_.tasks_left() == 0; },
+             workers_[0] == 0 && progress_.wanted() ? wait_style::polling : wait_style::until_all_finished);
+  room_.waiting_for_tasks.fetch_sub(1);
+}
+
 void engine::poll_once() {
   if (progress_.poll()) room_.notice_idle(threads_.mine());
 }

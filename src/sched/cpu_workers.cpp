@@ -44,10 +44,13 @@ class cpu_workers::worker {
     while (node* task = next()) {
       me_.working.store(true, std::memory_order_relaxed);
       while (task != nullptr) {
+        if (pool_.room_.is_paused()) [[unlikely]]
+          sit_out_pause(true);
         if (pool_.homes_) numa_homes::note_use(*task, plan_.numa_node);
         task = pool_.flow_.run_on_cpu(me_, *task);
         pool_.progress_.poll_if_posted(me_);
-        if (task != nullptr && shares() && !may_keep(*task)) pool_.push(me_, *std::exchange(task, nullptr));
+        if (task != nullptr && ((shares() && !may_keep(*task)) || pool_.room_.is_paused()))
+          pool_.push(me_, *std::exchange(task, nullptr));
       }
     }
     duty_.resign();
@@ -68,7 +71,17 @@ class cpu_workers::worker {
     return home == unknown_node || home == plan_.numa_node;
   }
 
+  void sit_out_pause(bool has_task) {
+    me_.working.store(false, std::memory_order_relaxed);
+    pool_.room_.notice_idle(me_);
+    duty_.resign();
+    pool_.room_.sit_out_pause();
+    me_.working.store(has_task, std::memory_order_relaxed);
+  }
+
   node* next() {
+    if (pool_.room_.is_paused()) [[unlikely]]
+      sit_out_pause(false);
     if (++picks_ % fairness_period == 0 && pool_.top_priority_.load(std::memory_order_relaxed) <= 0 &&
         best_shared().priority <= 0) {
       if (node* task = steal()) return task;
@@ -152,6 +165,8 @@ class cpu_workers::worker {
     int naps = 0;
     judge_last_sweep(now);
     for (; !pool_.stopping_.load(std::memory_order_relaxed); now = clock::now()) {
+      if (pool_.room_.is_paused()) [[unlikely]]
+        sit_out_pause(false);
       const bool on_duty = duty_.mine(now);
       if (on_duty && pool_.progress_.poll()) {
         last_activity = now;

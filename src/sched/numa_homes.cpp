@@ -11,7 +11,8 @@ namespace {
 
 /// An involved handle's buffer is an object, or may be moving to the disk.
 bool is_large(node_access access) {
-  return !access.repeats() && !data_of(access).involved && data_of(access).bytes() >= numa_homes::large_bytes;
+  return !access.repeats() && !data_of(access).involved && !data_of(access).foreign &&
+         data_of(access).bytes() >= numa_homes::large_bytes;
 }
 
 bool is_on_host(const data& target) {

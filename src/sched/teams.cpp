@@ -87,6 +87,14 @@ std::shared_ptr<team> team_registry::group(const label& name, std::vector<worker
   return made;
 }
 
+team& team_registry::unnamed(const std::vector<worker>& members) {
+  if (members == everyone_->members) return *everyone_;
+  const std::lock_guard held(lock_);
+  std::shared_ptr<team>& known = unnamed_[members];
+  if (!known) known = make(members);
+  return *known;
+}
+
 std::shared_ptr<team> team_registry::find(std::string_view name) {
   const std::lock_guard held(lock_);
   const auto found = groups_.find(name);

@@ -77,6 +77,8 @@ class team_registry {
   /// As the constructor of `worker_group`.
   [[nodiscard]] std::shared_ptr<team> group(const label& name, std::vector<worker> members);
   [[nodiscard]] std::shared_ptr<team> find(std::string_view name);
+  /// A team that nobody waits for. The members exist, and are in ascending order.
+  [[nodiscard]] team& unnamed(const std::vector<worker>& members);
 
   // As the scheduler's functions of these names.
   [[nodiscard]] team& team_for(const submission& wanted, std::uint8_t& processors);
@@ -96,6 +98,7 @@ class team_registry {
   std::shared_ptr<team> everyone_;
 
   std::mutex lock_;
+  std::map<std::vector<worker>, std::shared_ptr<team>> unnamed_;
   std::map<std::string, std::shared_ptr<team>, std::less<>> groups_;
 };
 

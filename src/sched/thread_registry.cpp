@@ -45,6 +45,15 @@ bool thread_registry::any_working() const {
   return false;
 }
 
+std::uint64_t thread_registry::tasks_left() const {
+  std::uint64_t left = 0;
+  for (const thread_state* state = first(); state != nullptr; state = state->next)
+    left -= state->tasks_finished.load();
+  for (const thread_state* state = first(); state != nullptr; state = state->next)
+    left += state->tasks_submitted.load();
+  return left;
+}
+
 bool thread_registry::all_finished() const {
   // A node is counted as submitted before it can finish, and before the task that submits it does. Reading
   // the finishes first, equal sums therefore leave nothing out.

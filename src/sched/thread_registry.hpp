@@ -15,11 +15,16 @@ namespace sidus::detail {
 struct thread_state {
   thread_state(node_pool& pool, const void* thread) : owner(thread), cache(pool) {}
 
-  void count_submitted() {
-    submitted.store(submitted.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  void count_submitted(bool transfer = false) {
+    if (!transfer) raise(tasks_submitted);
+    raise(submitted);
   }
-  void count_finished() {
-    finished.store(finished.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  void count_finished(bool transfer = false) {
+    if (!transfer) raise(tasks_finished);
+    raise(finished);
+  }
+  static void raise(std::atomic<std::uint64_t>& count) {
+    count.store(count.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }
 
   // Never changed once the state is listed.
@@ -34,6 +39,9 @@ struct thread_state {
   // Only the owner writes these.
   alignas(cache_line) std::atomic<std::uint64_t> submitted{0};
   std::atomic<std::uint64_t> finished{0};
+  /// The same without sends and receives.
+  std::atomic<std::uint64_t> tasks_submitted{0};
+  std::atomic<std::uint64_t> tasks_finished{0};
   /// Whether a worker has tasks in hand, or a device has work in its streams.
   std::atomic<bool> working{false};
 
@@ -66,6 +74,8 @@ class thread_registry {
   [[nodiscard]] bool any_working() const;
   /// Whether, at some moment during the call, every node submitted had finished.
   [[nodiscard]] bool all_finished() const;
+  /// At least as many as were unfinished at some moment during the call, without sends and receives.
+  [[nodiscard]] std::uint64_t tasks_left() const;
 
  private:
   thread_state& enrol();

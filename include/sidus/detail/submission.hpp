@@ -69,6 +69,12 @@ struct task_type {
   bool quiet = false;
   /// It goes straight to the device that is its place, and may be dropped.
   bool hint = false;
+  /// The rest are for internal types. It has the hooks `admit` and `may_finish`, and never runs ahead.
+  bool careful = false;
+  /// A send or a receive.
+  bool transfer = false;
+  /// A task of a C program, which has no way to hear of a failure.
+  bool is_programs = false;
 };
 
 struct scratch_shape {
@@ -78,10 +84,10 @@ struct scratch_shape {
 };
 
 struct use {
-  /// Null for scratch.
+  /// For scratch: null, or a handle whose shape it takes.
   data* target = nullptr;
   mode how = mode::read;
-  /// The `reduction_rule` of a reduce, or the `scratch_shape` of a scratch.
+  /// The `reduction_rule` of a reduce, or the `scratch_shape` of a scratch that has no target.
   const void* details = nullptr;
 };
 

@@ -1,0 +1,73 @@
+#pragma once
+
+// The edges that a C program declares, between tasks and between tags.
+//
+// They outlast a submission, so that a graph can be run again. A declaration makes a group, which counts its
+// predecessors' ends and fills once for each round of them. A gate opens, once, when all its groups have
+// filled. All of it is under `edges_lock`.
+
+#include <starpu.h>
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+namespace sidus::detail::capi {
+
+struct job;
+struct gate;
+
+[[nodiscard]] std::mutex& edges_lock();
+
+struct edge_group {
+  /// Both are null once the successor is gone. The second is for an edge into a task's end.
+  gate* opens;
+  job* ends;
+  int size;
+  int remaining;
+};
+
+/// What an end has set free. The caller gives it to `resume` once it has dropped the lock.
+struct freed {
+  std::vector<job*> started;
+  std::vector<job*> ended;
+};
+void resume(const freed& jobs);
+
+struct gate {
+  gate() = default;
+  ~gate() { clear(); }
+  gate(const gate&) = delete;
+  gate& operator=(const gate&) = delete;
+
+  /// Returns false if the job must wait.
+  [[nodiscard]] bool pass(job& arriving);
+  void fill(freed& jobs);
+  void clear();
+
+  std::vector<std::shared_ptr<edge_group>> groups;
+  std::size_t filled = 0;
+  std::vector<job*> waiting;
+};
+
+struct signal {
+  void fire(freed& jobs);
+
+  std::vector<std::shared_ptr<edge_group>> successors;
+};
+
+void count_end(edge_group& group, freed& jobs);
+
+// For a job's submission and its end, under the lock.
+[[nodiscard]] bool pass_tag(job& fresh);
+void finish_tag(starpu_tag_t id, freed& jobs);
+[[nodiscard]] bool pass_predecessors(job& fresh);
+
+/// Under the lock: the jobs that wait at a gate. Their places are given up if `take` is set.
+[[nodiscard]] std::vector<job*> gated_jobs(bool take);
+/// Under the lock: what such a job waits for, in words.
+[[nodiscard]] std::string explain_gate(job& waiting);
+void forget_tags();
+
+}  // namespace sidus::detail::capi

@@ -1,0 +1,168 @@
+#pragma once
+
+// A C program's handle: one descriptor for each memory node, over the engine's `data`, which owns it.
+//
+// A dense layout is an array to the engine, and its descriptor is pointed at the engine's buffer before each
+// use. Any other is foreign: its own operations allocate and copy, and the engine only says when.
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/partition_state.hpp"
+#include "starpu/session.hpp"
+
+namespace sidus::detail::capi {
+
+/// No memory has this number, so its descriptors never have a buffer.
+inline constexpr unsigned blank_node = STARPU_MAXNODES - 1;
+
+/// What another part of the C API keeps with a handle.
+struct handle_annex {
+  virtual ~handle_annex() = default;
+  /// The handle is being unregistered, and may still be used. This must not block.
+  virtual void before_unregister(starpu_data_handle_t handle, bool coherent) = 0;
+};
+
+/// A granted acquire.
+struct hold {
+  node* self;
+  int memory;
+};
+
+/// One partition of a handle.
+struct plan {
+  std::unique_ptr<partition_state, partition_releaser> view;
+  std::vector<starpu_data_handle_t> children;
+};
+
+}  // namespace sidus::detail::capi
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier): applications name this tag.
+struct _starpu_data_state final : sidus::detail::outside_view {
+  using memory_id = sidus::detail::memory_id;
+
+  /// Its descriptors are zeroed and have been through `init`.
+  explicit _starpu_data_state(starpu_data_interface_ops& operations);
+  ~_starpu_data_state() override;
+  _starpu_data_state(const _starpu_data_state&) = delete;
+  _starpu_data_state& operator=(const _starpu_data_state&) = delete;
+
+  [[nodiscard]] void* descriptor(unsigned node) const { return descriptors_.get() + node * stride_; }
+  /// For a node of the graph that has the handle in that memory.
+  void* bind(unsigned node, const sidus::detail::binding& at) {
+    // Acquire: pairs with `rebind`, since readers share the descriptor.
+    if (bound_[node].load(std::memory_order_acquire) != at.address) [[unlikely]]
+      rebind(node, at);
+    return descriptor(node);
+  }
+
+  [[nodiscard]] std::unique_ptr<outside_view> clone(sidus::detail::data& copy) const override;
+  [[nodiscard]] bool allocate(memory_id memory) noexcept override;
+  void free(memory_id memory) noexcept override;
+  void copy(memory_id from, memory_id to, sidus::detail::stream& line) override;
+  [[nodiscard]] bool can_pack() const override;
+  [[nodiscard]] std::vector<std::byte> pack() override;
+  void unpack(std::span<const std::byte> packed) override;
+
+ private:
+  void rebind(unsigned node, const sidus::detail::binding& at);
+
+  // These come first, as they are all that a kernel's thread reads.
+  std::size_t stride_;
+  std::unique_ptr<std::byte[]> descriptors_;
+  std::array<std::atomic<void*>, STARPU_MAXNODES> bound_{};
+
+ public:
+  static constexpr std::uint32_t living = 0x5d5a7e11;
+  std::uint32_t magic = living;
+  /// Whether submission must look at any of the four that follow.
+  std::atomic<bool> special{false};
+  bool sequential = true;
+  /// By starpu_data_partition, which makes it unusable.
+  bool partitioned = false;
+  std::uint32_t write_through = 0;
+  starpu_codelet* init_codelet = nullptr;
+  void note_change() {
+    special = !sequential || partitioned || write_through != 0 || init_codelet != nullptr;
+  }
+
+  sidus::detail::data* target = nullptr;
+  starpu_data_interface_ops* ops;
+  int home = -1;
+  starpu_codelet* fold_codelet = nullptr;
+  std::shared_ptr<const sidus::detail::reduction_rule> reduction;
+  std::unique_ptr<sidus::detail::capi::handle_annex> mpi;
+  std::unique_ptr<sidus::detail::capi::handle_annex> disk;
+
+  starpu_data_handle_t parent = nullptr;
+  /// The last is that of starpu_data_partition, if it is `partitioned`.
+  std::vector<sidus::detail::capi::plan> plans;
+
+  void* user_data = nullptr;
+  std::vector<int> coordinates;
+  bool out_of_core = true;
+  /// A C++ program's handle, which it ends itself.
+  bool lent = false;
+
+  /// One for the registration, and one for each task that has yet to ask for its turn. The last to go ends
+  /// the handle, and the end sets `ended`.
+  std::atomic<int> claims{1};
+  bool ends_coherent = true;
+  std::atomic<bool>* ended = nullptr;
+
+  sidus::detail::spin_lock lock;
+  std::vector<sidus::detail::capi::hold> holds;
+};
+
+namespace sidus::detail::capi {
+
+using handle_state = ::_starpu_data_state;
+
+[[nodiscard]] inline handle_state& state_of(const data& target) {
+  return static_cast<handle_state&>(*target.outside);
+}
+
+/// Refuses a null handle and, as far as it can tell, an unregistered one.
+[[nodiscard]] inline handle_state& checked(starpu_data_handle_t handle,
+                                           const char* function = __builtin_FUNCTION()) {
+  if (handle == nullptr || handle->magic != handle_state::living) [[unlikely]]
+    refuse(function, handle == nullptr ? "the handle is NULL" : "the handle is not registered");
+  return *handle;
+}
+
+/// The engine's mode for a C one.
+[[nodiscard]] mode engine_mode(int how, const char* function = __builtin_FUNCTION());
+
+/// Comes before each access is submitted, other than through a task. It refuses a handle that is
+/// partitioned, and submits the init codelet if one is needed.
+[[nodiscard]] use prepare(starpu_data_handle_t handle, mode how, const char* function = __builtin_FUNCTION());
+
+/// Calls a function, in its turn, with the handles on the host and their host descriptors right. It runs on
+/// a CPU worker if there is one. The uses are reads and writes, and may name handles that C does not know.
+task submit_errand(const char* name, std::span<const use> uses, std::function<void()> function,
+                   int priority = 0);
+
+/// Gives a state whose descriptors are filled in its `data`, which is not yet known to the engine.
+[[nodiscard]] std::unique_ptr<data> make_data(session& now, std::unique_ptr<handle_state> state);
+
+/// Ends a handle without blocking, and then sets `ended`, which may be null.
+void unregister(handle_state& handle, bool coherent, std::atomic<bool>* ended);
+void drop_claim(handle_state& handle);
+/// Ends a partition without blocking.
+void clean_plan(handle_state& parent, std::size_t index);
+
+/// Copies between two descriptors of one layout. `line` is the device's stream, or null between hosts.
+void copy_descriptors(const starpu_data_interface_ops& ops, void* from, unsigned from_node, void* to,
+                      unsigned to_node, stream* line);
+
+/// Set by the disk's part. It is called at the end of a registration whose home is a disk, with the caller's
+/// descriptor. The handle has no home of the engine's and no value; the disk's descriptor is filled in.
+extern void (*register_on_disk)(starpu_data_handle_t handle, unsigned node);
+
+}  // namespace sidus::detail::capi

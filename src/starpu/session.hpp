@@ -1,0 +1,128 @@
+#pragma once
+
+// The C API between starpu_init and starpu_shutdown: the engine beneath it, and its workers as C programs
+// number them. No exception may leave a C function, and misuse ends the process with a message.
+
+#include <starpu.h>
+
+#include <array>
+#include <atomic>
+#include <bitset>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/engine.hpp"
+
+namespace sidus::detail::capi {
+
+using worker_set = std::bitset<STARPU_NMAXWORKERS>;
+
+/// C programs have no source lines.
+inline constexpr std::source_location nowhere{};
+
+struct worker_entry {
+  starpu_worker_archtype type;
+  /// A CUDA device may show as several workers, one for each of its first lanes.
+  worker seat;
+  unsigned lane;
+  /// Its memory node, which is the engine's `memory_id`.
+  unsigned node;
+  int devid;
+  std::string name;
+  // Null for a CPU. `queue` is a `cuda_queue*` or an `opencl_queue*`.
+  accelerator* device;
+  stream* line;
+  void* queue;
+};
+
+struct session {
+  std::shared_ptr<engine> runtime;
+  /// Null if a C++ program lent its runtime.
+  std::unique_ptr<sidus::runtime> owned;
+  sidus::runtime* facade = nullptr;
+  /// With the environment applied.
+  starpu_conf conf{};
+  /// The name that was asked for, or "lws".
+  std::string policy_name;
+
+  /// CUDA, then OpenCL, then CPUs.
+  std::vector<worker_entry> workers;
+  worker_set everyone;
+  // By `processor`.
+  std::array<worker_set, processor_kinds> of_kind{};
+  std::array<int, processor_kinds> first_worker{};
+  std::array<int, processor_kinds> lanes{1, 1, 1};
+  /// The host, each device, and then the disks.
+  std::atomic<unsigned> memory_nodes{1};
+
+  /// While this is not 0, every task has a `job` and so is seen by the stewards.
+  std::atomic<int> watchers{0};
+  std::atomic<bool> sequential_by_default{true};
+
+  [[nodiscard]] bool is_device(unsigned node) const { return node != 0 && node <= runtime->device_count(); }
+  [[nodiscard]] node::device_notes all_lanes() const;
+};
+
+/// Null while the C API is not started.
+extern session* running;
+
+/// Prints "function: text" and aborts.
+[[noreturn]] void refuse(const char* function, std::string_view text);
+
+[[nodiscard]] inline session& current(const char* function = __builtin_FUNCTION()) {
+  if (running == nullptr) [[unlikely]]
+    refuse(function, "call starpu_init first");
+  return *running;
+}
+
+/// Refuses a blocking call in a kernel or a callback.
+inline void require_may_block(const char* function = __builtin_FUNCTION()) {
+  if (this_thread.inside_runtime) refuse(function, "a kernel or a callback may not block");
+}
+
+/// Turns what the engine throws into a refusal.
+template <class Call>
+decltype(auto) guarded(Call call, const char* function = __builtin_FUNCTION()) noexcept {
+  try {
+    return call();
+  } catch (const std::exception& problem) {
+    refuse(function, problem.what());
+  }
+}
+
+/// A piece of the C API with state of its own: `const part name{start, stop};` at namespace scope. Parts
+/// start once the workers exist, and stop, newest first, once no task is left. Either function may be null.
+struct part {
+  part(void (*on_start)(session&), void (*on_stop)(session&)) noexcept;
+
+  void (*start)(session&);
+  void (*stop)(session&);
+  const part* earlier;
+};
+
+/// Refuses an id that is no worker's.
+[[nodiscard]] const worker_entry& worker_at(int id, const char* function = __builtin_FUNCTION());
+/// The engine's team for some workers, and the lanes that they have.
+struct crew {
+  team* members;
+  node::device_notes lanes;
+};
+[[nodiscard]] crew crew_of(session& now, const worker_set& workers);
+
+/// Calls a function on a worker's thread, as that worker, and returns at once. Waits for tasks cover it.
+/// Those of one worker with one priority run in the order of the calls. A device's stream is drained
+/// afterwards.
+void run_on_worker(int id, std::function<void()> function, int priority = 0);
+
+/// Resumes a node, at once unless such calls are nested too deeply on this thread.
+void readmit_soon(node& held);
+void complete_soon(node& held);
+
+/// A whole number from the environment. Refuses anything else.
+[[nodiscard]] std::optional<int> integer_variable(const char* name);
+
+}  // namespace sidus::detail::capi
