@@ -43,6 +43,13 @@
 #include <starpu_task_list.h>
 #include <starpu_task_util.h>
 #include <starpu_helper.h>
+#include <starpu_perfmodel.h>
+#include <starpu_sched_ctx.h>
+#include <starpu_scheduler.h>
+#include <starpu_profiling.h>
+#include <starpu_fxt.h>
+#include <starpu_bound.h>
+#include <starpu_disk.h>
 #include <starpu_deprecated_api.h>
 /* clang-format on */
 
