@@ -1,0 +1,9 @@
+starpu_layout_sources = files(
+  'accessors.cpp',
+  'array_form.cpp',
+  'dense_filters.cpp',
+  'dense_form.cpp',
+  'dense_layouts.cpp',
+  'sparse_filters.cpp',
+  'sparse_layouts.cpp',
+)
