@@ -34,6 +34,10 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
 
   void wait_for(task_ref transfer, std::source_location where);
   [[nodiscard]] bool test(task_ref transfer);
+  /// Below MPI_THREAD_MULTIPLE, returns once the application may call MPI, unless it has other transfers
+  /// open.
+  void leave_mpi();
+  [[nodiscard]] bool is_closed() const { return closed_; }
   void require_open(std::source_location where) const;
   /// Throws if this thread cannot wait for messages.
   void require_may_wait_for_messages(std::source_location where) const;
@@ -44,6 +48,13 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
 
   task transfer_by_tag(std::span<const use> what, int peer, std::int64_t tag, transfer_callback done,
                        std::source_location where, mpi::send_options how = {});
+  /// Launches a transfer that the caller has linked. `closure` is the node's.
+  task carry(linked_node linked, transfer& closure) {
+    transport_->submit(closure);
+    const task posted = runtime_->launch(linked);
+    poll_if_funneled();
+    return posted;
+  }
 
   // Tasks (task_insertion.cpp, task_checks.cpp)
 
@@ -100,9 +111,6 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
 
   bool poll() noexcept override { return transport_->poll(); }
   [[nodiscard]] bool has_open_work() const noexcept override { return transport_->has_open_work(); }
-  /// Below MPI_THREAD_MULTIPLE, returns once the application may call MPI, unless it has other transfers
-  /// open.
-  void leave_mpi();
   /// Sends the parts of all open reductions on their way to the owners.
   void settle_reductions(bool only_of_everyone = false);
 

@@ -18,9 +18,10 @@ namespace sidus::detail {
 struct channel {
   std::int64_t tag = 0;
   int peer = 0;
-  /// 0 for the program's own tags. Transfers that Sidus inserts have others.
+  /// A multiple of 4 for the program's own tags: 0, unless it has several sets of them. Transfers that Sidus
+  /// inserts have others.
   std::uint64_t space = 0;
-  [[nodiscard]] bool inferred() const { return space != 0; }
+  [[nodiscard]] bool inferred() const { return space % 4 != 0; }
   bool operator==(const channel&) const = default;
 };
 

@@ -56,6 +56,17 @@ struct hop {
   std::uint64_t number;
 };
 
+/// Finds the bytes of a foreign handle, for one message. The poller calls it under `mpi_lock`, with the
+/// handle on the host. The bytes last as long as it does. Each function may throw.
+class packer {
+ public:
+  virtual ~packer() = default;
+  [[nodiscard]] virtual std::span<std::byte> outgoing() = 0;
+  [[nodiscard]] virtual std::span<std::byte> incoming(std::size_t bytes) = 0;
+  /// The incoming bytes have arrived.
+  virtual void commit() = 0;
+};
+
 /// The closure of a send or a receive in the graph.
 struct transfer {
   static constexpr bool is_transfer = true;
@@ -74,6 +85,8 @@ struct transfer {
   std::uint64_t number = 0;
   /// Unless it is 0, sends of one handle with the same version carry the same value.
   std::uint64_t version = 0;
+  /// Set if the handle is foreign.
+  std::unique_ptr<packer> packed_by{};
 
   transport* carrier = nullptr;
   node* self = nullptr;

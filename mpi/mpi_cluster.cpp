@@ -127,7 +127,7 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
   open(std::make_shared<roster>(cards[0].process + cards[0].serial, std::move(members)), std::move(line),
        {rank_, threading_ != thread_support::funneled, has_trees,
         has_trees ? static_cast<std::size_t>(mine.tree_readers) : 0,
-        takes_devices || (cuda_aware && !mine.lacks_cuda), limits});
+        takes_devices || (cuda_aware && !mine.lacks_cuda), limits, threading_ == thread_support::serialized});
 }
 
 mpi_cluster::verdict mpi_cluster::agree(stance mine) {
@@ -237,6 +237,12 @@ void mpi_cluster::wait(std::source_location where) {
   });
   leave_mpi();
   throw task_error(text, mine && mine->message == text ? mine->cause : nullptr);
+}
+
+void mpi_cluster::barrier(MPI_Comm ranks, std::source_location where) {
+  require_may_wait_for_messages(where);
+  collective([&](MPI_Request* request) { MPI_Ibarrier(ranks, request); });
+  leave_mpi();
 }
 
 void mpi_cluster::wait_while_unwinding(const std::function<bool()>& over) noexcept {

@@ -19,6 +19,8 @@ class mpi_cluster final : public cluster_state {
   /// The cluster's destructor, its runtime's or MPI_Finalize does it, whichever comes first.
   void close() noexcept override;
   void wait(std::source_location where) override;
+  /// Over any communicator. Messages keep moving meanwhile.
+  void barrier(MPI_Comm ranks, std::source_location where);
 
  private:
   struct verdict {

@@ -139,7 +139,7 @@ bool transport::choose_destination(message& offered) {
     offered.for_device.reset();
     offered.device = memory_id::host;
   } else if (data* target = goes_in_place(offered) ? offered.receive->target : nullptr;
-             target != nullptr && !target->involved && offered.bytes == target->bytes() &&
+             target != nullptr && !target->involved && !target->foreign && offered.bytes == target->bytes() &&
              !rides_in_record(*target)) {
     offered.device = values.likely_reader(*target);
     if (options_.cuda_aware && offered.device != memory_id::host &&
@@ -239,14 +239,15 @@ void transport::deliver(transfer& receive, record::kind what, std::span<const st
 
 std::string transport::prepare_destination(transfer& receive, std::size_t bytes) {
   data& target = *receive.target;
-  if (target.object == nullptr && bytes != target.bytes()) {
+  if (target.object == nullptr && !receive.packed_by && bytes != target.bytes()) {
     return fmt::format("the message has {} bytes, but the handle has {}", bytes, target.bytes());
   }
   try {
     receive.host = host_lease::to_write(runtime_.values(), target, holder::lasting, bytes);
     runtime_.values().claim_host(target);
-  } catch (const std::exception& no_room) {
-    return no_room.what();
+    if (receive.packed_by) receive.host.redirect(receive.packed_by->incoming(bytes));
+  } catch (const std::exception& problem) {
+    return problem.what();
   }
   return {};
 }
@@ -254,6 +255,7 @@ std::string transport::prepare_destination(transfer& receive, std::size_t bytes)
 void transport::finish_receive(transfer& receive, std::string problem) {
   try {
     if (problem.empty()) {
+      if (receive.packed_by) receive.packed_by->commit();
       receive.host.commit();
       runtime_.values().measure(*receive.target);
     }

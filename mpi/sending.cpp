@@ -74,11 +74,16 @@ bool transport::announce(transfer& send) {
   if (streamed && send.in_group && groups_.at({&target, send.version}).size() >= options_.tree_readers)
     return false;
 
-  const bool is_small = rides_in_record(target) && !send.synchronous;
+  std::size_t bytes = target.bytes();
+  const auto is_small = [&] { return bytes <= options_.limits.eager_bytes && !send.synchronous; };
   try {
     // A large array may stay on the disk until it is granted.
-    if (!send.failed_input && (target.object != nullptr || is_small))
+    if (!send.failed_input && (target.object != nullptr || send.packed_by || is_small()))
       send.host = host_lease::to_read(runtime_.values(), target, holder::lasting);
+    if (!send.failed_input && send.packed_by) {
+      send.host.redirect(send.packed_by->outgoing());
+      bytes = send.host.shape().packed_bytes();
+    }
   } catch (...) {
     send.failed_input =
         runtime_.failures().add(located(send.self->where, fmt::format("cannot send \"{}\": {}", target.name,
@@ -89,7 +94,7 @@ bool transport::announce(transfer& send) {
   const std::vector<hop> group = send.in_group ? take_group(send) : std::vector<hop>();
   const record header{.what = send.absent         ? record::kind::absent
                               : send.failed_input ? record::kind::failure
-                              : is_small          ? record::kind::value
+                              : is_small()        ? record::kind::value
                                                   : record::kind::offer,
                       .ends_run = !send.route.inferred() && numbering_.leave(send.route),
                       .synchronous = send.synchronous,
@@ -98,7 +103,7 @@ bool transport::announce(transfer& send) {
                       .priority = send.priority,
                       .space = send.route.space,
                       .tag = send.route.tag,
-                      .bytes = send.failed_input ? words_of(*send.failed_input).size() : target.bytes()};
+                      .bytes = send.failed_input ? words_of(*send.failed_input).size() : bytes};
   const auto payload = [&send](std::span<std::byte> room) {
     if (send.failed_input) {
       std::ranges::copy(words_of(*send.failed_input), room.begin());

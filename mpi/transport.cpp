@@ -25,7 +25,7 @@ std::string describe_tag(const channel& route) {
 }
 
 bool transfer::streams() {
-  if (!sending || target->involved || carrier->rides_in_record(*target)) return false;
+  if (!sending || packed_by || target->involved || carrier->rides_in_record(*target)) return false;
   return on_device = (target->status.load() & (data::on_host | data::failed)) == 0;
 }
 
@@ -97,6 +97,7 @@ bool transport::poll() {
   const bool has_more = line_->reap() || (listening_.load(std::memory_order_relaxed) && has_bulk());
   in_mpi.unlock();
 
+  if (has_more && options_.takes_turns && std::cmp_equal(open_.load(), ended_.size())) return moved;
   moved = moved || !ended_.empty();
   if (!ended_.empty()) open_ -= static_cast<std::int64_t>(ended_.size());
   for (const auto& [over, why] : ended_) runtime_.complete(*over->self, why);

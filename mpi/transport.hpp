@@ -53,6 +53,9 @@ struct transport_options {
   std::size_t tree_readers;
   bool cuda_aware;
   transport_limits limits;
+  /// Whether the application may call MPI as soon as it sees the last transfer end, and must not meet the
+  /// poller there.
+  bool takes_turns = false;
 };
 
 class transport {

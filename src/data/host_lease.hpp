@@ -35,17 +35,22 @@ class host_lease {
 
   explicit operator bool() const { return target_ != nullptr; }
   [[nodiscard]] const layout& shape() const { return image_ ? image_->shape : target_->shape; }
-  [[nodiscard]] std::byte* address() const { return image_ ? image_->bytes.data() : target_->host_bytes(); }
+  [[nodiscard]] std::byte* address() const { return image_ ? image_->address : target_->host_bytes(); }
   /// Whether the bytes stay there after the lease.
   [[nodiscard]] bool is_permanent() const { return !target_->involved; }
+
+  /// For a foreign handle: says where its bytes are.
+  void redirect(std::span<std::byte> bytes) { image_ = std::make_unique<image>(bytes.data(), bytes.size()); }
 
   /// The bytes have been written. Throws what a `packing` does.
   void commit() const;
 
  private:
   struct image {
-    explicit image(std::size_t size) : bytes(size), shape(1, {&size, 1}, {}) {}
+    explicit image(std::size_t size) : bytes(size), address(bytes.data()), shape(1, {&size, 1}, {}) {}
+    image(std::byte* borrowed, std::size_t size) : address(borrowed), shape(1, {&size, 1}, {}) {}
     std::vector<std::byte> bytes;
+    std::byte* address;
     layout shape;
   };
 
