@@ -38,8 +38,8 @@ copier::copier(accelerator& device, memory_id memory, lane_set& lanes, coherence
       memory_(memory),
       lanes_(lanes),
       values_(values),
-      inward_(lanes.uploads(), learner, counts.bytes_in),
-      outward_(lanes.downloads(), learner, counts.bytes_out),
+      inward_(lanes.uploads(), learner, counts.in),
+      outward_(lanes.downloads(), learner, counts.out),
       staging_({[&device](std::size_t bytes) { return device.allocate_pinned(bytes); },
                 [&device](void* memory) { device.free_pinned(memory); }}) {}
 

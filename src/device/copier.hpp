@@ -22,8 +22,8 @@
 namespace sidus::detail {
 
 struct traffic {
-  std::atomic<std::uint64_t> bytes_in{0};
-  std::atomic<std::uint64_t> bytes_out{0};
+  copy_totals in;
+  copy_totals out;
 };
 
 class copier {

@@ -9,11 +9,16 @@
 
 namespace sidus::detail {
 
+struct copy_totals {
+  std::atomic<std::uint64_t> bytes{0};
+  std::atomic<std::uint64_t> copies{0};
+};
+
 /// Counts the copies on one lane, and times a sample of them for the models of the links.
 class copy_meter {
  public:
-  copy_meter(lane& watched, placement& learner, std::atomic<std::uint64_t>& total_bytes)
-      : lane_(watched), learner_(learner), total_bytes_(total_bytes) {}
+  copy_meter(lane& watched, placement& learner, copy_totals& totals)
+      : lane_(watched), learner_(learner), totals_(totals) {}
   ~copy_meter() {
     for (const sample& left : samples_) recycle(left);
     recycle(open_);
@@ -24,10 +29,10 @@ class copy_meter {
   /// Bracket what is enqueued for one copy. A copy that never ends is forgotten.
   void begin(memory_id from, memory_id to, std::size_t bytes) {
     recycle(std::exchange(open_, {from, to, bytes}));
-    total_bytes_.fetch_add(bytes, std::memory_order_relaxed);
+    totals_.bytes.fetch_add(bytes, std::memory_order_relaxed);
     if (bytes == 0) return;
-    ++copies_;
-    if (bytes >= worth_timing || copies_ <= period || copies_ % period == 0)
+    const std::uint64_t copies = totals_.copies.fetch_add(1, std::memory_order_relaxed) + 1;
+    if (bytes >= worth_timing || copies <= period || copies % period == 0)
       open_.began = lane_.queue().record(true);
   }
   void end() {
@@ -69,8 +74,7 @@ class copy_meter {
 
   lane& lane_;
   placement& learner_;
-  std::atomic<std::uint64_t>& total_bytes_;
-  std::uint64_t copies_ = 0;
+  copy_totals& totals_;
   sample open_;
   std::deque<sample> samples_;
 };

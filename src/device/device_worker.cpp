@@ -61,8 +61,8 @@ void device_worker::stop() {
 
 memory_usage device_worker::usage() const {
   memory_usage now = replicas_.usage();
-  now.bytes_in = traffic_.bytes_in.load(std::memory_order_relaxed);
-  now.bytes_out = traffic_.bytes_out.load(std::memory_order_relaxed);
+  now.bytes_in = traffic_.in.bytes.load(std::memory_order_relaxed);
+  now.bytes_out = traffic_.out.bytes.load(std::memory_order_relaxed);
   return now;
 }
 

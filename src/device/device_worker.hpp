@@ -73,6 +73,7 @@ class device_worker final : public device_memory, public device_queue {
 
   [[nodiscard]] footprint room() const { return replicas_.room(); }
   [[nodiscard]] memory_usage usage() const;
+  [[nodiscard]] const traffic& copied() const { return traffic_; }
   /// Any thread may take buffers for itself, within the budget.
   [[nodiscard]] buffer_pool& buffers() { return replicas_.buffers(); }
   [[nodiscard]] bool has_replica(const data& target) { return replicas_.has_replica(target); }

@@ -93,6 +93,15 @@ std::optional<double> placement::expected_energy(std::string_view name, memory_i
   return known().models.joules(name.substr(0, longest_name), product_of(memory), bytes);
 }
 
+void placement::record_time(std::string_view name, memory_id memory, std::size_t bytes, nanoseconds took) {
+  size_list sizes;
+  sizes.add(bytes);
+  const std::lock_guard held(lock_);
+  task_model& model = known().models.model_of(name.substr(0, longest_name), sizes);
+  model.used = true;
+  model_table::learn(model, product_of(memory), std::max(1.0, static_cast<double>(took.count())), false);
+}
+
 void placement::record_energy(std::string_view name, processor kind, std::size_t bytes, double joules) {
   const std::lock_guard held(lock_);
   for (std::size_t index = 0, next_product = 0; index != places_.size(); ++index) {

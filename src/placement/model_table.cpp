@@ -125,12 +125,16 @@ task_model& model_table::model_of(node& task) {
   for (const node_access access : task.accesses()) {
     if (!access.repeats()) sizes.add(data_of(access).bytes());
   }
-  const std::uint64_t name_hash = hash_of(task.name());
+  return model_of(task.name(), sizes);
+}
+
+task_model& model_table::model_of(std::string_view name, const size_list& sizes) {
+  const std::uint64_t name_hash = hash_of(name);
   const std::uint64_t key = key_of(name_hash, sizes);
   if (const auto found = models_.find(key); found != models_.end()) return found->second;
 
   const bool has_room = models_.size() < stored_models_ + most_models;
-  task_family* family = family_named(task.name());
+  task_family* family = family_named(name);
   if (family != nullptr && has_room && family->models.size() < most_exact_sizes) {
     return model_in(*family, key, sizes);
   }

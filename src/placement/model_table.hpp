@@ -103,6 +103,7 @@ class model_table {
 
   /// A model lasts as long as the table.
   [[nodiscard]] task_model& model_of(node& task);
+  [[nodiscard]] task_model& model_of(std::string_view name, const size_list& sizes);
   /// Brings predictions and energies up to date.
   static void refresh(task_model& model) {
     if (model.revision != model.family->revision) predict(model);
