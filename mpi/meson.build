@@ -4,6 +4,7 @@ libsidus_mpi = shared_library(
   'cluster_state.cpp',
   'distributed_data.cpp',
   'distributed_reductions.cpp',
+  'gather.cpp',
   'mpi_cluster.cpp',
   'ownership.cpp',
   'posting.cpp',

@@ -167,7 +167,7 @@ std::vector<Item> query_list(Query query) {
   return items;
 }
 
-void discover(const settings& wanted, discovery& found) {
+void discover(discovery& found) {
   const signal_handlers_kept kept;
   const std::vector<cl_platform_id> platforms = query_list<cl_platform_id>(clGetPlatformIDs);
   found.reason =
@@ -177,15 +177,7 @@ void discover(const settings& wanted, discovery& found) {
         query_list<cl_device_id>([&](cl_uint capacity, cl_device_id* buffer, cl_uint* count) {
           return clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, capacity, buffer, count);
         });
-    for (cl_device_id id : devices) {
-      auto candidate = std::make_unique<opencl_device>(id);
-      if (candidate->info.on_host && !wanted.opencl_on_cpus.value_or(false)) {
-        found.reason =
-            "no device: OpenCL sees only CPUs; set opencl_on_cpus (SIDUS_OPENCL_ON_CPUS=1) to use them";
-      } else {
-        found.devices.push_back(std::move(candidate));
-      }
-    }
+    for (cl_device_id id : devices) found.devices.push_back(std::make_unique<opencl_device>(id));
   }
   std::ranges::stable_sort(found.devices, {}, [](const auto& each) { return each->info.on_host; });
 }
@@ -193,7 +185,7 @@ void discover(const settings& wanted, discovery& found) {
 }  // namespace
 }  // namespace sidus::detail
 
-extern "C" [[gnu::visibility("default")]] void sidus_driver_3(const sidus::settings& wanted,
+extern "C" [[gnu::visibility("default")]] void sidus_driver_3(const sidus::settings& /*wanted*/,
                                                               sidus::detail::discovery& found) {
-  sidus::detail::discover(wanted, found);
+  sidus::detail::discover(found);
 }

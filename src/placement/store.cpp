@@ -165,6 +165,10 @@ records model_store::load() {
 }
 
 std::optional<std::string> model_store::save(const records& learned) {
+  return rewrite([&](records& stored) { merge(stored, learned); });
+}
+
+std::optional<std::string> model_store::rewrite(const std::function<void(records&)>& change) {
   if (!switched_on_) return "models are not stored, because store_models (SIDUS_STORE_MODELS) is off";
   if (directory_.empty()) return "models cannot be stored: there is no HOME; set SIDUS_MODEL_DIRECTORY";
   const auto because = [&](std::error_code failure) {
@@ -176,7 +180,7 @@ std::optional<std::string> model_store::save(const records& learned) {
   if (failure) return because(failure);
 
   contents found = read_all(true);
-  merge(found.merged, learned);
+  change(found.merged);
   std::random_device random;
   const std::string name = fmt::format("{}{:016x}-{:08x}{:08x}", prefix, stamp_after(0), random(), random());
   const fs::path draft = (directory_ / name).concat(draft_suffix);

@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,6 +40,8 @@ class model_store {
   [[nodiscard]] records load();
   /// Returns why it could not, if so, and leaves that to the caller to report.
   [[nodiscard]] std::optional<std::string> save(const records& learned);
+  /// The same for any change to what is stored. Files that Sidus did not name keep what they hold.
+  [[nodiscard]] std::optional<std::string> rewrite(const std::function<void(records&)>& change);
   void warn_once(const std::string& trouble);
 
  private:

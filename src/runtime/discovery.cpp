@@ -53,16 +53,43 @@ void run_module(const char* file, const settings& wanted, discovery& found) {
   reinterpret_cast<driver_function>(entry)(wanted, found);
 }
 
+using device_list = std::vector<std::unique_ptr<device>>;
+
+/// Returns whether there was any.
+bool set_aside(device_list& devices, device_list::iterator first, device_list::iterator last,
+               const std::string& reason, hardware& chosen) {
+  for (auto each = first; each != last; ++each) chosen.unused.push_back({(*each)->info, reason});
+  const bool any = first != last;
+  devices.erase(first, last);
+  return any;
+}
+
+template <class Condition>
+void set_aside_if(discovery& found, Condition holds, const std::string& reason, hardware& chosen) {
+  const auto rest = std::stable_partition(found.devices.begin(), found.devices.end(),
+                                          [&](const auto& each) { return !holds(each->info); });
+  if (set_aside(found.devices, rest, found.devices.end(), reason, chosen))
+    found.reason = "no device: " + reason;
+}
+
 /// Ranks on a host take its devices in turn, and share them when there are too few.
-void keep_share(std::vector<std::unique_ptr<device>>& devices, host_share share, std::optional<int> limit) {
+void keep_share(device_list& devices, host_share share, std::optional<int> limit, std::string_view limit_name,
+                hardware& chosen) {
   // A device that is really the host's CPU is the last resort of every rank.
   const auto real_end = std::ranges::find_if(devices, [](const auto& each) { return each->info.on_host; });
   const auto real = static_cast<int>(real_end - devices.begin());
   const int first = real * share.rank / share.ranks;
   const int fair = std::max(1, real * (share.rank + 1) / share.ranks - first);
   std::rotate(devices.begin(), devices.begin() + first, real_end);
-  if (!limit && real != 0) devices.erase(devices.begin() + fair, real_end);
-  devices.resize(std::min(devices.size(), static_cast<std::size_t>(limit.value_or(max_devices))));
+  if (!limit && real != 0)
+    set_aside(devices, devices.begin() + fair, real_end, "it is left to the other ranks on this host",
+              chosen);
+  const int room = max_devices - static_cast<int>(chosen.accelerators.size());
+  const int most = std::min({static_cast<int>(devices.size()), limit.value_or(room), room});
+  set_aside(devices, devices.begin() + most, devices.end(),
+            limit == most ? fmt::format("{} is {}", limit_name, most)
+                          : fmt::format("a runtime has at most {} devices", max_devices),
+            chosen);
 }
 
 }  // namespace
@@ -91,21 +118,25 @@ hardware find_hardware(const settings& wanted, host_share share, const driver_se
       run_module(module.file, wanted, found);
     }
 
-    const auto is_claimed = [&](const std::unique_ptr<device>& each) {
-      return std::ranges::any_of(each->info.identities,
+    const auto is_unwanted_cpu = [&](const device_info& about) {
+      return about.kind == processor::opencl && about.on_host && !wanted.opencl_on_cpus.value_or(false);
+    };
+    set_aside_if(found, is_unwanted_cpu,
+                 "OpenCL devices that are CPUs count only with opencl_on_cpus (SIDUS_OPENCL_ON_CPUS=1)",
+                 chosen);
+    const auto is_claimed = [&](const device_info& about) {
+      return std::ranges::any_of(about.identities,
                                  [&](const std::string& id) { return claimed.contains(id); });
     };
-    if (std::erase_if(found.devices, is_claimed) != 0) {
-      found.reason = "no device: CUDA drives the same GPU; set cuda_devices to 0 to give it to OpenCL";
-    }
+    set_aside_if(found, is_claimed, "CUDA drives the same GPU; set cuda_devices to 0 to give it to OpenCL",
+                 chosen);
     // Before sharing, so that a GPU that another rank takes through CUDA is not taken here through OpenCL.
     for (const auto& each : found.devices)
       claimed.insert(each->info.identities.begin(), each->info.identities.end());
     const auto real = static_cast<int>(
         std::ranges::count_if(found.devices, [](const auto& each) { return !each->info.on_host; }));
-    keep_share(found.devices, share, wanted.*module.limit);
+    keep_share(found.devices, share, wanted.*module.limit, module.limit_name, chosen);
     for (auto& each : found.devices) {
-      if (chosen.accelerators.size() == max_devices) break;
       chosen.sharers.push_back(each->info.on_host ? share.ranks : (share.ranks + real - 1) / real);
       chosen.accelerators.emplace_back(static_cast<accelerator*>(each.release()));
     }

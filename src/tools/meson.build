@@ -1,12 +1,32 @@
+# All of the command but its command line, so that tests can link it.
+tools_dep = declare_dependency(
+  link_with: static_library(
+    'sidus-tools',
+    'calibrate.cpp',
+    'info.cpp',
+    'model_plot.cpp',
+    'overlaps.cpp',
+    'stored_models.cpp',
+    'survey.cpp',
+    'terminal.cpp',
+    cpp_args: [
+      '-DSIDUS_VERSION="@0@"'.format(meson.project_version()),
+      '-DSIDUS_MPI_LIBRARY="@0@"'.format(have_mpi ? 'libsidus-mpi.so.0' : ''),
+    ],
+    dependencies: [engine_dep, placement_deps, dl_dep],
+    build_by_default: false,
+  ),
+  dependencies: [engine_dep, placement_deps],
+)
 calibrate_source = files('calibrate.cpp')
 
 if cli11_dep.found()
   sidus_command = executable(
     'sidus',
     'main.cpp',
-    calibrate_source,
     cpp_args: '-DSIDUS_VERSION="@0@"'.format(meson.project_version()),
-    dependencies: [engine_dep, cli11_dep],
+    dependencies: [tools_dep, cli11_dep],
+    build_rpath: '$ORIGIN/../../mpi',
     install: true,
     install_rpath: get_option('prefix') / get_option('libdir'),
   )
