@@ -1,0 +1,42 @@
+#pragma once
+
+// How the C API reaches CUDA. It links none of CUDA's libraries, so that it loads where there are none.
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <sidus/cuda.hpp>
+
+#include "starpu/session.hpp"
+
+namespace sidus::detail::capi {
+
+/// The program's own copy of a function if it links one, and otherwise that of lib<library>.so.<version>.
+inline void* find_cuda_function(const char* library, int version, const char* name) {
+  if (void* linked = dlsym(RTLD_DEFAULT, name)) return linked;
+  const std::string file = fmt::format("lib{}.so.{}", library, version);
+  void* module = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (module == nullptr) module = dlopen((SIDUS_CUDA_LIBDIR "/" + file).c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* found = module != nullptr ? dlsym(module, name) : nullptr;
+  if (found == nullptr) refuse(name, fmt::format("cannot load {}: {}", file, dlerror()));
+  return found;
+}
+
+// CUDA's headers rename some functions with macros, which must be expanded before the name is quoted.
+#define SIDUS_QUOTED(name) #name
+#define SIDUS_CUDA_FUNCTION(library, version, name)                                    \
+  ([] {                                                                                \
+    static void* const found =                                                         \
+        sidus::detail::capi::find_cuda_function(library, version, SIDUS_QUOTED(name)); \
+    return reinterpret_cast<decltype(&(name))>(found);                                 \
+  }())
+
+/// Refuses a thread that is not a CUDA worker's.
+inline cuda_queue& local_cuda_queue(const char* function = __builtin_FUNCTION()) {
+  const int id = starpu_worker_get_id();
+  if (id < 0 || worker_at(id, function).type != STARPU_CUDA_WORKER)
+    refuse(function, "only a CUDA worker may call this");
+  return *static_cast<cuda_queue*>(worker_at(id, function).queue);
+}
+
+}  // namespace sidus::detail::capi

@@ -1,0 +1,73 @@
+#include <starpu.h>
+
+#include <cstdlib>
+
+const char* starpu_opencl_error_string(cl_int status) {
+#define SIDUS_STATUS(name) \
+  case CL_##name: return "CL_" #name
+  switch (status) {
+    SIDUS_STATUS(SUCCESS);
+    SIDUS_STATUS(DEVICE_NOT_FOUND);
+    SIDUS_STATUS(DEVICE_NOT_AVAILABLE);
+    SIDUS_STATUS(COMPILER_NOT_AVAILABLE);
+    SIDUS_STATUS(MEM_OBJECT_ALLOCATION_FAILURE);
+    SIDUS_STATUS(OUT_OF_RESOURCES);
+    SIDUS_STATUS(OUT_OF_HOST_MEMORY);
+    SIDUS_STATUS(PROFILING_INFO_NOT_AVAILABLE);
+    SIDUS_STATUS(MEM_COPY_OVERLAP);
+    SIDUS_STATUS(IMAGE_FORMAT_MISMATCH);
+    SIDUS_STATUS(IMAGE_FORMAT_NOT_SUPPORTED);
+    SIDUS_STATUS(BUILD_PROGRAM_FAILURE);
+    SIDUS_STATUS(MAP_FAILURE);
+    SIDUS_STATUS(MISALIGNED_SUB_BUFFER_OFFSET);
+    SIDUS_STATUS(EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+    SIDUS_STATUS(INVALID_VALUE);
+    SIDUS_STATUS(INVALID_DEVICE_TYPE);
+    SIDUS_STATUS(INVALID_PLATFORM);
+    SIDUS_STATUS(INVALID_DEVICE);
+    SIDUS_STATUS(INVALID_CONTEXT);
+    SIDUS_STATUS(INVALID_QUEUE_PROPERTIES);
+    SIDUS_STATUS(INVALID_COMMAND_QUEUE);
+    SIDUS_STATUS(INVALID_HOST_PTR);
+    SIDUS_STATUS(INVALID_MEM_OBJECT);
+    SIDUS_STATUS(INVALID_IMAGE_FORMAT_DESCRIPTOR);
+    SIDUS_STATUS(INVALID_IMAGE_SIZE);
+    SIDUS_STATUS(INVALID_SAMPLER);
+    SIDUS_STATUS(INVALID_BINARY);
+    SIDUS_STATUS(INVALID_BUILD_OPTIONS);
+    SIDUS_STATUS(INVALID_PROGRAM);
+    SIDUS_STATUS(INVALID_PROGRAM_EXECUTABLE);
+    SIDUS_STATUS(INVALID_KERNEL_NAME);
+    SIDUS_STATUS(INVALID_KERNEL_DEFINITION);
+    SIDUS_STATUS(INVALID_KERNEL);
+    SIDUS_STATUS(INVALID_ARG_INDEX);
+    SIDUS_STATUS(INVALID_ARG_VALUE);
+    SIDUS_STATUS(INVALID_ARG_SIZE);
+    SIDUS_STATUS(INVALID_KERNEL_ARGS);
+    SIDUS_STATUS(INVALID_WORK_DIMENSION);
+    SIDUS_STATUS(INVALID_WORK_GROUP_SIZE);
+    SIDUS_STATUS(INVALID_WORK_ITEM_SIZE);
+    SIDUS_STATUS(INVALID_GLOBAL_OFFSET);
+    SIDUS_STATUS(INVALID_EVENT_WAIT_LIST);
+    SIDUS_STATUS(INVALID_EVENT);
+    SIDUS_STATUS(INVALID_OPERATION);
+    SIDUS_STATUS(INVALID_BUFFER_SIZE);
+    SIDUS_STATUS(INVALID_GLOBAL_WORK_SIZE);
+    SIDUS_STATUS(INVALID_PROPERTY);
+    default: return "an unknown OpenCL status";
+  }
+#undef SIDUS_STATUS
+}
+
+void starpu_opencl_display_error(const char* function, const char* file, int line, const char* message,
+                                 cl_int status) {
+  fprintf(stderr, "%s:%d: in %s: %s%sOpenCL error %d: %s\n", file, line, function,
+          message != nullptr ? message : "", message != nullptr ? ": " : "", status,
+          starpu_opencl_error_string(status));
+}
+
+void starpu_opencl_report_error(const char* function, const char* file, int line, const char* message,
+                                cl_int status) {
+  starpu_opencl_display_error(function, file, line, message, status);
+  std::abort();
+}
