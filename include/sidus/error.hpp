@@ -25,6 +25,8 @@ class task_error : public error {
 
   /// What the body threw. Null when the failure came from another rank or from the runtime.
   [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
+  /// Whether the program's own `cancel()` is the reason, on this rank or another.
+  [[nodiscard]] bool cancelled() const noexcept;
 
  private:
   std::exception_ptr cause_;

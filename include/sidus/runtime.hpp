@@ -214,6 +214,9 @@ class runtime : public detail::submitter<false, runtime> {
   /// Waits until no task, transfer or callback is left, and moves no data. If any failed or was skipped since
   /// the last call, throws the first such `task_error`.
   void wait(std::source_location where = std::source_location::current());
+  /// As `task::cancel`, for every task that would start from now until the end of the next `wait()`, of this
+  /// runtime or of one of its clusters. One rank may call it alone.
+  void cancel(std::source_location where = std::source_location::current());
 
   /// The number of CPU workers, or of devices of that kind.
   [[nodiscard]] int workers(processor kind) const noexcept;

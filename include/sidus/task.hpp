@@ -40,6 +40,10 @@ class task {
   [[nodiscard]] bool done() const;
   /// Waits until `done()`. Throws `task_error` if the task failed or was skipped.
   void wait(std::source_location where = std::source_location::current()) const;
+  /// Unless the task has started, it is skipped when its turn comes, and fails as if its body had thrown.
+  /// Returns at once. A copy, a release or a transfer is never cancelled, and a cluster's task only on the
+  /// rank that runs it.
+  void cancel(std::source_location where = std::source_location::current()) const;
 
  private:
   friend struct detail::door;

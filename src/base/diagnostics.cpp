@@ -13,12 +13,20 @@ namespace {
 std::atomic<int> reported_rank{-1};
 thread_local std::string last_error;
 
+std::string file_and_line(std::source_location where) {
+  std::string_view file = where.file_name();
+  file.remove_prefix(file.rfind('/') + 1);
+  return fmt::format("{}:{}", file, where.line());
+}
+
 }  // namespace
 
 error::error(const std::string& message) : std::runtime_error(message) { last_error = message; }
 
 task_error::task_error(const std::string& message, std::exception_ptr cause)
     : error(message), cause_{std::move(cause)} {}
+
+bool task_error::cancelled() const noexcept { return cause_ == detail::cancelled_cause(); }
 
 namespace detail {
 
@@ -31,9 +39,18 @@ std::string located_on_rank(std::string_view text) {
 
 std::string located(std::source_location where, std::string_view text) {
   if (where.line() == 0) return located_on_rank(text);
-  std::string_view file = where.file_name();
-  file.remove_prefix(file.rfind('/') + 1);
-  return fmt::format("{}:{}: {}", file, where.line(), located_on_rank(text));
+  return fmt::format("{}: {}", file_and_line(where), located_on_rank(text));
+}
+
+std::string describe_site(std::source_location where) {
+  return where.line() != 0 ? fmt::format(" ({})", file_and_line(where)) : std::string();
+}
+
+const std::exception_ptr& cancelled_cause() {
+  // Never destroyed, since a static runtime may stop after it would have been.
+  static const auto* const cause =
+      new std::exception_ptr(std::make_exception_ptr(std::runtime_error("cancelled")));
+  return *cause;
 }
 
 void misuse(std::source_location where, std::string_view text) { throw error(located(where, text)); }

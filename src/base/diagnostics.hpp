@@ -17,6 +17,12 @@ void set_reported_rank(int rank);
 /// "solver.cpp:41: rank 2: text".
 [[nodiscard]] std::string located(std::source_location where, std::string_view text);
 
+/// " (solver.cpp:41)", or nothing if there is no line.
+[[nodiscard]] std::string describe_site(std::source_location where);
+
+/// The cause of every failure that is a cancellation, and of no other.
+[[nodiscard]] const std::exception_ptr& cancelled_cause();
+
 /// Throws `error` for a mistake that the caller made at `where`.
 [[noreturn]] void misuse(std::source_location where, std::string_view text);
 

@@ -27,6 +27,8 @@ layout::layout(std::size_t element_bytes, std::span<const std::size_t> extents,
       element_bytes_(element_bytes),
       packed_bytes_(element_bytes),
       run_bytes_(element_bytes) {
+  if (rank_ > max_rank)
+    throw std::invalid_argument(fmt::format("it has {} dimensions, but may have {}", rank_, max_rank));
   std::size_t least_stride = 1;
   std::size_t last_element = 0;
   for (std::size_t d = 0; d != rank_; ++d) {

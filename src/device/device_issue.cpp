@@ -36,6 +36,8 @@ bool device_worker::issue_head() {
     head_ = nullptr;
   } else if (failed_input) {
     reject(failed_input);
+  } else if (const failure_ptr vetoed = context_.flow.veto(task)) {
+    reject(vetoed);
   } else if (const residency::outcome reserved = replicas_.reserve(task);
              reserved == residency::outcome::granted) {
     launch(*std::exchange(head_, nullptr));
@@ -115,7 +117,8 @@ void device_worker::launch(node& task) {
     bindings_.push_back(&replica_of(access).copy);
     if (access.writes() && !task.failed) context_.values.claim_device(data_of(access), memory_);
   }
-  if (!task.failed) run_body(flying, chosen);
+  if (!task.failed)
+    options_.checks&& task.is_users() ? run_and_check(flying, chosen) : run_body(flying, chosen);
   flying.point = chosen.advance();
   for (const node_access access : task.accesses())
     lane_set::note_use(chosen, replica_of(access), access.writes());

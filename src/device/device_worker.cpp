@@ -197,9 +197,10 @@ bool device_worker::issue_some() {
 
 void device_worker::idle(const thread_plan& plan, clock::duration quiet) {
   context_.room.notice_idle(*me_);
-  const bool busy = flying_ != 0 || head_ != nullptr || !flights_.back().empty() || !inflows_.empty() ||
-                    copier_->has_write_backs();
-  me_->working.store(busy, std::memory_order_relaxed);
+  const bool working = flying_ != 0 || !flights_.back().empty() || copier_->has_write_backs();
+  const bool busy = working || head_ != nullptr || !inflows_.empty();
+  note_shortage(working || context_.room.is_paused() ? nullptr : head_);
+  me_->working.store(working, std::memory_order_relaxed);
   const bool expecting = busy || context_.polled.wanted();
   if (quiet < (expecting && !device_.info.on_host ? busy_spin_limit : idle_spin_limit)) {
     return polling_pause(plan.shares_core || device_.info.on_host);
@@ -207,6 +208,28 @@ void device_worker::idle(const thread_plan& plan, clock::duration quiet) {
   const std::uint32_t ticket = bell_.ticket();
   if (has_mail_.load() || stopping_.load()) return;
   bell_.sleep_for(ticket, busy ? busy_nap : nanoseconds::max());
+}
+
+void device_worker::note_shortage(node* waiting) {
+  const task_ref task = waiting != nullptr ? ref_to(*waiting) : task_ref{};
+  if (std::exchange(short_of_memory_, task) == task) return;
+  std::optional<memory_shortage> found;
+  if (waiting != nullptr) {
+    const memory_usage now = replicas_.usage();
+    found = {
+        task,
+        fmt::format(
+            "task \"{}\"{} waits for {} bytes on {}, where {} of {} are in use and none can be evicted yet",
+            waiting->name(), describe_site(waiting->where), footprint_of(*waiting).total, device_.info.name,
+            now.used, now.budget)};
+  }
+  const std::lock_guard held(inbox_lock_);
+  shortage_ = std::move(found);
+}
+
+std::optional<device_worker::memory_shortage> device_worker::shortage() {
+  const std::lock_guard held(inbox_lock_);
+  return shortage_;
 }
 
 bool device_worker::has_room() const {

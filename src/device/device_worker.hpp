@@ -45,6 +45,8 @@ struct device_options {
   std::size_t streams;
   memory_budget budget;
   bool prefetches;
+  /// Whether each body is waited for, and its inputs compared before and after.
+  bool checks = false;
 };
 
 class device_worker final : public device_memory, public device_queue {
@@ -73,6 +75,12 @@ class device_worker final : public device_memory, public device_queue {
 
   [[nodiscard]] footprint room() const { return replicas_.room(); }
   [[nodiscard]] memory_usage usage() const;
+  struct memory_shortage {
+    task_ref task;
+    std::string text;
+  };
+  /// Set while a task waits for memory that nothing on this device will free. Any thread may ask.
+  [[nodiscard]] std::optional<memory_shortage> shortage();
   [[nodiscard]] const traffic& copied() const { return traffic_; }
   /// Any thread may take buffers for itself, within the budget.
   [[nodiscard]] buffer_pool& buffers() { return replicas_.buffers(); }
@@ -98,6 +106,7 @@ class device_worker final : public device_memory, public device_queue {
   bool step();
   bool issue_some();
   void idle(const thread_plan& plan, clock::duration quiet);
+  void note_shortage(node* waiting);
   void read_inbox();
   void accept(node& task);
   void announce();
@@ -116,6 +125,8 @@ class device_worker final : public device_memory, public device_queue {
   void fetch(replica& copy, flight& user);
   [[nodiscard]] lane& choose_lane(node& task);
   void run_body(flight& flying, lane& chosen);
+  /// For the checking mode (device_checks.cpp).
+  void run_and_check(flight& flying, lane& chosen);
   /// Returns whether anything off this device waits for the task.
   bool serve_host_readers(node& task);
 
@@ -162,11 +173,14 @@ class device_worker final : public device_memory, public device_queue {
   bool may_fetch_ = false;
   /// Not empty after a fault.
   std::string fault_;
+  /// The task that `shortage_` is about.
+  task_ref short_of_memory_;
 
   alignas(cache_line) spin_lock inbox_lock_;
   node_list arrived_;
   std::vector<data*> wanted_on_host_;
   std::vector<inflow*> expected_;
+  std::optional<memory_shortage> shortage_;
   std::atomic<bool> has_mail_{false};
   std::atomic<bool> woken_{false};
   std::atomic<bool> stopping_{false};

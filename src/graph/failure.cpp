@@ -16,6 +16,12 @@ std::string task_message(node& task, std::string_view reason) {
 
 }  // namespace
 
+bool failure::is_cancellation() const { return cause == cancelled_cause(); }
+
+void keep_gravest(failure_ptr& kept, const failure_ptr& later) {
+  if (!kept || (later && kept->is_cancellation() && !later->is_cancellation())) kept = later;
+}
+
 failure_ptr failure_log::add(std::string message, std::exception_ptr cause) {
   auto added = std::make_shared<failure>(std::move(message), std::move(cause));
   const std::lock_guard held(lock_);
@@ -24,9 +30,7 @@ failure_ptr failure_log::add(std::string message, std::exception_ptr cause) {
 }
 
 void failure_log::note(const failure_ptr& struck) {
-  for (auto& [listener, first] : listeners_) {
-    if (!first) first = struck;
-  }
+  for (auto& [listener, first] : listeners_) keep_gravest(first, struck);
   if (std::exchange(struck->recent, true)) return;
   struck->reported = false;  // An old failure that strikes again is news.
   recent_.push_back(struck);
@@ -65,15 +69,18 @@ void failure_log::remove_listener(const void* listener) {
 failure_ptr failure_log::take(const void* listener) {
   const std::lock_guard held(lock_);
   failure_ptr first = listener != nullptr ? std::exchange(listeners_.at(listener), nullptr) : nullptr;
-  if (!first && !recent_.empty()) first = recent_.front();
-  for (const failure_ptr& each : recent_) each->recent = false;
+  for (const failure_ptr& each : recent_) {
+    keep_gravest(first, each);
+    each->recent = false;
+  }
   recent_.clear();
   return first;
 }
 
 failure_ptr failure_log::unreported() {
   const std::lock_guard held(lock_);
-  const auto found = std::ranges::find_if(recent_, [](const failure_ptr& each) { return !each->reported; });
+  const auto found = std::ranges::find_if(
+      recent_, [](const failure_ptr& each) { return !each->reported && !each->is_cancellation(); });
   return found != recent_.end() ? *found : nullptr;
 }
 

@@ -25,6 +25,8 @@ struct failure {
     return {message, cause};
   }
 
+  [[nodiscard]] bool is_cancellation() const;
+
   const std::string message;
   const std::exception_ptr cause;
   /// Set if all that is wrong is that this handle has no value.
@@ -36,6 +38,9 @@ struct failure {
   bool recent = false;
 };
 using failure_ptr = std::shared_ptr<failure>;
+
+/// Keeps the first failure, but lets no cancellation hide a real one. Either may be null.
+void keep_gravest(failure_ptr& kept, const failure_ptr& later);
 
 /// Remembers failures until the program has heard of them. Thread-safe.
 class failure_log {
@@ -56,6 +61,7 @@ class failure_log {
   /// The first failure that struck since the last call, or since the listener's last. The caller reports it
   /// for all of them.
   [[nodiscard]] failure_ptr take(const void* listener = nullptr);
+  /// A cancellation is no news to the program.
   [[nodiscard]] failure_ptr unreported();
 
  private:

@@ -138,6 +138,8 @@ struct node {
 
   [[nodiscard]] bool has_device_body() const { return processors > bit(processor::cpu); }
   [[nodiscard]] bool runs_ahead() const { return has_device_body() && !patient; }
+  /// Whether its body is the program's own, in either language.
+  [[nodiscard]] bool is_users() const { return !type->internal || type->is_programs; }
   [[nodiscard]] bool is_plain() const { return processors == bit(processor::cpu) && !involved; }
 
   [[nodiscard]] static std::size_t closure_offset(std::size_t accesses, const task_type& type) {

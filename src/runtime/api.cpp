@@ -74,9 +74,13 @@ std::vector<memory_usage> runtime::memories() const { return state_->memories();
 
 void runtime::wait(std::source_location where) {
   detail::require_may_wait(where);
+  const detail::watched_wait watched(state_->stalls(), "runtime::wait()", where);
   state_->wait_for_all();
+  state_->cancellations().end();
   if (const detail::failure_ptr first = state_->failures().take()) throw first->report();
 }
+
+void runtime::cancel(std::source_location where) { state_->cancellations().cancel_all(where); }
 
 int runtime::workers(processor kind) const noexcept { return state_->workers(kind); }
 
@@ -89,8 +93,14 @@ void task::wait(std::source_location where) const {
   detail::require_may_wait(where);
   const auto running = detail::engine::find(runtime_);
   if (!running) return;
+  const detail::watched_wait watched(running->stalls(), "task::wait()", where);
   running->wait_for(detail::task_ref{node_, generation_});
   running->rethrow_failure({node_, generation_});
+}
+
+void task::cancel(std::source_location where) const {
+  if (const auto running = detail::engine::find(runtime_))
+    running->cancellations().cancel({node_, generation_}, where);
 }
 
 namespace detail {

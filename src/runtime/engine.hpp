@@ -20,11 +20,16 @@
 #include "device/device_worker.hpp"
 #include "graph/failure.hpp"
 #include "graph/ordering.hpp"
+#include "runtime/cancellation.hpp"
+#include "runtime/checker.hpp"
 #include "runtime/discovery.hpp"
+#include "runtime/held_accesses.hpp"
 #include "runtime/operation.hpp"
 #include "runtime/planner.hpp"
+#include "runtime/stall_watch.hpp"
 #include "sched/progress.hpp"
 #include "sched/scheduler.hpp"
+#include "sched/shuffler.hpp"
 #include "sched/task_flow.hpp"
 #include "sched/waiter.hpp"
 
@@ -150,11 +155,13 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
     return submit_failure({name, nullptr, nullptr, {&what, 1}, 0}, std::move(message));
   }
 
-  // Waits (waits.cpp). The caller may wait.
+  // Waits (waits.cpp). The caller may wait. A `watched_wait` around one gives it a name in a stall report.
 
   template <class Condition>
   void wait_until(Condition holds, wait_style style = wait_style::until_rung) {
-    if (!holds()) waiter(room_, progress_, style, spare_core_).until(holds);
+    if (holds()) return;
+    watched_wait watched(stalls_);
+    waiter(room_, progress_, style, spare_core_, watched).until(holds);
   }
   void wait_for(task_ref awaited, wait_style style = wait_style::until_rung);
   void wait_for_all();
@@ -177,6 +184,10 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   [[nodiscard]] host_memory& host() { return host_; }
   [[nodiscard]] planner& plans() { return planner_; }
   [[nodiscard]] failure_log& failures() { return failures_; }
+  [[nodiscard]] stall_watch& stalls() { return stalls_; }
+  [[nodiscard]] cancellation& cancellations() { return cancellations_; }
+  /// Null unless the checking mode is on.
+  [[nodiscard]] checker* checks() const { return checker_.get(); }
 
  private:
   class completion;
@@ -200,9 +211,12 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   void wind_up(data& target);
   void unlist(data& target);
   void detach_handles();
+  /// The engine's own part of a stall report.
+  void testify(stall_report& report);
 
   // task_flow (flow.cpp)
   node* run_on_cpu(thread_state& me, node& task) override;
+  failure_ptr veto(node& task) override;
   failure_ptr bind_copies(node& task, memory_id device) override;
   void issued(thread_state& me, node& task) override;
   void executed(thread_state& me, node& task, nanoseconds took) override;
@@ -212,6 +226,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   /// Runs a task whose data may not be ready. Returns false if it now waits for a write-back.
   [[nodiscard]] bool run_with_care(thread_state& me, node& task, holder who);
   void call_on_cpu(thread_state& me, node& task);
+  void call_and_check(thread_state& me, node& task);
   void send_hint(thread_state& me, node& hint);
 
   // Read by every submission, and written only at start and stop.
@@ -219,10 +234,16 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   std::array<int, processor_kinds> workers_{};
   bool spare_core_;
   std::atomic<bool> stopped_{false};
+  /// Whether tasks are checked or shuffled.
+  const bool probes_tasks_;
+  const std::unique_ptr<checker> checker_;
+  /// Every task reads its flag, and only cancelling writes it.
+  cancellation cancellations_;
 
   settings settings_;
   hardware hardware_;
   thread_registry threads_;
+  stall_watch stalls_{threads_, settings_};
   failure_log failures_;
   host_memory host_;
   std::unique_ptr<pager> pager_;
@@ -237,10 +258,13 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   alignas(cache_line) exclusion commuters_;
   /// Numbers the tasks that have a device body.
   alignas(cache_line) std::atomic<std::uint64_t> device_tasks_{0};
+  shuffler shuffler_{settings_.shuffle.value_or(0)};
 
   alignas(cache_line) std::mutex handles_lock_;
   data* live_handles_ = nullptr;
   std::atomic<int> host_accesses_{0};
+  held_accesses held_accesses_;
+  stall_witness witness_{stalls_, [this](stall_report& report) { testify(report); }};
 };
 
 }  // namespace sidus::detail

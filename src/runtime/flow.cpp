@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/diagnostics.hpp"
+#include "data/input_check.hpp"
 #include "runtime/engine.hpp"
 
 namespace sidus::detail {
@@ -119,6 +120,9 @@ class engine::completion {
     const scoped_flag no_waits(this_thread.inside_runtime);
     if (task.type->callback != nullptr) {
       publish_kept();
+      // A long callback is no stall, on whichever thread it runs.
+      const bool was_working = me_.working.load(std::memory_order_relaxed);
+      me_.working.store(true, std::memory_order_relaxed);
       const failure_ptr why = task.failed ? runtime_.failures_.failure_of(self) : nullptr;
       try {
         task.type->callback(task.closure(),
@@ -126,6 +130,7 @@ class engine::completion {
       } catch (...) {
         runtime_.failures_.blame(self, runtime_.failures_.add_for(task, std::current_exception()));
       }
+      me_.working.store(was_working, std::memory_order_relaxed);
     }
     if (task.type->destroy != nullptr) task.type->destroy(task.closure());
   }
@@ -166,6 +171,18 @@ void engine::call_on_cpu(thread_state& me, node& task) {
   scheduler_.finished(me, task, clock::now() - began);
 }
 
+void engine::call_and_check(thread_state& me, node& task) {
+  if (!checker_ || !task.is_users()) return call_on_cpu(me, task);
+  const input_check inputs(task, &input_check::digest_on_host);
+  call_on_cpu(me, task);
+  inputs.verify();
+}
+
+failure_ptr engine::veto(node& task) {
+  if (probes_tasks_ && shuffler_.is_on() && task.is_users()) shuffler::delay(task.priority);
+  return cancellations_.veto(task);
+}
+
 bool engine::run_with_care(thread_state& me, node& task, holder who) {
   try {
     if (task.involved)
@@ -179,8 +196,10 @@ bool engine::run_with_care(thread_state& me, node& task, holder who) {
           task.type->internal ? static_cast<const operation_type*>(task.type)->does_without : nullptr;
       if (adapt != nullptr && adapt(task, *failed_input)) return run_with_care(me, task, who);
       fail(task, failed_input);
+    } else if (const failure_ptr vetoed = veto(task)) {
+      fail(task, vetoed);
     } else {
-      values_.use_on_host(task.accesses(), who, [&] { call_on_cpu(me, task); });
+      values_.use_on_host(task.accesses(), who, [&] { call_and_check(me, task); });
     }
   } catch (...) {
     if (!task.type->hint) fail(task, failures_.add_for(task, std::current_exception()));
@@ -189,7 +208,7 @@ bool engine::run_with_care(thread_state& me, node& task, holder who) {
 }
 
 node* engine::run_on_cpu(thread_state& me, node& task) {
-  bool usable = !task.involved;
+  bool usable = !task.involved && !cancellations_.is_on();
   for (const node_access access : task.accesses()) usable = usable && coherence::usable_on_host(access);
   if (usable) {
     try {

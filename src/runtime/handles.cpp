@@ -26,6 +26,7 @@ struct acquire_operation {
 
   acquire_request* request;
   bool began = false;
+  held_accesses::entry listing{};
 };
 
 layout checked_layout(const registration& wanted) {
@@ -81,12 +82,15 @@ struct engine::release_operation {
 };
 
 data_pointer engine::create(const registration& wanted) {
-  return enlist(make_data(shared_from_this(), wanted));
+  std::unique_ptr<data> fresh = make_data(shared_from_this(), wanted);
+  if (checker_ && fresh->borrowed) checker_->note_borrowing(*fresh);
+  return enlist(std::move(fresh));
 }
 
 std::unique_ptr<data> engine::create_private(const registration& wanted) {
   // The engine outlives it, and counting references would make every thread write one line.
   auto fresh = make_data(std::shared_ptr<engine>(std::shared_ptr<engine>(), this), wanted);
+  if (checker_) checker_->note_creation(*fresh);
   values_.adopt(*fresh);
   return fresh;
 }
@@ -97,6 +101,7 @@ std::unique_ptr<data> engine::create_like(const data& model) {
                           .element_bytes = model.shape.element_bytes(),
                           .extents = {model.shape.extents(), model.shape.rank()},
                           .object = model.object});
+  if (checker_) checker_->note_creation(*fresh);
   fresh->foreign = model.foreign;
   if (model.outside) fresh->outside = model.outside->clone(*fresh);
   values_.adopt(*fresh);
@@ -109,6 +114,7 @@ void engine::destroy_private(data& target) noexcept {
 }
 
 data_pointer engine::enlist(std::unique_ptr<data> fresh) {
+  if (checker_) checker_->note_creation(*fresh);
   values_.adopt(*fresh);
   const std::lock_guard held(handles_lock_);
   fresh->next_live = std::exchange(live_handles_, fresh.get());
@@ -117,6 +123,7 @@ data_pointer engine::enlist(std::unique_ptr<data> fresh) {
 }
 
 void engine::unlist(data& target) {
+  if (checker_) checker_->note_end(target);
   const std::lock_guard held(handles_lock_);
   (target.previous_live != nullptr ? target.previous_live->next_live : live_handles_) = target.next_live;
   if (target.next_live != nullptr) target.next_live->previous_live = target.previous_live;
@@ -159,6 +166,7 @@ void engine::release(data& target) noexcept {
   unlist(target);
   const task_ref last = ref_of(launch(link_release(target)));
   if (!must_wait || this_thread.inside_runtime) return;
+  const watched_wait watched(stalls_, "the destructor of a handle");
   if (std::uncaught_exceptions() != 0) {
     for (progress_source* source : progress_.sources())
       source->wait_while_unwinding([&] { return is_done(last); });
@@ -186,10 +194,12 @@ access_guard engine::acquire(std::span<const use> wanted, std::source_location w
   const linked_node linked = link_operation(acquire_operation{&request}, label("acquire", where), wanted);
   node& held = linked.self;
   held.uncounted = true;
+  const watched_wait watched(stalls_, "acquire()", where, ref_to(held));
   launch(linked);
   wait_until([&] { return request.granted.load(); });
 
   ++host_accesses_;
+  held_accesses_.add(operation_of<acquire_operation>(held).listing, held);
   access_guard access(&held, {this});
   failure_ptr why = request.failed_input;
   try {
@@ -211,12 +221,14 @@ void engine::end_access(node& held) noexcept {
   const std::exception_ptr thrown = operation_of<acquire_operation>(held).began
                                         ? values_.end_on_host(held.accesses(), holder::lasting)
                                         : nullptr;
+  held_accesses_.remove(operation_of<acquire_operation>(held).listing);
   --host_accesses_;
   complete(held, thrown ? failures_.add_for(held, thrown) : nullptr);
 }
 
 void engine::wait_for(data& target, std::source_location where) {
   require_may_wait(where);
+  const watched_wait watched(stalls_, "handle::wait()", where);
   if (!stopped_.load()) planner_.settle(target, where);
   for (const task_ref member : current_group(target)) wait_for(member);
   if (const failure_ptr why = coherence::failure_of(target)) throw why->report();

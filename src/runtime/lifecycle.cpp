@@ -4,6 +4,7 @@
 
 #include <exception>
 #include <map>
+#include <set>
 
 #include "base/diagnostics.hpp"
 #include "base/settings.hpp"
@@ -26,9 +27,18 @@ directory& engines() {
   return all;
 }
 
+void warn_of_unknown_variables() {
+  static auto& warned = *new std::set<std::string>;
+  const std::lock_guard held(engines().lock);
+  for (const std::string& message : unknown_variables()) {
+    if (warned.insert(message).second) warn(message);
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<engine> engine::start(const settings& given, const driver_set& drivers) {
+  warn_of_unknown_variables();
   const settings wanted = with_environment(given);
   const machine_view machine = look_at_machine();
   hardware found = find_hardware(wanted, machine.share, drivers);
@@ -51,6 +61,8 @@ std::shared_ptr<engine> engine::find(std::uint64_t serial) {
 
 engine::engine(const settings& wanted, hardware found, const core_plan& plan)
     : spare_core_(plan.spare_core),
+      probes_tasks_(wanted.check.value_or(false) || wanted.shuffle.value_or(0) != 0),
+      checker_(wanted.check.value_or(false) ? std::make_unique<checker>() : nullptr),
       settings_(wanted),
       hardware_(std::move(found)),
       host_(*hardware_.cpu, host_budget(wanted)),
@@ -80,7 +92,7 @@ void engine::start_devices(const settings& wanted, const core_plan& plan) {
     const device_options options{
         static_cast<std::size_t>(wanted.device_streams.value_or(4)),
         device_budget(wanted, device.info, static_cast<std::size_t>(workers(kind)), hardware_.sharers[index]),
-        wanted.prefetch.value_or(true)};
+        wanted.prefetch.value_or(true), checker_ != nullptr};
     try {
       devices_.push_back(std::make_unique<device_worker>(device, static_cast<memory_id>(devices_.size() + 1),
                                                          context, plan.devices[index], options));
@@ -120,6 +132,7 @@ void engine::stop() noexcept {
   if (this_thread.inside_runtime && this_thread.runtime == threads_.serial()) {
     fatal("a runtime was destroyed by one of its own bodies or callbacks");
   }
+  const watched_wait watched(stalls_, "the end of the runtime");
   for (progress_source* source : progress_.sources()) source->close();
   // A task may own a host access and end it. Any other would keep its successors waiting for ever.
   patience left(threads_, std::chrono::seconds(1));

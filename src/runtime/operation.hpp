@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <new>
+#include <string>
 #include <type_traits>
 #include <utility>
 
@@ -37,6 +38,9 @@ struct operation_type : task_type {
   /// until `engine::readmit` or `engine::complete`. Either may be called again after that.
   bool (*admit)(node& self) = nullptr;
   bool (*may_finish)(node& self) = nullptr;
+  /// What a stall report calls a node that has not started, in place of its name and handles. Any thread may
+  /// call it.
+  std::string (*describe)(node& self) = nullptr;
 };
 
 template <class Operation>
@@ -67,6 +71,9 @@ constexpr operation_type describe_operation() {
   type.only_orders = requires { Operation::only_orders; };
   if constexpr (requires { &Operation::streams; }) {
     type.streams = [](node& self) { return operation_of<Operation>(self).streams(); };
+  }
+  if constexpr (requires { &Operation::describe; }) {
+    type.describe = [](node& self) { return operation_of<Operation>(self).describe(); };
   }
   type.hint = requires { Operation::is_hint; };
   type.transfer = requires { Operation::is_transfer; };

@@ -38,9 +38,10 @@ void refuse_empty_value(const label& reader, bool is_task, const data& target) {
 void engine::check_handle(const data* target, const label& user) const {
   if (target == nullptr)
     misuse(user.where, fmt::format("\"{}\" was given an empty or moved-from handle", user.text));
+  if (checker_) checker_->require_alive(target, user);
   if (target->owner.get() != this) {
-    misuse(user.where,
-           fmt::format("\"{}\" was given \"{}\", a handle of another runtime", user.text, target->name));
+    misuse(user.where, fmt::format("\"{}\" was given \"{}\", a handle of another runtime{}", user.text,
+                                   target->name, target->owner->stopped() ? " that has ended" : ""));
   }
 }
 
@@ -75,6 +76,10 @@ node& engine::build(thread_state& me, const submission& wanted, std::uint8_t pro
   fresh.involved = involved;
   fresh.patient = type.hint || type.careful;
   fresh.has_team = workers != nullptr;
+  if (probes_tasks_ && fresh.is_users()) [[unlikely]] {
+    fresh.involved = true;
+    if (shuffler_.is_on()) fresh.priority = shuffler_.next_priority();
+  }
   std::copy_n(wanted.name.text.data(), name_length, closure + type.closure_bytes);
   if (workers != nullptr) std::memcpy(closure + type.closure_bytes + name_length, &workers, sizeof(void*));
   if (numbered) {
@@ -87,7 +92,7 @@ node& engine::build(thread_state& me, const submission& wanted, std::uint8_t pro
 linked_node engine::link(thread_state& me, const submission& wanted, std::uint8_t processors) {
   bool plain = wanted.after_count == 0;
   for (const use& each : wanted.uses) {
-    if (each.target == nullptr || each.target->owner.get() != this) [[unlikely]] {
+    if (probes_tasks_ || each.target == nullptr || each.target->owner.get() != this) [[unlikely]] {
       if (each.how != mode::scratch) check_handle(each.target, wanted.name);
     }
     plain = plain && is_plain(each.how);

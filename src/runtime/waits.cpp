@@ -6,6 +6,7 @@ namespace sidus::detail {
 
 void engine::wait_for(task_ref awaited, wait_style style) {
   watch(awaited);
+  const watched_wait watched(stalls_, {}, {}, awaited);
   wait_until([&] { return is_done(awaited); }, style);
 }
 
@@ -24,6 +25,14 @@ void engine::wait_for_tasks() {
 
 void engine::poll_once() {
   if (progress_.poll()) room_.notice_idle(threads_.mine());
+}
+
+void engine::testify(stall_report& report) {
+  if (room_.is_paused()) report.note("the runtime is paused, so no task starts until it is resumed");
+  held_accesses_.testify(report);
+  for (const auto& device : devices_) {
+    if (auto found = device->shortage()) report.cause(found->task, std::move(found->text));
+  }
 }
 
 void engine::rethrow_failure(task_ref done) {

@@ -28,6 +28,7 @@ void worker_group::wait(std::source_location where) const {
   detail::team& group = *state_;
   const auto running = detail::engine::find(group.runtime);
   if (!running) return;
+  const detail::watched_wait watched(running->stalls(), "worker_group::wait()", where);
   group.waiting.fetch_add(1);
   running->wait_until([&] { return group.unfinished.load() == 0; });
   group.waiting.fetch_sub(1);

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <limits>
 
+#include "base/settings.hpp"
 #include "sched/own_policy.hpp"
 
 namespace sidus::detail {
@@ -26,7 +27,7 @@ scheduler::policy policy_of(const settings& wanted) {
   const auto same = [](unsigned char letter, char lower) { return std::tolower(letter) == lower; };
   std::string accepted;
   for (const auto& [name, value] : known) {
-    if (std::ranges::equal(given, name, same)) return wanted.own_policy ? own : value;
+    if (std::ranges::equal(trimmed(given), name, same)) return wanted.own_policy ? own : value;
     accepted += fmt::format("{}\"{}\"", accepted.empty() ? "" : ", ", name);
   }
   throw error(

@@ -54,13 +54,13 @@ std::uint64_t thread_registry::tasks_left() const {
   return left;
 }
 
-bool thread_registry::all_finished() const {
+std::uint64_t thread_registry::unfinished() const {
   // A node is counted as submitted before it can finish, and before the task that submits it does. Reading
   // the finishes first, equal sums therefore leave nothing out.
-  std::uint64_t balance = finished();
+  std::uint64_t balance = -finished();
   for (const thread_state* state = first(); state != nullptr; state = state->next)
-    balance -= state->submitted.load();
-  return balance == 0;
+    balance += state->submitted.load();
+  return balance;
 }
 
 }  // namespace sidus::detail

@@ -42,7 +42,7 @@ struct thread_state {
   /// The same without sends and receives.
   std::atomic<std::uint64_t> tasks_submitted{0};
   std::atomic<std::uint64_t> tasks_finished{0};
-  /// Whether a worker has tasks in hand, or a device has work in its streams.
+  /// Whether a worker has tasks in hand, a device has work in its streams, or the thread is in a callback.
   std::atomic<bool> working{false};
 
   // Only the owner touches these.
@@ -72,8 +72,9 @@ class thread_registry {
 
   [[nodiscard]] std::uint64_t finished() const;
   [[nodiscard]] bool any_working() const;
-  /// Whether, at some moment during the call, every node submitted had finished.
-  [[nodiscard]] bool all_finished() const;
+  /// At least as many nodes as were unfinished at some moment during the call.
+  [[nodiscard]] std::uint64_t unfinished() const;
+  [[nodiscard]] bool all_finished() const { return unfinished() == 0; }
   /// At least as many as were unfinished at some moment during the call, without sends and receives.
   [[nodiscard]] std::uint64_t tasks_left() const;
 

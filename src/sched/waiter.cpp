@@ -11,9 +11,10 @@ constexpr nanoseconds boredom_period{200'000'000};
 
 }  // namespace
 
-waiter::waiter(wait_room& room, progress& polled, wait_style style, bool has_own_core)
+waiter::waiter(wait_room& room, progress& polled, wait_style style, bool has_own_core, wait_alarm& alarm)
     : room_(room),
       progress_(polled),
+      alarm_(alarm),
       for_all_(style == wait_style::until_all_finished || style == wait_style::until_all_finished_or_bored),
       gets_bored_(style == wait_style::until_all_finished_or_bored),
       polls_(style == wait_style::polling || polled.needs_caller()),
@@ -32,16 +33,20 @@ void waiter::pause(std::uint32_t ticket) {
   if (!polls_) {
     while (room_.news.ticket() == ticket && clock::now() - last_activity_ < spin_limit)
       polling_pause(!has_own_core_);
-    if (room_.news.ticket() == ticket)
-      room_.news.sleep_for(ticket, gets_bored_ ? boredom_period : nanoseconds::max());
-    return;
+    if (room_.news.ticket() != ticket) return;
+    const clock::time_point now = clock::now();
+    if (now >= alarm_.due) alarm_.ring(now);
+    const nanoseconds until_due =
+        alarm_.due == clock::time_point::max() ? nanoseconds::max() : alarm_.due - now;
+    return room_.news.sleep_for(ticket, gets_bored_ ? std::min(boredom_period, until_due) : until_due);
   }
-  if (progress_.poll()) {
-    room_.notice_idle(room_.threads.mine());
-    last_activity_ = clock::now();
-  }
+  const bool moved = progress_.poll();
+  if (moved) room_.notice_idle(room_.threads.mine());
+  const clock::time_point now = clock::now();
+  if (moved) last_activity_ = now;
   if (room_.news.ticket() != ticket) return;
-  if (clock::now() - last_activity_ < polling_limit) {
+  if (now >= alarm_.due) alarm_.ring(now);
+  if (now - last_activity_ < polling_limit) {
     polling_pause(!has_own_core_);
   } else {
     room_.news.sleep_for(ticket, polling_nap);

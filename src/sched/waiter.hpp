@@ -19,10 +19,22 @@ enum class wait_style : std::uint8_t {
   polling,
 };
 
+/// The hook through which a long wait is looked into.
+class wait_alarm {
+ public:
+  /// Called by the waiting thread, between looks at its condition, once `due` has passed. It moves `due` on.
+  virtual void ring(clock::time_point now) = 0;
+
+  clock::time_point due{};
+
+ protected:
+  ~wait_alarm() = default;
+};
+
 /// One wait by one of the application's threads.
 class waiter {
  public:
-  waiter(wait_room& room, progress& polled, wait_style style, bool has_own_core);
+  waiter(wait_room& room, progress& polled, wait_style style, bool has_own_core, wait_alarm& alarm);
   ~waiter();
   waiter(const waiter&) = delete;
   waiter& operator=(const waiter&) = delete;
@@ -37,6 +49,7 @@ class waiter {
 
   wait_room& room_;
   progress& progress_;
+  wait_alarm& alarm_;
   const bool for_all_;
   const bool gets_bored_;
   const bool polls_;

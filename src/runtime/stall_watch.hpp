@@ -1,0 +1,101 @@
+#pragma once
+
+// Notices a wait during which nothing runs and nothing ends, and says why.
+//
+// Tasks pay nothing for it, and there is no thread for it: a waiting thread wakes a few times in each timeout
+// and adds up the counts that the threads keep anyway. A stall is reported once, by the first thread to
+// notice; any activity starts afresh. stall_report.hpp says how to add to a report.
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <source_location>
+#include <string_view>
+#include <vector>
+
+#include <sidus/settings.hpp>
+
+#include "base/sync.hpp"
+#include "runtime/stall_report.hpp"
+#include "sched/thread_registry.hpp"
+#include "sched/waiter.hpp"
+
+namespace sidus::detail {
+
+class stall_witness;
+
+/// Thread-safe.
+class stall_watch {
+ public:
+  stall_watch(const thread_registry& threads, const settings& wanted);
+
+  /// Zero if stalls are not watched for.
+  [[nodiscard]] clock::duration timeout() const { return timeout_; }
+  /// For work that ends no node: a chunk of a long message, or a peer's word that it is busy.
+  void note_activity(clock::time_point when);
+  /// The last time at which anything may have run or ended. Each call narrows it for the next.
+  [[nodiscard]] clock::time_point last_activity(clock::time_point now);
+
+ private:
+  friend class stall_witness;
+  friend class watched_wait;
+
+  /// Returns false if the stall that began then has been claimed, or is over.
+  [[nodiscard]] bool claim(clock::time_point quiet_since);
+  void report(std::string_view what, std::source_location where, task_ref awaited);
+
+  const thread_registry& threads_;
+  const clock::duration timeout_;
+  const bool aborts_;
+
+  /// Nothing else is locked under it.
+  spin_lock activity_lock_;
+  std::uint64_t finished_ = 0;
+  clock::time_point active_at_ = clock::now();
+  clock::time_point claimed_at_{};
+
+  /// Held throughout a report, so a witness that has ended is not being asked.
+  std::mutex witnesses_lock_;
+  std::vector<const stall_witness*> witnesses_;
+};
+
+/// Adds to every report while it lives. Make it the last member of its owner, and end it before the engine.
+class stall_witness {
+ public:
+  stall_witness(stall_watch& watch, std::function<void(stall_report&)> testify);
+  ~stall_witness();
+  stall_witness(const stall_witness&) = delete;
+  stall_witness& operator=(const stall_witness&) = delete;
+
+ private:
+  friend class stall_watch;
+  stall_watch& watch_;
+  const std::function<void(stall_report&)> testify_;
+};
+
+/// One wait of this thread. `engine::wait_until` makes one itself. Put another around it to name the wait in
+/// a report, or to make many short waits count as one: the outermost gives the name and keeps the time.
+class watched_wait final : public wait_alarm {
+ public:
+  /// `what` names the call, as in "runtime::wait()", and outlives this.
+  explicit watched_wait(stall_watch& watch, std::string_view what = {}, std::source_location where = {},
+                        task_ref awaited = {});
+  ~watched_wait();
+  watched_wait(const watched_wait&) = delete;
+  watched_wait& operator=(const watched_wait&) = delete;
+
+  void ring(clock::time_point now) override;
+
+ private:
+  stall_watch& watch_;
+  watched_wait* const enclosing_;
+  /// This, if no other encloses it.
+  watched_wait& outermost_;
+  const std::string_view what_;
+  const std::source_location where_;
+  const task_ref awaited_;
+  clock::time_point began_{};
+  clock::time_point looked_at_{};
+};
+
+}  // namespace sidus::detail
