@@ -1,0 +1,159 @@
+// Starting and stopping the MPI layer, its waits and its counts.
+
+#include "layer.hpp"
+
+#include <fmt/core.h>
+
+#include "base/diagnostics.hpp"
+#include "distribution.hpp"
+
+namespace sidus::detail::capi {
+
+layer* running_layer = nullptr;
+
+namespace {
+
+// What the shutdown owes. The core may have stopped before it.
+bool is_shutdown_due = false;
+bool finalizes_mpi = false;
+bool stops_core = false;
+
+std::atomic<int> coop_sends{0};
+std::atomic<int> communication_tag{42};
+
+bool is_counting_asked_for() {
+  return integer_variable("STARPU_MPI_STATS").value_or(integer_variable("STARPU_COMM_STATS").value_or(0)) > 0;
+}
+
+int start_layer(int* argc, char*** argv, bool may_start_mpi, MPI_Comm initial,
+                const char* function = __builtin_FUNCTION()) {
+  require_may_block(function);
+  session& core = current(function);
+  if (running_layer != nullptr) refuse(function, "the MPI layer is started already");
+  int started = 0;
+  MPI_Initialized(&started);
+  if (started == 0) {
+    if (!may_start_mpi) refuse(function, "MPI is not initialised, and initialize_mpi is 0");
+    int level = 0;
+    MPI_Init_thread(argc, argv, MPI_THREAD_MULTIPLE, &level);
+    finalizes_mpi = true;
+  }
+  running_layer = guarded([&] { return new layer(core.runtime, initial); }, function);
+  is_shutdown_due = true;
+  return 0;
+}
+
+void report_bytes(const layer& ending) {
+  for (std::size_t peer = 0; peer != ending.bytes_sent.size(); ++peer) {
+    if (const std::size_t bytes = ending.bytes_sent[peer]; bytes != 0)
+      warn(located_on_rank(fmt::format("sent {} bytes to rank {}", bytes, peer)));
+  }
+}
+
+void stop_layer() {
+  if (running_layer == nullptr) return;
+  layer& ending = *running_layer;
+  if (!ending.cluster->is_closed()) {
+    settle_all(ending, "starpu_mpi_shutdown");
+    const bool was_sound = !ending.runtime.failures().unreported();
+    ending.cluster->close();
+    // A message that nobody asked for has spoiled no result.
+    if (was_sound && ending.runtime.failures().unreported()) warn(ending.runtime.failures().take()->message);
+  }
+  if (is_counting_asked_for() && integer_variable("STARPU_SILENT").value_or(0) == 0) report_bytes(ending);
+  forget_distributions(ending);
+  delete std::exchange(running_layer, nullptr);
+}
+
+const part layer_part{nullptr, [](session& /*core*/) {
+                        stops_core = false;
+                        stop_layer();
+                      }};
+
+}  // namespace
+
+layer::layer(const std::shared_ptr<engine>& beneath, MPI_Comm initial)
+    : runtime(*beneath),
+      cluster(std::make_shared<mpi_cluster>(beneath, initial)),
+      communicators(initial),
+      caches(integer_variable("STARPU_MPI_CACHE").value_or(1) != 0),
+      counts_bytes(is_counting_asked_for()),
+      bytes_sent(static_cast<std::size_t>(cluster->size())),
+      policies{most_data} {
+  communicators.enrol(MPI_COMM_WORLD, true, "starpu_mpi_init");
+}
+
+extern "C" {
+
+int starpu_mpi_init_conf(int* argc, char*** argv, int initialize_mpi, MPI_Comm comm, starpu_conf* conf) {
+  if (const int problem = starpu_init(conf); problem != 0) return problem;
+  stops_core = true;
+  return start_layer(argc, argv, initialize_mpi != 0, comm);
+}
+
+int starpu_mpi_init_comm(int* argc, char*** argv, int initialize_mpi, MPI_Comm comm) {
+  return start_layer(argc, argv, initialize_mpi != 0, comm);
+}
+
+int starpu_mpi_init(int* argc, char*** argv, int initialize_mpi) {
+  return start_layer(argc, argv, initialize_mpi != 0, MPI_COMM_WORLD);
+}
+
+int starpu_mpi_initialize() { return start_layer(nullptr, nullptr, false, MPI_COMM_WORLD); }
+
+int starpu_mpi_initialize_extended(int* rank, int* world_size) {
+  start_layer(nullptr, nullptr, true, MPI_COMM_WORLD);
+  *rank = starpu_mpi_world_rank();
+  *world_size = starpu_mpi_world_size();
+  return 0;
+}
+
+int starpu_mpi_shutdown() {
+  require_may_block();
+  if (!std::exchange(is_shutdown_due, false)) refuse(__func__, "call starpu_mpi_init first");
+  stop_layer();
+  if (std::exchange(stops_core, false)) starpu_shutdown();
+  if (std::exchange(finalizes_mpi, false)) MPI_Finalize();
+  return 0;
+}
+
+int starpu_mpi_shutdown_comm(MPI_Comm /*comm*/) { return starpu_mpi_shutdown(); }
+
+int starpu_mpi_barrier(MPI_Comm comm) {
+  require_may_block();
+  layer& now = current_layer();
+  guarded([&] { now.cluster->barrier(comm, nowhere); });
+  return 0;
+}
+
+int starpu_mpi_wait_for_all(MPI_Comm /*comm*/) {
+  require_may_block();
+  layer& now = current_layer();
+  guarded([&] { now.cluster->require_may_wait_for_messages(nowhere); });
+  settle_all(now, __func__);
+  now.runtime.wait_for_all();
+  now.cluster->leave_mpi();
+  return 0;
+}
+
+void starpu_mpi_comm_stats_retrieve(size_t* bytes) { std::ranges::copy(current_layer().bytes_sent, bytes); }
+
+void starpu_mpi_comm_amounts_retrieve(size_t* bytes) { starpu_mpi_comm_stats_retrieve(bytes); }
+
+void starpu_mpi_comm_stats_enable() { current_layer().counts_bytes = true; }
+
+void starpu_mpi_comm_stats_disable() { current_layer().counts_bytes = false; }
+
+void starpu_mpi_coop_sends_set_use(int use) { coop_sends = use; }
+
+int starpu_mpi_coop_sends_get_use() { return coop_sends; }
+
+void starpu_mpi_coop_sends_data_handle_nb_sends(starpu_data_handle_t /*handle*/, int /*count*/) {}
+
+void starpu_mpi_set_communication_tag(int tag) { communication_tag = tag; }
+
+int starpu_mpi_get_communication_tag() { return communication_tag; }
+
+}  // extern "C"
+
+}  // namespace sidus::detail::capi

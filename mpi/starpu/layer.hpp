@@ -1,0 +1,82 @@
+#pragma once
+
+// The C API's MPI layer between its start and its shutdown. The cluster carries its messages; who owns a
+// value and who has a copy follow StarPU's rules, which are kept here.
+
+// The cluster's header comes first: it keeps MPI's C++ bindings out.
+// clang-format off
+#include "mpi_cluster.hpp"
+#include <starpu_mpi.h>
+// clang-format on
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "communicators.hpp"
+#include "starpu/handle.hpp"
+
+namespace sidus::detail::capi {
+
+struct distribution;
+
+struct datatype_functions {
+  starpu_mpi_datatype_allocate_func_t build = nullptr;
+  starpu_mpi_datatype_node_allocate_func_t build_on_node = nullptr;
+  starpu_mpi_datatype_free_func_t free = nullptr;
+};
+
+struct layer {
+  layer(const std::shared_ptr<engine>& beneath, MPI_Comm initial);
+
+  /// The counter for a rank of the cluster, or null while nothing is counted.
+  [[nodiscard]] std::atomic<std::size_t>* counter_for(int peer) {
+    return counts_bytes.load(std::memory_order_relaxed) ? &bytes_sent[static_cast<std::size_t>(peer)]
+                                                        : nullptr;
+  }
+
+  engine& runtime;
+  const std::shared_ptr<mpi_cluster> cluster;
+  communicator_table communicators;
+  std::atomic<bool> caches;
+  std::atomic<bool> counts_bytes;
+  std::vector<std::atomic<std::size_t>> bytes_sent;
+  std::atomic<void (*)(starpu_task*)> before_submission{nullptr};
+
+  // Under `submission_lock`. A distribution knows its place in each of the first two.
+  std::vector<distribution*> cached;
+  std::vector<distribution*> reducing;
+  /// A free place is null.
+  std::vector<starpu_mpi_select_node_policy_func_t> policies;
+  int current_policy = STARPU_MPI_NODE_SELECTION_MOST_R_DATA;
+  /// The last tag of each range, by its first.
+  std::map<std::int64_t, std::int64_t> tag_ranges;
+
+  spin_lock datatypes_lock;
+  std::map<int, datatype_functions> datatypes;
+};
+
+/// Null while it is not started.
+extern layer* running_layer;
+
+[[nodiscard]] inline layer& current_layer(const char* function = __builtin_FUNCTION()) {
+  if (running_layer == nullptr) [[unlikely]]
+    refuse(function, "call starpu_mpi_init first");
+  return *running_layer;
+}
+
+/// One call of the API on one communicator.
+struct mpi_call {
+  explicit mpi_call(MPI_Comm comm, const char* name = __builtin_FUNCTION())
+      : now(current_layer(name)), ranks(now.communicators.at(comm, name)), function(name) {}
+  mpi_call(layer& started, const communicator& over, const char* name)
+      : now(started), ranks(over), function(name) {}
+
+  layer& now;
+  const communicator& ranks;
+  const char* function;
+};
+
+}  // namespace sidus::detail::capi

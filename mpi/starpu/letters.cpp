@@ -1,0 +1,79 @@
+#include "letters.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+struct c_transfer : transfer {
+  void ended(const std::exception_ptr& abandoned) const {
+    if (claimed != nullptr) drop_claim(*claimed);
+    if (!abandoned && done.function != nullptr) done.function(done.argument);
+  }
+
+  c_callback done;
+  /// The handle of a transfer that its end does not otherwise wait for.
+  handle_state* claimed = nullptr;
+};
+
+/// A callback makes a worker give up the successor that it would have run itself.
+constexpr operation_type describe_transfer(bool calls_back) {
+  operation_type type = describe_operation<c_transfer>();
+  type.is_programs = true;
+  if (!calls_back) type.callback = nullptr;
+  return type;
+}
+constexpr operation_type silent_transfer = describe_transfer(false);
+constexpr operation_type calling_transfer = describe_transfer(true);
+
+}  // namespace
+
+task_ref post(const mpi_call& call, const letter& wanted) {
+  handle_state& handle = checked(wanted.handle, call.function);
+  const int peer = call.ranks.in_cluster(wanted.peer, call.function);
+  use what = prepare(&handle, wanted.sending ? mode::read : mode::write, call.function);
+  c_transfer operation{{.target = what.target,
+                        .route = {wanted.tag, peer, call.ranks.space},
+                        .sending = wanted.sending,
+                        .synchronous = wanted.synchronous,
+                        .priority = wanted.priority},
+                       wanted.done};
+  std::atomic<std::size_t>* const counter = wanted.sending ? call.now.counter_for(peer) : nullptr;
+  if (what.target->foreign) {
+    operation.packed_by = make_packer(call, &handle, wanted.bytes, counter);
+  } else {
+    if (wanted.bytes != nullptr) *wanted.bytes = what.target->bytes();
+    if (counter != nullptr) *counter += what.target->bytes();
+  }
+  if (!wanted.ordered) {
+    ++handle.claims;
+    operation.claimed = &handle;
+    what.how = loosened(what.how);
+  }
+  const bool calls_back = wanted.done.function != nullptr || !wanted.ordered;
+  return guarded(
+      [&] {
+        call.now.cluster->require_open(nowhere);
+        const linked_node linked = call.now.runtime.link({label(wanted.sending ? "send" : "receive", nowhere),
+                                                          calls_back ? &calling_transfer : &silent_transfer,
+                                                          &operation,
+                                                          {&what, 1},
+                                                          0},
+                                                         0);
+        return ref_of(call.now.cluster->carry(linked, operation_of<c_transfer>(linked.self)));
+      },
+      call.function);
+}
+
+void wait_for_letter(layer& now, task_ref posted, const char* function) {
+  require_may_block(function);
+  guarded([&] { now.cluster->wait_for(posted, nowhere); }, function);
+}
+
+void countdown::arrive(void* shared) {
+  auto* const counted = static_cast<count*>(shared);
+  if (--counted->left != 0) return;
+  const c_callback last = counted->last;
+  delete counted;
+  last.function(last.argument);
+}
+
+}  // namespace sidus::detail::capi

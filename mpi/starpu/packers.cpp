@@ -1,0 +1,218 @@
+// How a foreign handle becomes a message: through the program's MPI datatype, in place if that is one run of
+// bytes, or else through its layout's packing functions.
+
+#include <fmt/core.h>
+
+#include <array>
+#include <climits>
+
+#include "letters.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+int combiner_of(MPI_Datatype type) {
+  int ignored = 0;
+  int combiner = MPI_COMBINER_NAMED;
+  MPI_Type_get_envelope(type, &ignored, &ignored, &ignored, &combiner);
+  return combiner;
+}
+
+/// Whether the type lists consecutive bytes from 0 in their order. It may say no when it cannot easily tell.
+bool is_one_run(MPI_Datatype type) {
+  MPI_Count bytes = 0;
+  MPI_Count first = 0;
+  MPI_Count extent = 0;
+  MPI_Type_size_x(type, &bytes);
+  MPI_Type_get_extent_x(type, &first, &extent);
+  if (first != 0 || extent != bytes) return false;
+  const int combiner = combiner_of(type);
+  if (combiner == MPI_COMBINER_NAMED) return true;
+  if (combiner != MPI_COMBINER_DUP && combiner != MPI_COMBINER_CONTIGUOUS && combiner != MPI_COMBINER_VECTOR)
+    return false;
+  std::array<int, 3> numbers{};
+  MPI_Aint address = 0;
+  MPI_Datatype element = MPI_DATATYPE_NULL;
+  const int wanted = combiner == MPI_COMBINER_VECTOR ? 3 : combiner == MPI_COMBINER_CONTIGUOUS ? 1 : 0;
+  MPI_Type_get_contents(type, wanted, 0, 1, numbers.data(), &address, &element);
+  const auto [blocks, block_length, stride] = numbers;
+  const bool in_order = (blocks <= 1 || block_length == stride) && is_one_run(element);
+  if (combiner_of(element) != MPI_COMBINER_NAMED) MPI_Type_free(&element);
+  return in_order;
+}
+
+class foreign_packer final : public packer {
+ public:
+  foreign_packer(starpu_data_handle_t handle, const datatype_functions& functions, std::size_t* bytes,
+                 std::atomic<std::size_t>* counter)
+      : handle_(handle), functions_(functions), size_wanted_at_(bytes), counter_(counter) {}
+  ~foreign_packer() override {
+    if (packed_ != nullptr)
+      starpu_free_on_node_flags(STARPU_MAIN_RAM, reinterpret_cast<std::uintptr_t>(packed_), size_, 0);
+  }
+  foreign_packer(const foreign_packer&) = delete;
+  foreign_packer& operator=(const foreign_packer&) = delete;
+
+  std::span<std::byte> outgoing() override {
+    if (!build_datatype()) {
+      if (handle_->ops->pack_data == nullptr) throw error("its layout has no pack_data, and no MPI datatype");
+      starpu_ssize_t bytes = 0;
+      handle_->ops->pack_data(handle_, STARPU_MAIN_RAM, &packed_, &bytes);
+      if (bytes < 0 || (bytes != 0 && packed_ == nullptr)) throw error("its pack_data gave no buffer");
+      size_ = static_cast<std::size_t>(bytes);
+      return found(packed_);
+    }
+    if (!is_one_run(datatype_)) {
+      allocate();
+      int position = 0;
+      MPI_Pack(start(), 1, datatype_, packed_, size_for_mpi(), &position, MPI_COMM_SELF);
+    }
+    free_datatype();
+    return found(packed_ != nullptr ? packed_ : start());
+  }
+
+  std::span<std::byte> incoming(std::size_t bytes) override {
+    if (!build_datatype()) {
+      if (handle_->ops->peek_data == nullptr && handle_->ops->unpack_data == nullptr)
+        throw error("its layout has no peek_data or unpack_data, and no MPI datatype");
+      size_ = bytes;
+    } else if (size_ != bytes) {
+      free_datatype();
+      throw error(fmt::format("the message has {} bytes, but the handle's datatype has {}", bytes, size_));
+    } else if (is_one_run(datatype_)) {
+      free_datatype();
+      return found(start());
+    }
+    allocate();
+    return found(packed_);
+  }
+
+  void commit() override {
+    if (packed_ == nullptr) return;
+    if (datatype_ != MPI_DATATYPE_NULL) {
+      int position = 0;
+      MPI_Unpack(packed_, size_for_mpi(), &position, start(), 1, datatype_, MPI_COMM_SELF);
+      free_datatype();
+    } else if (handle_->ops->peek_data != nullptr) {
+      handle_->ops->peek_data(handle_, STARPU_MAIN_RAM, packed_, size_);
+    } else {
+      handle_->ops->unpack_data(handle_, STARPU_MAIN_RAM, std::exchange(packed_, nullptr), size_);
+    }
+  }
+
+ private:
+  [[nodiscard]] void* start() const {
+    const auto to_pointer = handle_->ops->to_pointer;
+    return to_pointer != nullptr ? to_pointer(handle_->descriptor(STARPU_MAIN_RAM), STARPU_MAIN_RAM)
+                                 : MPI_BOTTOM;
+  }
+
+  [[nodiscard]] bool build_datatype() {
+    MPI_Datatype built = MPI_DATATYPE_NULL;
+    const int declined = functions_.build_on_node != nullptr
+                             ? functions_.build_on_node(handle_, STARPU_MAIN_RAM, &built)
+                         : functions_.build != nullptr ? functions_.build(handle_, &built)
+                                                       : 1;
+    if (declined != 0) return false;
+    if (built == MPI_DATATYPE_NULL) throw error("its datatype's builder gave 0, but no datatype");
+    datatype_ = built;
+    MPI_Count bytes = 0;
+    MPI_Type_size_x(datatype_, &bytes);
+    size_ = static_cast<std::size_t>(bytes);
+    return true;
+  }
+
+  void free_datatype() {
+    if (functions_.free != nullptr) functions_.free(&datatype_);
+    datatype_ = MPI_DATATYPE_NULL;
+  }
+
+  [[nodiscard]] int size_for_mpi() const {
+    if (size_ > INT_MAX) throw error("MPI cannot pack a datatype of 2 GiB or more that is not contiguous");
+    return static_cast<int>(size_);
+  }
+
+  void allocate() {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    packed_ = reinterpret_cast<void*>(
+        starpu_malloc_on_node_flags(STARPU_MAIN_RAM, std::max<std::size_t>(size_, 1), 0));
+    if (packed_ == nullptr) throw error(fmt::format("there is no memory for its {} packed bytes", size_));
+  }
+
+  [[nodiscard]] std::span<std::byte> found(void* address) const {
+    if (address == nullptr && size_ != 0)
+      throw error("its layout's to_pointer gave no address for its datatype");
+    if (size_wanted_at_ != nullptr) *size_wanted_at_ = size_;
+    if (counter_ != nullptr) *counter_ += size_;
+    return {static_cast<std::byte*>(address), size_};
+  }
+
+  /// It may have ended by the time of the destructor.
+  starpu_data_handle_t handle_;
+  datatype_functions functions_;
+  std::size_t* size_wanted_at_;
+  std::atomic<std::size_t>* counter_;
+  MPI_Datatype datatype_ = MPI_DATATYPE_NULL;
+  void* packed_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+int set_datatype(int id, const datatype_functions& functions, const char* function = __builtin_FUNCTION()) {
+  layer& now = current_layer(function);
+  if (id < STARPU_MAX_INTERFACE_ID) {
+    refuse(function, fmt::format("interface {} is not one that the application has defined", id));
+  }
+  const std::lock_guard held(now.datatypes_lock);
+  now.datatypes[id] = functions;
+  return 0;
+}
+
+}  // namespace
+
+std::unique_ptr<packer> make_packer(const mpi_call& call, starpu_data_handle_t handle, std::size_t* bytes,
+                                    std::atomic<std::size_t>* counter) {
+  datatype_functions functions;
+  {
+    const std::lock_guard held(call.now.datatypes_lock);
+    const auto found = call.now.datatypes.find(handle->ops->interfaceid);
+    if (found != call.now.datatypes.end()) functions = found->second;
+  }
+  return std::make_unique<foreign_packer>(handle, functions, bytes, counter);
+}
+
+extern "C" {
+
+int starpu_mpi_interface_datatype_register(starpu_data_interface_id id,
+                                           starpu_mpi_datatype_allocate_func_t builder,
+                                           starpu_mpi_datatype_free_func_t freer) {
+  return set_datatype(id, {builder, nullptr, freer});
+}
+
+int starpu_mpi_interface_datatype_node_register(starpu_data_interface_id id,
+                                                starpu_mpi_datatype_node_allocate_func_t builder,
+                                                starpu_mpi_datatype_free_func_t freer) {
+  return set_datatype(id, {nullptr, builder, freer});
+}
+
+int starpu_mpi_interface_datatype_unregister(starpu_data_interface_id id) {
+  return running_layer != nullptr ? set_datatype(id, {}) : 0;
+}
+
+int starpu_mpi_datatype_register(starpu_data_handle_t handle, starpu_mpi_datatype_allocate_func_t builder,
+                                 starpu_mpi_datatype_free_func_t freer) {
+  return set_datatype(checked(handle).ops->interfaceid, {builder, nullptr, freer});
+}
+
+int starpu_mpi_datatype_node_register(starpu_data_handle_t handle,
+                                      starpu_mpi_datatype_node_allocate_func_t builder,
+                                      starpu_mpi_datatype_free_func_t freer) {
+  return set_datatype(checked(handle).ops->interfaceid, {nullptr, builder, freer});
+}
+
+int starpu_mpi_datatype_unregister(starpu_data_handle_t handle) {
+  return starpu_mpi_interface_datatype_unregister(checked(handle).ops->interfaceid);
+}
+
+}  // extern "C"
+
+}  // namespace sidus::detail::capi

@@ -1,0 +1,108 @@
+// Reductions across ranks. Each contributor sums its part in its own copy of the handle. Unless the program
+// asks for a tree, the parts go straight to the owner, since a contributor may have skipped the others'
+// tasks.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "distribution.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+void require_methods(const mpi_call& call, const handle_state& handle) {
+  if (handle.reduction) return;
+  refuse(call.function,
+         fmt::format("\"{}\" is reduced across ranks; call starpu_data_set_reduction_methods first",
+                     handle.target->name));
+}
+
+void fold_part_from(const mpi_call& call, distribution& shared, int contributor, int priority) {
+  engine& runtime = call.now.runtime;
+  data& total = *prepare(&shared.handle, mode::read_write, call.function).target;
+  guarded(
+      [&] {
+        data& arriving = *runtime.create_like(total).release();
+        post(call, {&state_of(arriving), false, contributor, tag_of(call, shared), priority});
+        submit_fold(runtime, total, arriving, *shared.handle.reduction, nowhere);
+        runtime.launch(runtime.link_release(arriving));
+      },
+      call.function);
+}
+
+int settle_on_request(starpu_data_handle_t handle, int priority, int arity,
+                      const char* function = __builtin_FUNCTION()) {
+  layer& now = current_layer(function);
+  if (distribution* const shared = distribution_of(checked(handle, function)))
+    settle(now, *shared, function, priority, arity);
+  return 0;
+}
+
+}  // namespace
+
+void note_contribution(const mpi_call& call, distribution& shared, int contributor) {
+  forget_copies(call.now, shared);
+  if (contributor < 0 || shared.owner < 0 || contributor == shared.owner) return;
+  const std::lock_guard held(submission_lock());
+  if (shared.reduced_over.get() != &call.ranks) {
+    settle(call.now, shared, call.function);
+    shared.reduced_over = call.ranks.shared_from_this();
+  }
+  const auto place = std::ranges::lower_bound(shared.contributors, contributor);
+  if (place != shared.contributors.end() && *place == contributor) return;
+  shared.contributors.insert(place, contributor);
+  shared.is_reducing.store(true, std::memory_order_relaxed);
+  shared.list(call.now.reducing, &distribution::place_in_reducing);
+  if (crosses(call, shared, contributor)) require_methods(call, shared.handle);
+  // Without a value, the copy starts from the init codelet.
+  if (contributor == call.ranks.rank) drop_value(call.now, shared.handle);
+}
+
+void settle(layer& now, distribution& shared, const char* function, int priority, int arity) {
+  if (!shared.is_reducing.load(std::memory_order_relaxed)) return;
+  const std::lock_guard held(submission_lock());
+  if (!shared.is_reducing.exchange(false, std::memory_order_relaxed)) return;
+  shared.unlist(now.reducing, &distribution::place_in_reducing);
+  const std::shared_ptr<const communicator> over = std::move(shared.reduced_over);
+  const mpi_call call(now, *over, function);
+
+  // The ranks form a heap, with the owner at its root.
+  std::vector<int> tree = std::exchange(shared.contributors, {});
+  tree.insert(tree.begin(), shared.owner);
+  const auto mine = static_cast<std::size_t>(std::ranges::find(tree, over->rank) - tree.begin());
+  if (mine == tree.size()) return;
+  const std::size_t width = arity >= 2 ? static_cast<std::size_t>(arity) : tree.size();
+  for (std::size_t child = mine * width + 1; child <= (mine + 1) * width && child < tree.size(); ++child)
+    fold_part_from(call, shared, tree[child], priority);
+  if (mine == 0) return;
+  post(call, {&shared.handle, true, tree[(mine - 1) / width], tag_of(call, shared), priority});
+  drop_value(now, shared.handle);
+}
+
+void settle_all(layer& now, const char* function) {
+  const std::lock_guard held(submission_lock());
+  while (!now.reducing.empty()) settle(now, *now.reducing.back(), function);
+}
+
+extern "C" {
+
+int starpu_mpi_redux_data(MPI_Comm /*comm*/, starpu_data_handle_t handle) {
+  return settle_on_request(handle, 0, 0);
+}
+
+int starpu_mpi_redux_data_prio(MPI_Comm /*comm*/, starpu_data_handle_t handle, int priority) {
+  return settle_on_request(handle, priority, 0);
+}
+
+int starpu_mpi_redux_data_tree(MPI_Comm /*comm*/, starpu_data_handle_t handle, int arity) {
+  return settle_on_request(handle, 0, arity);
+}
+
+int starpu_mpi_redux_data_prio_tree(MPI_Comm /*comm*/, starpu_data_handle_t handle, int priority, int arity) {
+  return settle_on_request(handle, priority, arity);
+}
+
+}  // extern "C"
+
+}  // namespace sidus::detail::capi

@@ -1,0 +1,105 @@
+// The policies that choose a task's rank when its written data does not.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "distribution.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+/// The caller holds `submission_lock`.
+starpu_mpi_select_node_policy_func_t& policy_at(layer& now, int policy,
+                                                const char* function = __builtin_FUNCTION()) {
+  const auto index = static_cast<std::size_t>(policy);
+  if (index >= now.policies.size() || now.policies[index] == nullptr)
+    refuse(function, fmt::format("node selection policy {} is not registered", policy));
+  return now.policies[index];
+}
+
+/// How many times a buffer would travel if its owner did not run the task.
+std::size_t trips_of(const starpu_data_descr& buffer) {
+  return ((buffer.mode & STARPU_R) != 0 ? 1U : 0U) + ((buffer.mode & STARPU_W) != 0 ? 1U : 0U);
+}
+
+}  // namespace
+
+int most_data(int /*me*/, int /*ranks*/, starpu_data_descr* buffers, int count) {
+  std::vector<std::pair<int, std::size_t>> shares;
+  for (const starpu_data_descr& each : std::span(buffers, static_cast<std::size_t>(count))) {
+    const int owner = trips_of(each) != 0 ? starpu_mpi_data_get_rank(each.handle) : no_rank;
+    if (owner >= 0) shares.emplace_back(owner, trips_of(each) * starpu_data_get_size(each.handle));
+  }
+  std::ranges::sort(shares);
+  int best = 0;
+  std::size_t most = 0;
+  std::size_t sum = 0;
+  for (int previous = no_rank; const auto& [owner, bytes] : shares) {
+    sum = (std::exchange(previous, owner) == owner ? sum : 0) + bytes;
+    if (sum <= most) continue;
+    best = owner;
+    most = sum;
+  }
+  return best;
+}
+
+int select_rank(const mpi_call& call, int policy, std::span<const starpu_data_descr> buffers) {
+  bool is_partial = false;
+  bool owns_some = false;
+  for (const starpu_data_descr& each : buffers) {
+    if (trips_of(each) == 0) continue;
+    is_partial = is_partial || each.handle == nullptr;
+    if (each.handle != nullptr && owned(call, each.handle).owner == call.ranks.rank) owns_some = true;
+  }
+  if (is_partial && owns_some)
+    refuse(call.function,
+           "this rank owns some of the task's data, and cannot tell where it runs from a NULL handle");
+  if (is_partial) return no_rank;
+
+  std::unique_lock held(submission_lock());
+  const starpu_mpi_select_node_policy_func_t choose = policy_at(
+      call.now, policy == STARPU_MPI_NODE_SELECTION_CURRENT_POLICY ? call.now.current_policy : policy,
+      call.function);
+  held.unlock();
+  const int chosen = choose(call.ranks.rank, call.ranks.size, const_cast<starpu_data_descr*>(buffers.data()),
+                            static_cast<int>(buffers.size()));
+  if (chosen != STARPU_MPI_PER_NODE) call.ranks.require_rank(chosen, call.function);
+  return chosen;
+}
+
+extern "C" {
+
+int starpu_mpi_node_selection_register_policy(starpu_mpi_select_node_policy_func_t function) {
+  if (function == nullptr) refuse(__func__, "the policy is NULL");
+  auto& policies = current_layer().policies;
+  const std::lock_guard held(submission_lock());
+  auto place = std::ranges::find(policies, nullptr);
+  if (place == policies.end()) place = policies.insert(place, nullptr);
+  *place = function;
+  return static_cast<int>(place - policies.begin());
+}
+
+int starpu_mpi_node_selection_unregister_policy(int policy) {
+  const std::lock_guard held(submission_lock());
+  if (policy == STARPU_MPI_NODE_SELECTION_MOST_R_DATA) refuse(__func__, "the built-in policy stays");
+  policy_at(current_layer(), policy) = nullptr;
+  return 0;
+}
+
+int starpu_mpi_node_selection_get_current_policy() {
+  const std::lock_guard held(submission_lock());
+  return current_layer().current_policy;
+}
+
+int starpu_mpi_node_selection_set_current_policy(int policy) {
+  layer& now = current_layer();
+  const std::lock_guard held(submission_lock());
+  policy_at(now, policy);
+  now.current_policy = policy;
+  return 0;
+}
+
+}  // extern "C"
+
+}  // namespace sidus::detail::capi
