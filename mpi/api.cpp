@@ -93,6 +93,9 @@ void cluster::adopt_erased(detail::data* target, std::optional<int> owner, std::
         where);
   }
   if (name) return state_->give_tag(*target, *name, owner.value_or(every_rank), where);
+  if (state_->checks())
+    state_->log_creation(label(target->name, where),
+                         owner ? fmt::format("owned by rank {}", *owner) : "replicated");
   state_->give_owner(*target, state_->reserve_ids(1), owner.value_or(every_rank));
 }
 

@@ -27,12 +27,14 @@ void cluster_state::open(std::shared_ptr<const roster> ranks, std::unique_ptr<ne
   rank_ = options.rank;
   size_ = static_cast<int>(ranks->members.size());
   home_ = std::make_shared<homeland>(homeland{std::move(ranks)});
-  transport_ = std::make_unique<transport>(*runtime_, std::move(line), options);
+  transport_ = std::make_unique<transport>(*runtime_, std::move(line), size_, options);
+  witness_.emplace(runtime_->stalls(), [this](stall_report& report) { transport_->testify(report); });
   runtime_->polled().add(*this, !options.background);
 }
 
 void cluster_state::shut() {
   closed_ = true;
+  witness_.reset();
   runtime_->polled().remove(*this);
   const auto held = enter_mpi();
   for (std::string& text : transport_->unmatched_messages(false))
@@ -40,9 +42,20 @@ void cluster_state::shut() {
   transport_.reset();
 }
 
+bool cluster_state::poll() noexcept {
+  try {
+    return transport_->poll();
+  } catch (const std::bad_alloc&) {
+    fatal(located_on_rank("there is no memory for a message"));
+  } catch (...) {
+    fatal(located_on_rank(text_of(std::current_exception())));
+  }
+}
+
 void cluster_state::wait_for(task_ref transfer, std::source_location where) {
   if (!closed_) {
     require_may_wait_for_messages(where);
+    const watched_wait watched(runtime_->stalls(), "a wait for a message", where);
     runtime_->wait_for(transfer, wait_style::polling);
     leave_mpi();
   }

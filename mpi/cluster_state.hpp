@@ -15,6 +15,7 @@
 #include <sidus/mpi/cluster.hpp>
 
 #include "membership.hpp"
+#include "program_log.hpp"
 #include "runtime/engine.hpp"
 #include "session.hpp"
 #include "transport.hpp"
@@ -97,6 +98,10 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   /// Settles the reductions that end with the handle.
   void settle_within(data& target);
 
+  /// For the checking mode: every rank must create this, with the same properties (program_check.cpp).
+  void log_creation(const label& name, std::string_view properties);
+  [[nodiscard]] bool checks() const { return checks_; }
+
   [[nodiscard]] engine& runtime() const { return *runtime_; }
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
@@ -109,7 +114,7 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   /// Comes last, when nothing is open.
   void shut();
 
-  bool poll() noexcept override { return transport_->poll(); }
+  bool poll() noexcept override;
   [[nodiscard]] bool has_open_work() const noexcept override { return transport_->has_open_work(); }
   /// Sends the parts of all open reductions on their way to the owners.
   void settle_reductions(bool only_of_everyone = false);
@@ -120,7 +125,10 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   const std::uint64_t serial_;
   int rank_ = 0;
   int size_ = 1;
+  /// Whether any rank is in the checking mode.
+  bool checks_ = false;
   std::unique_ptr<transport> transport_;
+  std::optional<stall_witness> witness_;
   std::atomic<bool> closed_{false};
 
   // Under `submission_lock`, as is all that follows.
@@ -128,6 +136,8 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   std::uint64_t imbalance_ = 0;
   /// The application's threads that have changed that since the last wait, up to two.
   std::vector<std::thread::id> submitters_;
+  program_log creation_log_;
+  program_log task_log_;
 
  private:
   [[nodiscard]] bool has_left_mpi() const;
@@ -154,6 +164,7 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   /// A rank, or `every_rank`.
   [[nodiscard]] int executor_of(const submission& wanted) const;
   void check_task(const submission& wanted, int executor) const;
+  void log_task(const submission& wanted, int executor);
   void require_members(const data& target, int reader, const label& user) const;
 
   /// To a rank or to every rank.

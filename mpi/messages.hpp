@@ -32,7 +32,12 @@ struct record {
     /// Whether a value that was offered on its way home from a device has got there: if not, the text says
     /// why.
     verdict,
+    /// A failure that the program asked for.
+    cancelled,
+    /// The sender owes a message, and last knew of some activity `number` nanoseconds ago.
+    busy,
   };
+  static constexpr kind last_kind = kind::busy;
 
   kind what;
   bool ends_run = false;
@@ -72,6 +77,7 @@ struct transfer {
   static constexpr bool is_transfer = true;
   bool streams();
   bool start(engine& runtime, node& started, const failure_ptr& input_failure);
+  [[nodiscard]] std::string describe() const;
 
   data* target;
   channel route{};

@@ -24,17 +24,18 @@ class mpi_cluster final : public cluster_state {
 
  private:
   struct verdict {
-    /// The lowest rank that has failed, or `size_`.
+    /// The lowest rank that has failed, or else that has met a cancellation, or else `size_`.
     int failed;
     bool any_unwinding;
     /// Whether the ranks have inferred different transfers.
     bool out_of_step;
     bool any_unfinished;
     bool any_moved;
+    bool only_cancelled = false;
   };
   /// What a rank tells the others.
   struct stance {
-    bool failed = false;
+    failure_ptr failed{};
     bool closing = false;
     bool unwinding = false;
     bool unfinished = false;
@@ -48,6 +49,14 @@ class mpi_cluster final : public cluster_state {
   template <class Start>
   void collective(Start start);
 
+  /// Waits until `is_over`, or until this rank has been quiet for so long. A rank that stays busy comes back
+  /// now and then too, so that the others hear of it and see no stall. Returns whether anything has run or
+  /// ended.
+  bool await_round(const std::function<bool()>& is_over, patience& quiet, wait_style style);
+  /// Sends each peer its text, and returns theirs.
+  [[nodiscard]] std::vector<std::string> exchange_texts(const std::map<int, std::string>& outgoing);
+  /// For the checking mode: the first difference between this rank's program and another's, or null.
+  [[nodiscard]] failure_ptr compare_programs();
   void meet(const transport_limits& limits, bool takes_devices);
   [[nodiscard]] verdict agree(stance mine);
   /// Waits, in rounds, for the work of all ranks. This rank's first failure goes in `mine`.
@@ -59,6 +68,7 @@ class mpi_cluster final : public cluster_state {
   void take_all_batches();
 
   const int exceptions_at_start_ = std::uncaught_exceptions();
+  bool has_warned_of_doubt_ = false;
   MPI_Comm ranks_ = MPI_COMM_NULL;
   /// The transport's.
   wire* line_ = nullptr;

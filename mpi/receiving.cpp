@@ -168,6 +168,7 @@ bool transport::pump(message& moving) {
       moving.receive->host.shape().unpack({oldest.packed.get(), oldest.bytes}, moving.done,
                                           moving.receive->host.address());
     moving.done += oldest.bytes;
+    runtime_.stalls().note_activity(clock::now());
     moving.pieces.erase(moving.pieces.begin());
     if (device != nullptr) device->arrived_bytes.store(moving.done, std::memory_order_release);
   }
@@ -219,10 +220,11 @@ void transport::deliver_if_possible(transfer& receive) {
 }
 
 void transport::deliver(transfer& receive, record::kind what, std::span<const std::byte> payload) {
-  if (what == record::kind::failure) {
+  if (what == record::kind::failure || what == record::kind::cancelled) {
     receive.host = {};
     return end(receive, runtime_.failures().add(
-                            std::string(reinterpret_cast<const char*>(payload.data()), payload.size())));
+                            std::string(reinterpret_cast<const char*>(payload.data()), payload.size()),
+                            what == record::kind::cancelled ? cancelled_cause() : nullptr));
   }
   if (what == record::kind::absent) {
     const std::string text = fmt::format("\"{}\" had no value when it came from rank {}; write it first",

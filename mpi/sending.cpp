@@ -3,17 +3,18 @@
 #include <fmt/core.h>
 
 #include "base/diagnostics.hpp"
+#include "records.hpp"
 #include "transport.hpp"
 
 namespace sidus::detail {
 namespace {
 
-constexpr std::size_t failure_text_limit = 4096;
-/// Half of these fit in a batch beside a value.
-constexpr std::size_t tree_limit = 2048;
+record::kind kind_of(const failure& why) {
+  return why.is_cancellation() ? record::kind::cancelled : record::kind::failure;
+}
 
 std::span<const std::byte> words_of(const failure& why) {
-  return std::as_bytes(std::span(std::string_view(why.message).substr(0, failure_text_limit)));
+  return std::as_bytes(std::span(std::string_view(why.message).substr(0, record_limits::failure_bytes)));
 }
 
 }  // namespace
@@ -31,7 +32,7 @@ std::vector<hop> transport::take_group(transfer& send) {
   std::erase(members, &send);
   send.in_group = false;
   std::vector<hop> hops{{send.route.peer, send.number}};
-  for (; !members.empty() && hops.size() != tree_limit; members.pop_back()) {
+  for (; !members.empty() && hops.size() != record_limits::hops; members.pop_back()) {
     transfer& other = *members.back();
     other.in_group = false;
     if (!is_tree) continue;
@@ -93,7 +94,7 @@ bool transport::announce(transfer& send) {
   const hop alone{send.route.peer, send.number};
   const std::vector<hop> group = send.in_group ? take_group(send) : std::vector<hop>();
   const record header{.what = send.absent         ? record::kind::absent
-                              : send.failed_input ? record::kind::failure
+                              : send.failed_input ? kind_of(*send.failed_input)
                               : is_small()        ? record::kind::value
                                                   : record::kind::offer,
                       .ends_run = !send.route.inferred() && numbering_.leave(send.route),
@@ -144,13 +145,17 @@ void transport::relay(const std::shared_ptr<message>& arrived) {
   dispatch(arrived->header, arrived->onward, arrived->name, payload, nullptr, arrived);
 }
 
-void transport::note_grant(const record& grant) {
-  outflows_.emplace_back(std::move(offered_.extract(grant.offer).mapped())).slot = grant.origin;
+void transport::note_grant(int peer, const record& grant) {
+  const auto offer = offered_.find(grant.offer);
+  if (offer == offered_.end() || offer->second.peer != peer)
+    throw error(fmt::format("it grants offer {}, which that rank does not have", grant.offer));
+  outflows_.emplace_back(std::move(offered_.extract(offer).mapped())).slot = grant.origin;
 }
 
 bool transport::pump(outflow& moving) {
   while (!moving.pieces.empty() && line_->has_ended(moving.pieces.front().started)) {
     moving.done += moving.pieces.front().bytes;
+    runtime_.stalls().note_activity(clock::now());
     moving.pieces.erase(moving.pieces.begin());
   }
   std::size_t available = moving.bytes;

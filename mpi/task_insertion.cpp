@@ -169,6 +169,7 @@ task cluster_state::submit_plain(const submission& wanted, int executor) {
 
 task cluster_state::submit(const submission& wanted) {
   std::unique_lock held(submission_lock());
+  if (checks_) check_distributed(wanted.uses, wanted.name);
   int executor = plain_executor(wanted);
   const bool plain = executor != -1;
   if (!plain) {
@@ -176,6 +177,7 @@ task cluster_state::submit(const submission& wanted) {
     executor = executor_of(wanted);
     check_task(wanted, executor);
   }
+  if (checks_) log_task(wanted, executor);
   task submitted = plain ? submit_plain(wanted, executor) : submit_with_care(wanted, executor);
   held.unlock();
   door::origin(submitted) = {static_cast<std::uint32_t>(serial_), executor};
@@ -248,6 +250,7 @@ void cluster_state::bring_everywhere(std::span<const use> wanted, std::source_lo
   held.unlock();
   // At the lower thread levels this is a wait for messages like any other, on the owner too.
   if (threading_ == thread_support::multiple) return;
+  const watched_wait watched(runtime_->stalls(), "acquire()", where);
   for (const task_ref transfer : posted) runtime_->wait_for(transfer, wait_style::polling);
   leave_mpi();
 }

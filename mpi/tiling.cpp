@@ -67,6 +67,11 @@ tiling::tiling(std::shared_ptr<cluster_state> cluster, const label& name, std::s
   for (std::size_t d = 0; d != 2; ++d) counts_[d] = size[d] / tile[d] + (size[d] % tile[d] != 0 ? 1 : 0);
   dealt_ = deal(grid, "create", name.where);
   if (counts_[1] != 0 && counts_[0] > tile_limit / counts_[1]) refuse("it has more than 2^44 tiles");
+  if (cluster_->checks()) {
+    cluster_->log_creation(
+        name, fmt::format("of {} by {} in tiles of {} by {}, {} over {} by {} ranks", size[0], size[1],
+                          tile[0], tile[1], grid.in_blocks ? "blocked" : "cyclic", grid.rows, grid.columns));
+  }
   first_id_ = cluster_->reserve_ids(static_cast<std::int64_t>(counts_[0] * counts_[1]));
 }
 

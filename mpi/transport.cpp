@@ -9,13 +9,15 @@
 #include <mutex>
 
 #include "base/diagnostics.hpp"
+#include "records.hpp"
 #include "session.hpp"
 
 namespace sidus::detail {
 namespace {
 
-constexpr std::size_t name_limit = 64;
 constexpr std::size_t chunks_under_way = 4;
+/// Reading the clock at every poll would slow a hop.
+constexpr unsigned polls_between_clocks = 32;
 
 }  // namespace
 
@@ -36,8 +38,14 @@ bool transfer::start(engine& /*runtime*/, node& started, const failure_ptr& inpu
   return false;
 }
 
-transport::transport(engine& runtime, std::unique_ptr<network> line, const transport_options& options)
-    : runtime_(runtime), options_(options), line_(std::move(line)), listening_(options.listens) {
+transport::transport(engine& runtime, std::unique_ptr<network> line, int ranks,
+                     const transport_options& options)
+    : runtime_(runtime),
+      ranks_(ranks),
+      options_(options),
+      line_(std::move(line)),
+      unready_sends_(static_cast<std::size_t>(ranks)),
+      listening_(options.listens) {
   if (options.listens) runtime.polled().listen(true);
 }
 
@@ -84,6 +92,7 @@ bool transport::poll() {
   std::unique_lock in_mpi(mpi_lock());
   if (is_paused()) return false;
   bool moved = read_notes();
+  if (++polls_ % polls_between_clocks == 0) tell_peers_if_busy();
   line_->flush();
   if (const auto arrived = line_->receive()) {
     read_batch(*arrived);
@@ -127,6 +136,8 @@ bool transport::read_notes() {
   }
   for (const auto [about, ready] : reading_) {
     if (!about->sending) continue;
+    std::uint32_t& unready = unready_sends_[static_cast<std::size_t>(about->route.peer)];
+    unready = ready ? unready - 1 : unready + 1;
     if (!ready && !about->route.inferred()) about->number = numbering_.submit(about->route);
     if (ready && !announce(*about)) coming_home_.push_back(about);
   }
@@ -136,7 +147,7 @@ bool transport::read_notes() {
 
 std::span<std::byte> transport::add_record(int peer, record header, std::span<const hop> hops,
                                            std::string_view name, std::size_t payload_bytes) {
-  name = name.substr(0, name_limit);
+  name = name.substr(0, record_limits::name_bytes);
   header.hops = static_cast<std::uint16_t>(hops.size());
   header.name_bytes = static_cast<std::uint16_t>(name.size());
   std::byte* room = line_->append(peer, sizeof header + hops.size_bytes() + name.size() + payload_bytes);
@@ -145,29 +156,30 @@ std::span<std::byte> transport::add_record(int peer, record header, std::span<co
   return {std::ranges::copy(std::as_bytes(std::span(name)), room).out, payload_bytes};
 }
 
-void transport::read_batch(const network::batch& arrived) {
-  std::span<const std::byte> rest = arrived.records;
-  const auto take = [&](std::size_t bytes) { return std::exchange(rest, rest.subspan(bytes)).first(bytes); };
-  const auto as_text = [](std::span<const std::byte> bytes) {
-    return std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  };
-  while (!rest.empty()) {
-    record header{};
-    std::memcpy(&header, take(sizeof header).data(), sizeof header);
-    std::vector<hop> onward(header.hops);
-    std::ranges::copy(take(header.hops * sizeof(hop)), reinterpret_cast<std::byte*>(onward.data()));
-    const std::string_view name = as_text(take(header.name_bytes));
-    const std::span<const std::byte> payload = take(header.what != record::kind::offer ? header.bytes : 0);
+void transport::read_batch(const network::batch& arrived) try {
+  for (std::span<const std::byte> rest = arrived.records; !rest.empty();) {
+    auto [header, onward, name, payload] = take_record(rest, ranks_);
     if (header.what == record::kind::grant) {
-      note_grant(header);
+      note_grant(arrived.peer, header);
     } else if (header.what == record::kind::verdict) {
-      message& judged = **std::ranges::find(inflows_, header.origin, &message::slot);
-      judged.owes_verdict = false;
-      judged.verdict = as_text(payload);
+      note_verdict(arrived.peer, header, payload);
+    } else if (header.what == record::kind::busy) {
+      note_busy_peer(header);
     } else {
       accept(arrived.peer, header, std::move(onward), name, payload);
     }
   }
+} catch (const error& reason) {
+  throw error(fmt::format("a message from rank {} is damaged, or comes from another version of Sidus: {}",
+                          arrived.peer, reason.what()));
+}
+
+void transport::note_verdict(int peer, const record& verdict, std::span<const std::byte> text) {
+  const auto judged = std::ranges::find(inflows_, verdict.origin, &message::slot);
+  if (judged == inflows_.end() || (*judged)->peer != peer || !(*judged)->owes_verdict)
+    throw error(fmt::format("it ends a value in slot {}, where none is coming", verdict.origin));
+  (*judged)->owes_verdict = false;
+  (*judged)->verdict.assign(reinterpret_cast<const char*>(text.data()), text.size());
 }
 
 bool transport::move_bulk() {

@@ -61,7 +61,7 @@ struct transport_options {
 class transport {
  public:
   /// The caller holds `mpi_lock` to destroy this.
-  transport(engine& runtime, std::unique_ptr<network> line, const transport_options& options);
+  transport(engine& runtime, std::unique_ptr<network> line, int ranks, const transport_options& options);
 
   /// In the order of submission, and before the transfer can become ready.
   void submit(transfer& fresh);
@@ -69,7 +69,10 @@ class transport {
   [[nodiscard]] bool rides_in_record(const data& target) const {
     return target.bytes() <= options_.limits.eager_bytes;
   }
+  /// Throws `error` if a peer has sent nonsense, after which the transport is of no use.
   bool poll();
+  /// Any thread may ask, without `mpi_lock`.
+  void testify(stall_report& report);
 
   /// Keeps messages moving while it lives, though no transfer may be open.
   class activity {
@@ -131,6 +134,7 @@ class transport {
   [[nodiscard]] std::span<std::byte> add_record(int peer, record header, std::span<const hop> hops,
                                                 std::string_view name, std::size_t payload_bytes);
   void read_batch(const network::batch& arrived);
+  void note_verdict(int peer, const record& verdict, std::span<const std::byte> text);
   bool move_bulk();
   /// How many chunks a flow may have under way.
   [[nodiscard]] std::size_t window(const flow& moving) const;
@@ -155,7 +159,7 @@ class transport {
   void dispatch(record header, std::span<const hop> hops, std::string_view name,
                 const payload_writer& payload, transfer* send, const std::shared_ptr<message>& relayed);
   void relay(const std::shared_ptr<message>& arrived);
-  void note_grant(const record& grant);
+  void note_grant(int peer, const record& grant);
   /// Returns whether it is over.
   bool pump(outflow& moving);
   [[nodiscard]] std::span<const std::byte> chunk_of(outflow& moving, flow::piece& next);
@@ -181,7 +185,13 @@ class transport {
   void finish_receive(transfer& receive, std::string problem);
   void fail_waiting_receives(bool only_inferred);
 
+  // stalled_messages.cpp
+  void testify_of_bulk(stall_report& report) const;
+  void tell_peers_if_busy();
+  void note_busy_peer(const record& word);
+
   engine& runtime_;
+  const int ranks_;
   const transport_options options_;
 
   // The poller's, under `mpi_lock`.
@@ -193,6 +203,10 @@ class transport {
   std::vector<note> reading_;
   std::vector<std::pair<transfer*, failure_ptr>> ended_;
   int top_priority_ = 0;
+  /// For each peer, the sends whose turn has not come.
+  std::vector<std::uint32_t> unready_sends_;
+  unsigned polls_ = 0;
+  clock::time_point told_peers_at_ = clock::now();
 
   send_numbering numbering_;
   /// The sends of each value that have not been announced.
