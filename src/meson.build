@@ -16,11 +16,13 @@ library_link_arguments = cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functi
 
 subdir('placement')
 subdir('sched')
+subdir('trace')
 
 libsidus = shared_library(
   'sidus',
   placement_sources,
   sched_sources,
+  trace_sources,
   '../drivers/cpu/cpu_driver.cpp',
   '../drivers/disk/disk_driver.cpp',
   'base/diagnostics.cpp',
@@ -40,6 +42,7 @@ libsidus = shared_library(
   'device/device_issue.cpp',
   'device/device_prefetch.cpp',
   'device/device_worker.cpp',
+  'device/lane_tracer.cpp',
   'device/lanes.cpp',
   'device/residency.cpp',
   'graph/failure.cpp',
@@ -55,6 +58,7 @@ libsidus = shared_library(
   'runtime/handles.cpp',
   'runtime/lifecycle.cpp',
   'runtime/models_api.cpp',
+  'runtime/observation.cpp',
   'runtime/opencl_api.cpp',
   'runtime/partition_state.cpp',
   'runtime/plan_session.cpp',

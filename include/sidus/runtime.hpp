@@ -12,6 +12,7 @@
 
 #include <sidus/access.hpp>
 #include <sidus/compound.hpp>
+#include <sidus/counters.hpp>
 #include <sidus/handle.hpp>
 #include <sidus/label.hpp>
 #include <sidus/memory.hpp>
@@ -222,6 +223,7 @@ class runtime : public detail::submitter<false, runtime> {
   [[nodiscard]] int workers(processor kind) const noexcept;
   /// The host, each CUDA device, each OpenCL device, and then the disk if there is one.
   [[nodiscard]] std::vector<memory_usage> memories() const;
+  [[nodiscard]] runtime_counters counters() const;
 
  private:
   friend struct detail::door;

@@ -66,6 +66,13 @@ struct settings {
   std::optional<bool> check{};
   /// A seed by which ready tasks are delayed and reordered; 0 switches that off. Default: 0.
   std::optional<int> shuffle{};
+
+  /// A directory in which to record a trace. Default: none.
+  std::optional<std::string> trace{};
+  /// Whether a short summary is printed at the end. Default: no.
+  std::optional<bool> stats{};
+  /// Whether a long run shows how far it has got. Default: no.
+  std::optional<bool> progress{};
 };
 
 }  // namespace sidus

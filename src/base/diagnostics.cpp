@@ -32,6 +32,8 @@ namespace detail {
 
 void set_reported_rank(int rank) { reported_rank.store(rank, std::memory_order_relaxed); }
 
+int rank_in_job() { return reported_rank.load(std::memory_order_relaxed); }
+
 std::string located_on_rank(std::string_view text) {
   const int rank = reported_rank.load(std::memory_order_relaxed);
   return rank < 0 ? std::string(text) : fmt::format("rank {}: {}", rank, text);

@@ -11,6 +11,8 @@ namespace sidus::detail {
 
 /// Makes later messages name this process's rank.
 void set_reported_rank(int rank);
+/// That rank, or -1.
+[[nodiscard]] int rank_in_job();
 
 /// "rank 2: text".
 [[nodiscard]] std::string located_on_rank(std::string_view text);

@@ -43,6 +43,9 @@ constexpr setting table[] = {
     {"on_stall", {"SIDUS_ON_STALL"}, &settings::on_stall, 0, 0, stall_actions},
     {"check", {"SIDUS_CHECK"}, &settings::check},
     {"shuffle", {"SIDUS_SHUFFLE"}, &settings::shuffle, 0, std::numeric_limits<int>::max()},
+    {"trace", {"SIDUS_TRACE"}, &settings::trace},
+    {"stats", {"SIDUS_STATS"}, &settings::stats},
+    {"progress", {"SIDUS_PROGRESS"}, &settings::progress},
 };
 
 std::string lower_case(std::string_view text) {

@@ -20,6 +20,7 @@ bool host_memory::provide(data& root) {
     if (bytes > budget_.most - std::min(used, budget_.most)) return false;
   } while (!used_.compare_exchange_weak(used, used + bytes));
   root.charged_bytes = bytes;
+  if (trace_ != nullptr) trace_->charged(memory_id::host, bytes);
   if (!allocate(root)) {
     free(root);
     return false;
@@ -30,7 +31,7 @@ bool host_memory::provide(data& root) {
 
 void host_memory::charge(data& root) {
   const std::size_t change = root.bytes() - std::exchange(root.charged_bytes, root.bytes());  // It may wrap.
-  if (change != 0) note_peak(used_ += change);
+  if (change != 0) charge(change);
 }
 
 void host_memory::note_peak(std::size_t used) {
@@ -71,7 +72,7 @@ void host_memory::free(data& root) {
   } else if (buffer != nullptr) {
     host_.free(buffer);
   }
-  used_ -= std::exchange(root.charged_bytes, 0);
+  refund(std::exchange(root.charged_bytes, 0));
 }
 
 std::string host_memory::no_room(const data& target) const {

@@ -10,6 +10,7 @@
 #include "data/buffer_pool.hpp"
 #include "data/data.hpp"
 #include "driver/driver.hpp"
+#include "trace/recorder.hpp"
 
 namespace sidus::detail {
 
@@ -23,7 +24,8 @@ struct memory_budget {
 /// The host buffers that Sidus allocates, and their budget. One thread at a time works on a handle.
 class host_memory {
  public:
-  host_memory(device& host, memory_budget budget) : host_(host), budget_(budget) {}
+  host_memory(device& host, memory_budget budget, recorder* trace = nullptr)
+      : host_(host), budget_(budget), trace_(trace) {}
 
   /// Makes the buffers pinned, up to a limit. Comes before the first.
   void pin_with(accelerator& pinner, std::size_t limit_bytes);
@@ -38,10 +40,17 @@ class host_memory {
   void free(data& root);
 
   /// For memory that is no handle's.
-  void charge(std::size_t bytes) { note_peak(used_ += bytes); }
-  void refund(std::size_t bytes) { used_ -= bytes; }
+  void charge(std::size_t bytes) {
+    note_peak(used_ += bytes);
+    if (trace_ != nullptr) trace_->charged(memory_id::host, bytes);
+  }
+  void refund(std::size_t bytes) {
+    used_ -= bytes;
+    if (trace_ != nullptr) trace_->charged(memory_id::host, -bytes);
+  }
 
   [[nodiscard]] const memory_budget& budget() const { return budget_; }
+  [[nodiscard]] recorder* trace() const { return trace_; }
   [[nodiscard]] bool is_strict() const { return budget_.most == budget_.aim; }
   [[nodiscard]] bool is_within_aim(std::size_t more_bytes) const {
     return used_.load() + more_bytes <= budget_.aim;
@@ -54,6 +63,7 @@ class host_memory {
 
   device& host_;
   const memory_budget budget_;
+  recorder* const trace_;
   std::unique_ptr<buffer_pool> pinned_;
   alignas(cache_line) std::atomic<std::size_t> used_{0};
   std::atomic<std::size_t> peak_{0};

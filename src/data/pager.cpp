@@ -104,6 +104,7 @@ bool pager::evict(data& root, guard& held) {
     entry.idle_at = idle_.insert(idle_.end(), &root);
     return false;
   }
+  if (recorder* trace = memory_.trace()) trace->evicted(memory_id::host, &root, true);
   memory_.free(root);
   ++usage_.evictions;
   return true;
@@ -123,10 +124,12 @@ bool pager::save(data& root, guard& held) {
     entry.slot = slot;
     entry.slot_bytes = bytes;
     usage_.used += bytes;
+    if (recorder* trace = memory_.trace()) trace->charged(disk_memory, bytes);
     entry.moving = true;
     ++passing_;
     held.unlock();
     try {
+      const recorder::copying traced(memory_.trace(), memory_id::host, disk_memory, bytes, root.name);
       if (root.object != nullptr) {
         packed.resize(bytes);
         pack_object(root, packed);
@@ -161,6 +164,8 @@ std::string pager::bring_in(data& root, bool loads, guard& held) {
   std::string problem;
   held.unlock();
   try {
+    const recorder::copying traced(loads ? memory_.trace() : nullptr, disk_memory, memory_id::host, bytes,
+                                   root.name);
     if (!memory_.allocate(root)) {
       problem = memory_.no_room(root);
     } else if (loads && root.object == nullptr && !root.foreign) {
@@ -232,6 +237,7 @@ void pager::free_slot(page& entry) {
   disk_->forget(*slot, in_blocks(entry.slot_bytes));
   free_slots_.emplace(in_blocks(entry.slot_bytes), *slot);
   usage_.used -= entry.slot_bytes;
+  if (recorder* trace = memory_.trace()) trace->charged(disk_memory, -entry.slot_bytes);
 }
 
 memory_usage pager::usage() {

@@ -75,7 +75,7 @@ void copier::upload(replica& copy, std::size_t first, std::size_t last) {
   const host_lease host = host_lease::to_read(values_, *copy.of, holder::brief);
   lane& up = lanes_.uploads();
   lanes_.order(up, copy, true);
-  inward_.begin(memory_id::host, memory_, last - first);
+  inward_.begin(memory_id::host, memory_, last - first, *copy.of);
   std::size_t offset = first;
   if (copy.of->foreign) {
     copy.of->outside->copy(memory_id::host, memory_, up.queue());
@@ -111,7 +111,7 @@ void copier::copy_from(memory_id other, const replica& source, replica& copy) {
   if (copy.bytes == 0) return;
   lane& up = lanes_.uploads();
   lanes_.order(up, copy, true);
-  inward_.begin(other, memory_, copy.bytes);
+  inward_.begin(other, memory_, copy.bytes, *copy.of);
   up.queue().copy(copy.copy.address, source.copy.address, copy.bytes);
   up.advance();
   inward_.end();
@@ -137,7 +137,7 @@ bool copier::enqueue(download& job) {
         return true;
       }
       lanes_.order(down, *job.copy, false);
-      outward_.begin(memory_, memory_id::host, job.copy->bytes);
+      outward_.begin(memory_, memory_id::host, job.copy->bytes, target);
     }
     if (!enqueue_bytes(job)) return false;
     outward_.end();

@@ -27,15 +27,17 @@ class copy_meter {
   copy_meter& operator=(const copy_meter&) = delete;
 
   /// Bracket what is enqueued for one copy. A copy that never ends is forgotten.
-  void begin(memory_id from, memory_id to, std::size_t bytes) {
+  void begin(memory_id from, memory_id to, std::size_t bytes, const data& of) {
     recycle(std::exchange(open_, {from, to, bytes}));
     totals_.bytes.fetch_add(bytes, std::memory_order_relaxed);
     if (bytes == 0) return;
+    if (lane_tracer* tracer = lane_.tracer()) tracer->begin({from, to, bytes, &of, of.name});
     const std::uint64_t copies = totals_.copies.fetch_add(1, std::memory_order_relaxed) + 1;
     if (bytes >= worth_timing || copies <= period || copies % period == 0)
       open_.began = lane_.queue().record(true);
   }
   void end() {
+    if (lane_tracer* tracer = lane_.tracer()) tracer->end();
     if (open_.began == nullptr) return;
     open_.ended = lane_.queue().record(true);
     open_.point = lane_.advance();

@@ -131,6 +131,7 @@ void device_worker::launch(node& task) {
 void device_worker::run_body(flight& flying, lane& chosen) {
   node& task = *flying.task;
   clock::time_point began;
+  if (lane_tracer* tracer = chosen.tracer()) tracer->begin(task, memory_);
   if (task.timed) {
     flying.began = chosen.queue().record(true);
     began = clock::now();
@@ -147,6 +148,7 @@ void device_worker::run_body(flight& flying, lane& chosen) {
     flying.host_time = clock::now() - began;
     flying.ended = chosen.queue().record(true);
   }
+  if (lane_tracer* tracer = chosen.tracer()) tracer->end();
 }
 
 bool device_worker::serve_host_readers(node& task) {

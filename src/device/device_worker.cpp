@@ -34,7 +34,7 @@ device_worker::device_worker(accelerator& device, memory_id memory, const device
       memory_(memory),
       context_(context),
       options_(options),
-      replicas_(device, memory, options.budget, context.values),
+      replicas_(device, memory, options.budget, context.values, context.trace),
       flights_(options.streams + 1),
       lane_load_ns_(options.streams) {
   std::promise<void> started;
@@ -129,7 +129,7 @@ node* device_worker::next_task() {
 void device_worker::run(const thread_plan& plan, std::promise<void>& started) {
   try {
     device_.start();  // Before binding, since threads that the driver starts inherit this one's mask.
-    lanes_ = std::make_unique<lane_set>(device_, options_.streams);
+    lanes_ = std::make_unique<lane_set>(device_, options_.streams, context_.trace);
     copier_ = std::make_unique<copier>(device_, memory_, *lanes_, context_.values, context_.tasks.places(),
                                        traffic_);
   } catch (...) {

@@ -39,6 +39,7 @@ struct device_context {
   scheduler& tasks;
   wait_room& room;
   progress& polled;
+  recorder* trace;
 };
 
 struct device_options {

@@ -29,12 +29,13 @@ bool lane::poll() {
     stream_->recycle(milestones_.front().recorded, false);
     milestones_.pop_front();
   }
+  if (tracer_) tracer_->collect();
   return finished_ != before;
 }
 
-lane_set::lane_set(accelerator& device, std::size_t compute_lanes) {
+lane_set::lane_set(accelerator& device, std::size_t compute_lanes, recorder* trace) {
   for (std::size_t index = 0; index != compute_lanes + 2; ++index)
-    lanes_.emplace_back(device.open_stream(), index);
+    lanes_.emplace_back(device.open_stream(), index, trace);
 }
 
 void lane_set::order(lane& user, const replica& copy, bool writes) {

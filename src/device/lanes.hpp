@@ -14,19 +14,25 @@
 #include <vector>
 
 #include "data/data.hpp"
+#include "device/lane_tracer.hpp"
 #include "driver/driver.hpp"
 
 namespace sidus::detail {
 
 class lane {
  public:
-  lane(std::unique_ptr<stream> opened, std::size_t index) : stream_(std::move(opened)), index_(index) {}
+  lane(std::unique_ptr<stream> opened, std::size_t index, recorder* trace)
+      : stream_(std::move(opened)),
+        index_(index),
+        tracer_(trace != nullptr ? std::make_unique<lane_tracer>(*trace, *stream_, index) : nullptr) {}
   ~lane();
   lane(const lane&) = delete;
   lane& operator=(const lane&) = delete;
 
   [[nodiscard]] stream& queue() const { return *stream_; }
   [[nodiscard]] std::size_t index() const { return index_; }
+  /// Null unless the runtime is traced.
+  [[nodiscard]] lane_tracer* tracer() const { return tracer_.get(); }
   [[nodiscard]] std::uint64_t last_point() const { return issued_; }
   [[nodiscard]] bool reached(std::uint64_t point) const { return point <= finished_; }
 
@@ -47,6 +53,7 @@ class lane {
 
   std::unique_ptr<stream> stream_;
   std::size_t index_;
+  std::unique_ptr<lane_tracer> tracer_;
   std::uint64_t issued_ = 0;
   std::uint64_t marked_ = 0;
   std::uint64_t finished_ = 0;
@@ -58,7 +65,7 @@ class lane {
 /// The compute lanes, then one for uploads and one for downloads.
 class lane_set {
  public:
-  lane_set(accelerator& device, std::size_t compute_lanes);
+  lane_set(accelerator& device, std::size_t compute_lanes, recorder* trace);
 
   [[nodiscard]] std::size_t compute_count() const { return lanes_.size() - 2; }
   [[nodiscard]] lane& operator[](std::size_t index) { return lanes_[index]; }

@@ -14,12 +14,14 @@ constexpr turn some_day{std::numeric_limits<int>::min(), std::numeric_limits<std
 
 }  // namespace
 
-residency::residency(accelerator& device, memory_id memory, memory_budget budget, coherence& values)
+residency::residency(accelerator& device, memory_id memory, memory_budget budget, coherence& values,
+                     recorder* trace)
     : device_(device),
       memory_(memory),
       slot_(static_cast<std::size_t>(memory) - 1),
       budget_(budget),
       values_(values),
+      trace_(trace),
       buffers_({[&device](std::size_t bytes) { return device.allocate(bytes); },
                 [&device](void* buffer) { device.free(buffer); }, device.info.flat_memory, budget.aim}) {}
 
@@ -155,9 +157,13 @@ residency::outcome residency::evict(replica& copy, bool may_drop, bool needed) {
   switch (values_.evict(copy, memory_, may_drop && lanes_->is_idle(copy), needed)) {
     case coherence::eviction::done:
       evictions_.fetch_add(1, std::memory_order_relaxed);
+      if (trace_ != nullptr) trace_->evicted(memory_, copy.of, true);
       remove(copy);
       return outcome::granted;
-    case coherence::eviction::must_write_back: copier_->write_back(copy); return outcome::later;
+    case coherence::eviction::must_write_back:
+      if (trace_ != nullptr) trace_->evicted(memory_, copy.of, false);
+      copier_->write_back(copy);
+      return outcome::later;
     case coherence::eviction::not_yet: return outcome::later;
     default: copy.last_use = now_; return outcome::refused;
   }
@@ -176,6 +182,7 @@ bool residency::add(data& target, void* buffer) {
   copy.last_use = now_;
   copy.position = residents_.size();
   residents_.push_back(&copy);
+  if (trace_ != nullptr) trace_->charged(memory_, copy.bytes);
   return true;
 }
 
@@ -186,6 +193,7 @@ void residency::remove(replica& copy) {
   residents_.back()->position = copy.position;
   residents_[copy.position] = residents_.back();
   residents_.pop_back();
+  if (trace_ != nullptr) trace_->charged(memory_, -copy.bytes);
   if (copy.of->foreign) {
     copy.of->outside->free(memory_);
   } else if (copy.copy.address != nullptr) {

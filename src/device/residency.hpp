@@ -28,7 +28,7 @@ namespace sidus::detail {
 
 class residency {
  public:
-  residency(accelerator& device, memory_id memory, memory_budget budget, coherence& values);
+  residency(accelerator& device, memory_id memory, memory_budget budget, coherence& values, recorder* trace);
   /// Comes before the first reservation.
   void work_with(lane_set& lanes, copier& copies) {
     lanes_ = &lanes;
@@ -89,6 +89,7 @@ class residency {
   const std::size_t slot_;
   const memory_budget budget_;
   coherence& values_;
+  recorder* const trace_;
   lane_set* lanes_ = nullptr;
   copier* copier_ = nullptr;
   buffer_pool buffers_;

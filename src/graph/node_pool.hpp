@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/sync.hpp"
+#include "graph/edge_observer.hpp"
 #include "graph/node.hpp"
 
 namespace sidus::detail {
@@ -45,6 +46,9 @@ class node_pool {
   /// Trades a full magazine, or none, for an empty one.
   [[nodiscard]] magazine* unload(unsigned size_class, magazine* full);
 
+  /// Set before the first cache is made.
+  edge_observer* observer = nullptr;
+
  private:
   magazine* take_empty(unsigned size_class);
   std::byte* carve(std::size_t bytes);
@@ -60,7 +64,9 @@ class node_pool {
 /// One thread's magazines.
 class node_cache {
  public:
-  explicit node_cache(node_pool& pool) : pool_(pool) {}
+  explicit node_cache(node_pool& pool) : observer(pool.observer), pool_(pool) {}
+
+  edge_observer* const observer;
 
   [[nodiscard]] node& take_node(std::size_t bytes) { return *static_cast<node*>(take(size_class_of(bytes))); }
   void give(node& finished) { give(finished.size_class, &finished); }

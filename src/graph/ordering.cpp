@@ -128,6 +128,8 @@ class linker {
         return true;
     }
     if (seen_count_ != max_seen) seen_[seen_count_++] = {predecessor.block, predecessor.generation};
+    if (cache_.observer != nullptr) [[unlikely]]
+      cache_.observer->ordered(predecessor, ref_to(fresh_));
 
     const std::optional<std::uint64_t> state =
         set_flag(predecessor, node_state::locked, node_state::released);
@@ -167,9 +169,10 @@ class linker {
 };
 
 /// Before the list grows, drops the readers that are done, so that it stays in proportion to those pending.
-void add_reader(std::vector<task_ref>& readers, task_ref reader) {
+void add_reader(std::vector<task_ref>& readers, task_ref reader, bool is_observed) {
   if (readers.size() == readers.capacity()) {
-    if (readers.size() >= 16) std::erase_if(readers, is_done);
+    if (readers.size() >= (is_observed ? edge_observer::remembered_readers : 16))
+      std::erase_if(readers, is_done);
     readers.reserve(std::max<std::size_t>(4, 2 * readers.size()));
   }
   readers.push_back(reader);
@@ -203,10 +206,11 @@ link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after
       target.writer = self;
       target.has_value = true;
     } else if (!access.repeats()) {
-      if (!edges.follow(target.writer) && target.writer.block != nullptr && is_done(target.writer)) {
+      if (!edges.follow(target.writer) && target.writer.block != nullptr && cache.observer == nullptr &&
+          is_done(target.writer)) {
         target.writer = {};
       }
-      add_reader(target.readers, self);
+      add_reader(target.readers, self, cache.observer != nullptr);
     }
   }
   unlock_all(accesses);

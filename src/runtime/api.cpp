@@ -72,6 +72,8 @@ task runtime::release_erased(std::span<detail::data_pointer* const> owners, std:
 
 std::vector<memory_usage> runtime::memories() const { return state_->memories(); }
 
+runtime_counters runtime::counters() const { return state_->counters(); }
+
 void runtime::wait(std::source_location where) {
   detail::require_may_wait(where);
   const detail::watched_wait watched(state_->stalls(), "runtime::wait()", where);

@@ -32,8 +32,11 @@
 #include "sched/shuffler.hpp"
 #include "sched/task_flow.hpp"
 #include "sched/waiter.hpp"
+#include "trace/recorder.hpp"
 
 namespace sidus::detail {
+
+class monitor;
 
 [[nodiscard]] inline task_ref ref_of(const task& submitted) {
   const auto [block, generation] = door::identity(submitted);
@@ -155,11 +158,19 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
     return submit_failure({name, nullptr, nullptr, {&what, 1}, 0}, std::move(message));
   }
 
+  // Traces and counters (observation.cpp)
+
+  /// Null unless the runtime is traced.
+  [[nodiscard]] recorder* trace() const { return trace_.get(); }
+  [[nodiscard]] runtime_counters counters() const;
+  [[nodiscard]] message_tallies& messages() { return messages_; }
+
   // Waits (waits.cpp). The caller may wait. A `watched_wait` around one gives it a name in a stall report.
 
   template <class Condition>
   void wait_until(Condition holds, wait_style style = wait_style::until_rung) {
     if (holds()) return;
+    const recorder::waiting traced(trace(), false);
     watched_wait watched(stalls_);
     waiter(room_, progress_, style, spare_core_, watched).until(holds);
   }
@@ -194,6 +205,10 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   struct release_operation;
 
   void start_devices(const settings& wanted, const core_plan& plan);
+  void start_observing();
+  void stop_observing();
+  /// Without the sums over the memories.
+  [[nodiscard]] runtime_counters task_counters() const;
   [[nodiscard]] std::string worker_reasons(const task_type* type) const;
 
   [[nodiscard]] node& build(thread_state& me, const submission& wanted, std::uint8_t processors,
@@ -234,6 +249,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   std::array<int, processor_kinds> workers_{};
   bool spare_core_;
   std::atomic<bool> stopped_{false};
+  std::unique_ptr<recorder> trace_;
   /// Whether tasks are checked or shuffled.
   const bool probes_tasks_;
   const std::unique_ptr<checker> checker_;
@@ -263,6 +279,9 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   alignas(cache_line) std::mutex handles_lock_;
   data* live_handles_ = nullptr;
   std::atomic<int> host_accesses_{0};
+
+  alignas(cache_line) message_tallies messages_;
+  std::unique_ptr<monitor> monitor_;
   held_accesses held_accesses_;
   stall_witness witness_{stalls_, [this](stall_report& report) { testify(report); }};
 };

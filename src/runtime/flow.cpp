@@ -89,10 +89,13 @@ class engine::completion {
   }
 
   void finish(node& task) {
+    if (runtime_.trace_) [[unlikely]]
+      runtime_.trace_->finished(task);
     if (task.involved) {
       if (task.type->careful && !passes(task, &operation_type::may_finish)) return;
       let_go_of_data(task);
     }
+    if (is_programs(task)) me_.tasks.count_finished(task);
     const bool has_epilogue = task.type->callback != nullptr || task.type->destroy != nullptr;
     const task_ref self = ref_to(task);
     std::uint64_t state = has_epilogue ? mark_released(task) : mark_done(task);
@@ -165,6 +168,8 @@ void engine::call_on_cpu(thread_state& me, node& task) {
   const binding** bindings = many.empty() ? few.data() : many.data();
   for (const binding** next = bindings; const node_access access : task.accesses())
     *next++ = &data_of(access).host;
+  if (trace_) [[unlikely]]
+    trace_->began(task, me.worker);
   if (task.model == nullptr) return task.type->bodies[0](task.closure(), nullptr, bindings);
   const clock::time_point began = clock::now();
   task.type->bodies[0](task.closure(), nullptr, bindings);

@@ -12,6 +12,7 @@
 #include "runtime/budgets.hpp"
 #include "runtime/engine.hpp"
 #include "sched/patience.hpp"
+#include "trace/monitor.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -61,30 +62,33 @@ std::shared_ptr<engine> engine::find(std::uint64_t serial) {
 
 engine::engine(const settings& wanted, hardware found, const core_plan& plan)
     : spare_core_(plan.spare_core),
+      trace_(wanted.trace ? std::make_unique<recorder>(*wanted.trace) : nullptr),
       probes_tasks_(wanted.check.value_or(false) || wanted.shuffle.value_or(0) != 0),
       checker_(wanted.check.value_or(false) ? std::make_unique<checker>() : nullptr),
       settings_(wanted),
       hardware_(std::move(found)),
-      host_(*hardware_.cpu, host_budget(wanted)),
+      host_(*hardware_.cpu, host_budget(wanted), trace()),
       pager_(start_paging(wanted, host_, failures_)),
       values_(host_, pager_.get(), failures_),
       room_(threads_),
       parking_(plan.workers.size()),
       progress_(parking_, room_),
       scheduler_(wanted, {*this, room_, parking_, progress_, failures_}, hardware_.cpu->info, plan) {
+  threads_.observe_edges(trace());
   workers_[0] = static_cast<int>(plan.workers.size());
   start_devices(wanted, plan);
   for (std::size_t kind = 0; kind != processor_kinds; ++kind) {
     if (workers_[kind] != 0) processors_ |= bit(static_cast<processor>(kind));
   }
   if (processors_ == 0) throw no_worker_error("the runtime has no worker at all" + worker_reasons(nullptr));
+  start_observing();
   scheduler_.start(plan);
 }
 
 engine::~engine() = default;
 
 void engine::start_devices(const settings& wanted, const core_plan& plan) {
-  const device_context context{*this, values_, failures_, scheduler_, room_, progress_};
+  const device_context context{*this, values_, failures_, scheduler_, room_, progress_, trace()};
   bool pinning = false;
   for (std::size_t index = 0; index != hardware_.accelerators.size(); ++index) {
     accelerator& device = *hardware_.accelerators[index];
@@ -142,6 +146,7 @@ void engine::stop() noexcept {
   }
   wait_for_all();
   detach_handles();
+  stop_observing();
   stopped_.store(true);
   {
     const std::lock_guard held(engines().lock);

@@ -183,6 +183,9 @@ task engine::launch(thread_state& me, linked_node linked) {
   node& fresh = linked.self;
   const task_ref self = ref_to(fresh);
   if (!fresh.uncounted) me.count_submitted(fresh.type->transfer);
+  if (is_programs(fresh)) me.tasks.submitted.add();
+  if (trace_) [[unlikely]]
+    trace_->submitted(fresh);
   if (fresh.has_team) scheduler_.joined(*fresh.workers());
   const bool plain = fresh.is_plain();
   const readiness state = linked.hold == 0 ? readiness::ready : unblock(fresh, linked.hold);

@@ -8,6 +8,7 @@
 #include "graph/node_pool.hpp"
 #include "machine/core_budget.hpp"
 #include "sched/ready_queue.hpp"
+#include "trace/tally.hpp"
 
 namespace sidus::detail {
 
@@ -44,6 +45,7 @@ struct thread_state {
   std::atomic<std::uint64_t> tasks_finished{0};
   /// Whether a worker has tasks in hand, a device has work in its streams, or the thread is in a callback.
   std::atomic<bool> working{false};
+  alignas(cache_line) task_tally tasks;
 
   // Only the owner touches these.
   alignas(cache_line) node_cache cache;
@@ -66,6 +68,9 @@ class thread_registry {
 
   /// Unique among the runtimes of this process, past and present.
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
+
+  /// Before any thread has a state.
+  void observe_edges(edge_observer* observer) { pool_.observer = observer; }
 
   [[nodiscard]] thread_state& mine() { return this_thread.runtime == serial_ ? *this_thread.state : enrol(); }
   [[nodiscard]] thread_state* first() const { return first_.load(); }

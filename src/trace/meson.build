@@ -1,0 +1,1 @@
+trace_sources = files('monitor.cpp', 'recorder.cpp', 'trace_file.cpp')
