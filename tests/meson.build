@@ -129,6 +129,7 @@ endif
 subdir('programs')
 subdir('placement')
 subdir('sched')
+subdir('troubles')
 if have_cuda
   test('cuda', expect, args: ['success', 'PASSED', cuda_tests], env: {'NEEDS': 'CUDA: no d'}, depends: drivers,
        suite: 'drivers', timeout: 600)

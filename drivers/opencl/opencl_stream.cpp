@@ -4,11 +4,22 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 
 namespace sidus::detail {
 namespace {
 
 cl_event as_event(event recorded) { return static_cast<cl_event>(recorded); }
+
+/// Throws if it has failed.
+bool has_ended(cl_event command) {
+  cl_int state = CL_QUEUED;
+  check(clGetEventInfo(command, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr),
+        "clGetEventInfo");
+  if (state > CL_COMPLETE) return false;
+  check(state, "a kernel or a copy");
+  return true;
+}
 
 std::string name_of(cl_kernel kernel) {
   return query_text([&](std::size_t capacity, void* buffer, std::size_t* size) {
@@ -32,8 +43,8 @@ class opencl_stream final : public stream, public opencl_queue {
     copy_rows(region, clEnqueueReadBuffer, clEnqueueReadBufferRect);
   }
   void copy(void* to, void* from, std::size_t bytes) override {
-    check(clEnqueueCopyBuffer(native(), static_cast<cl_mem>(from), static_cast<cl_mem>(to), 0, 0, bytes, 0,
-                              nullptr, nullptr),
+    check(command(clEnqueueCopyBuffer, static_cast<cl_mem>(from), static_cast<cl_mem>(to), std::size_t{0},
+                  std::size_t{0}, bytes),
           "a copy");
   }
   void* body_queue() override { return static_cast<opencl_queue*>(this); }
@@ -53,11 +64,8 @@ class opencl_stream final : public stream, public opencl_queue {
 
   bool finished(event recorded) override {
     cl_event marker = as_event(recorded);
-    cl_int state = CL_QUEUED;
-    check(clGetEventInfo(marker, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr),
-          "clGetEventInfo");
-    if (state > CL_COMPLETE) return false;
-    check(state, "a kernel or a copy");
+    if (!has_ended(marker)) return false;
+    while (!commands_.empty() && has_ended(commands_.front().get())) commands_.pop_front();
     check(clWaitForEvents(1, &marker), "clWaitForEvents");  // Reading the state does not synchronise memory.
     return true;
   }
@@ -79,20 +87,30 @@ class opencl_stream final : public stream, public opencl_queue {
   cl_device_id device() override { return device_; }
 
  private:
+  /// Enqueues a command and keeps its event, since a marker need not show that an earlier command has failed.
+  template <class Enqueue, class... Arguments>
+  cl_int command(Enqueue enqueue_call, Arguments... arguments) {
+    cl_event started = nullptr;
+    const cl_int status = enqueue_call(native(), arguments..., 0, nullptr, &started);
+    if (status == CL_SUCCESS) commands_.emplace_back(started);
+    return status;
+  }
+
   template <class Linear, class Rectangular>
   void copy_rows(const copy_region& region, Linear linear, Rectangular rectangular) {
     auto* buffer = static_cast<cl_mem>(region.buffer);
     if (region.rows == 1) {
-      return check(linear(native(), buffer, CL_FALSE, region.buffer_offset, region.row_bytes, region.host, 0,
-                          nullptr, nullptr),
-                   "a copy");
+      return check(
+          command(linear, buffer, cl_bool{CL_FALSE}, region.buffer_offset, region.row_bytes, region.host),
+          "a copy");
     }
     const std::array<std::size_t, 3> buffer_origin{0, region.buffer_offset / region.row_bytes, 0};
     const std::array<std::size_t, 3> host_origin{};
     const std::array<std::size_t, 3> size{region.row_bytes, region.rows, 1};
-    check(rectangular(native(), buffer, CL_FALSE, buffer_origin.data(), host_origin.data(), size.data(),
-                      region.row_bytes, 0, region.host_pitch, 0, region.host, 0, nullptr, nullptr),
-          "a strided copy");
+    check(
+        command(rectangular, buffer, cl_bool{CL_FALSE}, buffer_origin.data(), host_origin.data(), size.data(),
+                region.row_bytes, std::size_t{0}, region.host_pitch, std::size_t{0}, region.host),
+        "a strided copy");
   }
 
   cl_kernel find_kernel(const std::shared_ptr<const opencl_source>& source, std::string_view name) override {
@@ -119,9 +137,8 @@ class opencl_stream final : public stream, public opencl_queue {
       }
     }
     if (std::count(range.global.begin(), range.global.begin() + range.dimensions, 0) != 0) return;
-    const cl_int status =
-        clEnqueueNDRangeKernel(native(), code, range.dimensions, nullptr, range.global.data(),
-                               range.local[0] != 0 ? range.local.data() : nullptr, 0, nullptr, nullptr);
+    const cl_int status = command(clEnqueueNDRangeKernel, code, range.dimensions, nullptr,
+                                  range.global.data(), range.local[0] != 0 ? range.local.data() : nullptr);
     if (status != CL_SUCCESS) {
       throw error(fmt::format("kernel \"{}\" did not launch ({})", name_of(code),
                               describe_status(status, "clEnqueueNDRangeKernel")));
@@ -132,6 +149,8 @@ class opencl_stream final : public stream, public opencl_queue {
   cl_device_id device_;
   program_cache& programs_;
   opencl_owner<cl_command_queue, clReleaseCommandQueue> queue_;
+  /// Those not yet seen to have ended, oldest first.
+  std::deque<opencl_owner<cl_event, clReleaseEvent>> commands_;
 };
 
 }  // namespace
