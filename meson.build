@@ -24,7 +24,15 @@ have_mpi = mpi_dep.found()
 opencl_dep = dependency('OpenCL', required: get_option('opencl'), include_type: 'system')
 have_opencl = opencl_dep.found()
 
-cli11_dep = dependency('CLI11', required: get_option('examples'), include_type: 'system')
+# A project that has Sidus as a subproject gets the libraries alone, unless it asks for more.
+wanted = {}
+foreach part : ['command', 'examples', 'tests']
+  wanted += {part: get_option(part).disable_auto_if(meson.is_subproject())}
+endforeach
+
+cli11_user = wanted['command'].enabled() or wanted['examples'].disabled() ? 'command' : 'examples'
+cli11_dep = dependency('CLI11', required: wanted[cli11_user], include_type: 'system')
+have_command = cli11_dep.found() and not wanted['command'].disabled()
 
 subdir('drivers/cuda/toolkit')
 
@@ -33,18 +41,18 @@ subdir('src')
 if have_mpi
   subdir('mpi')
 endif
-install_subdir('include/sidus', install_dir: get_option('includedir'))
+subdir('packaging')
 
-blas_dep = dependency('openblas', required: get_option('examples'), include_type: 'system')
-lapacke_dep = dependency('lapacke', required: get_option('examples'), include_type: 'system')
-have_examples = not get_option('examples').disabled()
+blas_dep = dependency('openblas', required: wanted['examples'], include_type: 'system')
+lapacke_dep = dependency('lapacke', required: wanted['examples'], include_type: 'system')
+have_examples = not wanted['examples'].disabled()
 have_ring = have_mpi and cli11_dep.found()
 have_solve = have_ring and blas_dep.found() and lapacke_dep.found()
 if have_examples
   subdir('examples')
 endif
 
-gmock_dep = dependency('gmock', method: 'pkg-config', required: get_option('tests'), include_type: 'system')
+gmock_dep = dependency('gmock', method: 'pkg-config', required: wanted['tests'], include_type: 'system')
 if gmock_dep.found()
   subdir('tests')
 endif

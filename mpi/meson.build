@@ -24,8 +24,6 @@ libsidus_mpi = shared_library(
   link_args: library_link_arguments,
   dependencies: [engine_dep, mpi_dep, dl_dep],
   soversion: 0,
-  install: true,
-  install_rpath: '$ORIGIN',
 )
 sidus_mpi_dep = declare_dependency(link_with: libsidus_mpi, dependencies: [sidus_dep, mpi_dep])
 mpi_layer_dep = declare_dependency(include_directories: include_directories('.'), dependencies: [sidus_mpi_dep, engine_dep])

@@ -33,7 +33,7 @@ if have_mpi
   }
 endif
 
-programs = drivers + (cli11_dep.found() ? [sidus_command] : [])
+programs = drivers + (have_command ? [sidus_command] : [])
 binaries = programs
 foreach name, about : compiled
   binaries += about['twin']

@@ -18,6 +18,9 @@ subdir('placement')
 subdir('sched')
 subdir('trace')
 
+core_deps = [threads_dep, dl_dep, fmt_dep, hwloc_dep, placement_deps]
+
+# packaging/ links the libraries that are installed.
 libsidus = shared_library(
   'sidus',
   placement_sources,
@@ -73,21 +76,22 @@ libsidus = shared_library(
   include_directories: [public_headers, engine_headers],
   cpp_args: library_arguments,
   link_args: library_link_arguments,
-  dependencies: [threads_dep, dl_dep, fmt_dep, hwloc_dep, placement_deps],
+  dependencies: core_deps,
   soversion: 0,
-  install: true,
 )
 sidus_dep = declare_dependency(link_with: libsidus, include_directories: public_headers, dependencies: threads_dep)
 engine_dep = declare_dependency(include_directories: engine_headers, dependencies: [sidus_dep, fmt_dep])
 
 drivers = []
+driver_exports = meson.project_source_root() / 'drivers/exports.map'
 foreach name, sources : driver_modules
   drivers += shared_module(
     'sidus-' + name,
     include_directories: driver_headers,
     dependencies: [engine_dep, sources],
     gnu_symbol_visibility: 'hidden',
-    link_args: '-Wl,--exclude-libs,ALL',
+    link_args: '-Wl,--version-script=' + driver_exports,
+    link_depends: driver_exports,
     install: true,
     install_rpath: '$ORIGIN',
   )

@@ -20,7 +20,9 @@ tools_dep = declare_dependency(
 )
 calibrate_source = files('calibrate.cpp')
 
-if cli11_dep.found()
+if have_command
+  bindir_to_libdir = run_command('realpath', '-ms', '--relative-to', get_option('prefix') / get_option('bindir'),
+                                 get_option('prefix') / get_option('libdir'), check: true).stdout().strip()
   sidus_command = executable(
     'sidus',
     'main.cpp',
@@ -28,6 +30,6 @@ if cli11_dep.found()
     dependencies: [tools_dep, cli11_dep],
     build_rpath: '$ORIGIN/../../mpi',
     install: true,
-    install_rpath: get_option('prefix') / get_option('libdir'),
+    install_rpath: '$ORIGIN' / bindir_to_libdir,
   )
 endif

@@ -14,7 +14,7 @@ placement_tests = executable(
 )
 test('placement', placement_tests, depends: drivers, suite: 'engine', timeout: 600)
 
-if cli11_dep.found()
+if have_command
   scratch = {'SIDUS_MODEL_DIRECTORY': meson.current_build_dir() / 'store', 'SIDUS_CUDA_DEVICES': '0'}
   foreach name, ending : {
     '--version': ['success', '^sidus ' + meson.project_version()],
