@@ -26,8 +26,12 @@ void cluster_state::open(std::shared_ptr<const roster> ranks, std::unique_ptr<ne
                          const transport_options& options) {
   rank_ = options.rank;
   size_ = static_cast<int>(ranks->members.size());
+  transport_options named = options;
+  if (recorder* trace = runtime_->trace())
+    named.traced_as =
+        trace->joined(ranks->identity, rank_, size_, rank_in_job() >= 0 ? rank_in_job() : rank_);
   home_ = std::make_shared<homeland>(homeland{std::move(ranks)});
-  transport_ = std::make_unique<transport>(*runtime_, std::move(line), size_, options);
+  transport_ = std::make_unique<transport>(*runtime_, std::move(line), size_, named);
   witness_.emplace(runtime_->stalls(), [this](stall_report& report) { transport_->testify(report); });
   runtime_->polled().add(*this, !options.background);
 }

@@ -17,6 +17,8 @@ constexpr std::chrono::seconds unwinding_limit{10};
 /// The same for any other, after which the ranks compare notes.
 constexpr std::chrono::seconds round_length{1};
 constexpr int rounds_before_giving_up = 3;
+/// The quickest of these barriers bounds the offset between two clocks.
+constexpr int meetings_in_series = 12;
 constexpr int rounds_in_a_stall_timeout = 4;
 
 void explain_unwinding() {
@@ -34,6 +36,7 @@ void explain_unwinding() {
 
 template <class Start, class GiveUp>
 bool mpi_cluster::collective(Start start, GiveUp give_up) {
+  const recorder::waiting traced(runtime_->trace(), true);
   // A rank that has not got here yet may need us to take its messages first.
   std::optional<transport::activity> listening;
   if (transport_) listening.emplace(*transport_);
@@ -78,6 +81,7 @@ mpi_cluster::mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks,
   const watched_wait watched(runtime_->stalls(), "the start of a cluster");
   collective([&](MPI_Request* request) { MPI_Comm_idup(ranks, &ranks_, request); });
   meet(limits, takes_devices);
+  compare_clocks(0);
   runtime_->failures().add_listener(this);
   close_before_finalize(*this, *runtime_);
 }
@@ -91,6 +95,7 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
     bool can_relay;
     bool confined;
     bool lacks_cuda;
+    bool traced;
     bool checks;
   };
   static std::atomic<bool> has_warned{false};
@@ -103,6 +108,7 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
                   threading_ == thread_support::multiple,
                   confinement_remedy() != nullptr && !has_warned.exchange(true),
                   cuda_aware && is_known_not_to_take_cuda(),
+                  runtime_->trace() != nullptr,
                   runtime_->checks() != nullptr};
   std::vector<card> cards;
   collective([&](MPI_Request* request) {
@@ -124,6 +130,7 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
     warn("cuda_aware_mpi is on, but this MPI takes no CUDA buffers, so they go through the host");
 
   checks_ = std::ranges::any_of(cards, &card::checks);
+  any_traced_ = std::ranges::any_of(cards, &card::traced);
   std::vector<roster::member> members;
   members.reserve(cards.size());
   for (const card& each : cards) members.push_back({each.process, each.processors});
@@ -139,6 +146,15 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
        {rank_, threading_ != thread_support::funneled, has_trees,
         has_trees ? static_cast<std::size_t>(mine.tree_readers) : 0,
         takes_devices || (cuda_aware && !mine.lacks_cuda), limits, threading_ == thread_support::serialized});
+}
+
+void mpi_cluster::compare_clocks(std::uint32_t series) {
+  for (int meeting = 0; any_traced_ && meeting != meetings_in_series; ++meeting) {
+    const clock::time_point entered = clock::now();
+    collective([&](MPI_Request* request) { MPI_Ibarrier(ranks_, request); });
+    if (recorder* trace = runtime_->trace()) trace->met(transport_->traced_as(), series, entered);
+  }
+  if (any_traced_) leave_mpi();
 }
 
 mpi_cluster::verdict mpi_cluster::agree(stance mine) {
@@ -427,6 +443,7 @@ void mpi_cluster::close() noexcept {
     const std::lock_guard held(mpi_lock());
     transport_->wind_down();
   }
+  compare_clocks(1);
   take_all_batches();
   runtime_->wait_until([&] { return !transport_->active(); }, wait_style::polling);
   runtime_->failures().remove_listener(this);

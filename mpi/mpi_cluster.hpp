@@ -58,6 +58,8 @@ class mpi_cluster final : public cluster_state {
   /// For the checking mode: the first difference between this rank's program and another's, or null.
   [[nodiscard]] failure_ptr compare_programs();
   void meet(const transport_limits& limits, bool takes_devices);
+  /// If any rank is traced, passes a series of barriers, from whose times a reader aligns the clocks.
+  void compare_clocks(std::uint32_t series);
   [[nodiscard]] verdict agree(stance mine);
   /// Waits, in rounds, for the work of all ranks. This rank's first failure goes in `mine`.
   [[nodiscard]] verdict await_everyone(failure_ptr& mine);
@@ -70,6 +72,7 @@ class mpi_cluster final : public cluster_state {
   const int exceptions_at_start_ = std::uncaught_exceptions();
   bool has_warned_of_doubt_ = false;
   MPI_Comm ranks_ = MPI_COMM_NULL;
+  bool any_traced_ = false;
   /// The transport's.
   wire* line_ = nullptr;
 };

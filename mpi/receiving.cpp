@@ -58,6 +58,7 @@ void transport::accept(int peer, const record& header, std::vector<hop> onward, 
   const channel route{header.tag, header.origin, header.space};
   transfer* receive = route.inferred() ? matcher_.arrive_at({route, header.number}, keep)
                                        : matcher_.arrive(route, header.number, header.ends_run, keep);
+  if (whole) count_arrival(peer, header, receive);
   if (receive != nullptr && whole && receive->ready) return deliver(*receive, header.what, payload);
   if (receive != nullptr) (receive->matched = keep())->receive = receive;
   if (!whole) enqueue_offer(kept);
@@ -195,6 +196,7 @@ bool transport::pump(message& moving) {
 void transport::finish_inflow(const std::shared_ptr<message>& filled) {
   free_slots_.push_back(filled->slot);
   transfer* receive = filled->receive;
+  count_arrival(filled->peer, filled->header, receive);
   const bool direct = filled->for_device && filled->for_device->direct;
   if (direct) {
     runtime_.values().claim_device(*receive->target, filled->device);
@@ -215,6 +217,7 @@ void transport::deliver_if_possible(transfer& receive) {
   if (!receive.ready || !receive.matched || !receive.matched->arrived) return;
   // The message ends here, on the poller, unless a relay still needs it.
   const std::shared_ptr<message> whole = std::move(receive.matched);
+  trace_arrival(whole->peer, whole->header, &receive);
   if (whole->onward.empty()) whole->staged.refund();
   deliver(receive, whole->header.what, whole->staged.bytes());
 }

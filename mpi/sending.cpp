@@ -126,6 +126,7 @@ void transport::dispatch(record header, std::span<const hop> hops, std::string_v
     const auto peer = static_cast<int>(upper.front().rank);
     header.number = upper.front().number;
     header.offer = ++offers_;
+    count_departure(peer, header, name, send, relayed.get());
     const std::span<std::byte> room =
         add_record(peer, header, upper.subspan(1), name, offers ? 0 : header.bytes);
     if (!offers) {

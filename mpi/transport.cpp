@@ -19,11 +19,14 @@ constexpr std::size_t chunks_under_way = 4;
 /// Reading the clock at every poll would slow a hop.
 constexpr unsigned polls_between_clocks = 32;
 
+bool has_tag(const channel& route) {
+  return !route.inferred() || static_cast<space_kind>(route.space % 4) == space_kind::tagged;
+}
+
 }  // namespace
 
 std::string describe_tag(const channel& route) {
-  const bool has_tag = !route.inferred() || static_cast<space_kind>(route.space % 4) == space_kind::tagged;
-  return has_tag ? fmt::format(" with tag {}", route.tag) : std::string();
+  return has_tag(route) ? fmt::format(" with tag {}", route.tag) : std::string();
 }
 
 bool transfer::streams() {
@@ -207,6 +210,31 @@ bool transport::move_bulk() {
   });
   // Bulk moves only while both sides keep polling, so that counts as progress.
   return true;
+}
+
+void transport::count_departure(int peer, const record& header, std::string_view name, transfer* send,
+                                const message* relayed) {
+  runtime_.messages().sent.count(header.bytes);
+  recorder* trace = runtime_.trace();
+  if (trace == nullptr) return;
+  const message_note sent{
+      {traced_as(), peer, header.offer},
+      header.bytes,
+      has_tag({header.tag, peer, header.space}) ? std::optional(header.tag) : std::nullopt,
+      name};
+  if (send != nullptr) return trace->sent(sent, *send->self);
+  trace->relayed(sent, {traced_as(), relayed->peer, relayed->header.offer});
+}
+
+void transport::count_arrival(int peer, const record& header, const transfer* receive) {
+  runtime_.messages().received.count(header.bytes);
+  trace_arrival(peer, header, receive);
+}
+
+void transport::trace_arrival(int peer, const record& header, const transfer* receive) {
+  if (recorder* trace = runtime_.trace())
+    trace->arrived({traced_as(), peer, header.offer},
+                   receive != nullptr && receive->ready ? receive->self : nullptr);
 }
 
 std::size_t transport::window(const flow& moving) const {

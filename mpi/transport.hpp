@@ -56,6 +56,8 @@ struct transport_options {
   /// Whether the application may call MPI as soon as it sees the last transfer end, and must not meet the
   /// poller there.
   bool takes_turns = false;
+  /// What the runtime's recorder, if any, calls the cluster.
+  std::uint32_t traced_as = 0;
 };
 
 class transport {
@@ -86,6 +88,7 @@ class transport {
     transport& carrier_;
   };
 
+  [[nodiscard]] std::uint32_t traced_as() const { return options_.traced_as; }
   [[nodiscard]] bool has_open_work() const { return open_.load() != 0; }
   /// When this is false, every batch is out and the poller has left MPI, unless it listens.
   [[nodiscard]] bool active() const { return active_.load(); }
@@ -136,6 +139,10 @@ class transport {
   void read_batch(const network::batch& arrived);
   void note_verdict(int peer, const record& verdict, std::span<const std::byte> text);
   bool move_bulk();
+  /// For the counters and the trace. A value leaves for `send` or else for `relayed`.
+  void count_departure(int peer, const record& header, std::string_view name, transfer* send, const message* relayed);
+  void count_arrival(int peer, const record& header, const transfer* receive);
+  void trace_arrival(int peer, const record& header, const transfer* receive);
   /// How many chunks a flow may have under way.
   [[nodiscard]] std::size_t window(const flow& moving) const;
   [[nodiscard]] flow flow_for(int peer, const record& offer) const {
