@@ -59,7 +59,9 @@ class opencl_stream final : public stream, public opencl_queue {
 
   void wait(event other) override {
     cl_event awaited = as_event(other);
-    check(clEnqueueBarrierWithWaitList(native(), 1, &awaited, nullptr), "clEnqueueBarrier");
+    cl_event barrier = nullptr;
+    check(clEnqueueBarrierWithWaitList(native(), 1, &awaited, &barrier), "clEnqueueBarrier");
+    commands_.emplace_back(barrier);  // PoCL aborts when a command fails whose event nobody holds.
   }
 
   bool finished(event recorded) override {

@@ -18,11 +18,12 @@ int main(int argc, char** argv) try {
   sidus::runtime rt({.cpu_workers = 1, .cuda_devices = 0, .opencl_devices = 1, .opencl_on_cpus = true});
   const auto x = rt.vector<int>("x", 16);
   std::atomic<cl_event> trigger{nullptr};
+  cl_event barrier = nullptr;  // PoCL aborts when a command fails whose event nobody holds.
   const sidus::task fill = rt.submit(
       "fill", write(x), sidus::on_opencl([&](sidus::opencl_queue& queue, sidus::opencl_view<int> cells) {
         // A command fails with an event that it waits for.
         cl_event awaited = clCreateUserEvent(queue.context(), nullptr);
-        clEnqueueBarrierWithWaitList(queue.native(), 1, &awaited, nullptr);
+        clEnqueueBarrierWithWaitList(queue.native(), 1, &awaited, &barrier);
         queue.launch(program, "fill", cells.size(), cells);
         if (in_the_body) clSetUserEventStatus(awaited, CL_OUT_OF_RESOURCES);
         trigger = awaited;
@@ -30,6 +31,7 @@ int main(int argc, char** argv) try {
   while (trigger == nullptr && !fill.done()) std::this_thread::yield();
   if (!in_the_body) clSetUserEventStatus(trigger, CL_OUT_OF_RESOURCES);
   clReleaseEvent(trigger);
+  clReleaseEvent(barrier);
   std::printf("x starts with %d\n", rt.acquire(read(x))[0]);
 } catch (const std::exception& problem) {
   std::puts(problem.what());
