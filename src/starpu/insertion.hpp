@@ -10,26 +10,37 @@
 
 namespace sidus::detail::capi {
 
-/// A parsed list. Values are not copied yet, so it lasts no longer than the call. Exactly one of `insert`,
-/// `build` and `discard` uses it up.
+/// The codelet's mode for a buffer, or 0.
+[[nodiscard]] inline int declared_mode(const starpu_codelet* codelet, std::size_t index) {
+  if (codelet == nullptr) return 0;
+  if (codelet->dyn_modes == nullptr) return index < STARPU_NMAXBUFS ? codelet->modes[index] : 0;
+  return index < static_cast<unsigned>(codelet->nbuffers) ? codelet->dyn_modes[index] : 0;
+}
+
+/// A parsed list. Values are not copied yet, so it lasts no longer than the call. One of `insert` and `build`
+/// may use it up; otherwise what it points to stays the caller's.
 class arguments {
  public:
   /// Handles may be NULL here. With `onto`, the list changes that task's fields instead of a new task's.
   arguments(starpu_codelet* codelet, va_list list, const char* function, starpu_task* onto = nullptr);
+  ~arguments() {
+    if (task_ != nullptr && task_ != onto_) drop_unused_task();
+  }
   arguments(const arguments&) = delete;
   arguments& operator=(const arguments&) = delete;
 
   /// The buffers, with the modes as they were passed, flags and all.
-  [[nodiscard]] std::span<const starpu_data_descr> buffers() const {
-    return {more_buffers_.empty() ? few_buffers_.data() : more_buffers_.data(), buffer_count_};
-  }
-  [[nodiscard]] int priority() const { return task_.priority; }
+  [[nodiscard]] std::span<const starpu_data_descr> buffers() const { return buffers_.all(); }
+  [[nodiscard]] int priority() const { return priority_; }
 
-  /// Returns what starpu_task_submit does.
+  /// Returns what starpu_task_submit does, or -EINVAL where `build` gives null.
   [[nodiscard]] int insert();
+  /// Null if the list has both values and a ready-made `cl_arg`.
   [[nodiscard]] starpu_task* build();
-  /// Frees what the task would have.
-  void discard();
+
+  /// The values as one block from malloc, or null if there is none.
+  [[nodiscard]] void* packed_values() const;
+  [[nodiscard]] std::size_t packed_size() const { return value_bytes_ != 0 ? sizeof(int) + value_bytes_ : 0; }
 
   // For MPI insertion.
   int execute_on_node = -1;
@@ -45,28 +56,63 @@ class arguments {
     std::size_t size;
   };
 
-  void parse(va_list list);
-  [[nodiscard]] bool parse_callback(int keyword, va_list list);
-  [[nodiscard]] bool parse_rare(int keyword, va_list list);
+  /// Allocates only beyond `Few` items.
+  template <class Item, std::size_t Few>
+  class short_list {
+   public:
+    void add(Item item) {
+      if (count_ < Few) [[likely]] {
+        few_[count_] = item;
+      } else {
+        spill(item);
+      }
+      ++count_;
+    }
+    [[nodiscard]] std::size_t size() const { return count_; }
+    [[nodiscard]] std::span<const Item> all() const {
+      return {count_ <= Few ? few_.data() : many_.data(), count_};
+    }
+
+   private:
+    [[gnu::noinline]] void spill(Item item) {
+      if (many_.empty()) many_.assign(few_.begin(), few_.end());
+      many_.push_back(item);
+    }
+
+    std::size_t count_ = 0;
+    std::array<Item, Few> few_;
+    std::vector<Item> many_;
+  };
+
+  void parse(va_list& list);
+  [[nodiscard]] bool parse_callback(int keyword, va_list& list);
+  void parse_rare(int keyword, va_list& list);
   void add_buffer(starpu_data_handle_t handle, int how);
-  void check_buffers();
-  void pack_values();
-  void fill(starpu_task& task);
+  void note_rank();
+  /// Most lists need no `starpu_task`, so it is made at the first keyword that does.
+  starpu_task& task();
+  void drop_unused_task();
+  void check_count() const;
+  void pack_into(void* block) const;
+  [[nodiscard]] bool insert_light();
 
   const char* function_;
+  starpu_codelet* codelet_;
   starpu_task* onto_;
-  starpu_task task_;
-  /// Whether the list has only what a task without a `starpu_task` can.
-  bool light_ = true;
-  std::size_t buffer_count_ = 0;
-  std::array<starpu_data_descr, STARPU_NMAXBUFS> few_buffers_;
-  std::vector<starpu_data_descr> more_buffers_;
-  std::size_t value_count_ = 0;
-  std::array<value, 24> few_values_;
-  std::vector<value> more_values_;
+  starpu_task* task_;
+  const char* name_ = nullptr;
+  int priority_ = 0;
+  double flops_ = 0;
+  void* argument_ = nullptr;
+  std::size_t argument_bytes_ = 0;
+  bool owns_argument_ = false;
+  /// With their lengths.
+  std::size_t value_bytes_ = 0;
   std::span<starpu_task*> after_;
   std::span<starpu_task*> ends_after_;
   int end_holds_ = 0;
+  short_list<starpu_data_descr, STARPU_NMAXBUFS> buffers_;
+  short_list<value, 24> values_;
 };
 
 }  // namespace sidus::detail::capi
