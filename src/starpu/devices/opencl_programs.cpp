@@ -228,7 +228,7 @@ void starpu_opencl_load_program_source(const char* file, char* found_file, char*
     memcpy(buffer, text.c_str(), text.size() + 1);
   };
   give(found.path.string(), found_file);
-  give(found.path.parent_path().string(), found_directory);
+  give(std::filesystem::path(found.path).remove_filename().string(), found_directory);
   give(found.text, source);
 }
 
@@ -236,6 +236,6 @@ void starpu_opencl_load_program_source_malloc(const char* file, char** found_fil
                                               char** source) {
   const capi::program_file found = capi::guarded([&] { return capi::find_program_source(file); });
   *found_file = strdup(found.path.c_str());
-  *found_directory = strdup(found.path.parent_path().c_str());
+  *found_directory = strdup(std::filesystem::path(found.path).remove_filename().c_str());
   *source = strdup(found.text.c_str());
 }
