@@ -128,6 +128,9 @@ endif
 
 subdir('programs')
 subdir('placement')
+if have_command
+  subdir('command')
+endif
 subdir('sched')
 subdir('troubles')
 if have_cuda

@@ -75,7 +75,7 @@ class calibration {
         wanted.workers = {.pinned = true, .kind = kind, .index = index};
         return engine_.submit(wanted);
       };
-      erase_task<false>(pinned, "sidus calibrate", access, idle_on_cuda, idle_on_opencl).wait();
+      erase_task<false>(pinned, calibration_task, access, idle_on_cuda, idle_on_opencl).wait();
     }
     const nanoseconds took = clock::now() - began;
     if ((access.target->status.load() & status_bit(static_cast<memory_id>(place))) == 0) {
@@ -92,7 +92,7 @@ class calibration {
 /// The runtime gives its reasons when it refuses a task.
 std::string why_no_device(runtime& rt) {
   try {
-    rt.submit("sidus calibrate", idle_on_cuda, idle_on_opencl);
+    rt.submit(calibration_task, idle_on_cuda, idle_on_opencl);
   } catch (const no_worker_error& refusal) {
     const std::string text = refusal.what();
     return text.substr(std::min(text.find("\n  CUDA"), text.size()));

@@ -24,9 +24,12 @@ void add_machine_commands(CLI::App& app, const bool& as_json) {
       ->callback([&] { print_info(as_json); });
   app.add_subcommand("calibrate", "Measure the links to and between the devices, and store their speeds")
       ->callback([&] {
-        runtime rt;
-        calibrate(rt, as_json ? stderr : stdout);
-        if (as_json) terminal::print_document({{"links", survey_links(rt)}});
+        {
+          runtime rt;
+          calibrate(rt, as_json ? stderr : stdout);
+          if (as_json) terminal::print_document({{"links", survey_links(rt)}});
+        }
+        forget_model(calibration_task);
       });
 }
 

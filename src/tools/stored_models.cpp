@@ -230,6 +230,13 @@ void plot_model(const std::string& task, const std::string& file, bool as_json) 
   terminal::print_document({{"task", task}, {"series", lines}});
 }
 
+void forget_model(const std::string& task) {
+  model_store store(with_environment({}));
+  if (!store.switched_on() || store.directory().empty()) return;
+  if (records all = store.load(); take_task(all, task).empty()) return;
+  (void)store.rewrite([&](records& all) { take_task(all, task); });
+}
+
 void reset_models(const std::optional<std::string>& task, bool links, bool as_json) {
   model_store store = open_store();
   const auto take = [&](records& all) {

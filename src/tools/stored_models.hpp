@@ -13,5 +13,7 @@ void show_model(const std::string& task, bool as_json);
 void plot_model(const std::string& task, const std::string& file, bool as_json);
 /// With neither a task nor `links`, forgets everything.
 void reset_models(const std::optional<std::string>& task, bool links, bool as_json);
+/// Prints nothing, and does nothing if the task has no model or the store cannot be changed.
+void forget_model(const std::string& task);
 
 }  // namespace sidus::detail
