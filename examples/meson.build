@@ -16,8 +16,14 @@ if have_cuda
 endif
 
 hello = executable('hello', 'hello.cpp', dependencies: sidus_dep)
+dot = executable('dot', 'dot.cpp', dependencies: sidus_dep)
+tour = executable('tour', 'tour.cpp', dependencies: sidus_dep)
 own_policy = executable('own_policy', 'own_policy.cpp', dependencies: sidus_dep)
 vector_scale = executable('vector_scale', 'vector_scale.cpp', dependencies: [sidus_dep, kernels['vector_scale']])
+
+if have_mpi
+  running_sum = executable('running_sum', 'running_sum.cpp', dependencies: sidus_mpi_dep)
+endif
 
 if cli11_dep.found()
   subdir('common')
@@ -42,5 +48,5 @@ if have_solve
 endif
 
 if have_solve
-  alias_target('demo', [ring, solve] + drivers)
+  alias_target('demo', [hello, dot, vector_scale, running_sum, ring, solve] + drivers + (have_command ? [sidus_command] : []))
 endif

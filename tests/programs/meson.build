@@ -48,6 +48,8 @@ static_library('headers_alone', alone, 'refused.cpp', dependencies: have_mpi ? s
 
 if have_examples
   test('hello', expect, args: ['success', '6 x 7 = 42', hello], depends: drivers, suite: 'programs')
+  test('dot', expect, args: ['success', 'is 6000000', dot], depends: drivers, suite: 'programs')
+  test('tour', expect, args: ['success', 'all is right', tour], depends: drivers, suite: 'programs')
   test('own_policy', own_policy, depends: drivers, suite: 'programs')
   test('vector_scale', expect, args: ['success', 'all are 42', vector_scale], env: {'SIDUS_OPENCL_ON_CPUS': '1'},
        depends: drivers, suite: 'programs', timeout: 120)
@@ -77,6 +79,14 @@ if have_mpi
        args: ['success', 'confined this rank to one core.*bind-to none', mpirun.full_path(), '-np', '1', 'sh', '-c',
               'taskset -c "$(taskset -cp $$ | sed "s/.*[ ,-]//")" "$0" confined', mpi_endings],
        env: mpi_test_env, suite: 'programs')
+endif
+
+if have_examples and have_mpi
+  foreach place, on_cpus : {'CPUs': '0', 'CPUs and OpenCL': '1'}
+    test('running_sum on ' + place, expect,
+         args: ['success', 'rank 2 sees 8', 'env', 'SIDUS_OPENCL_ON_CPUS=' + on_cpus, mpirun.full_path(), '-np', '3', running_sum],
+         env: mpi_test_env, depends: drivers, suite: 'programs', timeout: 120)
+  endforeach
 endif
 
 if have_examples and have_ring
