@@ -75,9 +75,10 @@ void starpu_filter_nparts_compute_chunk_size_and_offset(unsigned n, unsigned cou
  *   list, list_long          take the lengths from filter_arg_ptr, an array of uint32_t or of long
  *   divide_in_2              gives the first child filter_arg elements, and the second the rest
  *   pick_<layout>            gives child i the slice at position (uintptr_t)filter_arg_ptr + i
- *   pick_variable            beyond one dimension, gives the element whose uint32_t coordinates are at
- * filter_arg_ptr to_<layout>              cuts like block, and gives the children another layout The ndim filters
- * take the dimension from filter_arg. Where the layout changes, set get_child_ops too. */
+ *   pick_variable            beyond one dimension, gives the element at filter_arg_ptr's uint32_t indices
+ *   to_<layout>              cuts like block, and gives the children another layout
+ *
+ * The ndim filters take the dimension from filter_arg. Where the layout changes, set get_child_ops too. */
 #define SIDUS_FILTER(name) \
   void name(void* parent, void* child, struct starpu_data_filter* filter, unsigned id, unsigned count)
 #define SIDUS_CHILD_OPS(name) \
