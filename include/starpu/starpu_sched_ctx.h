@@ -99,7 +99,6 @@ struct starpu_sched_policy* starpu_sched_ctx_get_sched_policy(unsigned sched_ctx
 void (*starpu_sched_ctx_get_sched_policy_callback(unsigned sched_ctx_id))(unsigned);
 unsigned starpu_sched_ctx_has_starpu_scheduler(unsigned sched_ctx_id, unsigned* awake_workers);
 int starpu_sched_ctx_get_nready_tasks(unsigned sched_ctx_id);
-double starpu_sched_ctx_get_nready_flops(unsigned sched_ctx_id);
 
 int starpu_sched_ctx_get_min_priority(unsigned sched_ctx_id);
 int starpu_sched_ctx_get_max_priority(unsigned sched_ctx_id);

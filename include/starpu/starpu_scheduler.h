@@ -104,11 +104,8 @@ double starpu_worker_get_relative_speedup(struct starpu_perfmodel_arch* arch);
 /* A place for a debugger's breakpoint. */
 void starpu_sched_task_break(struct starpu_task* task);
 
-/* Combined workers are teams of CPU workers, numbered after the workers. */
+/* A parallel task's team has no number of its own, so this is 0 for every worker. */
 unsigned starpu_worker_is_combined_worker(int id);
-int starpu_combined_worker_assign_workerid(int count, int workers[]);
-int starpu_combined_worker_get_description(int id, int* count, int** workers);
-int starpu_combined_worker_can_execute_task(unsigned id, struct starpu_task* task, unsigned implementation);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,341 @@
+#include "starpu/scheduling/context.hpp"
+
+#include <fmt/core.h>
+
+#include <climits>
+#include <cstdlib>
+
+#include "starpu/scheduling/polling.hpp"
+#include "starpu/scheduling/reminder.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+struct context_table {
+  context_table() {
+    for (unsigned id = 0; id != no_context; ++id) slots[id].id = id;
+  }
+
+  std::array<context, STARPU_NMAX_SCHED_CTXS> slots;
+  /// Changes at each start, which voids the threads' choices.
+  std::atomic<unsigned> era{0};
+
+  std::mutex lock;
+  // Under the lock, which comes after the contexts' own.
+  std::array<bool, STARPU_NMAX_SCHED_CTXS> taken{};
+  int watched = 0;
+  /// Whether context 0 has counted all its unfinished tasks. It never sees those that have no job.
+  bool first_counts_all = false;
+};
+
+/// Never destroyed, since a program may shut down from a destructor.
+context_table& all_contexts() {
+  static context_table& table = *new context_table;
+  return table;
+}
+
+struct context_thread {
+  unsigned chosen = no_context;
+  unsigned era = 0;
+  int policy_calls = 0;
+  /// How many of those are into each context.
+  std::array<int, STARPU_NMAX_SCHED_CTXS> shared{};
+  context* changing = nullptr;
+  std::vector<job*> to_dispatch;
+};
+thread_local context_thread context_state;
+
+void dispatch_postponed() {
+  if (context_state.policy_calls != 0 || context_state.changing != nullptr) return;
+  if (context_state.to_dispatch.empty()) return;
+  for (job* ready : std::exchange(context_state.to_dispatch, {})) dispatch(*ready);
+}
+
+/// Keeps all other threads out of a context's policy.
+class context_change {
+ public:
+  explicit context_change(context& changed) {
+    if (context_state.policy_calls != 0 || context_state.changing == &changed)
+      refuse("starpu_sched_ctx", "a policy's own functions may not create, change or delete a context");
+    changed.policy_lock.lock();
+    outer_ = std::exchange(context_state.changing, &changed);
+  }
+  ~context_change() {
+    std::exchange(context_state.changing, outer_)->policy_lock.unlock();
+    dispatch_postponed();
+  }
+  context_change(const context_change&) = delete;
+  context_change& operator=(const context_change&) = delete;
+
+ private:
+  context* outer_;
+};
+
+/// In a change. Tasks keep to the fast path while there is only context 0, as it started.
+void update_watch(context& changed) {
+  session& now = current();
+  const bool wanted =
+      changed.live && (changed.id != 0 || changed.has_own_policy() || changed.workers != now.everyone);
+  if (std::exchange(changed.watched, wanted) == wanted) return;
+  context_table& table = all_contexts();
+  const std::lock_guard held(table.lock);
+  now.watchers += wanted ? 1 : -1;
+  const bool was_watched = table.watched != 0;
+  table.watched += wanted ? 1 : -1;
+  if (!was_watched || table.watched == 0)
+    table.first_counts_all = wanted && now.runtime->room().threads.tasks_left() == 0;
+}
+
+/// In a change.
+void admit_workers(context& changed, std::span<const int> workers) {
+  std::vector<int> added;
+  {
+    const std::lock_guard held(changed.lock);
+    for (const int id : workers) {
+      if (changed.workers[static_cast<std::size_t>(id)]) continue;
+      changed.workers.set(static_cast<std::size_t>(id));
+      changed.collection.add(&changed.collection, id);
+      added.push_back(id);
+    }
+  }
+  update_watch(changed);
+  if (!added.empty() && changed.has_own_policy() && changed.recipe.policy->add_workers != nullptr)
+    changed.recipe.policy->add_workers(changed.id, added.data(), static_cast<unsigned>(added.size()));
+}
+
+/// In a change. The policy is told while they are still members.
+void dismiss_workers(context& changed, std::span<const int> workers) {
+  std::vector<int> removed;
+  worker_set staying = changed.workers;
+  for (const int id : workers) {
+    if (staying[static_cast<std::size_t>(id)]) removed.push_back(id);
+    staying.reset(static_cast<std::size_t>(id));
+  }
+  if (!removed.empty() && changed.has_own_policy() && changed.recipe.policy->remove_workers != nullptr)
+    changed.recipe.policy->remove_workers(changed.id, removed.data(), static_cast<unsigned>(removed.size()));
+  const std::lock_guard held(changed.lock);
+  changed.workers = staying;
+  for (const int id : removed) changed.collection.remove(&changed.collection, id);
+}
+
+std::vector<int> ids_in(const worker_set& workers) {
+  std::vector<int> ids;
+  for (std::size_t id = 0; id != workers.size(); ++id) {
+    if (workers[id]) ids.push_back(static_cast<int>(id));
+  }
+  return ids;
+}
+
+unsigned take_context_slot() {
+  context_table& table = all_contexts();
+  const std::lock_guard held(table.lock);
+  for (unsigned id = 0; id != no_context; ++id) {
+    if (!std::exchange(table.taken[id], true)) return id;
+  }
+  refuse("starpu_sched_ctx_create", fmt::format("there are already {} contexts, which is the most", no_context));
+}
+
+void end_context(context& ending) {
+  {
+    const context_change changing(ending);
+    dismiss_workers(ending, ids_in(ending.workers));
+    if (ending.has_own_policy() && ending.recipe.policy->deinit_sched != nullptr)
+      ending.recipe.policy->deinit_sched(ending.id);
+    ending.live = false;
+    update_watch(ending);
+  }
+  for (context& other : context_slots()) {
+    const std::lock_guard held(other.lock);
+    if (other.inheritor == ending.id) other.inheritor = no_context;
+  }
+  const std::lock_guard held(all_contexts().lock);
+  all_contexts().taken[ending.id] = false;
+}
+
+void bequeath_workers(context& owner) {
+  std::unique_lock held(owner.lock);
+  const unsigned heir = owner.inheritor;
+  const worker_set workers = owner.workers;
+  held.unlock();
+  if (heir != no_context && heir != owner.id) add_workers(context_slots()[heir], ids_in(workers));
+}
+
+}  // namespace
+
+std::span<context> context_slots() { return all_contexts().slots; }
+
+context& context_at(unsigned id, const char* function) {
+  (void)current(function);
+  if (id >= no_context || !context_slots()[id].live)
+    refuse(function, fmt::format("there is no scheduling context {}", id));
+  return context_slots()[id];
+}
+
+unsigned chosen_context() {
+  return context_state.era == all_contexts().era ? context_state.chosen : no_context;
+}
+
+void choose_context(unsigned id) {
+  context_state.chosen = id;
+  context_state.era = all_contexts().era;
+}
+
+unsigned default_context() {
+  const unsigned id = chosen_context();
+  return id < no_context && context_slots()[id].live ? id : 0;
+}
+
+void open_first_context(session& now) {
+  ++all_contexts().era;
+  const starpu_conf& conf = now.conf;
+  context_recipe recipe;
+  recipe.name = "init";
+  const bool is_given = conf.sched_policy != nullptr && std::getenv("STARPU_SCHED") == nullptr;
+  recipe.policy = is_given ? conf.sched_policy : predefined_policy(now.policy_name);
+  if (recipe.policy == nullptr) recipe.policy = predefined_policy("lws");
+  recipe.policy_callback = conf.sched_policy_callback;
+  if (conf.global_sched_ctx_min_priority != -1) recipe.least_priority = conf.global_sched_ctx_min_priority;
+  if (conf.global_sched_ctx_max_priority != -1) recipe.most_priority = conf.global_sched_ctx_max_priority;
+  (void)create_context(std::move(recipe), ids_in(now.everyone));
+}
+
+void close_all_contexts() {
+  for (unsigned id = no_context; id-- != 0;) {
+    if (context_slots()[id].live) end_context(context_slots()[id]);
+  }
+}
+
+unsigned create_context(context_recipe recipe, std::span<const int> workers) {
+  const starpu_sched_policy* policy = recipe.policy;
+  if (policy != nullptr && policy->push_task == nullptr &&
+      (policy->policy_name == nullptr || predefined_policy(policy->policy_name) == nullptr)) {
+    refuse("starpu_sched_policy", "the policy has no push_task");
+  }
+  const unsigned id = take_context_slot();
+  context& fresh = context_slots()[id];
+  const context_change changing(fresh);
+  {
+    const std::lock_guard held(fresh.lock);
+    const bool wide = policy != nullptr && has_wide_priorities(*policy);
+    fresh.least_priority.value = recipe.least_priority.value_or(wide ? INT_MIN : 0);
+    fresh.least_priority.is_set = recipe.least_priority.has_value();
+    fresh.most_priority.value = recipe.most_priority.value_or(wide ? INT_MAX : 0);
+    fresh.most_priority.is_set = recipe.most_priority.has_value();
+    fresh.user_data = recipe.user_data;
+    fresh.policy_data = nullptr;
+    fresh.recipe = std::move(recipe);
+    fresh.collection =
+        empty_collection(fresh.worker_ids, policy != nullptr ? policy->worker_type : STARPU_WORKER_LIST);
+    // A shutdown may have given up blocked tasks.
+    fresh.unfinished = 0;
+    fresh.closing = false;
+    fresh.inheritor = no_context;
+    fresh.close_callback = nullptr;
+  }
+  fresh.live = true;
+  if (fresh.has_own_policy() && policy->init_sched != nullptr) policy->init_sched(id);
+  admit_workers(fresh, workers);
+  return id;
+}
+
+void delete_context(context& ending) {
+  wait_for_context(ending, 0);
+  bequeath_workers(ending);
+  end_context(ending);
+}
+
+void add_workers(context& changed, std::span<const int> workers) {
+  std::vector<job*> stranded;
+  {
+    const context_change changing(changed);
+    // An inheritor may have been deleted meanwhile.
+    if (!changed.live) return;
+    admit_workers(changed, workers);
+    const std::lock_guard held(changed.lock);
+    stranded.swap(changed.stranded);
+  }
+  for (job* ready : stranded) {
+    note_released();
+    offer(changed, *ready);
+  }
+  ask_members(changed);
+}
+
+void remove_workers(context& changed, std::span<const int> workers) {
+  {
+    const context_change changing(changed);
+    dismiss_workers(changed, workers);
+    update_watch(changed);
+  }
+  ask_members(changed);
+}
+
+void count_submitted(context& owner) {
+  const std::lock_guard held(owner.lock);
+  ++owner.unfinished;
+}
+
+void count_finished(context& owner) {
+  std::unique_lock held(owner.lock);
+  // The last task still counts while the context closes, so that nobody deletes it meanwhile.
+  if (owner.unfinished == 1 && std::exchange(owner.closing, false)) {
+    const auto callback = owner.close_callback;
+    void* argument = owner.close_argument;
+    held.unlock();
+    if (callback != nullptr) callback(owner.id, argument);
+    bequeath_workers(owner);
+    held.lock();
+  }
+  --owner.unfinished;
+  if (owner.waiters != 0) current().runtime->room().news.ring();
+}
+
+void close_when_idle(context& owner) {
+  {
+    const std::lock_guard held(owner.lock);
+    owner.closing = true;
+    ++owner.unfinished;
+  }
+  count_finished(owner);
+}
+
+void wait_for_context(context& owner, unsigned tasks_left) {
+  context_table& table = all_contexts();
+  if (std::unique_lock held(table.lock); owner.id == 0 && !table.first_counts_all) {
+    held.unlock();
+    if (tasks_left != 0) return (void)starpu_task_wait_for_n_submitted(tasks_left);
+    starpu_task_wait_for_all();
+    held.lock();
+    table.first_counts_all = table.watched != 0 && current().runtime->room().threads.tasks_left() == 0;
+    return;
+  }
+  schedule_now(owner);
+  const auto count_waiter = [&](int change) {
+    const std::lock_guard held(owner.lock);
+    owner.waiters += change;
+  };
+  count_waiter(1);
+  current().runtime->wait_until([&] {
+    const std::lock_guard held(owner.lock);
+    return owner.unfinished <= tasks_left;
+  });
+  count_waiter(-1);
+}
+
+policy_call::policy_call(context& called) : locked_(context_state.changing == &called ? nullptr : &called) {
+  if (locked_ != nullptr && (context_state.shared[called.id]++ == 0)) called.policy_lock.lock_shared();
+  ++context_state.policy_calls;
+}
+
+policy_call::~policy_call() {
+  if (locked_ != nullptr && --context_state.shared[locked_->id] == 0) locked_->policy_lock.unlock_shared();
+  --context_state.policy_calls;
+  dispatch_postponed();
+}
+
+void policy_call::dispatch_afterwards(job& ready) {
+  context_state.to_dispatch.push_back(&ready);
+  dispatch_postponed();
+}
+
+}  // namespace sidus::detail::capi

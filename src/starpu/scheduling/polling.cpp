@@ -1,0 +1,110 @@
+#include "starpu/scheduling/polling.hpp"
+
+#include <fmt/core.h>
+
+#include "starpu/scheduling/reminder.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+/// All are idle whenever the runtime has no task, so they need no start.
+struct alignas(cache_line) poller {
+  std::atomic<bool> asked{false};
+  std::atomic<job*> taken{nullptr};
+  /// The worker's own: contexts take turns.
+  unsigned first_context = 0;
+};
+constinit std::array<poller, STARPU_NMAXWORKERS> pollers;
+
+/// Returns whether the worker has a task now.
+bool pop_from(context& owner, int worker) {
+  const auto index = static_cast<std::size_t>(worker);
+  const policy_call calling(owner);
+  if (!owner.live || !owner.workers[index] || !owner.has_own_policy()) return false;
+  const auto pop_task = owner.recipe.policy->pop_task;
+  if (pop_task == nullptr) return false;
+  for (;;) {
+    starpu_task* task = nullptr;
+    {
+      const pop_lock locked(worker);
+      task = pop_task(owner.id);
+    }
+    if (task == nullptr) return false;
+    job& popped = job_of(*task);
+    const bool is_mine = popped.workers[index];
+    if (is_mine) pollers[index].taken.store(&popped);
+    take_from_policy(*task, worker, "pop_task");
+    if (is_mine) return true;
+  }
+}
+
+void poll_policies(int worker) {
+  poller& me = pollers[static_cast<std::size_t>(worker)];
+  me.asked.store(false);
+  if (me.taken.load() != nullptr) return;
+  for (unsigned step = 0; step != no_context; ++step) {
+    context& owner = context_slots()[(me.first_context + step) % no_context];
+    if (owner.held.load() == 0 || !pop_from(owner, worker)) continue;
+    me.first_context = owner.id + 1;
+    return;
+  }
+}
+
+}  // namespace
+
+void push_to_policy(context& owner, job& ready) {
+  note_kept();
+  ready.is_with_policy = true;
+  owner.held.fetch_add(1);
+  const int status = owner.recipe.policy->push_task(&ready.task);
+  if (status < 0) refuse("push_task", fmt::format("the policy returned {}, but must accept every task", status));
+  owner.has_news.store(true);
+}
+
+void take_from_policy(starpu_task& task, int worker, const char* function) {
+  job& popped = job_of(task);
+  if (!popped.is_with_policy.exchange(false))
+    refuse(function, "the policy gave a task that it was not given, or gave one twice");
+  const auto index = static_cast<std::size_t>(worker);
+  if (popped.workers[index]) popped.workers.reset().set(index);
+  context_at(task.sched_ctx, function).held.fetch_sub(1);
+  note_released();
+  policy_call::dispatch_afterwards(popped);
+}
+
+void resume_asking(job& ran) {
+  poller& me = pollers[static_cast<std::size_t>(ran.ran_on)];
+  if (me.taken.load() != &ran) return;
+  me.taken.store(nullptr);
+  for (context& owner : context_slots()) {
+    if (owner.held.load() != 0) return (void)ask_worker(ran.ran_on);
+  }
+}
+
+bool ask_worker(int worker) {
+  poller& other = pollers[static_cast<std::size_t>(worker)];
+  if (other.taken.load() != nullptr || other.asked.exchange(true)) return false;
+  run_on_worker(worker, [worker] { poll_policies(worker); });
+  return true;
+}
+
+void ask_members(context& owner) {
+  if (owner.held.load() == 0) return;
+  const worker_set members = owner.members();
+  const std::size_t count = current().workers.size();
+  for (std::size_t worker = 0; worker != count && owner.held.load() != 0; ++worker) {
+    if (members[worker]) ask_worker(static_cast<int>(worker));
+  }
+}
+
+void schedule_now(context& owner) {
+  {
+    const policy_call calling(owner);
+    owner.has_news.store(false);
+    if (!owner.live || !owner.has_own_policy() || owner.recipe.policy->do_schedule == nullptr) return;
+    owner.recipe.policy->do_schedule(owner.id);
+  }
+  ask_members(owner);
+}
+
+}  // namespace sidus::detail::capi

@@ -1,0 +1,161 @@
+#include "starpu/scheduling/reminder.hpp"
+
+#include <fmt/core.h>
+
+#include <condition_variable>
+#include <thread>
+
+#include "base/diagnostics.hpp"
+#include "machine/topology.hpp"
+#include "starpu/scheduling/polling.hpp"
+#include "starpu/scheduling/worker_order.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+constexpr microseconds shortest_reminder{500};
+constexpr microseconds longest_reminder{16'000};
+constexpr int usual_watchdog_us = 10'000'000;
+
+std::string describe_kept_tasks() {
+  std::string text = describe_ordered_tasks();
+  for (context& owner : context_slots()) {
+    const std::lock_guard held(owner.lock);
+    if (const int count = owner.held.load(); count != 0 && owner.recipe.policy != nullptr) {
+      const char* name = owner.recipe.policy->policy_name;
+      text += fmt::format("\n  the policy \"{}\" of context {} holds {}, and its pop_task gives none to its {} workers",
+                          name != nullptr ? name : "", owner.id, count, owner.workers.count());
+    }
+    if (!owner.stranded.empty()) {
+      text += fmt::format("\n  context {} has {} that none of its {} workers can run; add workers to it", owner.id,
+                          owner.stranded.size(), owner.workers.count());
+    }
+  }
+  return text;
+}
+
+class kept_task_watch {
+ public:
+  void start() {
+    const int limit = integer_variable("STARPU_WATCHDOG_TIMEOUT").value_or(0);
+    patience_ = microseconds(limit > 0 ? limit : usual_watchdog_us);
+    aborts_ = integer_variable("STARPU_WATCHDOG_CRASH").value_or(0) != 0;
+    stopping_ = false;
+  }
+
+  void stop() {
+    {
+      const std::lock_guard held(lock_);
+      stopping_ = true;
+    }
+    changed_.notify_one();
+    if (thread_.joinable()) thread_.join();
+    asleep_.store(true);
+  }
+
+  // Sequentially consistent: either the thread sees the task before it sleeps, or this sees it asleep.
+  void keep() {
+    kept.fetch_add(1);
+    if (!asleep_.load()) return;
+    const std::lock_guard held(lock_);
+    asleep_.store(false);
+    if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
+    changed_.notify_one();
+  }
+
+  std::atomic<int> kept{0};
+  std::atomic<int> kernels{0};
+  /// Changes whenever a kernel ends or a task is released.
+  std::atomic<unsigned> moves{0};
+
+ private:
+  void run() {
+    become_runtime_thread("sidus-reminder", {});
+    microseconds pause = shortest_reminder;
+    while (rest(pause)) {
+      const bool moved = std::exchange(moves_seen_, moves.load()) != moves.load();
+      pause = moved ? shortest_reminder : std::min(2 * pause, longest_reminder);
+      look(moved);
+    }
+  }
+
+  /// Returns false at the end.
+  bool rest(microseconds pause) {
+    std::unique_lock held(lock_);
+    asleep_.store(true);
+    if (kept.load() == 0) {
+      changed_.wait(held, [&] { return stopping_ || !asleep_.load(); });
+      still_since_ = clock::now();
+      pause = shortest_reminder;
+    }
+    asleep_.store(false);
+    return !changed_.wait_for(held, pause, [&] { return stopping_; });
+  }
+
+  void look(bool moved) {
+    wait_room& room = current().runtime->room();
+    const bool is_awaited = room.waiting.load() != 0;
+    // Where tasks need no job, `kernels` misses them. Where they do, the workers also run our errands.
+    const bool is_busy = kernels.load() != 0 || (current().watchers.load() == 0 && room.threads.any_working());
+    if (moved || is_busy || !is_awaited || room.is_paused()) {
+      still_since_ = clock::now();
+      has_spoken_ = false;
+    } else if (clock::now() - still_since_ > patience_ && !std::exchange(has_spoken_, true)) {
+      speak();
+    }
+    for (context& owner : context_slots()) {
+      if (is_awaited && owner.has_news.load()) schedule_now(owner);
+      ask_members(owner);
+    }
+  }
+
+  void speak() const {
+    const std::string kept_tasks = describe_kept_tasks();
+    if (kept_tasks.empty()) return;
+    const std::string text = fmt::format("a thread waits, no task has run for {:g} s, and ready tasks are kept back:{}",
+                                         std::chrono::duration<double>(patience_).count(), kept_tasks);
+    if (aborts_) fatal(text);
+    warn(text);
+  }
+
+  microseconds patience_{};
+  bool aborts_ = false;
+
+  std::mutex lock_;
+  std::condition_variable changed_;
+  std::atomic<bool> asleep_{true};
+  bool stopping_ = false;
+  std::thread thread_;
+
+  // The thread's own.
+  unsigned moves_seen_ = 0;
+  clock::time_point still_since_ = clock::now();
+  bool has_spoken_ = false;
+};
+
+/// Never destroyed, since a program may exit without shutting down.
+kept_task_watch& reminder() {
+  static kept_task_watch& only = *new kept_task_watch;
+  return only;
+}
+
+}  // namespace
+
+void note_kept() { reminder().keep(); }
+
+void note_released() {
+  reminder().moves.fetch_add(1, std::memory_order_relaxed);
+  reminder().kept.fetch_sub(1);
+}
+
+void note_kernel_began() { reminder().kernels.fetch_add(1, std::memory_order_relaxed); }
+
+void note_kernel_ended() {
+  reminder().moves.fetch_add(1, std::memory_order_relaxed);
+  reminder().kernels.fetch_sub(1, std::memory_order_relaxed);
+}
+
+void start_reminder() { reminder().start(); }
+void stop_reminder() { reminder().stop(); }
+
+}  // namespace sidus::detail::capi
