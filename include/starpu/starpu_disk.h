@@ -11,7 +11,7 @@ extern "C" {
 #define STARPU_DISK_SIZE_MIN (16 * 1024 * 1024)
 
 /* `base` is what plug returned, and `object` what alloc or open did. Those three give NULL on failure, and
- * read and write a negative number. Only the functions up to `write` are called, but for `bandwidth`. */
+ * read and write a negative number. `bandwidth` and those after `full_write` are never called. */
 struct starpu_disk_ops {
   void* (*plug)(void* parameter, starpu_ssize_t size);
   void (*unplug)(void* base);

@@ -12,7 +12,7 @@ extern "C" {
 #define STARPU_PROFILING_ENABLE 1
 #define STARPU_NS_PER_S 1000000000
 
-/* Times count from starpu_init. Cycles and energy are not measured, and stay 0. */
+/* Times are starpu_timing_now's. Cycles and energy are not measured, and stay 0. */
 struct starpu_profiling_task_info {
   struct timespec submit_time;
   struct timespec push_start_time;

@@ -190,12 +190,13 @@ struct starpu_task {
 #define STARPU_TASK_SET_HANDLE(task, handle, i) ((void)(STARPU_TASK_GET_HANDLE(task, i) = (handle)))
 
 /* The modes are the task's if it has dyn_modes or a variable number of buffers, and otherwise the codelet's.
- */
-#define STARPU_TASK_GET_MODE(task, i)                                          \
-  (((task)->dyn_modes                                  ? (task)->dyn_modes     \
-    : (task)->cl->nbuffers == STARPU_VARIABLE_NBUFFERS ? (task)->modes         \
-    : (task)->cl->dyn_modes                            ? (task)->cl->dyn_modes \
-                                                       : (task)->cl->modes)[i])
+ * Inside a template, g++ 12 rejects a subscript here. */
+#define STARPU_TASK_GET_MODE(task, i)                                            \
+  (*(((task)->dyn_modes                                  ? (task)->dyn_modes     \
+      : (task)->cl->nbuffers == STARPU_VARIABLE_NBUFFERS ? (task)->modes         \
+      : (task)->cl->dyn_modes                            ? (task)->cl->dyn_modes \
+                                                         : (task)->cl->modes) +                             \
+     (i)))
 #define STARPU_TASK_SET_MODE(task, mode, i) ((void)(STARPU_TASK_GET_MODE(task, i) = (mode)))
 
 void starpu_codelet_init(struct starpu_codelet* cl);

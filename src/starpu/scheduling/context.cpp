@@ -132,7 +132,8 @@ unsigned take_context_slot() {
   for (unsigned id = 0; id != no_context; ++id) {
     if (!std::exchange(table.taken[id], true)) return id;
   }
-  refuse("starpu_sched_ctx_create", fmt::format("there are already {} contexts, which is the most", no_context));
+  refuse("starpu_sched_ctx_create",
+         fmt::format("there are already {} contexts, which is the most", no_context));
 }
 
 void end_context(context& ending) {

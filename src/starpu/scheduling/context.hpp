@@ -1,11 +1,12 @@
 #pragma once
 
-// Scheduling contexts. One with a built-in policy only narrows its tasks' workers. polling.hpp serves one that
-// has a policy of its own, and parallel_team.hpp one that has none.
+// Scheduling contexts. One with a built-in policy only narrows its tasks' workers. polling.hpp serves one
+// that has a policy of its own, and parallel_team.hpp one that has none.
 //
-// `policy_lock` is shared around each call into the policy, and exclusive while the context is created, deleted
-// or changes its workers; so a policy walks its worker collection in peace. `lock` comes after it, and is never
-// held across the application's code. A context outlives its tasks, since deletion waits for them.
+// `policy_lock` is shared around each call into the policy, and exclusive while the context is created,
+// deleted or changes its workers; so a policy walks its worker collection in peace. `lock` comes after it,
+// and is never held across the application's code. A context outlives its tasks, since deletion waits for
+// them.
 
 #include <array>
 #include <atomic>
@@ -13,6 +14,7 @@
 #include <shared_mutex>
 #include <span>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "starpu/job.hpp"
@@ -78,6 +80,8 @@ struct context {
   int waiters = 0;
   /// Ready tasks that none of its present workers can run.
   std::vector<job*> stranded;
+  /// Those that `held` counts.
+  std::unordered_set<const starpu_task*> pushed;
   unsigned inheritor = no_context;
   bool closing = false;
   void (*close_callback)(unsigned, void*) = nullptr;
@@ -115,7 +119,8 @@ class policy_call {
   policy_call(const policy_call&) = delete;
   policy_call& operator=(const policy_call&) = delete;
 
-  /// Dispatches the task once this thread has left the policy, which may still hold its own locks and the task.
+  /// Dispatches the task once this thread has left the policy, which may still hold its own locks and the
+  /// task.
   static void dispatch_afterwards(job& ready);
 
  private:

@@ -1,7 +1,7 @@
 // The functions of starpu_sched_ctx.h.
 
 #include <fmt/core.h>
-#include <hwloc.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <cstdarg>
@@ -10,6 +10,7 @@
 
 #include "starpu/scheduling/context.hpp"
 #include "starpu/scheduling/parallel_team.hpp"
+#include "starpu/topology.hpp"
 
 using namespace sidus::detail::capi;
 
@@ -37,10 +38,13 @@ context_recipe read_context_keywords(va_list arguments) {
       case STARPU_SCHED_CTX_POLICY_MAX_PRIO: recipe.most_priority = va_arg(arguments, int); break;
       case STARPU_SCHED_CTX_HIERARCHY_LEVEL: recipe.hierarchy_level = va_arg(arguments, unsigned); break;
       case STARPU_SCHED_CTX_AWAKE_WORKERS: recipe.awake_workers = true; break;
-      case STARPU_SCHED_CTX_POLICY_INIT: recipe.policy_callback = va_arg(arguments, void (*)(unsigned)); break;
+      case STARPU_SCHED_CTX_POLICY_INIT:
+        recipe.policy_callback = va_arg(arguments, void (*)(unsigned));
+        break;
       case STARPU_SCHED_CTX_USER_DATA: recipe.user_data = va_arg(arguments, void*); break;
       default:
-        refuse("starpu_sched_ctx_create", fmt::format("{} is not a keyword; the list must end with 0", keyword));
+        refuse("starpu_sched_ctx_create",
+               fmt::format("{} is not a keyword; the list must end with 0", keyword));
     }
   }
   // NOLINTEND(clang-analyzer-valist.Uninitialized)
@@ -174,7 +178,8 @@ unsigned starpu_sched_ctx_get_nworkers(unsigned sched_ctx_id) {
 }
 
 unsigned starpu_sched_ctx_get_nshared_workers(unsigned first_ctx_id, unsigned second_ctx_id) {
-  return static_cast<unsigned>((context_at(first_ctx_id).members() & context_at(second_ctx_id).members()).count());
+  return static_cast<unsigned>(
+      (context_at(first_ctx_id).members() & context_at(second_ctx_id).members()).count());
 }
 
 unsigned starpu_sched_ctx_contains_worker(int worker, unsigned sched_ctx_id) {
@@ -213,7 +218,8 @@ unsigned starpu_worker_get_sched_ctx_list(int worker, unsigned** sched_ctx_ids) 
 
 void starpu_sched_ctx_display_workers(unsigned sched_ctx_id, FILE* output) {
   const std::vector<int> ids = listed_workers(context_at(sched_ctx_id));
-  std::fprintf(output, "[sched_ctx %u]: %zu worker%s\n", sched_ctx_id, ids.size(), ids.size() == 1 ? "" : "s");
+  std::fprintf(output, "[sched_ctx %u]: %zu worker%s\n", sched_ctx_id, ids.size(),
+               ids.size() == 1 ? "" : "s");
   for (const int id : ids) std::fprintf(output, "\t\t%s\n", worker_at(id).name.c_str());
 }
 
@@ -276,6 +282,14 @@ void starpu_sched_ctx_get_available_cpuids(unsigned sched_ctx_id, int** cpuids, 
   }
   *cpuids = allocated_copy(found);
   *count = static_cast<int>(found.size());
+}
+
+// Where binding is refused, the thread stays where it is, which costs speed alone.
+void starpu_sched_ctx_bind_current_thread_to_cpuid(unsigned cpuid) {
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(hardware_thread(cpuid), &only);
+  sched_setaffinity(0, sizeof only, &only);
 }
 
 void* starpu_sched_ctx_exec_parallel_code(void* (*function)(void*), void* argument, unsigned sched_ctx_id) {

@@ -82,7 +82,8 @@ class context_steward final : public steward {
 
   void before_kernel(job& running) override {
     note_kernel_began();
-    call_hook(context_of(running), &starpu_sched_policy::pre_exec_hook, &running.task, running.task.sched_ctx);
+    call_hook(context_of(running), &starpu_sched_policy::pre_exec_hook, &running.task,
+              running.task.sched_ctx);
   }
 
   void after_kernel(job& running) override {

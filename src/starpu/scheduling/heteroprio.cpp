@@ -1,7 +1,7 @@
 // The "heteroprio" policy, written against the same interface as an application's.
 //
-// A task that is in no bucket that a worker able to run it visits is not lost: it waits with the rest, which go
-// by priority once a worker has found nothing in its buckets. Without a callback, that is every task.
+// A task that is in no bucket that a worker able to run it visits is not lost: it waits with the rest, which
+// go by priority once a worker has found nothing in its buckets. Without a callback, that is every task.
 
 #include <fmt/core.h>
 #include <schedulers/starpu_heteroprio.h>
@@ -57,7 +57,8 @@ struct heteroprio {
       tasks.erase(found);
       return taken;
     }
-    const auto found = std::ranges::find_if(rest, [&](const auto& each) { return each.second->workers[worker]; });
+    const auto found =
+        std::ranges::find_if(rest, [&](const auto& each) { return each.second->workers[worker]; });
     return found != rest.end() ? rest.extract(found).mapped() : nullptr;
   }
 
@@ -69,7 +70,9 @@ struct heteroprio {
   std::array<worker_set, STARPU_NARCH> workers;
 };
 
-heteroprio& heteroprio_in(unsigned id) { return *static_cast<heteroprio*>(context_at(id).policy_data.load()); }
+heteroprio& heteroprio_in(unsigned id) {
+  return *static_cast<heteroprio*>(context_at(id).policy_data.load());
+}
 
 template <bool Present>
 void note_heteroprio_workers(unsigned id, int* workers, unsigned count) {
@@ -117,7 +120,8 @@ void change_heteroprio(unsigned id, starpu_worker_archtype type, unsigned bucket
   const auto index = static_cast<std::size_t>(type);
   if (index >= STARPU_NARCH) refuse(function, fmt::format("{} is not a type of worker", index));
   if (bucket >= STARPU_HETEROPRIO_MAX_PRIO)
-    refuse(function, fmt::format("there are {} buckets, so {} is too large", STARPU_HETEROPRIO_MAX_PRIO, bucket));
+    refuse(function,
+           fmt::format("there are {} buckets, so {} is too large", STARPU_HETEROPRIO_MAX_PRIO, bucket));
   heteroprio& policy = heteroprio_in(id);
   const std::lock_guard held(policy.lock);
   change(policy);
@@ -149,11 +153,12 @@ void starpu_heteroprio_set_mapping(unsigned sched_ctx_id, starpu_worker_archtype
 }
 
 void starpu_heteroprio_set_faster_arch(unsigned sched_ctx_id, starpu_worker_archtype type, unsigned bucket) {
-  change_heteroprio(sched_ctx_id, type, bucket, [&](heteroprio& policy) { policy.buckets[bucket].fastest = type; });
+  change_heteroprio(sched_ctx_id, type, bucket,
+                    [&](heteroprio& policy) { policy.buckets[bucket].fastest = type; });
 }
 
-void starpu_heteroprio_set_arch_slow_factor(unsigned sched_ctx_id, starpu_worker_archtype type, unsigned bucket,
-                                            float factor) {
+void starpu_heteroprio_set_arch_slow_factor(unsigned sched_ctx_id, starpu_worker_archtype type,
+                                            unsigned bucket, float factor) {
   change_heteroprio(sched_ctx_id, type, bucket,
                     [&](heteroprio& policy) { policy.buckets[bucket].slow_factors[type] = factor; });
 }

@@ -122,7 +122,8 @@ std::vector<int> engage(assembly& team, const worker_set& others, std::size_t wa
   return members;
 }
 
-void lead(assembly& team, const worker_set& others, std::size_t wanted, const std::function<void()>& function) {
+void lead(assembly& team, const worker_set& others, std::size_t wanted,
+          const std::function<void()>& function) {
   team_ledger& ledger = teams_ledger();
   for (const int member : engage(team, others, wanted)) {
     const auto look = [member] {

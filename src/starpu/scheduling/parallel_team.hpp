@@ -2,11 +2,12 @@
 
 // Teams of CPU workers, for parallel tasks.
 //
-// The engine sees an ordinary task, and the worker that gets it leads. Under one lock, a leader engages all its
-// members at once, or waits until it can; each gets an invitation, and an errand that makes it look. A leader
-// that waits is not engaged, and accepts invitations itself. So an invited worker is idle, or in a task that
-// needs nobody, or waiting where it will see the invitation, and every team that is engaged assembles. Only
-// the pager could hold such a task up, for the room that a leader has, and so leaders tell it not to wait.
+// The engine sees an ordinary task, and the worker that gets it leads. Under one lock, a leader engages all
+// its members at once, or waits until it can; each gets an invitation, and an errand that makes it look. A
+// leader that waits is not engaged, and accepts invitations itself. So an invited worker is idle, or in a
+// task that needs nobody, or waiting where it will see the invitation, and every team that is engaged
+// assembles. Only the pager could hold such a task up, for the room that a leader has, and so leaders tell it
+// not to wait.
 
 #include <functional>
 
@@ -21,7 +22,8 @@ enum class team_style : std::uint8_t {
   leader_calls,
 };
 
-/// Has a ready task's CPU kernel run by this many of these CPU workers. The one that gets the task is among them.
+/// Has a ready task's CPU kernel run by this many of these CPU workers. The one that gets the task is among
+/// them.
 void give_team(job& ready, const worker_set& eligible, std::size_t size, team_style style);
 
 /// Calls a function on this thread while these CPU workers sleep.

@@ -72,13 +72,16 @@ starpu_sched_policy* predefined_policy(std::string_view name) {
 }
 
 starpu_sched_policy& policy_or_default(std::string_view name) {
-  if (starpu_sched_policy* found = predefined_policy(name.empty() ? current().policy_name : name)) return *found;
-  if (!name.empty()) warn(fmt::format("there is no scheduling policy \"{}\"; the context gets \"lws\"", name));
+  if (starpu_sched_policy* found = predefined_policy(name.empty() ? current().policy_name : name))
+    return *found;
+  if (!name.empty())
+    warn(fmt::format("there is no scheduling policy \"{}\"; the context gets \"lws\"", name));
   return **starpu_sched_get_predefined_policies();
 }
 
 bool has_wide_priorities(const starpu_sched_policy& policy) {
-  return policy.push_task == nullptr && std::ranges::any_of(built_in_policies, [&](const built_in_policy& each) {
+  return policy.push_task == nullptr &&
+         std::ranges::any_of(built_in_policies, [&](const built_in_policy& each) {
            return each.wide_priorities && std::string_view(each.name) == policy.policy_name;
          });
 }

@@ -54,20 +54,25 @@ void poll_policies(int worker) {
 
 void push_to_policy(context& owner, job& ready) {
   note_kept();
-  ready.is_with_policy = true;
+  {
+    const std::lock_guard held(owner.lock);
+    owner.pushed.insert(&ready.task);
+  }
   owner.held.fetch_add(1);
   const int status = owner.recipe.policy->push_task(&ready.task);
-  if (status < 0) refuse("push_task", fmt::format("the policy returned {}, but must accept every task", status));
+  if (status < 0)
+    refuse("push_task", fmt::format("the policy returned {}, but must accept every task", status));
   owner.has_news.store(true);
 }
 
 void take_from_policy(starpu_task& task, int worker, const char* function) {
-  job& popped = job_of(task);
-  if (!popped.is_with_policy.exchange(false))
+  context& owner = context_at(task.sched_ctx, function);
+  if (const std::lock_guard held(owner.lock); owner.pushed.erase(&task) == 0)
     refuse(function, "the policy gave a task that it was not given, or gave one twice");
+  job& popped = job_of(task);
   const auto index = static_cast<std::size_t>(worker);
   if (popped.workers[index]) popped.workers.reset().set(index);
-  context_at(task.sched_ctx, function).held.fetch_sub(1);
+  owner.held.fetch_sub(1);
   note_released();
   policy_call::dispatch_afterwards(popped);
 }

@@ -4,8 +4,12 @@
 
 using namespace sidus::detail::capi;
 
-int starpu_sched_ctx_get_min_priority(unsigned sched_ctx_id) { return context_at(sched_ctx_id).least_priority.value; }
-int starpu_sched_ctx_get_max_priority(unsigned sched_ctx_id) { return context_at(sched_ctx_id).most_priority.value; }
+int starpu_sched_ctx_get_min_priority(unsigned sched_ctx_id) {
+  return context_at(sched_ctx_id).least_priority.value;
+}
+int starpu_sched_ctx_get_max_priority(unsigned sched_ctx_id) {
+  return context_at(sched_ctx_id).most_priority.value;
+}
 
 int starpu_sched_ctx_set_min_priority(unsigned sched_ctx_id, int priority) {
   context_at(sched_ctx_id).least_priority.value = priority;

@@ -23,12 +23,13 @@ std::string describe_kept_tasks() {
     const std::lock_guard held(owner.lock);
     if (const int count = owner.held.load(); count != 0 && owner.recipe.policy != nullptr) {
       const char* name = owner.recipe.policy->policy_name;
-      text += fmt::format("\n  the policy \"{}\" of context {} holds {}, and its pop_task gives none to its {} workers",
-                          name != nullptr ? name : "", owner.id, count, owner.workers.count());
+      text += fmt::format(
+          "\n  the policy \"{}\" of context {} holds {}, and its pop_task gives none to its {} workers",
+          name != nullptr ? name : "", owner.id, count, owner.workers.count());
     }
     if (!owner.stranded.empty()) {
-      text += fmt::format("\n  context {} has {} that none of its {} workers can run; add workers to it", owner.id,
-                          owner.stranded.size(), owner.workers.count());
+      text += fmt::format("\n  context {} has {} that none of its {} workers can run; add workers to it",
+                          owner.id, owner.stranded.size(), owner.workers.count());
     }
   }
   return text;
@@ -96,7 +97,8 @@ class kept_task_watch {
     wait_room& room = current().runtime->room();
     const bool is_awaited = room.waiting.load() != 0;
     // Where tasks need no job, `kernels` misses them. Where they do, the workers also run our errands.
-    const bool is_busy = kernels.load() != 0 || (current().watchers.load() == 0 && room.threads.any_working());
+    const bool is_busy =
+        kernels.load() != 0 || (current().watchers.load() == 0 && room.threads.any_working());
     if (moved || is_busy || !is_awaited || room.is_paused()) {
       still_since_ = clock::now();
       has_spoken_ = false;
@@ -112,8 +114,9 @@ class kept_task_watch {
   void speak() const {
     const std::string kept_tasks = describe_kept_tasks();
     if (kept_tasks.empty()) return;
-    const std::string text = fmt::format("a thread waits, no task has run for {:g} s, and ready tasks are kept back:{}",
-                                         std::chrono::duration<double>(patience_).count(), kept_tasks);
+    const std::string text =
+        fmt::format("a thread waits, no task has run for {:g} s, and ready tasks are kept back:{}",
+                    std::chrono::duration<double>(patience_).count(), kept_tasks);
     if (aborts_) fatal(text);
     warn(text);
   }

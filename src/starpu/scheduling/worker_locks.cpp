@@ -34,7 +34,8 @@ pop_lock::pop_lock(int worker) {
 }
 
 pop_lock::~pop_lock() {
-  if (relaxations != 0) refuse("pop_task", "the policy returned while relaxed, or with another worker locked");
+  if (relaxations != 0)
+    refuse("pop_task", "the policy returned while relaxed, or with another worker locked");
   guard_of(std::exchange(popping_for, -1)).popping.unlock();
 }
 

@@ -40,8 +40,8 @@ bool keep_for_turn(job& ready) {
   worker_turns& turns = all_turns().of_worker[ready.task.workerid];
   if (order == turns.next && !std::exchange(turns.is_taken, true)) return false;
   if (order <= turns.next || !turns.early.emplace(order, &ready).second) {
-    refuse("starpu_task_submit",
-           fmt::format("worker {} has already had a task with the workerorder {}", ready.task.workerid, order));
+    refuse("starpu_task_submit", fmt::format("worker {} has already had a task with the workerorder {}",
+                                             ready.task.workerid, order));
   }
   note_kept();
   return true;

@@ -1,0 +1,50 @@
+#pragma once
+
+// The disks of a C program. Each is a memory node, whose buffers are objects of its `starpu_disk_ops`.
+// Together they are also the engine's swap space.
+
+#include <starpu.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <span>
+
+namespace sidus::detail::capi {
+
+class plugged_disk {
+ public:
+  /// `base` is what `plug` returned.
+  plugged_disk(const starpu_disk_ops& operations, void* plugged, std::size_t room)
+      : ops(operations), base(plugged), room_(room) {}
+  ~plugged_disk();
+  plugged_disk(const plugged_disk&) = delete;
+  plugged_disk& operator=(const plugged_disk&) = delete;
+
+  /// Null if there is no room.
+  [[nodiscard]] void* allocate(std::size_t bytes);
+  void free(void* object, std::size_t bytes);
+  /// Both throw `std::system_error`.
+  void read(void* object, std::size_t offset, std::span<std::byte> bytes) const;
+  void write(void* object, std::size_t offset, std::span<const std::byte> bytes) const;
+
+  const starpu_disk_ops ops;
+  void* const base;
+
+ private:
+  std::mutex lock_;
+  std::size_t room_;
+};
+
+/// Refuses a node that is no disk.
+[[nodiscard]] plugged_disk& disk_at(unsigned node, const char* function = __builtin_FUNCTION());
+
+/// starpu_interface_copy, where one node is a disk and the other is the host or a disk.
+void copy_with_disk(std::uintptr_t from, std::size_t from_offset, unsigned from_node, std::uintptr_t to,
+                    std::size_t to_offset, unsigned to_node, std::size_t bytes);
+
+/// Whether the object is a file of the built-in operations' that was empty when it was opened
+/// (directory_disk.cpp).
+[[nodiscard]] bool is_empty_file(const plugged_disk& disk, const void* object);
+
+}  // namespace sidus::detail::capi
