@@ -11,7 +11,7 @@ namespace sidus {
 namespace {
 
 std::atomic<int> reported_rank{-1};
-thread_local std::string last_error;
+thread_local std::string latest_error;
 
 std::string file_and_line(std::source_location where) {
   std::string_view file = where.file_name();
@@ -21,7 +21,7 @@ std::string file_and_line(std::source_location where) {
 
 }  // namespace
 
-error::error(const std::string& message) : std::runtime_error(message) { last_error = message; }
+error::error(const std::string& message) : std::runtime_error(message) { latest_error = message; }
 
 task_error::task_error(const std::string& message, std::exception_ptr cause)
     : error(message), cause_{std::move(cause)} {}
@@ -67,7 +67,7 @@ std::string text_of(const std::exception_ptr& thrown) {
   }
 }
 
-const std::string& last_error_text() { return last_error; }
+const std::string& last_error_text() { return latest_error; }
 
 void warn(std::string_view text) { std::fputs(fmt::format("sidus: {}\n", text).c_str(), stderr); }
 

@@ -4,8 +4,8 @@ namespace sidus::detail {
 namespace {
 
 /// About what it costs to sleep and be woken.
-constexpr microseconds spin_limit{50};
-constexpr microseconds polling_limit{2000};
+constexpr microseconds waiter_spin_limit{50};
+constexpr microseconds waiter_polling_limit{2000};
 constexpr microseconds polling_nap{100};
 constexpr nanoseconds boredom_period{200'000'000};
 
@@ -31,7 +31,7 @@ waiter::~waiter() {
 
 void waiter::pause(std::uint32_t ticket) {
   if (!polls_) {
-    while (room_.news.ticket() == ticket && clock::now() - last_activity_ < spin_limit)
+    while (room_.news.ticket() == ticket && clock::now() - last_activity_ < waiter_spin_limit)
       polling_pause(!has_own_core_);
     if (room_.news.ticket() != ticket) return;
     const clock::time_point now = clock::now();
@@ -46,7 +46,7 @@ void waiter::pause(std::uint32_t ticket) {
   if (moved) last_activity_ = now;
   if (room_.news.ticket() != ticket) return;
   if (now >= alarm_.due) alarm_.ring(now);
-  if (now - last_activity_ < polling_limit) {
+  if (now - last_activity_ < waiter_polling_limit) {
     polling_pause(!has_own_core_);
   } else {
     room_.news.sleep_for(ticket, polling_nap);

@@ -15,7 +15,7 @@ namespace {
 constexpr std::chrono::seconds long_run{2};
 constexpr std::chrono::milliseconds terminal_period{500};
 constexpr std::chrono::seconds log_period{10};
-constexpr std::chrono::milliseconds sampling_period{5};
+constexpr std::chrono::milliseconds monitor_period{5};
 constexpr std::uint64_t enough_samples = 20;
 
 struct monitor_list {
@@ -71,7 +71,7 @@ void monitor::finish() {
 void monitor::watch() {
   clock::time_point due = started_ + long_run;
   std::unique_lock held(lock_);
-  while (!stop_asked_.wait_until(held, summarises_ ? clock::now() + sampling_period : due,
+  while (!stop_asked_.wait_until(held, summarises_ ? clock::now() + monitor_period : due,
                                  [this] { return stopping_; })) {
     busy_sum_ += watched_.busy_share();
     ++samples_;
