@@ -1,0 +1,80 @@
+/* A CUDA worker's stream, library handles and copies. */
+#include <starpu.h>
+#include <starpu_cublas_v2.h>
+#include <starpu_cusolver.h>
+#include <starpu_cusparse.h>
+
+#include "check.h"
+
+enum { ROWS = 3, COLUMNS = 4, LEADING = 5 };
+
+static void scale(void* buffers[], void* argument) {
+  (void)argument;
+  const float factor = 2;
+  float* matrix = (float*)STARPU_MATRIX_GET_PTR(buffers[0]); /* NOLINT(performance-no-int-to-ptr) */
+  for (size_t column = 0; column < COLUMNS; column++) {
+    CHECK(cublasSscal(starpu_cublas_get_local_handle(), ROWS, &factor,
+                      matrix + column * STARPU_MATRIX_GET_LD(buffers[0]), 1) == CUBLAS_STATUS_SUCCESS);
+  }
+}
+
+static void cublas_works_on_a_handle(void) {
+  static struct starpu_codelet codelet = {
+      .cuda_funcs = {scale}, .cuda_flags = {STARPU_CUDA_ASYNC}, .nbuffers = 1, .modes = {STARPU_RW}};
+  float matrix[LEADING * COLUMNS];
+  for (int i = 0; i < LEADING * COLUMNS; i++) matrix[i] = (float)i;
+  starpu_data_handle_t handle;
+  starpu_matrix_data_register(&handle, STARPU_MAIN_RAM, (uintptr_t)matrix, LEADING, ROWS, COLUMNS,
+                              sizeof(float));
+  for (int i = 0; i < 3; i++) CHECK(starpu_task_insert(&codelet, STARPU_RW, handle, 0) == 0);
+  starpu_data_unregister(handle);
+  for (int i = 0; i < LEADING * COLUMNS; i++) CHECK(matrix[i] == (float)(i % LEADING < ROWS ? 8 * i : i));
+}
+
+static void handles_are_bound_to_the_workers_stream(void* argument) {
+  (void)argument;
+  cudaStream_t own = starpu_cuda_get_local_stream(), bound = NULL;
+  CHECK(own != NULL);
+  CHECK(cublasGetStream(starpu_cublas_get_local_handle(), &bound) == CUBLAS_STATUS_SUCCESS && bound == own);
+  CHECK(cusolverDnGetStream(starpu_cusolverDn_get_local_handle(), &bound) == CUSOLVER_STATUS_SUCCESS &&
+        bound == own);
+  CHECK(cusparseGetStream(starpu_cusparse_get_local_handle(), &bound) == CUSPARSE_STATUS_SUCCESS &&
+        bound == own);
+  starpu_cublas_set_stream();
+}
+
+static void copies_honour_their_strides(void* argument) {
+  (void)argument;
+  const unsigned node = starpu_worker_get_local_memory_node();
+  char sent[] = "ab.cd.ef.", received[] = "......";
+  void* buffer;
+  CHECK(cudaMalloc(&buffer, 6) == cudaSuccess);
+  CHECK(starpu_cuda_copy2d_async_sync(sent, STARPU_MAIN_RAM, buffer, node, 2, 3, 3, 2, NULL,
+                                      cudaMemcpyHostToDevice) == 0);
+  CHECK(starpu_cuda_copy_async_sync(buffer, node, received, STARPU_MAIN_RAM, 6,
+                                    starpu_cuda_get_local_stream(), cudaMemcpyDeviceToHost) == -EAGAIN);
+  CHECK(cudaStreamSynchronize(starpu_cuda_get_local_stream()) == cudaSuccess &&
+        strcmp(received, "abcdef") == 0);
+  CHECK(cudaFree(buffer) == cudaSuccess);
+}
+
+int main(void) {
+  CHECK(starpu_init(NULL) == 0);
+  if (starpu_cuda_worker_get_count() == 0) {
+    starpu_shutdown();
+    puts("skipped: there is no CUDA device");
+    return 77;
+  }
+  starpu_cublas_init();
+  starpu_cusolver_init();
+  starpu_cusparse_init();
+  CHECK(starpu_cuda_get_device_properties(starpu_worker_get_by_type(STARPU_CUDA_WORKER, 0))->warpSize == 32);
+  cublas_works_on_a_handle();
+  starpu_execute_on_each_worker(handles_are_bound_to_the_workers_stream, NULL, STARPU_CUDA);
+  starpu_execute_on_each_worker(copies_honour_their_strides, NULL, STARPU_CUDA);
+  starpu_cusparse_shutdown();
+  starpu_cusolver_shutdown();
+  starpu_cublas_shutdown();
+  starpu_shutdown();
+  return 0;
+}
