@@ -91,7 +91,7 @@ TEST(Settings, AnUnknownVariableIsNamedWithTheNearestAndAllThatExist) {
 
 TEST(Settings, TheManualNamesEverySetting) {
   std::ostringstream manual;
-  manual << std::ifstream(SOURCE_ROOT "/docs/api.md").rdbuf();
+  manual << std::ifstream(SOURCE_ROOT "/docs/settings.md").rdbuf();
   for (const detail::setting& entry : detail::setting_table()) {
     EXPECT_THAT(manual.str(), testing::HasSubstr(std::string(entry.field)));
     for (const char* variable : entry.variables) {
