@@ -38,6 +38,8 @@ subdir('drivers/cuda/toolkit')
 
 subdir('drivers')
 subdir('src')
+subdir('include/starpu')
+subdir('src/starpu')
 if have_mpi
   subdir('mpi')
 endif

@@ -98,7 +98,6 @@ void starpu_sched_ctx_set_policy_data(unsigned sched_ctx_id, void* policy_data);
 struct starpu_sched_policy* starpu_sched_ctx_get_sched_policy(unsigned sched_ctx_id);
 void (*starpu_sched_ctx_get_sched_policy_callback(unsigned sched_ctx_id))(unsigned);
 unsigned starpu_sched_ctx_has_starpu_scheduler(unsigned sched_ctx_id, unsigned* awake_workers);
-int starpu_sched_ctx_get_nready_tasks(unsigned sched_ctx_id);
 
 int starpu_sched_ctx_get_min_priority(unsigned sched_ctx_id);
 int starpu_sched_ctx_get_max_priority(unsigned sched_ctx_id);

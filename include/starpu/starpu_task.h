@@ -204,7 +204,6 @@ void starpu_codelet_init(struct starpu_codelet* cl);
 /* A created task destroys itself when it ends; an initialised one does not. */
 struct starpu_task* starpu_task_create(void);
 struct starpu_task* starpu_task_create_sync(starpu_data_handle_t handle, enum starpu_data_access_mode mode);
-struct starpu_task* starpu_task_dup(struct starpu_task* task);
 void starpu_task_destroy(struct starpu_task* task);
 void starpu_task_set_destroy(struct starpu_task* task);
 void starpu_task_init(struct starpu_task* task);
@@ -226,9 +225,7 @@ int starpu_task_wait_for_all(void);
 int starpu_task_wait_for_all_in_ctx(unsigned sched_ctx_id);
 int starpu_task_wait_for_n_submitted(unsigned count);
 int starpu_task_wait_for_n_submitted_in_ctx(unsigned sched_ctx_id, unsigned count);
-int starpu_task_wait_for_no_ready(void);
 int starpu_task_finished(struct starpu_task* task);
-int starpu_task_nready(void);
 int starpu_task_nsubmitted(void);
 
 struct starpu_task* starpu_task_get_current(void);

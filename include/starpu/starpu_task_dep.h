@@ -22,8 +22,6 @@ void starpu_task_declare_end_deps_array(struct starpu_task* task, unsigned count
 void starpu_task_end_dep_add(struct starpu_task* task, int count);
 void starpu_task_end_dep_release(struct starpu_task* task);
 
-int starpu_task_get_task_succs(struct starpu_task* task, unsigned capacity, struct starpu_task* successors[]);
-
 /* A tag exists from its first mention, and stays done until it is restarted. */
 typedef uint64_t starpu_tag_t;
 

@@ -89,6 +89,7 @@ class coherence {
   [[nodiscard]] std::string no_room(const data& target) const { return host_.no_room(target); }
   void note_filled(data& paged_root) { paged()->note_filled(paged_root); }
   void note_partitioned(data& paged_root) { paged()->note_partitioned(paged_root); }
+  [[nodiscard]] bool is_resident(const data& paged_root) { return paged()->is_resident(paged_root); }
   /// Frees every buffer that Sidus allocated. The caller is the handle's last writer, gathered on the host.
   void free_buffers(data& target);
 

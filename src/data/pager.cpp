@@ -240,6 +240,11 @@ void pager::free_slot(page& entry) {
   if (recorder* trace = memory_.trace()) trace->charged(disk_memory, -entry.slot_bytes);
 }
 
+bool pager::is_resident(const data& root) {
+  const std::lock_guard held(lock_);
+  return !root.paging->moving && root.host.address != nullptr;
+}
+
 memory_usage pager::usage() {
   const std::lock_guard held(lock_);
   memory_usage now = usage_;

@@ -76,6 +76,7 @@ class pager {
   /// Frees the buffer and the slot of a handle that nobody will hold again.
   void forget(data& root);
 
+  [[nodiscard]] bool is_resident(const data& root);
   [[nodiscard]] memory_usage usage();
 
  private:

@@ -229,6 +229,11 @@ void set_planned(resource& target, bool planned) {
   target.planned = planned;
 }
 
+bool plainly_has_value(resource& target) {
+  const resource_guard held(target);
+  return !target.planned && target.has_value;
+}
+
 std::vector<task_ref> current_group(resource& target) {
   const resource_guard held(target);
   std::vector<task_ref> group = target.readers;

@@ -89,6 +89,8 @@ struct link_result {
                                          node_cache& cache) noexcept;
 
 void set_planned(resource& target, bool planned);
+/// False also if only the planner can tell.
+[[nodiscard]] bool plainly_has_value(resource& target);
 
 /// The nodes that a writer of this resource would wait for now.
 [[nodiscard]] std::vector<task_ref> current_group(resource& target);

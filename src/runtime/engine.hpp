@@ -46,11 +46,18 @@ class monitor;
 /// Throws `error` for a node that reads a handle before anything has written it.
 [[noreturn]] void refuse_empty_value(const label& reader, bool is_task, const data& target);
 
+/// Lets the C API change what a runtime is about to start with. Either may be empty.
+struct start_hooks {
+  std::function<void(hardware&)> choose_devices;
+  std::function<void(core_plan&)> change_plan;
+};
+
 class engine final : public std::enable_shared_from_this<engine>, private task_flow {
  public:
   // Life (lifecycle.cpp)
 
-  [[nodiscard]] static std::shared_ptr<engine> start(const settings& given, const driver_set& drivers = {});
+  [[nodiscard]] static std::shared_ptr<engine> start(const settings& given, const driver_set& drivers = {},
+                                                     const start_hooks& hooks = {});
   /// The engine with this serial, if it is still running.
   [[nodiscard]] static std::shared_ptr<engine> find(std::uint64_t serial);
   /// Ends all work and threads. Handles may outlive this, but only to be destroyed.
@@ -61,6 +68,8 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
 
   [[nodiscard]] int workers(processor kind) const { return workers_[static_cast<std::size_t>(kind)]; }
   [[nodiscard]] const settings& configured() const { return settings_; }
+  [[nodiscard]] const core_plan& plan() const { return plan_; }
+  [[nodiscard]] bool has_disk() const { return pager_ != nullptr; }
   [[nodiscard]] bool has_host_accesses() const { return host_accesses_.load() != 0; }
   [[nodiscard]] std::size_t device_count() const { return devices_.size(); }
   /// The kinds that have workers.
@@ -133,6 +142,9 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   /// As a handle's destructor does, and without waiting.
   void release(data& target) noexcept;
   task release_later(data& target);
+  /// The same for a caller that will not hear of a failed value.
+  void end_handle(data& target);
+  [[nodiscard]] std::vector<data*> live_handles();
   [[nodiscard]] access_guard acquire(std::span<const use> wanted, std::source_location where);
   void end_access(node& held) noexcept;
   void wait_for(data& target, std::source_location where);
@@ -196,6 +208,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   [[nodiscard]] planner& plans() { return planner_; }
   [[nodiscard]] failure_log& failures() { return failures_; }
   [[nodiscard]] stall_watch& stalls() { return stalls_; }
+  [[nodiscard]] held_accesses& accesses_held() { return held_accesses_; }
   [[nodiscard]] cancellation& cancellations() { return cancellations_; }
   /// Null unless the checking mode is on.
   [[nodiscard]] checker* checks() const { return checker_.get(); }
@@ -257,6 +270,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   cancellation cancellations_;
 
   settings settings_;
+  core_plan plan_;
   hardware hardware_;
   thread_registry threads_;
   stall_watch stalls_{threads_, settings_};

@@ -174,17 +174,23 @@ void engine::release(data& target) noexcept {
   wait_for(last);
 }
 
+void engine::end_handle(data& target) {
+  wind_up(target);
+  unlist(target);
+  launch(link_release(target));
+}
+
+std::vector<data*> engine::live_handles() {
+  const std::lock_guard held(handles_lock_);
+  std::vector<data*> targets;
+  for (data* target = live_handles_; target != nullptr; target = target->next_live) targets.push_back(target);
+  return targets;
+}
+
 void engine::detach_handles() {
-  const auto live = [this] {
-    const std::lock_guard held(handles_lock_);
-    std::vector<data*> targets;
-    for (data* target = live_handles_; target != nullptr; target = target->next_live)
-      targets.push_back(target);
-    return targets;
-  };
-  planner_.dissolve(live());
+  planner_.dissolve(live_handles());
   wait_for_all();
-  for (data* target : live()) launch(link_release(*target, true, false));
+  for (data* target : live_handles()) launch(link_release(*target, true, false));
   wait_for_all();
 }
 

@@ -38,16 +38,18 @@ void warn_of_unknown_variables() {
 
 }  // namespace
 
-std::shared_ptr<engine> engine::start(const settings& given, const driver_set& drivers) {
+std::shared_ptr<engine> engine::start(const settings& given, const driver_set& drivers,
+                                      const start_hooks& hooks) {
   warn_of_unknown_variables();
   const settings wanted = with_environment(given);
   const machine_view machine = look_at_machine();
   hardware found = find_hardware(wanted, machine.share, drivers);
+  if (hooks.choose_devices) hooks.choose_devices(found);
   std::vector<std::vector<std::string>> identities;
   identities.reserve(found.accelerators.size());
   for (const auto& device : found.accelerators) identities.push_back(device->info.identities);
-  const core_plan plan =
-      plan_threads(machine, identities, wanted.cpu_workers, wanted.bind_workers.value_or(true));
+  core_plan plan = plan_threads(machine, identities, wanted.cpu_workers, wanted.bind_workers.value_or(true));
+  if (hooks.change_plan) hooks.change_plan(plan);
   auto started = std::make_shared<engine>(wanted, std::move(found), plan);
   const std::lock_guard held(engines().lock);
   engines().running.emplace(started->threads_.serial(), started);
@@ -66,6 +68,7 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
       probes_tasks_(wanted.check.value_or(false) || wanted.shuffle.value_or(0) != 0),
       checker_(wanted.check.value_or(false) ? std::make_unique<checker>() : nullptr),
       settings_(wanted),
+      plan_(plan),
       hardware_(std::move(found)),
       host_(*hardware_.cpu, host_budget(wanted), trace()),
       pager_(start_paging(wanted, host_, failures_)),

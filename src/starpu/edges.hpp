@@ -8,9 +8,9 @@
 
 #include <starpu.h>
 
-#include <deque>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 namespace sidus::detail::capi {
@@ -68,6 +68,8 @@ void finish_tag(starpu_tag_t id, freed& jobs);
 [[nodiscard]] std::vector<job*> gated_jobs(bool take);
 /// Under the lock: what such a job waits for, in words.
 [[nodiscard]] std::string explain_gate(job& waiting);
+void forget_task_of_tag(const starpu_task& task);
+/// Takes the lock itself.
 void forget_tags();
 
 }  // namespace sidus::detail::capi

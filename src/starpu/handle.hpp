@@ -29,12 +29,6 @@ struct handle_annex {
   virtual void before_unregister(starpu_data_handle_t handle, bool coherent) = 0;
 };
 
-/// A granted acquire.
-struct hold {
-  node* self;
-  int memory;
-};
-
 /// One partition of a handle.
 struct plan {
   std::unique_ptr<partition_state, partition_releaser> view;
@@ -95,7 +89,11 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   sidus::detail::data* target = nullptr;
   starpu_data_interface_ops* ops;
   int home = -1;
+  /// Describes the program's own buffer, if the home is a device. The engine has a copy of it.
+  std::unique_ptr<_starpu_data_state> device_home;
   starpu_codelet* fold_codelet = nullptr;
+  void* fold_argument = nullptr;
+  void* init_argument = nullptr;
   std::shared_ptr<const sidus::detail::reduction_rule> reduction;
   std::unique_ptr<sidus::detail::capi::handle_annex> mpi;
   std::unique_ptr<sidus::detail::capi::handle_annex> disk;
@@ -105,6 +103,7 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   std::vector<sidus::detail::capi::plan> plans;
 
   void* user_data = nullptr;
+  void* sched_data = nullptr;
   std::vector<int> coordinates;
   bool out_of_core = true;
   /// A C++ program's handle, which it ends itself.
@@ -116,8 +115,7 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   bool ends_coherent = true;
   std::atomic<bool>* ended = nullptr;
 
-  sidus::detail::spin_lock lock;
-  std::vector<sidus::detail::capi::hold> holds;
+  sidus::detail::spin_lock rebinding;
 };
 
 namespace sidus::detail::capi {
@@ -143,19 +141,36 @@ using handle_state = ::_starpu_data_state;
 /// partitioned, and submits the init codelet if one is needed.
 [[nodiscard]] use prepare(starpu_data_handle_t handle, mode how, const char* function = __builtin_FUNCTION());
 
+/// Comes after a write is linked, and asks for the copies that starpu_data_set_wt_mask wants.
+void write_through(handle_state& handle);
+
+/// Whether an access that is submitted now may read it.
+[[nodiscard]] bool has_value(handle_state& handle);
+/// Blocks until the accesses that are in the handle's order have ended.
+void wait_for_uses(handle_state& handle, const char* function = __builtin_FUNCTION());
+
 /// Calls a function, in its turn, with the handles on the host and their host descriptors right. It runs on
 /// a CPU worker if there is one. The uses are reads and writes, and may name handles that C does not know.
 task submit_errand(const char* name, std::span<const use> uses, std::function<void()> function,
                    int priority = 0);
 
-/// Gives a state whose descriptors are filled in its `data`, which is not yet known to the engine.
-[[nodiscard]] std::unique_ptr<data> make_data(session& now, std::unique_ptr<handle_state> state);
+/// Gives a state whose descriptors are filled in its `data`, which is not yet known to the engine. It is an
+/// array if it can be, and `may_be_array`.
+[[nodiscard]] std::unique_ptr<data> make_data(session& now, std::unique_ptr<handle_state> state,
+                                              std::string_view name, bool may_be_array = true);
+/// Between a `device_home` and the host's copy, which the caller holds.
+void copy_device_home(handle_state& handle, bool towards_home);
+/// Lets the other parts finish with a handle that is about to end.
+void end_annexes(handle_state& handle, bool coherent);
+/// Keeps the engine from writing to the memory of handles that the program never unregistered.
+void disown_handles(session& now);
 
 /// Ends a handle without blocking, and then sets `ended`, which may be null.
 void unregister(handle_state& handle, bool coherent, std::atomic<bool>* ended);
 void drop_claim(handle_state& handle);
-/// Ends a partition without blocking.
-void clean_plan(handle_state& parent, std::size_t index);
+void wait_for_end(const std::atomic<bool>& ended, const char* function = __builtin_FUNCTION());
+/// Ends all of a handle's partitions without blocking.
+void clean_plans(handle_state& parent);
 
 /// Copies between two descriptors of one layout. `line` is the device's stream, or null between hosts.
 void copy_descriptors(const starpu_data_interface_ops& ops, void* from, unsigned from_node, void* to,

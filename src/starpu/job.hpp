@@ -21,6 +21,9 @@ struct job {
 
   starpu_task& task;
 
+  /// Refuses a task whose last submission is not over.
+  void begin_submission();
+
   // For one submission. They belong to whoever holds the task.
   /// Those that may run it. For a task with no kernel it means nothing.
   worker_set workers;
@@ -32,7 +35,12 @@ struct job {
   /// The worker that ran it, or -1.
   int ran_on = -1;
   node* self = nullptr;
+  unsigned chosen = 0;
   bool admitted = false;
+  /// It became careful in its own kernel, so the stewards know nothing of it.
+  bool is_late = false;
+  /// Set if it is to be dropped.
+  failure_ptr abandoned;
   bool has_run_epilogue = false;
   std::atomic<int> missing{0};
   /// What is not ordered at submission, and the node that holds its turn.
@@ -45,7 +53,9 @@ struct job {
   // Under `edges_lock`.
   gate start;
   signal end;
+  std::vector<std::shared_ptr<edge_group>> end_groups;
   bool is_over = false;
+  bool is_awaited = false;
   /// The releases that its end still waits for, and whether it has got that far.
   int end_holds = 0;
   bool is_ending = false;
@@ -85,12 +95,17 @@ class steward {
 /// For a part's `start`. They are called in the order of their ranks, lowest first, until shutdown.
 void add_steward(steward& added, int rank);
 
+void forget_stewards();
+
 /// Sends a task that a steward kept to one of its `workers`, which the steward may have narrowed.
 void dispatch(job& ready);
 
 /// Whether a worker has an implementation that the codelet and its `can_execute` allow, and which.
 [[nodiscard]] std::optional<unsigned> implementation_for(starpu_task& task, unsigned worker);
 [[nodiscard]] bool can_execute(starpu_task& task, unsigned worker, unsigned implementation);
+
+/// Drops the jobs that wait at a gate, and with them all that depend on their data.
+void abandon_gated_jobs(const failure_ptr& why);
 
 /// Makes a task the one that starpu_task_get_current gives on this thread, for a scope.
 class as_current {

@@ -268,13 +268,6 @@ unsigned starpu_sched_ctx_has_starpu_scheduler(unsigned sched_ctx_id, unsigned* 
   return recipe.policy != nullptr ? 1 : 0;
 }
 
-int starpu_sched_ctx_get_nready_tasks(unsigned sched_ctx_id) {
-  context& owner = context_at(sched_ctx_id);
-  if (current().watchers.load() == 0) return starpu_task_nready();
-  const std::lock_guard held(owner.lock);
-  return owner.ready;
-}
-
 void starpu_sched_ctx_get_available_cpuids(unsigned sched_ctx_id, int** cpuids, int* count) {
   std::vector<int> found;
   for (const int id : listed_workers(context_at(sched_ctx_id))) {

@@ -1,0 +1,282 @@
+#include "starpu/access.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "starpu/job.hpp"
+#include "starpu/workers.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+/// The closure of an acquire's node. On a device that node is a task, whose body borrows the replica.
+struct acquisition {
+  handle_state* handle;
+  /// A memory node, or a negative number for none.
+  int memory;
+  void (*callback)(void*);
+  void* argument;
+  /// For one that blocks, in place of those two.
+  std::atomic<bool>* granted;
+  node* self = nullptr;
+  replica* loan = nullptr;
+  bool is_granted = false;
+  held_accesses::entry listing{};
+
+  /// The program's own buffer is on that device, and is filled from the host's.
+  [[nodiscard]] bool is_at_device_home() const { return handle->device_home && memory == handle->home; }
+  [[nodiscard]] bool is_on_host() const { return memory == STARPU_MAIN_RAM || is_at_device_home(); }
+};
+
+struct hold_table {
+  std::mutex lock;
+  std::multimap<const handle_state*, acquisition*> granted;
+};
+
+hold_table& holds() {
+  static hold_table& all = *new hold_table;
+  return all;
+}
+
+/// The acquire may be released, and its node gone, as soon as it is in the table.
+void grant(acquisition& wanted) {
+  engine& runtime = *running->runtime;
+  const auto callback = wanted.callback;
+  void* const argument = wanted.argument;
+  std::atomic<bool>* const granted = wanted.granted;
+  wanted.is_granted = true;
+  runtime.accesses_held().add(wanted.listing, *wanted.self);
+  {
+    const std::lock_guard held(holds().lock);
+    holds().granted.emplace(wanted.handle, &wanted);
+  }
+  if (granted != nullptr) {
+    granted->store(true);
+    return runtime.room().news.ring();
+  }
+  thread_state& me = runtime.mine();
+  const bool was_working = me.working.exchange(true, std::memory_order_relaxed);
+  if (callback != nullptr) {
+    const scoped_flag no_waits(this_thread.inside_runtime);
+    const as_current no_task(nullptr);
+    const on_lane on_host(nullptr);
+    callback(argument);
+  }
+  me.working.store(was_working, std::memory_order_relaxed);
+  me.count_finished(false);
+  runtime.room().notice_idle(me);
+}
+
+/// Returns true, for an acquire whose turn has come, since it is dropped.
+bool drop_acquisition(acquisition& wanted, const failure& why) {
+  if (!why.abandons || wanted.granted != nullptr) fatal(why.message);
+  running->runtime->mine().count_finished(false);
+  return true;
+}
+
+bool start_acquisition(engine& runtime, node& self, const failure_ptr& failed_input) {
+  auto& wanted = operation_of<acquisition>(self);
+  if (failed_input) return drop_acquisition(wanted, *failed_input);
+  data& target = *wanted.handle->target;
+  guarded(
+      [&] {
+        if (wanted.is_on_host()) {
+          runtime.values().begin_on_host(self.accesses(), holder::lasting);
+          wanted.handle->bind(STARPU_MAIN_RAM, target.host);
+          if (wanted.is_at_device_home() && self.accesses().front().reads())
+            copy_device_home(*wanted.handle, true);
+        } else if (self.accesses().front().writes() && target.status.load() == 0) {
+          runtime.values().claim_host(target);
+        }
+      },
+      "starpu_data_acquire");
+  grant(wanted);
+  return false;
+}
+
+void borrow_replica(void* closure, void* /*queue*/, const binding* const* bindings) {
+  auto& wanted = *static_cast<acquisition*>(closure);
+  data& target = *wanted.handle->target;
+  wanted.handle->bind(static_cast<unsigned>(wanted.memory), **bindings);
+  const std::lock_guard held(target.lock);
+  wanted.loan = target.replicas[static_cast<std::size_t>(wanted.memory) - 1].get();
+  ++wanted.loan->loans;
+}
+
+bool may_end_on_device(node& self) {
+  auto& wanted = operation_of<acquisition>(self);
+  if (wanted.is_granted) return true;
+  if (self.failed) return drop_acquisition(wanted, *running->runtime->failures().failure_of(ref_to(self)));
+  grant(wanted);
+  return false;
+}
+
+constexpr operation_type describe_acquisition(int memory) {
+  operation_type type = describe_closure<acquisition>();
+  type.only_orders = memory < 0;
+  if (memory <= STARPU_MAIN_RAM) {
+    type.start = &start_acquisition;
+  } else {
+    type.bodies[1] = type.bodies[2] = &borrow_replica;
+    type.careful = true;
+    type.may_finish = &may_end_on_device;
+  }
+  return type;
+}
+constexpr operation_type acquire_nowhere = describe_acquisition(-1);
+constexpr operation_type acquire_on_host = describe_acquisition(STARPU_MAIN_RAM);
+constexpr operation_type acquire_on_device = describe_acquisition(1);
+
+linked_node link_acquisition(session& now, acquisition& wanted, const use& what, const char* function) {
+  submission request{label(function, nowhere),
+                     wanted.memory < 0 ? &acquire_nowhere : &acquire_on_host,
+                     &wanted,
+                     {&what, 1},
+                     0};
+  if (wanted.memory < 0 || wanted.is_on_host()) return now.runtime->link(request, 0);
+  const auto owner =
+      std::ranges::find(now.workers, static_cast<unsigned>(wanted.memory), &worker_entry::node);
+  if (owner == now.workers.end())
+    refuse(function, fmt::format("memory node {} is neither the host nor a device", wanted.memory));
+  const crew alone = crew_of(now, worker_set().set(static_cast<std::size_t>(owner - now.workers.begin())));
+  request.type = &acquire_on_device;
+  request.workers.group = alone.members;
+  return now.runtime->link(request, bit(owner->seat.kind));
+}
+
+mode acquire_mode(int how, const char* function) {
+  const mode wanted = engine_mode(how, function);
+  if (wanted > mode::commute) refuse(function, "the mode must be STARPU_R, STARPU_W or STARPU_RW");
+  return std::min(wanted, mode::read_write);
+}
+
+task_ref submit_acquisition(acquisition wanted, int how, const char* function) {
+  session& now = current(function);
+  use what = prepare(wanted.handle, acquire_mode(how, function), function);
+  return guarded(
+      [&] {
+        // Without a node it reads nothing, so it needs no value.
+        if (wanted.memory < 0 && what.how == mode::read_write) what.how = mode::write;
+        const linked_node linked = link_acquisition(now, wanted, what, function);
+        operation_of<acquisition>(linked.self).self = &linked.self;
+        // A wait for all tasks covers the callback, but not the release.
+        linked.self.uncounted = true;
+        if (wanted.granted == nullptr) now.runtime->mine().count_submitted(false);
+        if (what.how != mode::read) write_through(*wanted.handle);
+        return ref_of(now.runtime->launch(linked));
+      },
+      function);
+}
+
+int acquire_and_wait(starpu_data_handle_t handle, int memory, int how, const char* function) {
+  require_may_block(function);
+  std::atomic<bool> granted{false};
+  const task_ref awaited = submit_acquisition({handle, memory, nullptr, nullptr, &granted}, how, function);
+  const watched_wait watched(running->runtime->stalls(), function, nowhere, awaited);
+  running->runtime->wait_until([&] { return granted.load(); });
+  return 0;
+}
+
+void end_acquisition(acquisition& held, const failure_ptr& why) {
+  engine& runtime = *running->runtime;
+  node& self = *held.self;
+  const bool writes = self.accesses().front().writes();
+  if (held.is_on_host()) {
+    if (held.is_at_device_home() && writes) copy_device_home(*held.handle, false);
+    (void)runtime.values().end_on_host(self.accesses(), holder::lasting);
+  } else if (held.loan != nullptr) {
+    // Eviction may have sent the host a copy meanwhile.
+    if (writes) runtime.values().claim_device(*held.handle->target, static_cast<memory_id>(held.memory));
+    --held.loan->loans;
+    runtime.device_at(static_cast<memory_id>(held.memory)).wake();
+  }
+  runtime.accesses_held().remove(held.listing);
+  why ? runtime.complete(self, why) : complete_soon(self);
+}
+
+int default_node(starpu_data_handle_t handle, const char* function = __builtin_FUNCTION()) {
+  return checked(handle, function).device_home ? handle->home : STARPU_MAIN_RAM;
+}
+
+}  // namespace
+
+bool has_holds() {
+  const std::lock_guard held(holds().lock);
+  return !holds().granted.empty();
+}
+
+void end_holds(const failure_ptr& why) {
+  for (std::unique_lock held(holds().lock); !holds().granted.empty(); held.lock()) {
+    acquisition& first = *holds().granted.extract(holds().granted.begin()).mapped();
+    held.unlock();
+    end_acquisition(first, why);
+  }
+}
+
+}  // namespace sidus::detail::capi
+
+using namespace sidus::detail::capi;
+
+int starpu_data_acquire(starpu_data_handle_t handle, starpu_data_access_mode mode) {
+  return acquire_and_wait(handle, default_node(handle), mode, __func__);
+}
+
+int starpu_data_acquire_on_node(starpu_data_handle_t handle, int node, starpu_data_access_mode mode) {
+  return acquire_and_wait(handle, node, mode, __func__);
+}
+
+int starpu_data_acquire_on_node_try(starpu_data_handle_t handle, int node, starpu_data_access_mode mode) {
+  const sidus::detail::use what = prepare(handle, acquire_mode(mode, __func__));
+  guarded([&] { current().runtime->plans().settle(*what.target, nowhere); });
+  const std::vector<sidus::detail::task_ref> earlier = current_group(*what.target);
+  // The writer comes last, and is all that a reader waits for.
+  const auto first = what.how == sidus::detail::mode::read ? earlier.end() - 1 : earlier.begin();
+  return std::all_of(first, earlier.end(), sidus::detail::is_released)
+             ? acquire_and_wait(handle, node, mode, __func__)
+             : -EAGAIN;
+}
+
+int starpu_data_acquire_try(starpu_data_handle_t handle, starpu_data_access_mode mode) {
+  return starpu_data_acquire_on_node_try(handle, default_node(handle), mode);
+}
+
+int starpu_data_acquire_on_node_cb(starpu_data_handle_t handle, int node, starpu_data_access_mode mode,
+                                   void (*callback)(void*), void* argument) {
+  submit_acquisition({handle, node, callback, argument, nullptr}, mode, "starpu_data_acquire_cb");
+  return 0;
+}
+
+int starpu_data_acquire_cb(starpu_data_handle_t handle, starpu_data_access_mode mode, void (*callback)(void*),
+                           void* argument) {
+  return starpu_data_acquire_on_node_cb(handle, default_node(handle), mode, callback, argument);
+}
+
+int starpu_data_acquire_cb_sequential_consistency(starpu_data_handle_t handle, starpu_data_access_mode mode,
+                                                  void (*callback)(void*), void* argument,
+                                                  int /*sequential_consistency*/) {
+  return starpu_data_acquire_cb(handle, mode, callback, argument);
+}
+
+int starpu_data_acquire_on_node_cb_sequential_consistency(starpu_data_handle_t handle, int node,
+                                                          starpu_data_access_mode mode,
+                                                          void (*callback)(void*), void* argument,
+                                                          int /*sequential_consistency*/) {
+  return starpu_data_acquire_on_node_cb(handle, node, mode, callback, argument);
+}
+
+void starpu_data_release_on_node(starpu_data_handle_t handle, int node) {
+  const handle_state& state = checked(handle);
+  std::unique_lock held(holds().lock);
+  const auto [first, last] = holds().granted.equal_range(&state);
+  if (first == last) refuse("starpu_data_release", fmt::format("\"{}\" is not acquired", state.target->name));
+  const auto found = std::find_if(first, last, [&](const auto& each) { return each.second->memory == node; });
+  acquisition& ending = *holds().granted.extract(found != last ? found : first).mapped();
+  held.unlock();
+  guarded([&] { end_acquisition(ending, nullptr); });
+}
+
+void starpu_data_release(starpu_data_handle_t handle) {
+  starpu_data_release_on_node(handle, default_node(handle));
+}

@@ -1,0 +1,14 @@
+#pragma once
+
+// The program's own accesses to handles, from starpu_data_acquire to starpu_data_release.
+
+#include "graph/failure.hpp"
+
+namespace sidus::detail::capi {
+
+/// Whether any is granted and not released.
+[[nodiscard]] bool has_holds();
+/// Releases them all. With a reason, what waits for their values is dropped.
+void end_holds(const failure_ptr& why);
+
+}  // namespace sidus::detail::capi

@@ -1,0 +1,21 @@
+#pragma once
+
+// From a `starpu_conf` and the STARPU_ variables to a running engine.
+
+#include "starpu/session.hpp"
+
+namespace sidus::detail::capi {
+
+/// Lets the environment override the fields that it may.
+void apply_environment(starpu_conf& conf);
+
+/// Sets the session's policy name and its lanes.
+void choose_policy_and_lanes(session& fresh);
+
+/// Throws what the engine does.
+[[nodiscard]] std::shared_ptr<engine> start_engine(session& fresh);
+
+/// A warning, unless STARPU_SILENT is set.
+void remark(std::string_view text);
+
+}  // namespace sidus::detail::capi

@@ -1,0 +1,155 @@
+// What every access to a handle goes through, and the accesses that drop its value.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "starpu/tasks.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+struct errand {
+  static void run(void* closure, void* /*queue*/, const binding* const* bindings) {
+    const errand& mine = *static_cast<errand*>(closure);
+    const on_lane on_host(nullptr);
+    for (data* target : mine.targets) {
+      if (target->outside) state_of(*target).bind(STARPU_MAIN_RAM, **bindings);
+      ++bindings;
+    }
+    guarded(mine.function, mine.name);
+  }
+
+  static constexpr operation_type describe() {
+    operation_type type = describe_closure<errand>();
+    type.bodies[0] = &run;
+    return type;
+  }
+
+  const char* name;
+  std::vector<data*> targets;
+  std::function<void()> function;
+};
+constexpr operation_type errand_type = errand::describe();
+
+void submit_init_codelet(handle_state& state, const char* function) {
+  starpu_task& task = *starpu_task_create();
+  task.cl = state.init_codelet;
+  task.cl_arg = state.init_argument;
+  task.nbuffers = 1;
+  task.handles[0] = &state;
+  task.modes[0] = STARPU_W;
+  // The caller may be halfway through a submission, where it must not block.
+  const scoped_flag no_waits(this_thread.inside_runtime);
+  if (submit_task(task) != 0)
+    refuse(function, fmt::format("no worker can run the init codelet of \"{}\"", state.target->name));
+}
+
+void drop_value(const char* function, starpu_data_handle_t handle, bool frees, bool blocks) {
+  if (blocks) require_may_block(function);
+  data& target = *prepare(handle, mode::write, function).target;
+  guarded([&] { current(function).runtime->plans().discard(target, nowhere, frees); }, function);
+  if (blocks) wait_for_uses(*handle, function);
+}
+
+void for_family(handle_state& root, const std::function<void(handle_state&)>& visit) {
+  visit(root);
+  for (const plan& each : root.plans) {
+    for (starpu_data_handle_t child : each.children) for_family(*child, visit);
+  }
+}
+
+}  // namespace
+
+mode engine_mode(int how, const char* function) {
+  constexpr int hints = STARPU_SSEND | STARPU_LOCALITY | STARPU_NOPLAN | STARPU_NOFOOTPRINT;
+  const int wanted = how & ~hints;
+  if (wanted >= STARPU_R && wanted <= STARPU_RW) return static_cast<mode>(wanted);
+  switch (wanted) {
+    case STARPU_R | STARPU_COMMUTE: return mode::read;
+    case STARPU_W | STARPU_COMMUTE: return mode::write;
+    case STARPU_RW | STARPU_COMMUTE:
+    case STARPU_MPI_REDUX:
+    case STARPU_MPI_REDUX | STARPU_RW | STARPU_COMMUTE: return mode::commute;
+    case STARPU_SCRATCH: return mode::scratch;
+    case STARPU_REDUX: return mode::reduce;
+    default:
+      refuse(function, how == 0 ? "a buffer has no access mode; set the codelet's `modes`"
+                                : fmt::format("{:#x} is no access mode", how));
+  }
+}
+
+bool has_value(handle_state& handle) {
+  data& target = *handle.target;
+  return plainly_has_value(target) || target.owner->plans().has_value(target);
+}
+
+use prepare(starpu_data_handle_t handle, mode how, const char* function) {
+  handle_state& state = checked(handle, function);
+  if (!state.special.load(std::memory_order_relaxed)) return {state.target, how};
+  if (state.partitioned)
+    refuse(function,
+           fmt::format("\"{}\" is partitioned; use its children, or call starpu_data_unpartition first",
+                       state.target->name));
+  const bool reads = how == mode::read || how == mode::read_write || how == mode::commute;
+  if (state.init_codelet != nullptr && reads && !guarded([&] { return has_value(state); }, function))
+    submit_init_codelet(state, function);
+  return {state.target, how};
+}
+
+void write_through(handle_state& handle) {
+  if (handle.write_through == 0) return;
+  for (unsigned node = 0; node <= running->runtime->device_count(); ++node) {
+    if ((handle.write_through >> node & 1U) != 0) starpu_data_prefetch_on_node(&handle, node, 1);
+  }
+}
+
+void wait_for_uses(handle_state& handle, const char* function) {
+  engine& runtime = *running->runtime;
+  for (const task_ref member : current_group(*handle.target)) {
+    const watched_wait watched(runtime.stalls(), function, nowhere, member);
+    runtime.wait_for(member);
+  }
+}
+
+task submit_errand(const char* name, std::span<const use> uses, std::function<void()> function,
+                   int priority) {
+  errand closure{name, std::vector<data*>(uses.size()), std::move(function)};
+  std::ranges::transform(uses, closure.targets.begin(), &use::target);
+  return current(name).runtime->submit({label(name, nowhere), &errand_type, &closure, uses, priority});
+}
+
+}  // namespace sidus::detail::capi
+
+using namespace sidus::detail::capi;
+
+void starpu_data_invalidate(starpu_data_handle_t handle) { drop_value(__func__, handle, true, true); }
+void starpu_data_invalidate_submit(starpu_data_handle_t handle) { drop_value(__func__, handle, true, false); }
+void starpu_data_deinitialize(starpu_data_handle_t handle) { drop_value(__func__, handle, false, true); }
+void starpu_data_deinitialize_submit(starpu_data_handle_t handle) {
+  drop_value(__func__, handle, false, false);
+}
+
+void starpu_data_set_sequential_consistency_flag(starpu_data_handle_t handle, unsigned flag) {
+  for_family(checked(handle), [&](handle_state& each) {
+    each.sequential = flag != 0;
+    each.note_change();
+  });
+}
+
+unsigned starpu_data_get_sequential_consistency_flag(starpu_data_handle_t handle) {
+  return checked(handle).sequential ? 1 : 0;
+}
+void starpu_data_set_default_sequential_consistency_flag(unsigned flag) {
+  current().sequential_by_default = flag != 0;
+}
+unsigned starpu_data_get_default_sequential_consistency_flag() {
+  return current().sequential_by_default ? 1 : 0;
+}
+
+void starpu_data_set_wt_mask(starpu_data_handle_t handle, uint32_t mask) {
+  for_family(checked(handle), [&](handle_state& each) {
+    each.write_through = mask;
+    each.note_change();
+  });
+}

@@ -1,0 +1,172 @@
+// Gates, and the edges between tasks.
+
+#include "starpu/edges.hpp"
+
+#include <algorithm>
+#include <cstdarg>
+#include <unordered_set>
+
+#include "starpu/job_flow.hpp"
+#include "starpu/kernels.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+/// The gates at which a job waits. Never destroyed, as a static task may end later.
+std::unordered_set<gate*>& closed_gates() {
+  static auto& all = *new std::unordered_set<gate*>;
+  return all;
+}
+
+void release_end(job& ending, freed& jobs) {
+  if (--ending.end_holds == 0 && std::exchange(ending.is_ending, false)) jobs.ended.push_back(&ending);
+}
+
+void follow_tasks(const std::shared_ptr<edge_group>& group, std::span<starpu_task*> predecessors, freed& jobs,
+                  const char* function) {
+  for (starpu_task* each : predecessors) {
+    if (each == nullptr) refuse(function, "a predecessor is NULL");
+    job& earlier = job_of(*each);
+    earlier.end.successors.push_back(group);
+    if (earlier.is_over) count_end(*group, jobs);
+  }
+}
+
+/// A task that was submitted without a job can get one only in its own kernel.
+job& job_for_end(starpu_task* task, const char* function) {
+  if (task == nullptr) refuse(function, "the task is NULL");
+  if (task == calling.task && calling.closure != nullptr) make_current_careful();
+  if (task->status != STARPU_TASK_INIT && !job_of(*task).was_submitted)
+    refuse(function, "call this before submitting the task, or in its own kernel");
+  return job_of(*task);
+}
+
+std::vector<starpu_task*> read_tasks(unsigned count, va_list list) {
+  std::vector<starpu_task*> tasks(count);
+  for (starpu_task*& each : tasks) each = va_arg(list, starpu_task*);
+  return tasks;
+}
+
+}  // namespace
+
+std::mutex& edges_lock() {
+  static std::mutex& lock = *new std::mutex;
+  return lock;
+}
+
+void resume(const freed& jobs) {
+  for (job* each : jobs.started) unblock_job(*each);
+  for (job* each : jobs.ended) complete_soon(*each->self);
+}
+
+bool gate::pass(job& arriving) {
+  if (filled >= groups.size()) {
+    filled -= groups.size();
+    return true;
+  }
+  waiting.push_back(&arriving);
+  closed_gates().insert(this);
+  return false;
+}
+
+void gate::fill(freed& jobs) {
+  if (++filled < groups.size() || waiting.empty()) return;
+  filled -= groups.size();
+  jobs.started.insert(jobs.started.end(), waiting.begin(), waiting.end());
+  waiting.clear();
+  closed_gates().erase(this);
+}
+
+void gate::clear() {
+  for (const auto& group : groups) group->opens = nullptr;
+  groups.clear();
+  filled = 0;
+  if (!waiting.empty()) closed_gates().erase(this);
+}
+
+void count_end(edge_group& group, freed& jobs) {
+  if (--group.remaining != 0) return;
+  group.remaining = group.size;
+  if (group.opens != nullptr) group.opens->fill(jobs);
+  if (group.ends != nullptr) release_end(*std::exchange(group.ends, nullptr), jobs);
+}
+
+void signal::fire(freed& jobs) {
+  std::erase_if(successors,
+                [](const auto& group) { return group->opens == nullptr && group->ends == nullptr; });
+  for (const auto& group : successors) count_end(*group, jobs);
+}
+
+bool pass_predecessors(job& fresh) { return fresh.start.pass(fresh); }
+
+std::vector<job*> gated_jobs(bool take) {
+  std::vector<job*> jobs;
+  for (gate* each : closed_gates()) {
+    jobs.insert(jobs.end(), each->waiting.begin(), each->waiting.end());
+    if (take) each->waiting.clear();
+  }
+  if (take) closed_gates().clear();
+  return jobs;
+}
+
+}  // namespace sidus::detail::capi
+
+using namespace sidus::detail::capi;
+
+void starpu_task_declare_deps_array(starpu_task* task, unsigned count, starpu_task* predecessors[]) {
+  if (task == nullptr) refuse(__func__, "the task is NULL");
+  if (count == 0) return;
+  freed jobs;
+  std::unique_lock held(edges_lock());
+  job& later = job_of(*task);
+  if (task->status != STARPU_TASK_INIT && !later.is_over && later.start.waiting.empty())
+    refuse(__func__, "the task has been submitted already");
+  const auto size = static_cast<int>(count);
+  follow_tasks(later.start.groups.emplace_back(
+                   std::make_shared<edge_group>(edge_group{&later.start, nullptr, size, size})),
+               {predecessors, count}, jobs, __func__);
+  held.unlock();
+  resume(jobs);
+}
+
+void starpu_task_declare_end_deps_array(starpu_task* task, unsigned count, starpu_task* predecessors[]) {
+  if (count == 0) return;
+  freed jobs;
+  std::unique_lock held(edges_lock());
+  job& later = job_for_end(task, __func__);
+  ++later.end_holds;
+  const auto size = static_cast<int>(count);
+  follow_tasks(
+      later.end_groups.emplace_back(std::make_shared<edge_group>(edge_group{nullptr, &later, size, size})),
+      {predecessors, count}, jobs, __func__);
+  held.unlock();
+  resume(jobs);
+}
+
+void starpu_task_declare_deps(starpu_task* task, unsigned count, ...) {
+  va_list list;
+  va_start(list, count);
+  starpu_task_declare_deps_array(task, count, read_tasks(count, list).data());
+  va_end(list);
+}
+
+void starpu_task_declare_end_deps(starpu_task* task, unsigned count, ...) {
+  va_list list;
+  va_start(list, count);
+  starpu_task_declare_end_deps_array(task, count, read_tasks(count, list).data());
+  va_end(list);
+}
+
+void starpu_task_end_dep_add(starpu_task* task, int count) {
+  const std::lock_guard held(edges_lock());
+  job_for_end(task, __func__).end_holds += count;
+}
+
+void starpu_task_end_dep_release(starpu_task* task) {
+  freed jobs;
+  std::unique_lock held(edges_lock());
+  if (task == nullptr || job_of(*task).end_holds <= 0) refuse(__func__, "the task's end is not held");
+  release_end(job_of(*task), jobs);
+  held.unlock();
+  resume(jobs);
+}

@@ -1,0 +1,122 @@
+// A handle's descriptors, and the engine's calls of its layout's operations.
+
+#include "starpu/handle.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include <fmt/format.h>
+
+#include "starpu/layouts/array_form.hpp"
+#include "starpu/memory.hpp"
+
+namespace capi = sidus::detail::capi;
+using sidus::detail::data;
+
+_starpu_data_state::_starpu_data_state(starpu_data_interface_ops& operations)
+    : stride_((std::max<std::size_t>(operations.interface_size, 1) + alignof(std::max_align_t) - 1) &
+              ~(alignof(std::max_align_t) - 1)),
+      descriptors_(std::make_unique<std::byte[]>(stride_ * STARPU_MAXNODES)),
+      ops(&operations) {
+  for (unsigned node = 0; ops->init != nullptr && node != STARPU_MAXNODES; ++node)
+    ops->init(descriptor(node));
+}
+
+_starpu_data_state::~_starpu_data_state() {
+  if (ops->unregister_data_handle != nullptr) ops->unregister_data_handle(this);
+  device_home.reset();
+  mpi.reset();
+  disk.reset();
+  // Volatile, or the store would be dropped as dead.
+  *static_cast<volatile std::uint32_t*>(&magic) = 0;
+  if (ended == nullptr) return;
+  sidus::detail::doorbell& news = capi::running->runtime->room().news;
+  ended->store(true);
+  news.ring();
+}
+
+void _starpu_data_state::rebind(unsigned node, const sidus::detail::binding& at) {
+  const std::lock_guard held(rebinding);
+  if (bound_[node].load(std::memory_order_relaxed) == at.address) return;
+  if (!target->foreign)
+    capi::point_at(ops, descriptor(node), at.address, node != STARPU_MAIN_RAM ? at.strides : nullptr);
+  bound_[node].store(at.address, std::memory_order_release);
+}
+
+std::unique_ptr<sidus::detail::outside_view> _starpu_data_state::clone(data& copy) const {
+  if (ops->register_data_handle == nullptr)
+    throw sidus::error("a layout without register_data_handle can be neither reduced nor used as scratch");
+  auto made = std::make_unique<_starpu_data_state>(*ops);
+  ops->register_data_handle(made.get(), -1, descriptor(capi::blank_node));
+  made->target = &copy;
+  return made;
+}
+
+bool _starpu_data_state::allocate(memory_id memory) noexcept {
+  if (ops->allocate_data_on_node == nullptr)
+    capi::refuse("allocate_data_on_node",
+                 fmt::format("\"{}\" needs a buffer, but its layout lacks this operation", target->name));
+  const sidus::detail::scoped_flag charged(capi::is_already_counted);
+  return ops->allocate_data_on_node(descriptor(static_cast<unsigned>(memory)),
+                                    static_cast<unsigned>(memory)) >= 0;
+}
+
+void _starpu_data_state::free(memory_id memory) noexcept {
+  if (ops->free_data_on_node != nullptr)
+    ops->free_data_on_node(descriptor(static_cast<unsigned>(memory)), static_cast<unsigned>(memory));
+}
+
+void _starpu_data_state::copy(memory_id from, memory_id to, sidus::detail::stream& line) {
+  const auto source = static_cast<unsigned>(from);
+  const auto destination = static_cast<unsigned>(to);
+  capi::copy_descriptors(*ops, descriptor(source), source, descriptor(destination), destination, &line);
+}
+
+bool _starpu_data_state::can_pack() const {
+  return ops->pack_data != nullptr && (ops->peek_data != nullptr || ops->unpack_data != nullptr);
+}
+
+std::vector<std::byte> _starpu_data_state::pack() {
+  void* buffer = nullptr;
+  starpu_ssize_t bytes = 0;
+  if (ops->pack_data(this, STARPU_MAIN_RAM, &buffer, &bytes) < 0 || bytes < 0 ||
+      (buffer == nullptr && bytes != 0))
+    capi::refuse("pack_data", fmt::format("it failed for \"{}\"", target->name));
+  std::vector<std::byte> packed(static_cast<std::byte*>(buffer), static_cast<std::byte*>(buffer) + bytes);
+  starpu_free_on_node_flags(STARPU_MAIN_RAM, reinterpret_cast<std::uintptr_t>(buffer), packed.size(), 0);
+  return packed;
+}
+
+void _starpu_data_state::unpack(std::span<const std::byte> packed) {
+  if (ops->peek_data != nullptr) {
+    ops->peek_data(this, STARPU_MAIN_RAM, const_cast<std::byte*>(packed.data()), packed.size());
+    return;
+  }
+  void* buffer = nullptr;
+  if (starpu_malloc_flags(&buffer, packed.size(), 0) != 0) throw std::bad_alloc();
+  std::ranges::copy(packed, static_cast<std::byte*>(buffer));
+  ops->unpack_data(this, STARPU_MAIN_RAM, buffer, packed.size());
+}
+
+namespace sidus::detail::capi {
+
+std::unique_ptr<data> make_data(session& now, std::unique_ptr<handle_state> state, std::string_view name,
+                                bool may_be_array) {
+  const std::optional<array_shape> array =
+      may_be_array ? as_array(state->ops, state->descriptor(STARPU_MAIN_RAM)) : std::nullopt;
+  const std::size_t bytes = array ? 0 : std::max<std::size_t>(1, starpu_data_get_alloc_size(state.get()));
+  const layout shape = array ? layout(array->element_bytes, {array->extents.data(), array->rank},
+                                      {array->strides.data(), array->rank})
+                             : layout(1, {&bytes, 1}, {});
+  auto made = std::make_unique<data>(now.runtime, label(name, nowhere), shape, nullptr);
+  made->foreign = !array;
+  if (state->home == STARPU_MAIN_RAM && state->parent == nullptr) {
+    made->borrowed = true;
+    made->host.address = array ? array->address : made.get();
+  }
+  state->target = made.get();
+  made->outside = std::move(state);
+  return made;
+}
+
+}  // namespace sidus::detail::capi

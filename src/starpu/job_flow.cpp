@@ -1,0 +1,285 @@
+#include "starpu/job_flow.hpp"
+
+#include <algorithm>
+
+#include "starpu/tasks.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+/// Changed only while the parts start and stop.
+struct steward_list {
+  std::vector<steward*> all;
+  std::vector<int> ranks;
+  /// What a device task names in place of a buffer that stays on the host.
+  starpu_data_handle_t nothing = nullptr;
+  std::once_flag made_nothing;
+};
+steward_list* listed = nullptr;
+
+steward_list& steward_table() { return listed != nullptr ? *listed : *(listed = new steward_list); }
+
+const part job_part{[](session& /*now*/) { (void)steward_table(); },
+                    [](session& /*now*/) {
+                      if (listed->nothing != nullptr) starpu_data_unregister(listed->nothing);
+                      forget_tags();
+                    }};
+
+void offer(job& ready) {
+  for (steward* each : stewards()) {
+    if (each->keeps(ready)) return;
+  }
+  readmit_soon(*ready.self);
+}
+
+/// Brings the buffers that a device kernel gets on the host there, and keeps them.
+struct host_buffers_operation {
+  bool start(engine& runtime, node& self, const failure_ptr& failed_input) const {
+    if (failed_input) fatal(failed_input->message);
+    guarded([&] { runtime.values().begin_on_host(self.accesses(), holder::lasting); }, "starpu_task_submit");
+    owner->host_hold = &self;
+    offer(*owner);
+    return false;
+  }
+
+  job* owner;
+};
+
+void hold_host_buffers(job& ready) {
+  std::call_once(listed->made_nothing, [] { starpu_void_data_register(&listed->nothing); });
+  std::vector<use> uses;
+  for (auto& [index, held] : ready.on_host) {
+    node_access& access = ready.self->accesses()[index];
+    held = {&data_of(access), access.how()};
+    uses.push_back({held.target, loosened(access.writes() ? access.reads() ? mode::read_write : mode::write
+                                                          : mode::read)});
+    access = node_access(listed->nothing->target, mode::read);
+  }
+  engine& runtime = *running->runtime;
+  const linked_node linked =
+      runtime.link_operation(host_buffers_operation{&ready}, label("buffers on the host", nowhere), uses);
+  linked.self.uncounted = true;
+  runtime.launch(linked);
+}
+
+void let_go_of_host_buffers(job& ending) {
+  if (ending.host_hold == nullptr) return;
+  node& held = *std::exchange(ending.host_hold, nullptr);
+  (void)running->runtime->values().end_on_host(held.accesses(), holder::lasting);
+  for (const auto& [index, original] : ending.on_host)
+    ending.self->accesses()[index] = node_access(original.target, original.how);
+  running->runtime->complete(held);
+}
+
+void become_ready(job& ready) {
+  starpu_task& task = ready.task;
+  task.status = STARPU_TASK_READY;
+  if (task.prologue_callback_func != nullptr) {
+    const scoped_flag no_waits(this_thread.inside_runtime);
+    const as_current scope(&task);
+    task.prologue_callback_func(task.prologue_callback_arg);
+  }
+  ready.on_host.empty() ? offer(ready) : hold_host_buffers(ready);
+}
+
+/// Holds the turn of a job's loose handles, which thereby go to tasks in the order in which those get ready.
+struct turn_operation {
+  static constexpr bool only_orders = true;
+
+  bool start(engine& /*runtime*/, node& self, const failure_ptr& /*failed_input*/) const {
+    owner->turn = &self;
+    become_ready(*owner);
+    return false;
+  }
+
+  job* owner;
+};
+
+void take_turn(job& ready) {
+  engine& runtime = *running->runtime;
+  const std::vector<use> uses = std::move(ready.loose);
+  for (const use& each : uses) (void)prepare(&state_of(*each.target), each.how, "starpu_task_submit");
+  const linked_node linked =
+      runtime.link_operation(turn_operation{&ready}, label(ready.self->name(), nowhere), uses);
+  linked.self.uncounted = true;
+  for (const use& each : uses) {
+    if (each.how != mode::read) write_through(state_of(*each.target));
+    drop_claim(state_of(*each.target));
+  }
+  runtime.launch(linked);
+}
+
+void drop(job& blocked) {
+  // It has no turn for these, so it must leave their values alone.
+  for (node_access& access : blocked.self->accesses()) {
+    if (access.is_loose()) access = node_access(&access.target(), mode{});
+  }
+  const std::vector<use> uses = std::move(blocked.loose);
+  running->runtime->complete(*blocked.self, failure_ptr(blocked.abandoned));
+  for (const use& each : uses) drop_claim(state_of(*each.target));
+}
+
+void call_back(starpu_task& task, void (*callback)(void*), void* argument) {
+  if (callback == nullptr) return;
+  const as_current scope(&task);
+  callback(argument);
+}
+
+auto callback_of(const starpu_task& task) {
+  return task.callback_func != nullptr || task.cl == nullptr ? task.callback_func : task.cl->callback_func;
+}
+
+void tell_successors(job& over) {
+  freed jobs;
+  {
+    const std::lock_guard held(edges_lock());
+    over.self = nullptr;
+    over.is_over = true;
+    over.end.fire(jobs);
+    if (over.task.use_tag) finish_tag(over.task.tag_id, jobs);
+  }
+  resume(jobs);
+}
+
+}  // namespace
+
+std::span<steward* const> stewards() { return listed->all; }
+
+void add_steward(steward& added, int rank) {
+  steward_list& table = steward_table();
+  const auto position = std::ranges::upper_bound(table.ranks, rank) - table.ranks.begin();
+  table.ranks.insert(table.ranks.begin() + position, rank);
+  table.all.insert(table.all.begin() + position, &added);
+}
+
+void forget_stewards() { delete std::exchange(listed, nullptr); }
+
+job& job_of(starpu_task& task) {
+  if (task.starpu_private == nullptr) task.starpu_private = new job(task);
+  return *static_cast<job*>(task.starpu_private);
+}
+
+void job::begin_submission() {
+  const std::lock_guard held(edges_lock());
+  if (self != nullptr) refuse("starpu_task_submit", "the task is submitted again before it has ended");
+  call_instead = nullptr;
+  ran_on = -1;
+  admitted = has_run_epilogue = is_late = false;
+  on_host.clear();
+  loose.clear();
+}
+
+void enter_job(job& fresh, node& self) {
+  const std::lock_guard held(edges_lock());
+  fresh.self = &self;
+  fresh.is_over = false;
+  ++fresh.in_flight;
+  const bool has_tag = !fresh.task.use_tag || pass_tag(fresh);
+  const bool has_predecessors = pass_predecessors(fresh);
+  fresh.was_submitted = true;
+  fresh.missing = 1 + (has_tag ? 0 : 1) + (has_predecessors ? 0 : 1);
+  fresh.task.status = !has_tag            ? STARPU_TASK_BLOCKED_ON_TAG
+                      : !has_predecessors ? STARPU_TASK_BLOCKED_ON_TASK
+                                          : STARPU_TASK_BLOCKED;
+}
+
+bool admit_job(job& ready) {
+  if (std::exchange(ready.admitted, true)) return true;
+  unblock_job(ready);
+  return false;
+}
+
+void unblock_job(job& waiting) {
+  if (--waiting.missing != 0) return;
+  guarded(
+      [&] {
+        if (waiting.abandoned) return drop(waiting);
+        waiting.loose.empty() ? become_ready(waiting) : take_turn(waiting);
+      },
+      "starpu_task_submit");
+}
+
+void dispatch(job& ready) {
+  node& self = *ready.self;
+  if (ready.has_kernel) {
+    if (ready.workers.none()) fatal("a task was sent to no worker");
+    const crew chosen = crew_of(*running, ready.workers);
+    self.set_workers(chosen.members);
+    self.processors &= chosen.members->kinds;
+    if (self.processors == 0) fatal("a task was sent to a worker that cannot run it");
+    set_lanes(self, chosen.lanes);
+  }
+  readmit_soon(self);
+}
+
+bool may_finish_job(job& ending) {
+  starpu_task& task = ending.task;
+  if (!std::exchange(ending.has_run_epilogue, true)) {
+    if (!ending.self->failed) call_back(task, task.epilogue_callback_func, task.epilogue_callback_arg);
+    let_go_of_host_buffers(ending);
+  }
+  const std::lock_guard held(edges_lock());
+  ending.is_ending = ending.end_holds > 0 && !ending.self->failed;
+  return !ending.is_ending;
+}
+
+void finish_job(job& over, bool calls_back) {
+  starpu_task& task = over.task;
+  // Once its successors have heard, the program may submit it again.
+  const auto callback = calls_back ? callback_of(task) : nullptr;
+  void* const argument = task.callback_arg;
+  const std::span<steward* const> watching = over.is_late ? std::span<steward* const>() : stewards();
+  const unsigned context = task.sched_ctx;
+  const bool ends_itself = task.detach && task.destroy && !task.synchronous;
+  if (over.turn != nullptr) complete_soon(*std::exchange(over.turn, nullptr));
+  for (steward* each : watching) each->executed(over);
+  task.status = STARPU_TASK_FINISHED;
+  tell_successors(over);
+  call_back(task, callback, argument);
+  if (calls_back && task.regenerate && submit_task(task, true) != 0) fatal("a task could not be regenerated");
+  for (steward* each : watching) each->finished(task, context);
+
+  std::unique_lock held(edges_lock());
+  const bool is_last = --over.in_flight == 0;
+  const bool frees = is_last && (over.doomed || (ends_itself && task.destroy));
+  const bool rings = is_last && std::exchange(over.is_awaited, false);
+  held.unlock();
+  if (frees) free_task(task);
+  if (rings) running->runtime->room().news.ring();
+}
+
+void finish_plain(starpu_task& task, bool calls_back) {
+  if (task.starpu_private != nullptr) tell_successors(job_of(task));
+  if (calls_back) {
+    task.status = STARPU_TASK_FINISHED;
+    call_back(task, callback_of(task), task.callback_arg);
+  }
+  // Its callback may have taken it over, to submit it again.
+  if (task.destroy) free_task(task);
+}
+
+void wait_for_job(job& awaited) {
+  running->runtime->wait_until([&] {
+    const std::lock_guard held(edges_lock());
+    awaited.is_awaited = !awaited.is_over || awaited.in_flight != 0;
+    return !awaited.is_awaited;
+  });
+}
+
+void forget_job(job& over) {
+  const std::lock_guard held(edges_lock());
+  if (over.task.use_tag) forget_task_of_tag(over.task);
+  for (const auto& group : over.end_groups) group->ends = nullptr;
+  over.task.starpu_private = nullptr;
+  delete &over;
+}
+
+void abandon_gated_jobs(const failure_ptr& why) {
+  std::unique_lock held(edges_lock());
+  const freed jobs{gated_jobs(true), {}};
+  for (job* each : jobs.started) each->abandoned = why;
+  held.unlock();
+  resume(jobs);
+}
+
+}  // namespace sidus::detail::capi

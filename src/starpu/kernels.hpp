@@ -1,0 +1,91 @@
+#pragma once
+
+// A C task as a node of the graph, and the call of its kernel.
+//
+// There are three weights. A light task comes from an insertion and has no `starpu_task` unless its kernel
+// asks for one. A plain task has one, which ends with it. A careful task also has a `job`.
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "starpu/job.hpp"
+#include "starpu/workers.hpp"
+
+namespace sidus::detail::capi {
+
+/// The closure of all three, so that a running task can become a heavier one. The fields after `task` are a
+/// light task's.
+struct work {
+  node* self = nullptr;
+  starpu_task* task = nullptr;
+  starpu_codelet* codelet = nullptr;
+  void* argument = nullptr;
+  std::size_t argument_bytes = 0;
+  const char* name = nullptr;
+  double flops = 0;
+};
+
+/// The second frees its argument.
+extern const operation_type light_type, light_owning_type;
+extern const operation_type plain_type, plain_calling_type;
+/// The second has no kernel.
+extern const operation_type careful_type, careful_empty_type;
+
+/// Room for one item for each buffer, which is on the stack unless there are many.
+template <class Item>
+class buffer_array {
+ public:
+  explicit buffer_array(std::size_t count) : many_(count > few ? count : 0), count_(count) {}
+  [[nodiscard]] Item* data() { return count_ > few ? many_.data() : reinterpret_cast<Item*>(few_); }
+  [[nodiscard]] std::span<Item> all() { return {data(), count_}; }
+  Item& operator[](std::size_t index) { return data()[index]; }
+
+ private:
+  static constexpr std::size_t few = 16;
+  alignas(Item) std::byte few_[few * sizeof(Item)];
+  std::vector<Item> many_;
+  std::size_t count_;
+};
+
+/// Null if there is none. The function in the old scalar field is number 0.
+[[nodiscard]] inline starpu_cpu_func_t kernel_of(const starpu_codelet& codelet, processor kind,
+                                                 unsigned index) {
+  const starpu_cpu_func_t* listed = kind == processor::cpu    ? codelet.cpu_funcs
+                                    : kind == processor::cuda ? codelet.cuda_funcs
+                                                              : codelet.opencl_funcs;
+  if (listed[index] != nullptr || index != 0) return listed[index];
+  return kind == processor::cpu    ? codelet.cpu_func
+         : kind == processor::cuda ? codelet.cuda_func
+                                   : codelet.opencl_func;
+}
+
+/// STARPU_MAXIMPLEMENTATIONS if there is none.
+[[nodiscard]] inline unsigned first_kernel(const starpu_codelet& codelet, processor kind) {
+  unsigned index = 0;
+  while (index != STARPU_MAXIMPLEMENTATIONS && kernel_of(codelet, kind, index) == nullptr) ++index;
+  return index;
+}
+
+/// Those of `among` that the codelet has a function for, and that `where` allows. -1 means the codelet's.
+[[nodiscard]] inline std::uint8_t kinds_of(const starpu_codelet& codelet, std::int32_t where,
+                                           std::uint8_t among) {
+  const std::uint32_t allowed = where != -1 ? static_cast<std::uint32_t>(where) : codelet.where;
+  std::uint8_t kinds = among & (allowed != 0 ? allowed / STARPU_CPU : 0xFF);
+  for (const processor kind : {processor::cpu, processor::cuda, processor::opencl}) {
+    if ((kinds & bit(kind)) != 0 && first_kernel(codelet, kind) == STARPU_MAXIMPLEMENTATIONS)
+      kinds ^= bit(kind);
+  }
+  return kinds;
+}
+static_assert(STARPU_CUDA == STARPU_CPU * bit(processor::cuda) &&
+              STARPU_OPENCL == STARPU_CPU * bit(processor::opencl));
+
+/// Calls a codelet that is no task's, as the calling worker if `line` is its stream, and otherwise on the
+/// host.
+void call_codelet(const starpu_codelet& codelet, stream* line, void** buffers, void* argument);
+
+/// For starpu_task_end_dep_add in a task's own kernel.
+void make_current_careful();
+
+}  // namespace sidus::detail::capi

@@ -1,0 +1,85 @@
+// Reductions whose functions are codelets.
+
+#include <array>
+
+#include "runtime/reduction_group.hpp"
+#include "starpu/kernels.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+struct codelet_rule final : coded_rule {
+  void start_on(stream* line, data& copy, const binding& at) const override {
+    const on_lane as_worker(line);
+    void* buffer = state_of(copy).bind(starpu_worker_get_local_memory_node(), at);
+    call_codelet(*init_codelet, line, &buffer, init_argument);
+  }
+
+  void fold_on(stream* line, data& into, data& from, const binding* const* at) const override {
+    const on_lane as_worker(line);
+    const unsigned node = starpu_worker_get_local_memory_node();
+    std::array buffers{state_of(into).bind(node, *at[0]), state_of(from).bind(node, *at[1])};
+    call_codelet(*fold_codelet, line, buffers.data(), fold_argument);
+  }
+
+  starpu_codelet* fold_codelet = nullptr;
+  void* fold_argument = nullptr;
+  starpu_codelet* init_codelet = nullptr;
+  void* init_argument = nullptr;
+};
+
+/// Fills in the modes that a codelet left out, and refuses any others.
+void require_modes(starpu_codelet& codelet, std::initializer_list<int> wanted, const char* problem) {
+  for (auto* how = codelet.dyn_modes != nullptr ? codelet.dyn_modes : codelet.modes;
+       const int each : wanted) {
+    if (*how == 0) *how = static_cast<starpu_data_access_mode>(each);
+    if ((*how++ & STARPU_RW) != (each & STARPU_RW)) refuse("starpu_data_set_reduction_methods", problem);
+  }
+  if (codelet.nbuffers == 0) codelet.nbuffers = static_cast<int>(wanted.size());
+}
+
+void adopt_rule(handle_state& state, const std::shared_ptr<const codelet_rule>& rule) {
+  state.reduction = rule->fold_codelet != nullptr && rule->init_codelet != nullptr ? rule : nullptr;
+  state.fold_codelet = rule->fold_codelet;
+  state.fold_argument = rule->fold_argument;
+  state.init_codelet = rule->init_codelet;
+  state.init_argument = rule->init_argument;
+  state.note_change();
+  for (const plan& each : state.plans) {
+    for (starpu_data_handle_t child : each.children) adopt_rule(*child, rule);
+  }
+}
+
+}  // namespace
+}  // namespace sidus::detail::capi
+
+using namespace sidus::detail::capi;
+
+void starpu_data_set_reduction_methods_with_args(starpu_data_handle_t handle, starpu_codelet* redux_cl,
+                                                 void* redux_cl_arg, starpu_codelet* init_cl,
+                                                 void* init_cl_arg) {
+  handle_state& state = checked(handle);
+  auto rule = std::make_shared<codelet_rule>();
+  constexpr std::uint8_t any_kind = 7;
+  if (redux_cl != nullptr) {
+    require_modes(
+        *redux_cl, {STARPU_RW | STARPU_COMMUTE, STARPU_R},
+        "the reduction codelet comes first, and its modes are STARPU_RW | STARPU_COMMUTE and STARPU_R");
+    rule->folds_on = kinds_of(*redux_cl, -1, any_kind);
+  }
+  if (init_cl != nullptr) {
+    require_modes(*init_cl, {STARPU_W}, "the init codelet comes second, and its mode is STARPU_W");
+    rule->starts_on = kinds_of(*init_cl, -1, any_kind);
+  }
+  rule->fold_codelet = redux_cl;
+  rule->fold_argument = redux_cl_arg;
+  rule->init_codelet = init_cl;
+  rule->init_argument = init_cl_arg;
+  rule->lanes = current().all_lanes();
+  adopt_rule(state, rule);
+}
+
+void starpu_data_set_reduction_methods(starpu_data_handle_t handle, starpu_codelet* redux_cl,
+                                       starpu_codelet* init_cl) {
+  starpu_data_set_reduction_methods_with_args(handle, redux_cl, nullptr, init_cl, nullptr);
+}

@@ -1,0 +1,156 @@
+// What programs may ask about workers and memory nodes.
+
+#include <algorithm>
+#include <cstdio>
+
+#include <fmt/format.h>
+
+#include "starpu/session.hpp"
+
+using namespace sidus::detail::capi;
+
+namespace {
+
+/// Programs ask for counts before the start too, and get 0.
+std::vector<int> workers_of_type(starpu_worker_archtype type) {
+  std::vector<int> found;
+  for (std::size_t id = 0; running != nullptr && id != running->workers.size(); ++id) {
+    if (type == STARPU_ANY_WORKER || running->workers[id].type == type) found.push_back(static_cast<int>(id));
+  }
+  return found;
+}
+
+unsigned count_of_kind(sidus::processor kind) {
+  return running != nullptr ? static_cast<unsigned>(running->of_kind[static_cast<std::size_t>(kind)].count())
+                            : 0;
+}
+
+const worker_entry& first_worker_on(unsigned node) {
+  return *std::ranges::find(running->workers, node, &worker_entry::node);
+}
+
+}  // namespace
+
+unsigned starpu_worker_get_count() {
+  return running != nullptr ? static_cast<unsigned>(running->workers.size()) : 0;
+}
+unsigned starpu_cpu_worker_get_count() { return count_of_kind(sidus::processor::cpu); }
+unsigned starpu_cuda_worker_get_count() { return count_of_kind(sidus::processor::cuda); }
+unsigned starpu_opencl_worker_get_count() { return count_of_kind(sidus::processor::opencl); }
+unsigned starpu_hip_worker_get_count() { return 0; }
+unsigned starpu_mpi_ms_worker_get_count() { return 0; }
+unsigned starpu_tcpip_ms_worker_get_count() { return 0; }
+
+int starpu_worker_get_count_by_type(starpu_worker_archtype type) {
+  return static_cast<int>(workers_of_type(type).size());
+}
+
+starpu_worker_archtype starpu_worker_get_type(int worker) { return worker_at(worker).type; }
+int starpu_worker_get_devid(int worker) { return worker_at(worker).devid; }
+unsigned starpu_worker_get_memory_node(unsigned worker) { return worker_at(static_cast<int>(worker)).node; }
+
+const char* starpu_worker_get_type_as_string(starpu_worker_archtype type) {
+  switch (type) {
+    case STARPU_CPU_WORKER: return "CPU";
+    case STARPU_CUDA_WORKER: return "CUDA";
+    case STARPU_OPENCL_WORKER: return "OpenCL";
+    case STARPU_HIP_WORKER: return "HIP";
+    case STARPU_ANY_WORKER: return "any";
+    default: return "unknown";
+  }
+}
+
+void starpu_worker_get_name(int worker, char* name, size_t size) {
+  std::snprintf(name, size, "%s", worker_at(worker).name.c_str());
+}
+
+unsigned starpu_worker_get_ids_by_type(starpu_worker_archtype type, int* workers, unsigned capacity) {
+  const std::vector<int> found = workers_of_type(type);
+  std::copy_n(found.begin(), std::min<std::size_t>(found.size(), capacity), workers);
+  return found.size() <= capacity ? static_cast<unsigned>(found.size()) : static_cast<unsigned>(-ERANGE);
+}
+
+int starpu_worker_get_by_type(starpu_worker_archtype type, int index) {
+  const std::vector<int> found = workers_of_type(type);
+  return index >= 0 && static_cast<std::size_t>(index) < found.size() ? found[static_cast<std::size_t>(index)]
+                                                                      : -1;
+}
+
+int starpu_worker_get_by_devid(starpu_worker_archtype type, int devid) {
+  for (const int id : workers_of_type(type)) {
+    if (worker_at(id).devid == devid) return id;
+  }
+  return -1;
+}
+
+int starpu_worker_get_devids(starpu_worker_archtype type, int* devids, int capacity) {
+  int count = 0;
+  for (const int id : workers_of_type(type)) {
+    if (worker_at(id).lane == 0 && count < capacity) devids[count++] = worker_at(id).devid;
+  }
+  return count;
+}
+
+int starpu_worker_get_stream_workerids(unsigned devid, int* workers, starpu_worker_archtype type) {
+  int count = 0;
+  for (const int id : workers_of_type(type)) {
+    if (worker_at(id).devid == static_cast<int>(devid)) workers[count++] = id;
+  }
+  return count;
+}
+
+void starpu_worker_display_count(FILE* output, starpu_worker_archtype type) {
+  const int count = starpu_worker_get_count_by_type(type);
+  fmt::print(output, "{} {} worker{}\n", count, starpu_worker_get_type_as_string(type),
+             count == 1 ? "" : "s");
+}
+
+void starpu_worker_display_names(FILE* output, starpu_worker_archtype type) {
+  starpu_worker_display_count(output, type);
+  for (const int id : workers_of_type(type)) fmt::print(output, "\t{}\n", worker_at(id).name);
+}
+
+void starpu_worker_display_all(FILE* output) {
+  for (const auto type : {STARPU_CPU_WORKER, STARPU_CUDA_WORKER, STARPU_OPENCL_WORKER})
+    starpu_worker_display_names(output, type);
+}
+
+unsigned starpu_memory_nodes_get_count() { return running != nullptr ? running->memory_nodes.load() : 0; }
+unsigned starpu_memory_nodes_get_numa_count() { return 1; }
+
+starpu_node_kind starpu_node_get_kind(unsigned node) {
+  if (node == STARPU_MAIN_RAM) return STARPU_CPU_RAM;
+  if (node >= starpu_memory_nodes_get_count()) return STARPU_UNUSED;
+  if (!running->is_device(node)) return STARPU_DISK_RAM;
+  return first_worker_on(node).type == STARPU_CUDA_WORKER ? STARPU_CUDA_RAM : STARPU_OPENCL_RAM;
+}
+
+unsigned starpu_memory_node_get_ids_by_type(starpu_node_kind kind, unsigned* nodes, unsigned capacity) {
+  unsigned count = 0;
+  for (unsigned node = 0; node != starpu_memory_nodes_get_count(); ++node) {
+    if (starpu_node_get_kind(node) != kind) continue;
+    if (count == capacity) return static_cast<unsigned>(-ERANGE);
+    nodes[count++] = node;
+  }
+  return count;
+}
+
+unsigned starpu_memory_nodes_get_count_by_kind(starpu_node_kind kind) {
+  unsigned nodes[STARPU_MAXNODES];
+  return starpu_memory_node_get_ids_by_type(kind, nodes, STARPU_MAXNODES);
+}
+
+int starpu_memory_node_get_devid(unsigned node) {
+  if (current().is_device(node)) return first_worker_on(node).devid;
+  return node == STARPU_MAIN_RAM ? 0 : static_cast<int>(node - running->runtime->device_count() - 1);
+}
+
+int starpu_memory_node_get_name(unsigned node, char* name, size_t size) {
+  const starpu_node_kind kind = starpu_node_get_kind(node);
+  if (kind == STARPU_UNUSED) refuse(__func__, fmt::format("there is no memory node {}", node));
+  const char* prefix = kind == STARPU_CPU_RAM      ? "NUMA"
+                       : kind == STARPU_CUDA_RAM   ? "CUDA"
+                       : kind == STARPU_OPENCL_RAM ? "OpenCL"
+                                                   : "Disk";
+  return std::snprintf(name, size, "%s %d", prefix, starpu_memory_node_get_devid(node));
+}

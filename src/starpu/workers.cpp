@@ -1,0 +1,194 @@
+// The table of workers, and running functions on them.
+
+#include "starpu/workers.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace sidus::detail::capi {
+
+constinit thread_local calling_context calling;
+
+namespace {
+
+struct visit {
+  static void run(void* closure, void* queue, const binding* const* /*bindings*/) {
+    auto* line = static_cast<stream*>(queue);
+    const on_lane as_worker(line);
+    static_cast<visit*>(closure)->function();
+    if (line != nullptr) line->drain();
+  }
+
+  static constexpr operation_type describe() {
+    operation_type type = describe_closure<visit>();
+    type.bodies[0] = type.bodies[1] = type.bodies[2] = &run;
+    type.is_programs = true;
+    return type;
+  }
+
+  std::function<void()> function;
+};
+constexpr operation_type visit_type = visit::describe();
+
+task send_visit(int id, const char* name, std::function<void()> function, int priority) {
+  session& now = current();
+  const processor kind = worker_at(id).seat.kind;
+  const crew alone = crew_of(now, worker_set().set(static_cast<std::size_t>(id)));
+  visit closure{std::move(function)};
+  const linked_node linked = now.runtime->link(
+      {label(name, nowhere), &visit_type, &closure, {}, priority, {.group = alone.members}}, bit(kind));
+  set_lanes(linked.self, alone.lanes);
+  return now.runtime->launch(linked);
+}
+
+void add_worker(session& fresh, worker_entry entry) {
+  if (fresh.workers.size() == STARPU_NMAXWORKERS)
+    refuse("starpu_init", fmt::format("the C API allows at most {} workers", STARPU_NMAXWORKERS));
+  fresh.everyone.set(fresh.workers.size());
+  fresh.of_kind[static_cast<std::size_t>(entry.seat.kind)].set(fresh.workers.size());
+  fresh.workers.push_back(std::move(entry));
+}
+
+}  // namespace
+
+on_lane::on_lane(stream* line) {
+  calling.on_host = line == nullptr;
+  if (line == nullptr) return;
+  calling.lane = 0;
+  for (const worker_entry* each = &worker_at(starpu_worker_get_id()); each->line != line; ++each)
+    ++calling.lane;
+}
+
+void list_workers(session& fresh) {
+  engine& runtime = *fresh.runtime;
+  if (runtime.workers(processor::cuda) > STARPU_MAXCUDADEVS ||
+      runtime.workers(processor::opencl) > STARPU_MAXOPENCLDEVS)
+    throw error(fmt::format("the C API allows at most {} CUDA and {} OpenCL devices", STARPU_MAXCUDADEVS,
+                            STARPU_MAXOPENCLDEVS));
+  unsigned node = 1;
+  for (const processor kind : {processor::cuda, processor::opencl}) {
+    const bool is_cuda = kind == processor::cuda;
+    int& lanes = fresh.lanes[static_cast<std::size_t>(kind)];
+    fresh.first_worker[static_cast<std::size_t>(kind)] = static_cast<int>(fresh.workers.size());
+    for (int index = 0; index != runtime.workers(kind); ++index, ++node) {
+      device_worker& device = runtime.device_at(static_cast<memory_id>(node));
+      const device_info& about = device.device().info;
+      const int devid = about.ordinal >= 0 ? about.ordinal : index;
+      lanes = std::min(lanes, static_cast<int>(device.compute_streams()));
+      for (unsigned lane = 0; lane != static_cast<unsigned>(lanes); ++lane) {
+        stream& line = device.compute_stream(lane);
+        add_worker(fresh, {is_cuda ? STARPU_CUDA_WORKER : STARPU_OPENCL_WORKER,
+                           {kind, index},
+                           lane,
+                           node,
+                           devid,
+                           is_cuda ? fmt::format("CUDA {}.{} ({})", devid, lane, about.product)
+                                   : fmt::format("OpenCL {} ({})", devid, about.product),
+                           &device.device(),
+                           &line,
+                           line.body_queue()});
+      }
+    }
+  }
+  fresh.first_worker[0] = static_cast<int>(fresh.workers.size());
+  for (int index = 0; index != runtime.workers(processor::cpu); ++index) {
+    add_worker(fresh, {STARPU_CPU_WORKER,
+                       {processor::cpu, index},
+                       0,
+                       0,
+                       index,
+                       fmt::format("CPU {}", index),
+                       nullptr,
+                       nullptr,
+                       nullptr});
+  }
+  fresh.memory_nodes = static_cast<unsigned>(runtime.memories().size());
+}
+
+node::device_notes session::all_lanes() const {
+  return {.cuda_lanes = static_cast<std::uint16_t>((1U << lanes[1]) - 1), .opencl_lanes = 1};
+}
+
+const worker_entry& worker_at(int id, const char* function) {
+  const std::vector<worker_entry>& workers = current(function).workers;
+  if (id < 0 || static_cast<std::size_t>(id) >= workers.size())
+    refuse(function, fmt::format("there is no worker {}; they are 0 to {}", id, workers.size() - 1));
+  return workers[static_cast<std::size_t>(id)];
+}
+
+crew crew_of(session& now, const worker_set& workers) {
+  team_registry& teams = now.runtime->scheduling().teams();
+  if (workers == now.everyone) return {&teams.everyone(), now.all_lanes()};
+  std::vector<worker> members;
+  // One set of lanes serves all the devices, so it has those that all of them offer.
+  std::array<unsigned, STARPU_MAXNODES> lanes_on{};
+  for (std::size_t id = 0; id != now.workers.size(); ++id) {
+    if (workers[id]) lanes_on[now.workers[id].node] |= 1U << now.workers[id].lane;
+  }
+  unsigned cuda_lanes = now.all_lanes().cuda_lanes;
+  for (std::size_t id = 0; id != now.workers.size(); ++id) {
+    const worker_entry& each = now.workers[id];
+    if (!workers[id] || (!members.empty() && members.back() == each.seat)) continue;
+    if (each.type == STARPU_CUDA_WORKER && (cuda_lanes & lanes_on[each.node]) == 0) continue;
+    if (each.type == STARPU_CUDA_WORKER) cuda_lanes &= lanes_on[each.node];
+    members.push_back(each.seat);
+  }
+  std::ranges::sort(members);
+  return {&teams.unnamed(members), {.cuda_lanes = static_cast<std::uint16_t>(cuda_lanes), .opencl_lanes = 1}};
+}
+
+void run_on_worker(int id, std::function<void()> function, int priority) {
+  guarded([&] { send_visit(id, "on worker", std::move(function), priority); });
+}
+
+}  // namespace sidus::detail::capi
+
+using namespace sidus::detail::capi;
+
+int starpu_worker_get_id() {
+  const std::optional<sidus::worker> seat = sidus::detail::current_worker;
+  if (!seat || running == nullptr) return -1;
+  const auto kind = static_cast<std::size_t>(seat->kind);
+  return running->first_worker[kind] + seat->index * running->lanes[kind] + static_cast<int>(calling.lane);
+}
+
+unsigned starpu_worker_get_id_check() {
+  const int id = starpu_worker_get_id();
+  if (id < 0) refuse(__func__, "this thread is not a worker");
+  return static_cast<unsigned>(id);
+}
+
+unsigned starpu_worker_get_local_memory_node() {
+  const int id = calling.on_host ? -1 : starpu_worker_get_id();
+  return id >= 0 ? worker_at(id).node : STARPU_MAIN_RAM;
+}
+
+void starpu_execute_on_specific_workers(void (*function)(void*), void* argument, unsigned count,
+                                        unsigned* workers, const char* name) {
+  require_may_block();
+  guarded([&] {
+    std::vector<sidus::task> visits;
+    visits.reserve(count);
+    for (const unsigned id : std::span(workers, count)) {
+      visits.push_back(send_visit(
+          static_cast<int>(id), name != nullptr ? name : "on each worker", [=] { function(argument); }, 0));
+    }
+    for (const sidus::task& each : visits) running->runtime->wait_for(sidus::detail::ref_of(each));
+  });
+}
+
+void starpu_execute_on_each_worker_ex(void (*function)(void*), void* argument, uint32_t where,
+                                      const char* name) {
+  std::vector<unsigned> chosen;
+  for (unsigned id = 0; const worker_entry& each : current().workers) {
+    if ((where & STARPU_WORKER_TO_MASK(each.type)) != 0) chosen.push_back(id);
+    ++id;
+  }
+  starpu_execute_on_specific_workers(function, argument, static_cast<unsigned>(chosen.size()), chosen.data(),
+                                     name);
+}
+
+void starpu_execute_on_each_worker(void (*function)(void*), void* argument, uint32_t where) {
+  starpu_execute_on_each_worker_ex(function, argument, where, nullptr);
+}

@@ -1,0 +1,50 @@
+#pragma once
+
+// Which worker the calling thread is.
+
+#include "starpu/session.hpp"
+
+namespace sidus::detail::capi {
+
+struct work;
+
+struct calling_context {
+  /// The task whose kernel or callback is running, and its node's closure. A light task has only the latter.
+  starpu_task* task = nullptr;
+  work* closure = nullptr;
+  /// Which of its device's workers the thread is.
+  unsigned lane = 0;
+  /// A device's thread is working in host memory.
+  bool on_host = false;
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local calling_context calling;
+
+/// Makes a device's thread the worker that has this stream, for a scope. Null means the host's memory.
+class on_lane {
+ public:
+  explicit on_lane(stream* line);
+  ~on_lane() {
+    calling.lane = lane_before_;
+    calling.on_host = on_host_before_;
+  }
+  on_lane(const on_lane&) = delete;
+  on_lane& operator=(const on_lane&) = delete;
+
+ private:
+  unsigned lane_before_ = calling.lane;
+  bool on_host_before_ = calling.on_host;
+};
+
+void list_workers(session& fresh);
+
+/// Gives a linked node that may run on a device its lanes.
+inline void set_lanes(node& linked, const node::device_notes& lanes) {
+  if (!linked.has_device_body()) return;
+  node::device_notes notes = linked.notes();
+  notes.cuda_lanes = lanes.cuda_lanes;
+  notes.opencl_lanes = lanes.opencl_lanes;
+  linked.set_notes(notes);
+}
+
+}  // namespace sidus::detail::capi
