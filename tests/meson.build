@@ -144,3 +144,4 @@ if have_examples
   subdir('examples')
 endif
 subdir('bench')
+subdir('trace')

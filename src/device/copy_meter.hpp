@@ -37,7 +37,10 @@ class copy_meter {
       open_.began = lane_.queue().record(true);
   }
   void end() {
-    if (lane_tracer* tracer = lane_.tracer()) tracer->end();
+    if (lane_tracer* tracer = lane_.tracer()) {
+      tracer->end();
+      lane_.advance();  // The copy is not over until the tracer's event is.
+    }
     if (open_.began == nullptr) return;
     open_.ended = lane_.queue().record(true);
     open_.point = lane_.advance();

@@ -15,6 +15,7 @@
 #include "tools/info.hpp"
 #include "tools/stored_models.hpp"
 #include "tools/survey.hpp"
+#include "tools/trace/commands.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -81,6 +82,7 @@ int run_command(int argc, char** argv) {
   const CLI::Option* version = app.add_flag("--version")->description("Print the version");
   add_machine_commands(app, as_json);
   add_model_commands(app, as_json);
+  add_trace_commands(app, as_json);
   offer_json(app, as_json);
   app.require_subcommand(0, 1);
   for (CLI::App* command : app.get_subcommands({})) command->excludes(app.get_option("--version"));

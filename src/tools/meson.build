@@ -20,14 +20,17 @@ tools_dep = declare_dependency(
 )
 calibrate_source = files('calibrate.cpp')
 
+subdir('trace')
+
 if have_command
   bindir_to_libdir = run_command('realpath', '-ms', '--relative-to', get_option('prefix') / get_option('bindir'),
                                  get_option('prefix') / get_option('libdir'), check: true).stdout().strip()
   sidus_command = executable(
     'sidus',
     'main.cpp',
+    trace_command_sources,
     cpp_args: '-DSIDUS_VERSION="@0@"'.format(meson.project_version()),
-    dependencies: [tools_dep, cli11_dep],
+    dependencies: [tools_dep, traces_dep, cli11_dep],
     build_rpath: '$ORIGIN/../../mpi',
     install: true,
     install_rpath: '$ORIGIN' / bindir_to_libdir,

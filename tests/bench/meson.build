@@ -1,4 +1,5 @@
 executable('local', 'local.cpp', dependencies: sidus_dep)
+tracing_bench = executable('tracing', 'tracing.cpp', dependencies: sidus_dep)
 
 if have_mpi
   executable('ranks', 'ranks.cpp', dependencies: sidus_mpi_dep)

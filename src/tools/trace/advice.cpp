@@ -1,0 +1,159 @@
+// The analysis in words.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tools/trace/analysis.hpp"
+#include "trace/amounts.hpp"
+
+namespace sidus::detail::traces {
+namespace {
+
+/// Below this, the runtime's cost for a task begins to show.
+constexpr instant brief_task = 20'000;
+constexpr std::size_t most_interrupted_named = 8;
+
+bool has_brief_tasks(const analysis& found) { return found.kernels.front().median < brief_task; }
+
+std::string advise_longer_tasks(const traced_run& run, const analysis& found) {
+  const kernel_total& chief = found.kernels.front();
+  return fmt::format("Give each task more work: \"{}\" typically takes only {}.", run.texts[chief.name],
+                     readable_time(static_cast<double>(chief.median)));
+}
+
+std::string remedy_for_path(const traced_run& run, const analysis& found) {
+  if (found.critical_time < 0.25 * static_cast<double>(run.length))
+    return "Too few tasks are ready at a time. Cut the work into more tasks, and wait less often between "
+           "batches.";
+  const kernel_total& chief = *std::ranges::max_element(found.kernels, {}, &kernel_total::time_on_path);
+  return fmt::format(
+      "\"{}\" is {:.0f}% of the critical path. Split it into smaller tasks or speed it up, and use read, "
+      "commute or "
+      "reduce where a task needs no more.",
+      run.texts[chief.name], 100 * chief.time_on_path / found.critical_time);
+}
+
+std::string remedy_for_transfers(const traced_run& run, const analysis& found) {
+  if (!found.traffic.empty() && found.message_bytes >= found.copy_bytes / 4) {
+    if (found.message_bytes / run.messages.size() < 8192) {
+      return fmt::format(
+          "The {} are small, so their latency counts. Send fewer, or give the ranks other tasks "
+          "to run meanwhile.",
+          count_of(run.messages.size(), "message"));
+    }
+    const traffic_total& heaviest = found.traffic.front();
+    return fmt::format("Distribute the data so that less of it travels: {} went from {} to {} alone.",
+                       readable_size(heaviest.bytes), run.ranks[heaviest.from].name,
+                       run.ranks[heaviest.to].name);
+  }
+  return fmt::format("Keep values on the device between tasks, or prefetch them: {} were copied.",
+                     readable_size(found.copy_bytes));
+}
+
+std::string remedy_for_eviction(const traced_run& run, const analysis& found) {
+  const auto tightest = std::ranges::max_element(found.memories, {}, &memory_total::evictions);
+  if (tightest == found.memories.end() || tightest->evictions == 0) return "Raise the memory budgets.";
+  return fmt::format(
+      "Raise the budget of {} on {} ({}, with {}), order the tasks to reuse their data, or call wont_use.",
+      run.memory_name(tightest->rank, tightest->memory), run.ranks[tightest->rank].name,
+      readable_size(tightest->budget), count_of(tightest->evictions, "eviction"));
+}
+
+std::string remedy_for_imbalance(const time_account& account, const traced_run& run, const analysis& found) {
+  const auto [least, most] = std::ranges::minmax_element(found.ranks, {}, &rank_total::work);
+  const auto name = [&](auto total) {
+    return run.ranks[static_cast<std::size_t>(total - found.ranks.begin())].name;
+  };
+  if (most->work > 1.15 * least->work) {
+    return fmt::format("Distribute the work more evenly: {} has {} of it, and {} has {}.", name(most),
+                       readable_time(most->work), name(least), readable_time(least->work));
+  }
+  if (found.ranks.size() > 1 && account.of_devices == found.accounts.front().of_devices)
+    return "The ranks have as much work, but not at the same time. Use a finer cyclic distribution, and give "
+           "priority to the tasks that other ranks wait for.";
+  return "Give the tasks a body for each kind of processor, and pin fewer of them.";
+}
+
+}  // namespace
+
+const char* name_of_use(time_use use) {
+  constexpr const char* names[time_uses] = {"tasks",    "critical path", "submission", "transfers",
+                                            "eviction", "imbalance",     "scheduling"};
+  return names[static_cast<std::size_t>(use)];
+}
+
+const char* meaning_of(time_use loss) {
+  constexpr const char* meanings[time_uses] = {"running tasks",
+                                               "waiting for tasks that were still running",
+                                               "waiting for the program to submit more",
+                                               "waiting for messages or copies",
+                                               "waiting for data to be moved out of a full memory, or back",
+                                               "idle while ready tasks queued elsewhere",
+                                               "idle or in the runtime though a task was ready"};
+  return meanings[static_cast<std::size_t>(loss)];
+}
+
+std::string remedy_for(time_use loss, const time_account& account, const traced_run& run,
+                       const analysis& found) {
+  switch (loss) {
+    case time_use::critical_path: return remedy_for_path(run, found);
+    case time_use::submission:
+      if (has_brief_tasks(found))
+        return advise_longer_tasks(run, found) + " Submit ahead, and wait less often.";
+      return "Submit ahead: wait and acquire less often, and move the work between submissions into tasks.";
+    case time_use::transfers: return remedy_for_transfers(run, found);
+    case time_use::eviction: return remedy_for_eviction(run, found);
+    case time_use::imbalance: return remedy_for_imbalance(account, run, found);
+    default:
+      if (has_brief_tasks(found)) return advise_longer_tasks(run, found);
+      return "See with `sidus info` whether workers share cores. Pinned and commuting tasks also wait here.";
+  }
+}
+
+std::string verdict_on(const analysis& found) {
+  if (found.accounts.empty()) return "No task ran.";
+  const time_account& account = found.accounts.front();
+  const time_use worst = account.losses().front();
+  const std::string busy =
+      fmt::format("The {} were busy {:.0f}% of the time", account.of_devices ? "devices" : "CPU workers",
+                  100 * account.share(time_use::tasks));
+  if (account.share(time_use::tasks) >= 0.95)
+    return busy + ", so only faster tasks or more workers would help much.";
+  return fmt::format("{}. The largest loss, {:.0f}%, was to {}{}.", busy, 100 * account.share(worst),
+                     worst == time_use::critical_path ? "the " : "", name_of_use(worst));
+}
+
+std::vector<std::string> caveats_of(const traced_run& run, const analysis& found) {
+  std::vector<std::string> caveats;
+  const auto note = [&](auto applies, std::string_view before, std::string_view after) {
+    const auto first = std::ranges::find_if(run.ranks, applies);
+    if (first == run.ranks.end()) return;
+    const auto others = static_cast<std::uint64_t>(std::count_if(first + 1, run.ranks.end(), applies));
+    caveats.push_back(fmt::format("{}{}{}{}", before, first->name,
+                                  others != 0 ? " and " + count_of(others, "other") : "", after));
+  };
+  note([](const traced_rank& rank) { return !rank.about.tasks && !rank.about.lacks_events; },
+       "The runtime of ", " did not stop: the job was killed, exited early or is still running.");
+  note([](const traced_rank& rank) { return rank.about.lacks_events; }, "The trace of ",
+       " is cut short, so events are missing.");
+  note([](const traced_rank& rank) { return !rank.clock.error; }, "The clock of ",
+       " is aligned only by its date.");
+  if (run.missing_ranks != 0) {
+    caveats.push_back(
+        fmt::format("The trace lacks {}; each needs SIDUS_TRACE, and all the files must be in one "
+                    "directory.",
+                    count_of(run.missing_ranks, "rank")));
+  }
+  for (const item which :
+       std::span(found.interrupted).first(std::min(found.interrupted.size(), most_interrupted_named))) {
+    const traced_node& task = run.nodes[which];
+    caveats.push_back(fmt::format("\"{}\" was still running on {}, {}.", run.name_of(task),
+                                  run.ranks[task.rank].name, run.lanes[task.lane].name));
+  }
+  if (found.interrupted.size() > most_interrupted_named)
+    caveats.push_back(fmt::format("So were {} more.", found.interrupted.size() - most_interrupted_named));
+  return caveats;
+}
+
+}  // namespace sidus::detail::traces

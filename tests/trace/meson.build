@@ -1,0 +1,30 @@
+# Traces: recording, reading, the command and the page.
+
+trace_sample = meson.current_source_dir() / 'version-1'
+trace_tests = executable(
+  'trace_tests',
+  'reading_test.cpp',
+  'recording_test.cpp',
+  '../fuzz/trace_fuzzer.cpp',
+  cpp_args: '-DSAMPLE="@0@"'.format(trace_sample),
+  dependencies: [support_dep, traces_dep, gtest_main_dep],
+  override_options: quick,
+)
+test('traces', trace_tests, suite: 'trace', timeout: 300)
+
+if have_mpi
+  traced_ranks = executable('traced_ranks', 'ranks_test.cpp', '../mpi/main.cpp',
+                            dependencies: [support_dep, traces_dep, sidus_mpi_dep], override_options: quick)
+  foreach level, filter : {'multiple': '*', 'funneled': '-*Relayed*'}  # Only the first has trees.
+    test('traces of 4 ranks, ' + level, mpirun, args: ['-np', '4', traced_ranks, level, '--gtest_filter=' + filter],
+         env: mpi_test_env, suite: 'trace', timeout: 120)
+  endforeach
+endif
+
+if have_command
+  test('trace commands', find_program('commands'), args: [sidus_command, trace_sample], suite: 'trace')
+  test('graph in Graphviz', find_program('graphviz'), args: [sidus_command, trace_sample], suite: 'trace')
+  foreach scene, source : {'sample': trace_sample, 'million': tracing_bench}
+    test('page of the ' + scene, find_program('page'), args: [sidus_command, scene, source], suite: 'trace', timeout: 600)
+  endforeach
+endif
