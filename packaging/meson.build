@@ -97,5 +97,8 @@ endforeach
 # For a project that has Sidus as a subproject.
 meson.override_dependency('sidus', sidus_dep)
 if have_mpi
-  meson.override_dependency('sidus-mpi', sidus_mpi_dep)
+  meson.override_dependency('sidus-mpi', declare_dependency(
+    compile_args: ['-DOMPI_SKIP_MPICXX=1', '-DMPICH_SKIP_MPICXX=1'],
+    dependencies: sidus_mpi_dep,
+  ))
 endif

@@ -1,5 +1,8 @@
 // A user's program: a token goes round the ranks. With the argument "opencl", a device increments it.
 
+// As most MPI programs have it: first, and so with the C++ bindings unless the flags keep them out.
+#include <mpi.h>
+
 #include <cstdio>
 #include <exception>
 #include <string_view>
