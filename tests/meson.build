@@ -132,6 +132,7 @@ if have_command
   subdir('command')
 endif
 subdir('sched')
+subdir('starpu')
 subdir('troubles')
 if have_cuda
   test('cuda', expect, args: ['success', 'PASSED', cuda_tests], env: {'NEEDS': 'CUDA: no d'}, depends: drivers,
