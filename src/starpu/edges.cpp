@@ -3,6 +3,7 @@
 #include "starpu/edges.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdarg>
 #include <unordered_set>
 
@@ -18,6 +19,17 @@ std::unordered_set<gate*>& closed_gates() {
   return all;
 }
 
+void trace_opening(gate& opened, std::span<job* const> passing) {
+  if (opened.heard.empty()) return;
+  // A task may be kept from a session that was traced for one that is not.
+  if (recorder* trace = running->runtime->trace()) {
+    for (const task_ref earlier : opened.heard) {
+      for (const job* later : passing) trace->ordered(earlier, later->end.source);
+    }
+  }
+  opened.heard.clear();
+}
+
 void release_end(job& ending, freed& jobs) {
   if (--ending.end_holds == 0 && std::exchange(ending.is_ending, false)) jobs.ended.push_back(&ending);
 }
@@ -28,7 +40,7 @@ void follow_tasks(const std::shared_ptr<edge_group>& group, std::span<starpu_tas
     if (each == nullptr) refuse(function, "a predecessor is NULL");
     job& earlier = job_of(*each);
     earlier.end.successors.push_back(group);
-    if (earlier.is_over) count_end(*group, jobs);
+    if (earlier.is_over) count_end(*group, earlier.end, jobs);
   }
 }
 
@@ -62,6 +74,7 @@ void resume(const freed& jobs) {
 bool gate::pass(job& arriving) {
   if (filled >= groups.size()) {
     filled -= groups.size();
+    trace_opening(*this, std::array{&arriving});
     return true;
   }
   waiting.push_back(&arriving);
@@ -72,6 +85,7 @@ bool gate::pass(job& arriving) {
 void gate::fill(freed& jobs) {
   if (++filled < groups.size() || waiting.empty()) return;
   filled -= groups.size();
+  trace_opening(*this, waiting);
   jobs.started.insert(jobs.started.end(), waiting.begin(), waiting.end());
   waiting.clear();
   closed_gates().erase(this);
@@ -80,11 +94,13 @@ void gate::fill(freed& jobs) {
 void gate::clear() {
   for (const auto& group : groups) group->opens = nullptr;
   groups.clear();
+  heard.clear();
   filled = 0;
   if (!waiting.empty()) closed_gates().erase(this);
 }
 
-void count_end(edge_group& group, freed& jobs) {
+void count_end(edge_group& group, const signal& ended, freed& jobs) {
+  if (ended.source.block != nullptr && group.opens != nullptr) group.opens->heard.push_back(ended.source);
   if (--group.remaining != 0) return;
   group.remaining = group.size;
   if (group.opens != nullptr) group.opens->fill(jobs);
@@ -94,7 +110,7 @@ void count_end(edge_group& group, freed& jobs) {
 void signal::fire(freed& jobs) {
   std::erase_if(successors,
                 [](const auto& group) { return group->opens == nullptr && group->ends == nullptr; });
-  for (const auto& group : successors) count_end(*group, jobs);
+  for (const auto& group : successors) count_end(*group, *this, jobs);
 }
 
 bool pass_predecessors(job& fresh) { return fresh.start.pass(fresh); }

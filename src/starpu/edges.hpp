@@ -13,6 +13,8 @@
 #include <string>
 #include <vector>
 
+#include "graph/node.hpp"
+
 namespace sidus::detail::capi {
 
 struct job;
@@ -49,19 +51,23 @@ struct gate {
   std::vector<std::shared_ptr<edge_group>> groups;
   std::size_t filled = 0;
   std::vector<job*> waiting;
+  /// For a trace: the nodes whose ends have been counted since it last opened.
+  std::vector<task_ref> heard;
 };
 
 struct signal {
   void fire(freed& jobs);
 
   std::vector<std::shared_ptr<edge_group>> successors;
+  /// The node whose end it stands for. It is set only if there is a trace.
+  task_ref source{};
 };
 
-void count_end(edge_group& group, freed& jobs);
+void count_end(edge_group& group, const signal& ended, freed& jobs);
 
 // For a job's submission and its end, under the lock.
 [[nodiscard]] bool pass_tag(job& fresh);
-void finish_tag(starpu_tag_t id, freed& jobs);
+void finish_tag(const job& over, freed& jobs);
 [[nodiscard]] bool pass_predecessors(job& fresh);
 
 /// Under the lock: the jobs that wait at a gate. Their places are given up if `take` is set.

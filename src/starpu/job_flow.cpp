@@ -136,7 +136,7 @@ void tell_successors(job& over) {
     over.self = nullptr;
     over.is_over = true;
     over.end.fire(jobs);
-    if (over.task.use_tag) finish_tag(over.task.tag_id, jobs);
+    if (over.task.use_tag) finish_tag(over, jobs);
   }
   resume(jobs);
 }
@@ -172,6 +172,7 @@ void job::begin_submission() {
 void enter_job(job& fresh, node& self) {
   const std::lock_guard held(edges_lock());
   fresh.self = &self;
+  fresh.end.source = running->runtime->trace() != nullptr ? ref_to(self) : task_ref{};
   fresh.is_over = false;
   ++fresh.in_flight;
   const bool has_tag = !fresh.task.use_tag || pass_tag(fresh);

@@ -27,8 +27,9 @@ std::unordered_map<starpu_tag_t, tag_state>& tag_table() {
   return all;
 }
 
-void notify_tag(tag_state& tag, freed& jobs) {
+void notify_tag(tag_state& tag, task_ref source, freed& jobs) {
   if (std::exchange(tag.is_done, true)) return;
+  tag.end.source = source;
   tag.end.fire(jobs);
   if (tag.waiters.empty()) return;
   for (bool* heard : std::exchange(tag.waiters, {})) *heard = true;
@@ -39,7 +40,7 @@ void notify_from_program(starpu_tag_t id, bool restarts) {
   freed jobs;
   std::unique_lock held(edges_lock());
   tag_state& tag = tag_table()[id];
-  notify_tag(tag, jobs);
+  notify_tag(tag, {}, jobs);
   tag.is_done = !restarts;
   held.unlock();
   resume(jobs);
@@ -55,7 +56,9 @@ bool pass_tag(job& fresh) {
   return tag.start.pass(fresh);
 }
 
-void finish_tag(starpu_tag_t id, freed& jobs) { notify_tag(tag_table()[id], jobs); }
+void finish_tag(const job& over, freed& jobs) {
+  notify_tag(tag_table()[over.task.tag_id], over.end.source, jobs);
+}
 
 void forget_task_of_tag(const starpu_task& task) {
   const auto found = tag_table().find(task.tag_id);
@@ -99,7 +102,7 @@ void starpu_tag_declare_deps_array(starpu_tag_t tag, unsigned count, starpu_tag_
     tag_state& earlier = tag_table()[id];
     later.predecessors.push_back(id);
     earlier.end.successors.push_back(group);
-    if (earlier.is_done) count_end(*group, jobs);
+    if (earlier.is_done) count_end(*group, earlier.end, jobs);
   }
   held.unlock();
   resume(jobs);

@@ -9,9 +9,8 @@
 
 namespace sidus::detail {
 
-[[nodiscard]] inline bool is_programs(const node& task) {
-  return !task.type->internal || task.type->is_programs;
-}
+/// Whether a node counts as one of the program's tasks. A C program's sends and receives do not.
+[[nodiscard]] inline bool is_programs(const node& task) { return task.is_users() && !task.type->transfer; }
 
 /// One thread at a time adds to it, and any may read it.
 class tally {

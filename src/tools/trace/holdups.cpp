@@ -57,7 +57,8 @@ class holdup_walk {
     visited_[which] = true;
     const traced_node& node = run_.nodes[which];
     if (node.lane != no_item) blame(node.begin, time_use::critical_path);
-    const bool is_held_by_program = !run_.site_of(node).is_programs && run_.name_of(node) == "acquire";
+    const bool is_held_by_program =
+        !run_.site_of(node).is_programs && run_.name_of(node).find("acquire") != std::string::npos;
     if (carries_[which] || is_held_by_program) {
       blame(node.ready, is_held_by_program ? time_use::submission : time_use::transfers);
     } else {
