@@ -25,9 +25,15 @@ struct acquisition {
   bool is_granted = false;
   held_accesses::entry listing{};
 
-  /// The program's own buffer is on that device, and is filled from the host's.
-  [[nodiscard]] bool is_at_device_home() const { return handle->device_home && memory == handle->home; }
-  [[nodiscard]] bool is_on_host() const { return memory == STARPU_MAIN_RAM || is_at_device_home(); }
+  /// The program's own buffer is on that device or disk, and is filled from the host's.
+  [[nodiscard]] bool is_at_distant_home() const {
+    return handle->has_distant_home() && memory == handle->home;
+  }
+  /// Any other disk has no buffer that the program could name, so the value stays on the host.
+  [[nodiscard]] bool is_on_host() const {
+    return is_at_distant_home() || (memory >= 0 && std::cmp_less(memory, running->memory_nodes.load()) &&
+                                    !running->is_device(static_cast<unsigned>(memory)));
+  }
 };
 
 struct hold_table {
@@ -85,8 +91,8 @@ bool start_acquisition(engine& runtime, node& self, const failure_ptr& failed_in
         if (wanted.is_on_host()) {
           runtime.values().begin_on_host(self.accesses(), holder::lasting);
           wanted.handle->bind(STARPU_MAIN_RAM, target.host);
-          if (wanted.is_at_device_home() && self.accesses().front().reads())
-            copy_device_home(*wanted.handle, true);
+          if (wanted.is_at_distant_home() && self.accesses().front().reads())
+            copy_distant_home(*wanted.handle, true);
         } else if (self.accesses().front().writes() && target.status.load() == 0) {
           runtime.values().claim_host(target);
         }
@@ -138,8 +144,7 @@ linked_node link_acquisition(session& now, acquisition& wanted, const use& what,
   if (wanted.memory < 0 || wanted.is_on_host()) return now.runtime->link(request, 0);
   const auto owner =
       std::ranges::find(now.workers, static_cast<unsigned>(wanted.memory), &worker_entry::node);
-  if (owner == now.workers.end())
-    refuse(function, fmt::format("memory node {} is neither the host nor a device", wanted.memory));
+  if (owner == now.workers.end()) refuse(function, fmt::format("there is no memory node {}", wanted.memory));
   const crew alone = crew_of(now, worker_set().set(static_cast<std::size_t>(owner - now.workers.begin())));
   request.type = &acquire_on_device;
   request.workers.group = alone.members;
@@ -184,7 +189,7 @@ void end_acquisition(acquisition& held, const failure_ptr& why) {
   node& self = *held.self;
   const bool writes = self.accesses().front().writes();
   if (held.is_on_host()) {
-    if (held.is_at_device_home() && writes) copy_device_home(*held.handle, false);
+    if (held.is_at_distant_home() && writes) copy_distant_home(*held.handle, false);
     (void)runtime.values().end_on_host(self.accesses(), holder::lasting);
   } else if (held.loan != nullptr) {
     // Eviction may have sent the host a copy meanwhile.

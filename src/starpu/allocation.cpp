@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "starpu/memory.hpp"
+#include "starpu/services/disks.hpp"
 
 namespace sidus::detail::capi {
 
@@ -140,7 +141,7 @@ uintptr_t starpu_malloc_on_node_flags(unsigned node, size_t bytes, int flags) {
                   .buffers()
                   .allocate(std::max<std::size_t>(bytes, 1));
   } else {
-    refuse("starpu_malloc_on_node", "only handles can have buffers on a disk");
+    address = disk_at(node).allocate(bytes);
   }
   return reinterpret_cast<uintptr_t>(address);
 }
@@ -151,6 +152,8 @@ void starpu_free_on_node_flags(unsigned node, uintptr_t address, size_t bytes, i
     starpu_free_flags(buffer, bytes, flags);
   } else if (buffer != nullptr && running != nullptr && checked_node(node).is_device(node)) {
     running->runtime->device_at(static_cast<sidus::detail::memory_id>(node)).buffers().free(buffer);
+  } else if (buffer != nullptr && running != nullptr) {
+    disk_at(node).free(buffer, bytes);
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "starpu/handle.hpp"
 #include "starpu/memory.hpp"
+#include "starpu/services/disks.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -63,6 +64,8 @@ struct repeat {
 void copy_run(stream* line, place from, place to, std::size_t bytes) {
   if (from.node == STARPU_MAIN_RAM && to.node == STARPU_MAIN_RAM) {
     std::memmove(to.address(), from.address(), bytes);
+  } else if (line == nullptr) {
+    copy_with_disk(from.buffer, from.offset, from.node, to.buffer, to.offset, to.node, bytes);
   } else if (from.node == STARPU_MAIN_RAM) {
     line->upload({to.handle(), to.offset, from.address(), bytes, 1, bytes});
   } else if (to.node == STARPU_MAIN_RAM) {
@@ -85,11 +88,10 @@ void copy_run(stream* line, place from, place to, std::size_t bytes) {
 void copy_nested(stream* line, place from, place to, std::size_t bytes, std::span<const repeat> repeats) {
   if (repeats.empty()) return copy_run(line, from, to, bytes);
   const repeat outer = repeats.back();
-  if (repeats.size() == 1 && from.node == STARPU_MAIN_RAM && to.node != STARPU_MAIN_RAM &&
-      outer.to_step == bytes)
+  const bool is_plane = repeats.size() == 1 && line != nullptr;
+  if (is_plane && from.node == STARPU_MAIN_RAM && to.node != STARPU_MAIN_RAM && outer.to_step == bytes)
     return line->upload({to.handle(), to.offset, from.address(), bytes, outer.count, outer.from_step});
-  if (repeats.size() == 1 && to.node == STARPU_MAIN_RAM && from.node != STARPU_MAIN_RAM &&
-      outer.from_step == bytes)
+  if (is_plane && to.node == STARPU_MAIN_RAM && from.node != STARPU_MAIN_RAM && outer.from_step == bytes)
     return line->download({from.handle(), from.offset, to.address(), bytes, outer.count, outer.to_step});
   for (std::size_t index = 0; index != outer.count; ++index)
     copy_nested(line, from.after(index * outer.from_step), to.after(index * outer.to_step), bytes,
@@ -104,11 +106,11 @@ int copy_bytes(place from, place to, std::size_t bytes, std::span<const repeat> 
     if (inner.count != 1 && (inner.from_step != bytes || inner.to_step != bytes)) break;
     bytes *= inner.count;
   }
-  for (const unsigned node : {from.node, to.node}) {
-    if (node != STARPU_MAIN_RAM && !current(function).is_device(node))
-      refuse(function, fmt::format("memory node {} is neither the host nor a device", node));
-  }
-  const unsigned device = to.node != STARPU_MAIN_RAM ? to.node : from.node;
+  const auto is_disk = [](unsigned node) {
+    return node != STARPU_MAIN_RAM && !checked_node(node, function).is_device(node);
+  };
+  const bool with_disk = is_disk(from.node) || is_disk(to.node);
+  const unsigned device = with_disk ? STARPU_MAIN_RAM : to.node != STARPU_MAIN_RAM ? to.node : from.node;
   guarded(
       [&] {
         if (device == STARPU_MAIN_RAM) return copy_nested(nullptr, from, to, bytes, repeats);

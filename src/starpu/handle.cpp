@@ -26,7 +26,6 @@ _starpu_data_state::~_starpu_data_state() {
   if (ops->unregister_data_handle != nullptr) ops->unregister_data_handle(this);
   device_home.reset();
   mpi.reset();
-  disk.reset();
   // Volatile, or the store would be dropped as dead.
   *static_cast<volatile std::uint32_t*>(&magic) = 0;
   if (ended == nullptr) return;

@@ -91,12 +91,13 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   int home = -1;
   /// Describes the program's own buffer, if the home is a device. The engine has a copy of it.
   std::unique_ptr<_starpu_data_state> device_home;
+  bool lives_on_disk = false;
+  [[nodiscard]] bool has_distant_home() const { return device_home || lives_on_disk; }
   starpu_codelet* fold_codelet = nullptr;
   void* fold_argument = nullptr;
   void* init_argument = nullptr;
   std::shared_ptr<const sidus::detail::reduction_rule> reduction;
   std::unique_ptr<sidus::detail::capi::handle_annex> mpi;
-  std::unique_ptr<sidus::detail::capi::handle_annex> disk;
 
   starpu_data_handle_t parent = nullptr;
   /// The last is that of starpu_data_partition, if it is `partitioned`.
@@ -158,8 +159,8 @@ task submit_errand(const char* name, std::span<const use> uses, std::function<vo
 /// array if it can be, and `may_be_array`.
 [[nodiscard]] std::unique_ptr<data> make_data(session& now, std::unique_ptr<handle_state> state,
                                               std::string_view name, bool may_be_array = true);
-/// Between a `device_home` and the host's copy, which the caller holds.
-void copy_device_home(handle_state& handle, bool towards_home);
+/// Between a home on a device or a disk and the host's copy, which the caller holds.
+void copy_distant_home(handle_state& handle, bool towards_home);
 /// Lets the other parts finish with a handle that is about to end.
 void end_annexes(handle_state& handle, bool coherent);
 /// Keeps the engine from writing to the memory of handles that the program never unregistered.
@@ -175,9 +176,5 @@ void clean_plans(handle_state& parent);
 /// Copies between two descriptors of one layout. `line` is the device's stream, or null between hosts.
 void copy_descriptors(const starpu_data_interface_ops& ops, void* from, unsigned from_node, void* to,
                       unsigned to_node, stream* line);
-
-/// Set by the disk's part. It is called at the end of a registration whose home is a disk, with the caller's
-/// descriptor. The handle has no home of the engine's and no value; the disk's descriptor is filled in.
-extern void (*register_on_disk)(starpu_data_handle_t handle, unsigned node);
 
 }  // namespace sidus::detail::capi

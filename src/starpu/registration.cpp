@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include "starpu/handle.hpp"
+#include "starpu/services/disks.hpp"
 
 namespace sidus::detail::capi {
-
-void (*register_on_disk)(starpu_data_handle_t handle, unsigned node) = nullptr;
 
 namespace {
 
@@ -20,16 +19,16 @@ std::unique_ptr<handle_state> describe_handle(starpu_data_interface_ops& ops, in
   return state;
 }
 
-void submit_device_home_copy(handle_state& handle, bool towards_home) {
+void submit_home_copy(handle_state& handle, bool towards_home) {
   const use what{handle.target, towards_home ? mode::read : mode::write};
-  submit_errand("copy of a device's buffer", {&what, 1},
-                [&handle, towards_home] { copy_device_home(handle, towards_home); });
+  submit_errand("copy of the home's buffer", {&what, 1},
+                [&handle, towards_home] { copy_distant_home(handle, towards_home); });
 }
 
 void end_handle(handle_state& handle) {
   data& target = *handle.target;
   engine& runtime = *target.owner;
-  if (handle.device_home && handle.ends_coherent && has_value(handle)) submit_device_home_copy(handle, true);
+  if (handle.has_distant_home() && handle.ends_coherent && has_value(handle)) submit_home_copy(handle, true);
   if (!handle.ends_coherent && target.borrowed) runtime.plans().discard(target, nowhere);
   runtime.end_handle(target);
 }
@@ -50,7 +49,8 @@ void unregister_for(const char* function, starpu_data_handle_t handle, bool cohe
 
 }  // namespace
 
-void copy_device_home(handle_state& handle, bool towards_home) {
+void copy_distant_home(handle_state& handle, bool towards_home) {
+  if (handle.lives_on_disk) return towards_home ? store_on_disk(handle) : load_from_disk(handle);
   const auto node = static_cast<unsigned>(handle.home);
   void* on_device = handle.device_home->descriptor(node);
   void* on_host = handle.descriptor(STARPU_MAIN_RAM);
@@ -60,7 +60,6 @@ void copy_device_home(handle_state& handle, bool towards_home) {
 
 void end_annexes(handle_state& handle, bool coherent) {
   if (handle.mpi) handle.mpi->before_unregister(&handle, coherent);
-  if (handle.disk) handle.disk->before_unregister(&handle, coherent);
 }
 
 void unregister(handle_state& handle, bool coherent, std::atomic<bool>* ended) {
@@ -122,9 +121,10 @@ void starpu_data_register(starpu_data_handle_t* handle, int home_node, void* des
     if (state.target->borrowed) state.bind(STARPU_MAIN_RAM, state.target->host);
     if (is_on_device) {
       state.device_home = describe_handle(*ops, home_node, descriptor);
-      submit_device_home_copy(state, false);
+      submit_home_copy(state, false);
     } else if (home_node > 0) {
-      register_on_disk(&state, static_cast<unsigned>(home_node));
+      state.lives_on_disk = true;
+      if (check_disk_home(state)) submit_home_copy(state, false);
     }
   });
 }

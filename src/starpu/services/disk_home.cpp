@@ -26,7 +26,10 @@ void require_whole_transfer(int status, const char* verb, unsigned node) {
            fmt::format("cannot {} data whose home is memory node {}: error {}", verb, node, -status));
 }
 
-void load_from_disk(handle_state& handle, unsigned node) {
+}  // namespace
+
+void load_from_disk(handle_state& handle) {
+  const auto node = static_cast<unsigned>(handle.home);
   if (copies_in_pieces(handle)) {
     handle.ops->copy_methods->any_to_any(handle.descriptor(node), node, handle.descriptor(0), 0, nullptr);
     return;
@@ -39,7 +42,8 @@ void load_from_disk(handle_state& handle, unsigned node) {
   require_whole_transfer(handle.ops->unpack_data(&handle, 0, packed, bytes), "unpack", node);
 }
 
-void store_on_disk(handle_state& handle, unsigned node) {
+void store_on_disk(handle_state& handle) {
+  const auto node = static_cast<unsigned>(handle.home);
   if (copies_in_pieces(handle)) {
     handle.ops->copy_methods->any_to_any(handle.descriptor(0), 0, handle.descriptor(node), node, nullptr);
     return;
@@ -54,42 +58,23 @@ void store_on_disk(handle_state& handle, unsigned node) {
   starpu_free_on_node_flags(0, reinterpret_cast<std::uintptr_t>(packed), bytes, 0);
 }
 
-class disk_home final : public handle_annex {
- public:
-  explicit disk_home(unsigned node) : node_(node) {}
-
-  void before_unregister(starpu_data_handle_t handle, bool coherent) override {
-    if (!coherent || !handle->target->has_value) return;
-    const use value{handle->target, mode::read};
-    submit_errand("write to the disk", {&value, 1}, [handle, node = node_] { store_on_disk(*handle, node); });
-  }
-
- private:
-  unsigned node_;
-};
-
-void give_home_on_disk(starpu_data_handle_t handle, unsigned node) {
+bool check_disk_home(handle_state& handle) {
+  const auto node = static_cast<unsigned>(handle.home);
   const plugged_disk& disk = disk_at(node, registering_on_disk);
-  const void* object = object_of(*handle, node);
-  const bool moves_whole = object != nullptr && handle->ops->pack_data != nullptr &&
-                           handle->ops->unpack_data != nullptr && disk.ops.full_read != nullptr &&
+  const void* object = object_of(handle, node);
+  const bool moves_whole = object != nullptr && handle.ops->pack_data != nullptr &&
+                           handle.ops->unpack_data != nullptr && disk.ops.full_read != nullptr &&
                            disk.ops.full_write != nullptr;
-  if (!copies_in_pieces(*handle) && !moves_whole) {
+  if (!copies_in_pieces(handle) && !moves_whole) {
     refuse(registering_on_disk,
            "data whose home is a disk needs any_to_any, or else to_pointer, pack_data and unpack_data, and a "
            "disk "
            "with full_read and full_write");
   }
-  const bool is_built_in = handle->ops->interfaceid < STARPU_MAX_INTERFACE_ID;
-  if (is_built_in && object == nullptr && handle->ops->to_pointer != nullptr && handle->target->bytes() != 0)
+  const bool is_built_in = handle.ops->interfaceid < STARPU_MAX_INTERFACE_ID;
+  if (is_built_in && object == nullptr && handle.ops->to_pointer != nullptr && handle.target->bytes() != 0)
     refuse(registering_on_disk, "the pointer is NULL; did starpu_disk_open fail?");
-  handle->disk = std::make_unique<disk_home>(node);
-  if (is_built_in && object != nullptr && is_empty_file(disk, object)) return;
-  const use value{handle->target, mode::write};
-  submit_errand("read from the disk", {&value, 1}, [handle, node] { load_from_disk(*handle, node); });
+  return !is_built_in || object == nullptr || !is_empty_file(disk, object);
 }
 
-const part disk_home_part{[](session& /*now*/) { register_on_disk = give_home_on_disk; }, nullptr};
-
-}  // namespace
 }  // namespace sidus::detail::capi

@@ -43,6 +43,14 @@ class plugged_disk {
 void copy_with_disk(std::uintptr_t from, std::size_t from_offset, unsigned from_node, std::uintptr_t to,
                     std::size_t to_offset, unsigned to_node, std::size_t bytes);
 
+// A handle whose home is a disk (disk_home.cpp).
+
+/// Refuses one that cannot be moved there. Returns whether the disk has a value for it.
+[[nodiscard]] bool check_disk_home(_starpu_data_state& handle);
+/// The caller holds the handle on the host.
+void load_from_disk(_starpu_data_state& handle);
+void store_on_disk(_starpu_data_state& handle);
+
 /// Whether the object is a file of the built-in operations' that was empty when it was opened
 /// (directory_disk.cpp).
 [[nodiscard]] bool is_empty_file(const plugged_disk& disk, const void* object);
