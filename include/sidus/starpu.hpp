@@ -61,3 +61,20 @@ template <class T, std::size_t Rank>
 }
 
 }  // namespace sidus::starpu
+
+namespace sidus {
+
+template <class T, std::size_t Rank>
+[[nodiscard]] auto read(const starpu::handle_ref<T, Rank>& data) {
+  return detail::make_access<detail::mode::read>(data);
+}
+template <class T, std::size_t Rank>
+[[nodiscard]] auto write(const starpu::handle_ref<T, Rank>& data) {
+  return detail::make_access<detail::mode::write>(data);
+}
+template <class T, std::size_t Rank>
+[[nodiscard]] auto read_write(const starpu::handle_ref<T, Rank>& data) {
+  return detail::make_access<detail::mode::read_write>(data);
+}
+
+}  // namespace sidus

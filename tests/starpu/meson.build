@@ -3,11 +3,17 @@ add_languages('c', native: false)
 # Each is a program of its own. Those in the second list run again with their kernels on OpenCL.
 starpu_tests = [
   'insertion',
+  'lifecycle',
+  'tasks',
   'utilities',
 ]
 starpu_tests_with_opencl = [
   'dense_filters',
   'dense_layouts',
+  'dependencies',
+  'handles',
+  'modes',
+  'own_layout',
   'sparse_layouts',
 ]
 if have_opencl
@@ -22,3 +28,6 @@ foreach name : starpu_tests + starpu_tests_with_opencl
     test(name + ' on OpenCL', program, args: 'opencl', depends: drivers, suite: 'starpu', timeout: 120)
   endif
 endforeach
+
+test('bridge', executable('bridge', 'bridge_test.cpp', dependencies: [starpu_dep, sidus_dep, gtest_main_dep], override_options: quick),
+     depends: drivers, suite: 'starpu', timeout: 120)

@@ -1,0 +1,74 @@
+// C and C++ code on one runtime, with shared handles.
+
+#include <gmock/gmock.h>
+#include <starpu.h>
+
+#include <array>
+
+#include <sidus/sidus.hpp>
+#include <sidus/starpu.hpp>
+
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+void triple_vector(void** buffers, void* /*argument*/) {
+  auto* numbers =
+      reinterpret_cast<int*>(STARPU_VECTOR_GET_PTR(buffers[0]));  // NOLINT(performance-no-int-to-ptr)
+  for (unsigned index = 0; index != STARPU_VECTOR_GET_NX(buffers[0]); ++index) numbers[index] *= 3;
+}
+
+void triple_in_c(starpu_data_handle_t handle) {
+  static starpu_codelet codelet = [] {
+    starpu_codelet made{};
+    made.cpu_funcs[0] = &triple_vector;
+    made.nbuffers = 1;
+    made.modes[0] = STARPU_RW;
+    return made;
+  }();
+  ASSERT_EQ(starpu_task_insert(&codelet, STARPU_RW, handle, 0), 0);
+}
+
+constexpr auto add_one = [](sidus::view<int> numbers) {
+  for (std::size_t index = 0; index != numbers.size(); ++index) ++numbers[index];
+};
+
+TEST(bridge, cpp_tasks_use_a_c_handle) {
+  EXPECT_THROW((void)sidus::starpu::current_runtime(), sidus::error);
+  ASSERT_EQ(starpu_init(nullptr), 0);
+  std::array numbers{1, 2};
+  starpu_data_handle_t handle = nullptr;
+  starpu_vector_data_register(&handle, STARPU_MAIN_RAM, reinterpret_cast<std::uintptr_t>(numbers.data()), 2,
+                              sizeof(int));
+  const sidus::starpu::handle_ref<int> shared(handle);
+  for (int round = 0; round != 2; ++round) {
+    sidus::starpu::current_runtime().submit("add", sidus::read_write(shared), sidus::on_cpu(add_one));
+    triple_in_c(handle);
+  }
+  EXPECT_THAT([&] { sidus::starpu::handle_ref<double>{handle}; },
+              ThrowsMessage<sidus::error>(HasSubstr("elements of 4 bytes")));
+  starpu_data_unregister(handle);
+  starpu_shutdown();
+  EXPECT_THAT(numbers, ElementsAre(21, 30));
+}
+
+TEST(bridge, c_tasks_use_a_cpp_runtime_and_handle) {
+  sidus::runtime runtime({.cpu_workers = 2, .cuda_devices = 0, .opencl_devices = 0});
+  auto numbers = runtime.vector<int>("numbers", 2);
+  runtime.submit("fill", sidus::write(numbers),
+                 sidus::on_cpu([](sidus::view<int> fresh) { fresh[0] = 1, fresh[1] = 2; }));
+  {
+    const sidus::starpu::scope c_api(runtime);
+    EXPECT_EQ(starpu_worker_get_count(), 2);
+    triple_in_c(sidus::starpu::c_handle(numbers));
+    runtime.submit("add", sidus::read_write(numbers), sidus::on_cpu(add_one));
+    triple_in_c(sidus::starpu::c_handle(numbers));
+  }
+  const auto result = runtime.acquire(sidus::read(numbers));
+  EXPECT_EQ(result[0], 12);
+  EXPECT_EQ(result[1], 21);
+}
+
+}  // namespace

@@ -1,0 +1,129 @@
+/* Tags, and dependencies that the program declares. */
+#include "counters.h"
+
+static struct starpu_task* tagged(struct starpu_codelet* codelet, starpu_data_handle_t handle,
+                                  starpu_tag_t tag) {
+  struct starpu_task* task = task_on(codelet, handle, NULL);
+  task->use_tag = 1;
+  task->tag_id = tag;
+  return task;
+}
+
+static starpu_data_handle_t unordered_counter(unsigned* home) {
+  starpu_data_handle_t handle = counter(home);
+  starpu_data_set_sequential_consistency_flag(handle, 0);
+  return handle;
+}
+
+static void tags_order_tasks_that_come_backwards(void) {
+  const starpu_tag_t base = (starpu_tag_t)1 << 60;
+  unsigned x = 1, expected = 1;
+  starpu_data_handle_t handle = unordered_counter(&x);
+  for (starpu_tag_t i = 15; i != (starpu_tag_t)-1; i--) {
+    if (i > 0) starpu_tag_declare_deps(base + i, 1, base + i - 1);
+    CHECK(starpu_task_submit(tagged(i % 2 != 0 ? &triple : &add_1, handle, base + i)) == 0);
+  }
+  for (int i = 0; i < 8; i++) expected = (expected + 1) * 3;
+  CHECK(starpu_tag_wait(base + 15) == 0 && value_of(handle) == expected);
+  starpu_data_unregister(handle);
+}
+
+static void the_program_notifies_a_tag(void) {
+  unsigned x = 1;
+  int calls = 0;
+  starpu_tag_t both[] = {10, 11};
+  starpu_data_handle_t handle = counter(&x);
+  starpu_tag_declare_deps_array(12, 2, both);
+  CHECK(starpu_task_submit(tagged(&triple, handle, 12)) == 0);
+  run(&add_1, handle);
+  starpu_tag_t after = 12;
+  starpu_create_sync_task(13, 1, &after, count_call, &calls);
+  starpu_tag_notify_from_apps(10);
+  CHECK(starpu_data_acquire_try(handle, STARPU_R) == -EAGAIN && LOAD(calls) == 0);
+  starpu_tag_notify_from_apps(11);
+  CHECK(starpu_tag_wait_array(2, both) == 0 && starpu_task_wait_for_all() == 0 && calls == 1);
+  starpu_data_unregister(handle);
+  CHECK(x == 4);
+  for (starpu_tag_t tag = 10; tag <= 13; tag++) starpu_tag_remove(tag);
+}
+
+static int rounds;
+
+static void start_the_next_round(void* last) {
+  if (COUNT(rounds) == 20) {
+    ((struct starpu_task*)last)->regenerate = 0;
+  } else {
+    starpu_tag_notify_restart_from_apps(20);
+  }
+}
+
+static void a_regenerated_task_follows_a_restarted_tag(void) {
+  unsigned x = 0;
+  starpu_data_handle_t handle = unordered_counter(&x);
+  struct starpu_task* task = tagged(&add_1, handle, 21);
+  task->regenerate = 1;
+  task->destroy = 0;
+  task->callback_func = start_the_next_round;
+  task->callback_arg = task;
+  starpu_tag_declare_deps(21, 1, (starpu_tag_t)20);
+  CHECK(starpu_task_submit(task) == 0);
+  starpu_tag_notify_restart_from_apps(20);
+  CHECK(starpu_task_wait_for_all() == 0);
+  starpu_task_destroy(task);
+  starpu_data_unregister(handle);
+  CHECK(x == 20);
+}
+
+static void a_predecessor_may_be_unsubmitted_or_finished(void) {
+  unsigned x = 1;
+  starpu_data_handle_t handle = unordered_counter(&x);
+  struct starpu_task* finished = task_on(&add_1, handle, NULL);
+  struct starpu_task* late = task_on(&triple, handle, NULL);
+  struct starpu_task* last = task_on(&add_1, handle, NULL);
+  finished->destroy = finished->detach = last->detach = 0;
+  CHECK(starpu_task_submit(finished) == 0 && starpu_task_wait(finished) == 0);
+  starpu_task_declare_deps(last, 2, finished, late);
+  CHECK(starpu_task_submit(last) == 0 && last->status == STARPU_TASK_BLOCKED_ON_TASK);
+  CHECK(starpu_task_submit(late) == 0 && starpu_task_wait(last) == 0);
+  starpu_task_destroy(finished);
+  starpu_data_unregister(handle);
+  CHECK(x == 7);
+}
+
+static void a_long_chain_without_kernels_needs_no_stack(void) {
+  const starpu_tag_t first = 1000, last = first + (HAS_1_4 ? 50000 : 100);
+  int calls = 0;
+  for (starpu_tag_t before = first; before != last; before++)
+    starpu_create_sync_task(before + 1, 1, &before, count_call, &calls);
+  starpu_tag_notify_from_apps(first);
+  CHECK(starpu_task_wait_for_all() == 0 && calls == (int)(last - first));
+}
+
+static void a_held_end_keeps_successors_back(void) {
+  unsigned x = 1;
+  starpu_data_handle_t handle = counter(&x);
+  struct starpu_task* task = task_on(&add_1, handle, NULL);
+  int popped = 0;
+  task->prologue_callback_pop_func = count_call;
+  task->prologue_callback_pop_arg = &popped;
+  starpu_task_end_dep_add(task, 1);
+  CHECK(starpu_task_submit(task) == 0);
+  run(&triple, handle);
+  while (LOAD(popped) == 0) sched_yield();
+  CHECK(starpu_data_acquire_try(handle, STARPU_R) == -EAGAIN);
+  starpu_task_end_dep_release(task);
+  starpu_data_unregister(handle);
+  CHECK(x == 6);
+}
+
+int main(int argc, char** argv) {
+  start_counters(argc, argv);
+  tags_order_tasks_that_come_backwards();
+  the_program_notifies_a_tag();
+  a_regenerated_task_follows_a_restarted_tag();
+  a_predecessor_may_be_unsubmitted_or_finished();
+  a_long_chain_without_kernels_needs_no_stack();
+  a_held_end_keeps_successors_back();
+  stop_counters();
+  return 0;
+}

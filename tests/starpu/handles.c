@@ -1,0 +1,209 @@
+/* Acquiring, invalidating, copying and ending handles, and asking where their copies are. */
+#include "counters.h"
+
+static void an_acquire_holds_later_tasks_off(void) {
+  unsigned x = 1;
+  starpu_data_handle_t handle = counter(&x);
+  run(&add_1, handle);
+  CHECK(starpu_data_acquire(handle, STARPU_RW) == 0 && x == 2);
+  run(&triple, handle);
+  CHECK(starpu_data_acquire_try(handle, STARPU_R) == -EAGAIN);
+  x = 10;
+  starpu_data_release(handle);
+  CHECK(starpu_task_wait_for_all() == 0 && starpu_data_acquire_try(handle, STARPU_R) == 0 && x == 30);
+  CHECK(starpu_data_acquire(handle, STARPU_R) == 0 && starpu_task_wait_for_all() == 0);
+  starpu_data_release(handle);
+  starpu_data_release(handle);
+  starpu_data_unregister(handle);
+}
+
+static void double_and_release(void* handle) {
+  *(unsigned*)starpu_data_handle_to_pointer(handle, STARPU_MAIN_RAM) *= 2;
+  starpu_data_release(handle);
+}
+
+static void callbacks_take_their_turns(void) {
+  starpu_data_handle_t handle = counter(NULL);
+  unsigned expected = 7;
+  CHECK(starpu_data_acquire(handle, STARPU_W) == 0);
+  run(&set_to_7, handle);
+  for (int i = 0; i < (HAS_1_4 ? 20000 : 40); i++, expected *= 2) {
+    if (i % 1000 < 20 || i % 1000 > 990) run(&add_1, handle), expected++;
+    CHECK(starpu_data_acquire_cb(handle, STARPU_RW, double_and_release, handle) == 0);
+  }
+  starpu_data_release(handle);
+  CHECK(value_of(handle) == expected);
+  starpu_data_unregister(handle);
+}
+
+static void a_handle_without_a_home_is_allocated_late(void) {
+  starpu_data_handle_t handle = counter(NULL);
+  CHECK(starpu_data_get_home_node(handle) == -1 &&
+        !starpu_data_test_if_allocated_on_node(handle, tested_node));
+  run(&set_to_7, handle);
+  CHECK(starpu_task_wait_for_all() == 0 && starpu_data_test_if_allocated_on_node(handle, tested_node));
+  starpu_data_invalidate(handle);
+  CHECK(!starpu_data_is_on_node(handle, tested_node));
+  run(&set_to_0, handle);
+  starpu_data_invalidate_submit(handle);
+  run(&set_to_7, handle);
+  run(&add_1, handle);
+  CHECK(value_of(handle) == 8);
+  run(&add_1, handle);
+  starpu_data_unregister_submit(handle);
+  CHECK(starpu_task_wait_for_all() == 0);
+}
+
+static void only_coherent_ends_bring_the_value_home(void) {
+  unsigned x = 1;
+  starpu_data_handle_t handle = counter(&x);
+  run(&triple, handle);
+  CHECK(starpu_task_wait_for_all() == 0);
+  starpu_data_unregister_no_coherency(handle);
+  CHECK(x == (tested_node == STARPU_MAIN_RAM ? 3 : 1));
+}
+
+static void a_copy_is_a_task(void) {
+  unsigned x = 2;
+  int calls = 0;
+  starpu_data_handle_t from = counter(&x), to;
+  starpu_data_register_same(&to, from);
+  run(&triple, from);
+  CHECK(starpu_data_cpy(to, from, 1, count_call, &calls) == 0);
+  run(&set_to_0, from);
+  run(&add_1, to);
+  CHECK(starpu_data_cpy(from, to, 0, NULL, NULL) == 0 && starpu_task_wait_for_all() == 0 && calls == 1);
+  starpu_data_unregister(to);
+  starpu_data_unregister(from);
+  CHECK(x == 7);
+}
+
+static void hints_move_copies_and_keep_the_value(void) {
+  unsigned x = 1;
+  int allocated, valid, requested;
+  starpu_data_handle_t handle = counter(&x);
+  CHECK(starpu_data_fetch_on_node(handle, tested_node, 0) == 0);
+  starpu_data_query_status(handle, tested_node, &allocated, &valid, &requested);
+  CHECK(allocated && valid && !requested);
+  run(&triple, handle);
+  CHECK(starpu_task_wait_for_all() == 0 &&
+        starpu_data_is_on_node(handle, STARPU_MAIN_RAM) == (tested_node == STARPU_MAIN_RAM));
+#if HAS_1_4
+  CHECK(starpu_data_can_evict(handle, STARPU_MAIN_RAM, STARPU_FETCH) == 0);
+  CHECK(starpu_data_evict_from_node(handle, tested_node) == (tested_node == STARPU_MAIN_RAM ? -1 : 0) &&
+        x == 3);
+  CHECK(starpu_data_test_if_allocated_on_node(handle, tested_node) == (tested_node == STARPU_MAIN_RAM));
+#endif
+  starpu_data_set_wt_mask(handle, 1U << STARPU_MAIN_RAM);
+  run(&add_1, handle);
+  CHECK(starpu_task_wait_for_all() == 0 && (!HAS_1_4 || x == 4));
+  starpu_data_wont_use(handle);
+  CHECK(starpu_data_idle_prefetch_on_node(handle, tested_node, 1) == 0 && value_of(handle) == 4);
+  starpu_data_set_user_data(handle, &x);
+  starpu_data_set_name(handle, "x");
+  CHECK(starpu_data_get_user_data(handle) == &x && starpu_data_get_size(handle) == sizeof x);
+  starpu_data_unregister(handle);
+}
+
+static void write_to_node(uintptr_t buffer, unsigned value) {
+  CHECK(starpu_interface_copy((uintptr_t)&value, 0, STARPU_MAIN_RAM, buffer, 0, tested_node, sizeof value,
+                              NULL) == 0);
+}
+
+static unsigned read_from_node(uintptr_t buffer) {
+  unsigned value = 0;
+  CHECK(starpu_interface_copy(buffer, 0, tested_node, (uintptr_t)&value, 0, STARPU_MAIN_RAM, sizeof value,
+                              NULL) == 0);
+  return value;
+}
+
+static void an_acquire_gives_a_node_s_buffer(void) {
+  unsigned x = 5;
+  starpu_data_handle_t handle = counter(&x);
+  CHECK(starpu_data_acquire_on_node(handle, tested_node, STARPU_RW) == 0);
+  const uintptr_t buffer =
+      STARPU_VARIABLE_GET_DEV_HANDLE(starpu_data_get_interface_on_node(handle, tested_node));
+  write_to_node(buffer, read_from_node(buffer) + 10);
+  starpu_data_release_on_node(handle, tested_node);
+  CHECK(starpu_data_acquire_on_node(handle, STARPU_ACQUIRE_NO_NODE, STARPU_RW) == 0);
+  run(&add_1, handle);
+  starpu_data_release_on_node(handle, STARPU_ACQUIRE_NO_NODE);
+  starpu_data_unregister(handle);
+  CHECK(x == 16);
+}
+
+static void any_node_may_be_the_home(void) {
+  const uintptr_t buffer = starpu_malloc_on_node(tested_node, sizeof(unsigned));
+  starpu_data_handle_t handle;
+  write_to_node(buffer, 4);
+  starpu_variable_data_register(&handle, tested_node, buffer, sizeof(unsigned));
+  run(&triple, handle);
+  CHECK(starpu_data_acquire_on_node(handle, tested_node, STARPU_RW) == 0 && read_from_node(buffer) == 12);
+  write_to_node(buffer, 20);
+  starpu_data_release_on_node(handle, tested_node);
+  CHECK(starpu_task_insert(&add_1, STARPU_RW, handle, STARPU_EXECUTE_WHERE, STARPU_CPU, 0) == 0);
+  starpu_data_unregister(handle);
+  CHECK(read_from_node(buffer) == 21);
+  starpu_free_on_node(tested_node, buffer, sizeof(unsigned));
+}
+
+static void double_on_the_host(void* buffers[], void* argument) {
+  (void)argument;
+  CHECK(starpu_task_get_current_data_node(0) == tested_node &&
+        starpu_task_get_current_data_node(1) == STARPU_MAIN_RAM);
+  NUMBER(buffers[1]) *= 2;
+}
+
+static void a_buffer_may_stay_on_the_host(void) {
+  struct starpu_codelet codelet = {.cpu_funcs = {double_on_the_host},
+                                   .opencl_funcs = {double_on_the_host},
+                                   .nbuffers = 2,
+                                   .modes = {STARPU_R, STARPU_RW},
+                                   .specific_nodes = 1,
+                                   .nodes = {STARPU_SPECIFIC_NODE_LOCAL, STARPU_SPECIFIC_NODE_CPU}};
+  unsigned x = 0, y = 1;
+  starpu_data_handle_t local = counter(&x), on_host = counter(&y);
+  run(&triple, on_host);
+  CHECK(starpu_task_submit(task_on(&codelet, local, on_host)) == 0);
+  run(&add_1, on_host);
+  starpu_data_unregister(local);
+  starpu_data_unregister(on_host);
+  CHECK(y == 7);
+}
+
+#if HAS_1_4
+static void read_before_writing(void) {
+  start_counters(0, NULL);
+  run(&add_1, counter(NULL));
+}
+
+static void release_twice(void) {
+  unsigned x = 0;
+  start_counters(0, NULL);
+  starpu_data_handle_t handle = counter(&x);
+  CHECK(value_of(handle) == 0);
+  starpu_data_release(handle);
+}
+#endif
+
+int main(int argc, char** argv) {
+#if HAS_1_4
+  CHECK_REFUSES(read_before_writing, "has no value yet");
+  CHECK_REFUSES(release_twice, "is not acquired");
+#endif
+  start_counters(argc, argv);
+  an_acquire_holds_later_tasks_off();
+  callbacks_take_their_turns();
+  a_handle_without_a_home_is_allocated_late();
+  only_coherent_ends_bring_the_value_home();
+  a_copy_is_a_task();
+  hints_move_copies_and_keep_the_value();
+  /* StarPU 1.3 copies to an OpenCL node only on its worker. */
+  if (HAS_1_4 || tested_node == STARPU_MAIN_RAM) {
+    an_acquire_gives_a_node_s_buffer();
+    any_node_may_be_the_home();
+  }
+  a_buffer_may_stay_on_the_host();
+  stop_counters();
+  return 0;
+}

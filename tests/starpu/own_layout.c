@@ -1,0 +1,157 @@
+/* A layout of the program's own: two numbers, each in a buffer of its own. */
+#include "counters.h"
+
+struct pair {
+  uintptr_t buffers[2];
+  int is_initialised;
+};
+
+static int live_buffers, ended_handles;
+
+static void init_pair(void* descriptor) { ((struct pair*)descriptor)->is_initialised = 1; }
+
+#if HAS_1_4
+static void register_pair(starpu_data_handle_t handle, int home, void* descriptor) {
+#else
+static void register_pair(starpu_data_handle_t handle, unsigned home, void* descriptor) {
+#endif
+  for (int node = 0; node < STARPU_MAXNODES; node++) {
+    struct pair* local = starpu_data_get_interface_on_node(handle, node);
+    CHECK(local->is_initialised && local->buffers[0] == 0);
+    if (node == (int)home) memcpy(local->buffers, ((struct pair*)descriptor)->buffers, sizeof local->buffers);
+  }
+}
+
+static starpu_ssize_t allocate_pair(void* descriptor, unsigned node) {
+  for (int i = 0; i < 2; i++)
+    ((struct pair*)descriptor)->buffers[i] = starpu_malloc_on_node(node, sizeof(unsigned));
+  COUNT(live_buffers);
+  return 2 * sizeof(unsigned);
+}
+
+static void free_pair(void* descriptor, unsigned node) {
+  for (int i = 0; i < 2; i++)
+    starpu_free_on_node(node, ((struct pair*)descriptor)->buffers[i], sizeof(unsigned));
+  __atomic_sub_fetch(&live_buffers, 1, __ATOMIC_SEQ_CST);
+}
+
+static int copy_pair(void* from, unsigned from_node, void* to, unsigned to_node, void* async_data) {
+  int status = 0;
+  for (int i = 0; i < 2; i++) {
+    if (starpu_interface_copy(((struct pair*)from)->buffers[i], 0, from_node, ((struct pair*)to)->buffers[i],
+                              0, to_node, sizeof(unsigned), async_data) != 0)
+      status = -EAGAIN;
+  }
+  return status;
+}
+
+static size_t size_of_pair(starpu_data_handle_t handle) {
+  (void)handle;
+  return 2 * sizeof(unsigned);
+}
+
+static uint32_t footprint_of_pair(starpu_data_handle_t handle) { return (uint32_t)size_of_pair(handle); }
+static int compare_pairs(void* first, void* second) { return first != NULL && second != NULL; }
+
+static const struct starpu_data_copy_methods pair_copies = {.any_to_any = copy_pair};
+static struct starpu_data_interface_ops pair_ops = {.register_data_handle = register_pair,
+                                                    .allocate_data_on_node = allocate_pair,
+                                                    .free_data_on_node = free_pair,
+                                                    .init = init_pair,
+                                                    .copy_methods = &pair_copies,
+                                                    .get_size = size_of_pair,
+                                                    .footprint = footprint_of_pair,
+                                                    .compare = compare_pairs,
+                                                    .interfaceid = STARPU_UNKNOWN_INTERFACE_ID,
+                                                    .interface_size = sizeof(struct pair),
+                                                    .dontcache = 1,
+                                                    .name = "pair"};
+
+static void step_pair(void* buffers[], struct step how) {
+  for (int i = 0; i < 2; i++) {
+    struct starpu_variable_interface numbers[2] = {{0}};
+    for (unsigned j = 0; j < how.buffers; j++)
+      numbers[j].ptr = numbers[j].dev_handle = ((struct pair*)buffers[j])->buffers[i];
+    void* descriptors[] = {numbers, numbers + 1};
+    (starpu_worker_get_local_memory_node() == STARPU_MAIN_RAM ? step_on_cpu : step_on_opencl)(descriptors,
+                                                                                              how);
+  }
+}
+
+#define PAIR_CODELET(codelet, times, plus, buffers, ...)              \
+  static void codelet##_kernel(void* descriptors[], void* argument) { \
+    (void)argument;                                                   \
+    step_pair(descriptors, (struct step){times, plus, buffers});      \
+  }                                                                   \
+  static struct starpu_codelet codelet = {                            \
+    .cpu_funcs = {codelet##_kernel},                                  \
+    ON_OPENCL(codelet##_kernel).nbuffers = (buffers),                 \
+    .modes = {__VA_ARGS__}                                            \
+  }
+
+PAIR_CODELET(clear_pair, 0, 0, 1, STARPU_W);
+PAIR_CODELET(triple_pair, 3, 0, 1, STARPU_RW);
+PAIR_CODELET(contribute_to_pair, 1, 1, 1, STARPU_REDUX);
+PAIR_CODELET(fold_pairs, 1, 0, 2, HAS_1_4 ? STARPU_RW | STARPU_COMMUTE : STARPU_RW, STARPU_R);
+
+static void pick_number(void* parent, void* child, struct starpu_data_filter* filter, unsigned id,
+                        unsigned count) {
+  (void)filter, (void)count;
+  const uintptr_t buffer = ((struct pair*)parent)->buffers[id];
+  *(struct starpu_variable_interface*)child =
+      (struct starpu_variable_interface){STARPU_VARIABLE_INTERFACE_ID, buffer, buffer, 0, sizeof(unsigned)};
+}
+
+static struct starpu_data_interface_ops* as_variable(struct starpu_data_filter* filter, unsigned id) {
+  (void)filter, (void)id;
+  return &starpu_interface_variable_ops;
+}
+
+static void count_end(starpu_data_handle_t handle) {
+  CHECK(starpu_data_get_interface_id(handle) == pair_ops.interfaceid);
+  COUNT(ended_handles);
+}
+
+int main(int argc, char** argv) {
+  start_counters(argc, argv);
+  if (HAS_1_4)
+    pair_ops.unregister_data_handle = count_end;
+  else
+    pair_ops.interfaceid = starpu_data_interface_get_next_id();
+  unsigned x = 1, y = 10;
+  struct pair at_home = {{(uintptr_t)&x, (uintptr_t)&y}, 0};
+  starpu_data_handle_t handle, copy;
+  starpu_data_register(&handle, STARPU_MAIN_RAM, &at_home, &pair_ops);
+  HAS_1_4 ? starpu_data_register_same(&copy, handle) : starpu_data_register(&copy, -1, &at_home, &pair_ops);
+  CHECK(starpu_data_get_interface_id(handle) >= STARPU_MAX_INTERFACE_ID && LOAD(live_buffers) == 0);
+
+  run(&triple_pair, handle);
+  if (HAS_1_4) {
+    CHECK(starpu_data_cpy(copy, handle, 1, NULL, NULL) == 0);
+  } else {
+    run(&clear_pair, copy);
+    CHECK(starpu_task_submit(task_on(&fold_pairs, copy, handle)) == 0);
+  }
+  CHECK(starpu_task_insert(&triple_pair, STARPU_RW, copy, STARPU_EXECUTE_WHERE, STARPU_CPU, 0) == 0);
+  CHECK(starpu_task_submit(task_on(&fold_pairs, handle, copy)) == 0);
+  CHECK(starpu_data_acquire(handle, STARPU_R) == 0 && x == 12 && y == 120);
+  starpu_data_release(handle);
+
+  struct starpu_data_filter apart = {
+      .filter_func = pick_number, .nchildren = 2, .get_child_ops = as_variable};
+  starpu_data_partition(copy, &apart);
+  run(&add_1, starpu_data_get_child(copy, 1));
+  CHECK(value_of(starpu_data_get_child(copy, 0)) == 9);
+  starpu_data_unpartition(copy, STARPU_MAIN_RAM);
+  CHECK(starpu_task_submit(task_on(&fold_pairs, handle, copy)) == 0);
+  starpu_data_unregister(copy);
+  CHECK(!HAS_1_4 || ended_handles == 1);
+
+  starpu_data_set_reduction_methods(handle, &fold_pairs, &clear_pair);
+  for (int i = 0; i < 10; i++) run(&contribute_to_pair, handle);
+  starpu_data_unregister(handle);
+  CHECK(x == 31 && y == 221);
+  stop_counters();
+  CHECK(live_buffers == 0);
+  return 0;
+}
