@@ -477,6 +477,7 @@ struct starpu_multiformat_interface {
   void* opencl_ptr;
   uint32_t nx;
   struct starpu_multiformat_data_interface_ops* ops;
+  int awaits_conversion; /* the runtime's own */
 };
 extern struct starpu_data_interface_ops starpu_interface_multiformat_ops;
 void starpu_multiformat_data_register(starpu_data_handle_t* handle, int home_node, void* ptr, uint32_t nx,

@@ -113,7 +113,7 @@ bool arguments::insert_light() {
   for (std::size_t index = 0; codelet_->nbuffers != STARPU_VARIABLE_NBUFFERS && index != passed.size();
        ++index)
     match_mode(*codelet_, index, passed[index].mode, function_);
-  if (value_bytes_ != 0) {
+  if (packed_size() > most_carried_bytes) {
     argument_ = packed_values();
     argument_bytes_ = packed_size();
     owns_argument_ = true;
@@ -124,7 +124,11 @@ bool arguments::insert_light() {
                .argument_bytes = argument_bytes_,
                .name = name_,
                .flops = flops_};
-  return submit_light(closure, owns_argument_, passed, priority_);
+  if (value_bytes_ == 0)
+    return submit_light(closure, owns_argument_ ? light_owning_type : light_type, passed, priority_);
+  closure.argument = this;
+  closure.argument_bytes = packed_size();
+  return submit_light(closure, light_carrying_type(closure.argument_bytes), passed, priority_);
 }
 
 starpu_task* arguments::build() {

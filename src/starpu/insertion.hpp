@@ -41,6 +41,7 @@ class arguments {
   /// The values as one block from malloc, or null if there is none.
   [[nodiscard]] void* packed_values() const;
   [[nodiscard]] std::size_t packed_size() const { return value_bytes_ != 0 ? sizeof(int) + value_bytes_ : 0; }
+  void pack_into(void* block) const;
 
   // For MPI insertion.
   int execute_on_node = -1;
@@ -93,7 +94,6 @@ class arguments {
   starpu_task& task();
   void drop_unused_task();
   void check_count() const;
-  void pack_into(void* block) const;
   [[nodiscard]] bool insert_light();
 
   const char* function_;

@@ -1,11 +1,14 @@
 #include "starpu/kernels.hpp"
 
 #include <cstdlib>
+#include <cstring>
 
 #include <fmt/format.h>
 
 #include "runtime/reduction_group.hpp"
+#include "starpu/insertion.hpp"
 #include "starpu/job_flow.hpp"
+#include "starpu/layouts/multiformat.hpp"
 #include "starpu/tasks.hpp"
 
 namespace sidus::detail::capi {
@@ -63,6 +66,12 @@ void call_kernel(work& closure, stream* line, const binding* const* bindings) {
     *next = state_of(data_of(access)).bind(memory, *bindings[next - buffers.data()]), ++next;
   calling.task = closure.task;
   calling.closure = &closure;
+  if constexpr (Kind != processor::cpu) {
+    for (void** next = buffers.data(); const node_access access : self.accesses()) {
+      if (state_of(data_of(access)).ops->is_multiformat != 0) convert_for_device(*next, memory, *line);
+      ++next;
+    }
+  }
   if (self.involved) start_reductions(self, line, bindings);
   if constexpr (Weight == weight::careful) {
     run_job(job_of(*closure.task), Kind, line, buffers.data());
@@ -135,6 +144,32 @@ constexpr operation_type describe_empty_work() {
   return type;
 }
 
+void move_with_values(void* to, void* from) {
+  work& moved = *::new (to) work(*static_cast<work*>(from));
+  static_cast<const arguments*>(std::exchange(moved.argument, &moved + 1))->pack_into(&moved + 1);
+}
+
+/// A node's layout depends on its closure's size, so a task that becomes heavier must keep that.
+struct types_of_one_size {
+  operation_type light, plain, careful;
+};
+constexpr std::size_t carried_step = 32;
+constexpr auto types_by_size = [] {
+  std::array<types_of_one_size, most_carried_bytes / carried_step + 1> all;
+  for (std::size_t bytes = sizeof(work); types_of_one_size & each : all) {
+    each = {describe_work<weight::light>(nullptr, nullptr), describe_work<weight::plain>(&end_plain, nullptr),
+            describe_work<weight::careful>(nullptr, &call_back_careful)};
+    each.light.move = &move_with_values;
+    each.light.closure_bytes = each.plain.closure_bytes = each.careful.closure_bytes = bytes;
+    bytes += carried_step;
+  }
+  return all;
+}();
+
+const types_of_one_size& types_for(const node& self) {
+  return types_by_size[(self.type->closure_bytes - sizeof(work)) / carried_step];
+}
+
 /// Gives a running light task its `starpu_task`.
 starpu_task* make_plain(work& closure) {
   node& self = *closure.self;
@@ -143,6 +178,13 @@ starpu_task* make_plain(work& closure) {
   task.cl_arg = closure.argument;
   task.cl_arg_size = closure.argument_bytes;
   task.cl_arg_free = self.type == &light_owning_type ? 1 : 0;
+  if (self.type->closure_bytes != sizeof(work)) {
+    // The task may outlive its node.
+    task.cl_arg = std::malloc(task.cl_arg_size);
+    if (task.cl_arg == nullptr) refuse("starpu_task_get_current", "there is no memory");
+    std::memcpy(task.cl_arg, closure.argument, task.cl_arg_size);
+    task.cl_arg_free = 1;
+  }
   task.name = closure.name;
   task.flops = closure.flops;
   task.priority = self.priority;
@@ -156,7 +198,7 @@ starpu_task* make_plain(work& closure) {
         (first->reads() ? STARPU_R : 0) | (first->writes() ? STARPU_W : 0) |
         (first->commutes() ? STARPU_COMMUTE : 0));
   }
-  self.type = &plain_type;
+  self.type = &types_for(self).plain;
   return closure.task = &task;
 }
 
@@ -169,14 +211,19 @@ constinit const operation_type plain_calling_type = describe_work<weight::plain>
 constinit const operation_type careful_type = describe_work<weight::careful>(nullptr, &call_back_careful);
 constinit const operation_type careful_empty_type = describe_empty_work();
 
+const operation_type& light_carrying_type(std::size_t bytes) {
+  return types_by_size[(bytes + carried_step - 1) / carried_step].light;
+}
+
 void call_codelet(const starpu_codelet& codelet, stream* line, void** buffers, void* argument) {
   const on_lane as_worker(line);
   const processor kind = line != nullptr ? current_worker->kind : processor::cpu;
   const unsigned index = first_kernel(codelet, kind);
   if (index == STARPU_MAXIMPLEMENTATIONS) {
-    fatal(located_on_rank(fmt::format(
-        "the reduction codelet \"{}\" has no function for the worker that needs it, nor for a CPU",
-        codelet.name != nullptr ? codelet.name : "")));
+    fatal(
+        located_on_rank(fmt::format("the reduction or conversion codelet \"{}\" has no function for the "
+                                    "worker that needs it, nor for a CPU",
+                                    codelet.name != nullptr ? codelet.name : "")));
   }
   if (line == nullptr) return kernel_of(codelet, kind, index)(buffers, argument);
   call_on_device(codelet, kind, index, *line, buffers, argument);
@@ -189,7 +236,7 @@ void make_current_careful() {
   late.self = &self;
   late.is_late = late.admitted = late.was_submitted = true;
   late.in_flight = 1;
-  self.type = &careful_type;
+  self.type = &types_for(self).careful;
   self.involved = true;
 }
 

@@ -28,6 +28,10 @@ struct work {
 
 /// The second frees its argument.
 extern const operation_type light_type, light_owning_type;
+/// A light task with up to this many bytes of packed values carries them in its node, after the closure. The
+/// closure that is submitted has the `arguments` for its argument.
+inline constexpr std::size_t most_carried_bytes = 512;
+[[nodiscard]] const operation_type& light_carrying_type(std::size_t bytes);
 extern const operation_type plain_type, plain_calling_type;
 /// The second has no kernel.
 extern const operation_type careful_type, careful_empty_type;

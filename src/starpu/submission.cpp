@@ -267,7 +267,7 @@ int submit_task(starpu_task& task, bool regenerated) {
       submitting);
 }
 
-bool submit_light(work& closure, bool owns_argument, std::span<const starpu_data_descr> buffers,
+bool submit_light(work& closure, const operation_type& type, std::span<const starpu_data_descr> buffers,
                   int priority) {
   session& now = current("starpu_task_insert");
   const starpu_codelet& codelet = *closure.codelet;
@@ -283,9 +283,7 @@ bool submit_light(work& closure, bool owns_argument, std::span<const starpu_data
       [&] {
         respect_limit(now);
         now.runtime->launch(
-            link_work(now,
-                      {task_name(closure.name, &codelet).get(),
-                       owns_argument ? &light_owning_type : &light_type, &closure, uses.all(), priority},
+            link_work(now, {task_name(closure.name, &codelet).get(), &type, &closure, uses.all(), priority},
                       kinds, now.all_lanes()));
       },
       "starpu_task_insert");

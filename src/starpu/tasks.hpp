@@ -20,8 +20,8 @@ void free_task(starpu_task& task);
 [[nodiscard]] int submit_task(starpu_task& task, bool regenerated = false);
 
 /// Submits a light task, and returns true, unless it needs more than that or has no worker.
-[[nodiscard]] bool submit_light(work& closure, bool owns_argument, std::span<const starpu_data_descr> buffers,
-                                int priority);
+[[nodiscard]] bool submit_light(work& closure, const operation_type& type,
+                                std::span<const starpu_data_descr> buffers, int priority);
 
 /// Tells a plain task's successors, calls its callback if asked to, and frees it.
 void finish_plain(starpu_task& task, bool calls_back);

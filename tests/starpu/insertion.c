@@ -69,6 +69,11 @@ static void a_codelet_without_modes_takes_those_of_the_call(void) {
   CHECK(codelet.modes[0] == STARPU_RW && codelet.modes[1] == STARPU_R && value_of(0) == 1);
 }
 
+static void hold_and_release(struct starpu_task* task) {
+  starpu_task_end_dep_add(task, 1);
+  starpu_task_end_dep_release(task);
+}
+
 static void add_bytes(void* buffers[], void* argument) {
   char small;
   double middle;
@@ -79,7 +84,9 @@ static void add_bytes(void* buffers[], void* argument) {
   for (size_t i = 0; i < length; i++) *number_in(buffers[0]) += large[i];
   if (length % 2 == 0) return;
   const struct starpu_task* task = starpu_task_get_current();
-  CHECK(task->cl_arg == argument && task->cl_arg_size >= sizeof(int) + 5 * sizeof(size_t) + 9 + length);
+  const size_t used = sizeof(int) + 5 * sizeof(size_t) + 9 + length;
+  CHECK(task->cl_arg_size >= used && memcmp(task->cl_arg, argument, used) == 0);
+  if (length % 4 == 3) hold_and_release(starpu_task_get_current());
   CHECK(strcmp(task->name, "add") == 0 && task->flops == 2.5 && task->priority == 1);
 }
 
@@ -87,7 +94,7 @@ static void values_of_every_size_are_copied_during_the_call(void) {
   static struct starpu_codelet codelet = {.cpu_funcs = {add_bytes}, .nbuffers = 1, .modes = {STARPU_RW}};
   int expected = 0;
   CHECK(starpu_data_acquire(handles[0], STARPU_RW) == 0);
-  for (size_t length = 0; length < 1000; length += 1 + length / 200 * 50) {
+  for (size_t length = 0; length < 1000; length += length < 600 ? 1 : 50) {
     const char small = (char)(length % 100);
     const double middle = 3;
     unsigned char large[1000];

@@ -61,7 +61,11 @@ static const char mark_source[] =
     "  uint i = get_global_id(0), entry = i / width, row = nrow == 0 ? rows[entry] : 0;\n"
     "  while (nrow != 0 && rows[row + 1] - first <= entry) row++;\n"
     "  values[i] += 1000 * (row + 1) + 100 * columns[entry];\n"
-    "}\n";
+    "}\n"
+    "kernel void to_pairs(global int *plain, global int2 *pairs) {\n"
+    "  pairs[get_global_id(0)] = (int2)(1, -1) * plain[get_global_id(0)];\n"
+    "}\n"
+    "kernel void double_pairs(global int *plain, global int2 *pairs) { pairs[get_global_id(0)] *= 2; }\n";
 
 static void mark_on_opencl(void* buffers[], void* argument) {
   (void)argument;
@@ -187,6 +191,68 @@ static void accessors_give_what_was_registered(void) {
   starpu_data_unregister(h);
 }
 
+/* The CPU's format is an int, and OpenCL's a pair: the int, and its negation. */
+#ifdef STARPU_USE_OPENCL
+static void run_on_pairs(void* formats, const char* name) {
+  cl_kernel kernel;
+  cl_command_queue queue;
+  cl_int status;
+  CHECK(starpu_opencl_load_kernel(&kernel, &queue, &mark_program, name,
+                                  starpu_worker_get_devid(starpu_worker_get_id())) == CL_SUCCESS);
+  CHECK(starpu_opencl_set_kernel_args(&status, &kernel, sizeof(void*),
+                                      &STARPU_MULTIFORMAT_GET_CPU_PTR(formats), sizeof(void*),
+                                      &STARPU_MULTIFORMAT_GET_OPENCL_PTR(formats), 0) == 2);
+  run_kernel(queue, kernel, STARPU_MULTIFORMAT_GET_NX(formats));
+  CHECK(clFinish(queue) == CL_SUCCESS);
+}
+
+static void to_pairs(void* buffers[], void* argument) {
+  (void)argument;
+  run_on_pairs(buffers[0], "to_pairs");
+}
+
+static void double_pairs(void* buffers[], void* argument) {
+  (void)argument;
+  run_on_pairs(buffers[0], "double_pairs");
+}
+
+static void from_pairs(void* buffers[], void* argument) {
+  (void)argument;
+  const int* pairs = STARPU_MULTIFORMAT_GET_OPENCL_PTR(buffers[0]);
+  int* plain = STARPU_MULTIFORMAT_GET_CPU_PTR(buffers[0]);
+  for (size_t i = 0; i < STARPU_MULTIFORMAT_GET_NX(buffers[0]); i++) plain[i] = -pairs[2 * i + 1];
+}
+#endif
+
+static void double_ints(void* buffers[], void* argument) {
+  (void)argument;
+  int* plain = STARPU_MULTIFORMAT_GET_CPU_PTR(buffers[0]);
+  for (size_t i = 0; i < STARPU_MULTIFORMAT_GET_NX(buffers[0]); i++) plain[i] *= 2;
+}
+
+static void each_worker_sees_its_own_format(void) {
+  static struct starpu_codelet twice = {.cpu_funcs = {double_ints}, .nbuffers = 1, .modes = {STARPU_RW}};
+  static struct starpu_multiformat_data_interface_ops formats = {.cpu_elemsize = sizeof(int)};
+#ifdef STARPU_USE_OPENCL
+  static struct starpu_codelet there = {.opencl_funcs = {to_pairs}, .nbuffers = 1, .modes = {STARPU_RW}};
+  static struct starpu_codelet back = {.cpu_funcs = {from_pairs}, .nbuffers = 1, .modes = {STARPU_RW}};
+  twice.opencl_funcs[0] = double_pairs;
+  formats.opencl_elemsize = 2 * sizeof(int);
+  formats.cpu_to_opencl_cl = &there;
+  formats.opencl_to_cpu_cl = &back;
+#endif
+  starpu_data_handle_t handle;
+  reset_cells();
+  starpu_multiformat_data_register(&handle, STARPU_MAIN_RAM, cells, 50, &formats);
+  for (int turn = 0; turn < 6; turn++) {
+    CHECK(starpu_task_insert(&twice, STARPU_RW, handle, STARPU_EXECUTE_WHERE,
+                             turn % 3 ? tested_workers : STARPU_CPU, STARPU_TASK_SYNCHRONOUS, 1, 0) == 0);
+  }
+  starpu_data_unregister(handle);
+  for (int i = 0; i < 50; i++) expected_cells[i] *= 64;
+  check_cells();
+}
+
 static void count_turn(void* buffers[], void* argument) {
   (void)buffers;
   int turn;
@@ -228,6 +294,7 @@ int main(int argc, char** argv) {
   }
   each_block_becomes_a_matrix();
   accessors_give_what_was_registered();
+  each_worker_sees_its_own_format();
   void_data_orders_tasks();
 #ifdef STARPU_USE_OPENCL
   CHECK(starpu_opencl_unload_opencl(&mark_program) == 0);

@@ -4,6 +4,7 @@ starpu_layout_sources = files(
   'dense_filters.cpp',
   'dense_form.cpp',
   'dense_layouts.cpp',
+  'multiformat.cpp',
   'sparse_filters.cpp',
   'sparse_layouts.cpp',
 )

@@ -11,6 +11,7 @@
 
 #include "base/diagnostics.hpp"
 #include "starpu/layouts/dense_form.hpp"
+#include "starpu/layouts/multiformat.hpp"
 #include "starpu/layouts/shared_operations.hpp"
 
 namespace sidus::detail::capi {
@@ -105,9 +106,6 @@ struct list_operations {
   }
 
   static starpu_ssize_t allocate(void* descriptor, unsigned node) {
-    if (is_multiformat && starpu_node_get_kind(node) != STARPU_CPU_RAM) {
-      fatal("multiformat data can be used only by CPU workers: Sidus does not run its conversion codelets");
-    }
     const auto arrays = arrays_of(typed(descriptor));
     for (const array_field& array : arrays) array.set(0);
     for (const array_field& array : arrays) {
@@ -194,7 +192,8 @@ struct list_operations {
     return 0;
   }
 
-  static constexpr starpu_data_copy_methods copy_methods = copy_methods_of(copy);
+  static constexpr starpu_data_copy_methods copy_methods =
+      copy_methods_of(is_multiformat ? copy_formats : copy);
 
   static constexpr starpu_data_interface_ops table(starpu_data_interface_id id, const char* name) noexcept {
     starpu_data_interface_ops ops{};
@@ -211,6 +210,8 @@ struct list_operations {
     ops.interfaceid = id;
     ops.interface_size = is_void ? 0 : sizeof(Descriptor);
     if constexpr (is_multiformat) {
+      ops.allocate_data_on_node = allocate_formats;
+      ops.free_data_on_node = free_formats;
       ops.is_multiformat = 1;
       ops.get_mf_ops = [](void* descriptor) { return typed(descriptor).ops; };
     }
@@ -249,7 +250,7 @@ void starpu_multiformat_data_register(starpu_data_handle_t* handle, int home_nod
                                       starpu_multiformat_data_interface_ops* formats) {
   if (formats == nullptr)
     sidus::detail::fatal("starpu_multiformat_data_register needs the formats, not NULL");
-  starpu_multiformat_interface data{STARPU_MULTIFORMAT_INTERFACE_ID, ptr, nullptr, nullptr, nx, formats};
+  starpu_multiformat_interface data{STARPU_MULTIFORMAT_INTERFACE_ID, ptr, nullptr, nullptr, nx, formats, 0};
   starpu_data_register(handle, home_node, &data, &starpu_interface_multiformat_ops);
 }
 
