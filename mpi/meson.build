@@ -27,3 +27,5 @@ libsidus_mpi = shared_library(
 )
 sidus_mpi_dep = declare_dependency(link_with: libsidus_mpi, dependencies: [sidus_dep, mpi_dep])
 mpi_layer_dep = declare_dependency(include_directories: include_directories('.'), dependencies: [sidus_mpi_dep, engine_dep])
+
+subdir('starpu')

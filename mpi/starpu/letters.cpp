@@ -58,6 +58,8 @@ task_ref post(const mpi_call& call, const letter& wanted) {
                                                           {&what, 1},
                                                           0},
                                                          0);
+        // Once it is launched, its callback may end the handle.
+        if (!wanted.sending && wanted.ordered) write_through(handle);
         return ref_of(call.now.cluster->carry(linked, operation_of<c_transfer>(linked.self)));
       },
       call.function);

@@ -1,0 +1,18 @@
+libstarpumpi = shared_library(
+  'starpumpi-1.4',
+  'communicators.cpp',
+  'distributed_tasks.cpp',
+  'distribution.cpp',
+  'layer.cpp',
+  'letters.cpp',
+  'moves.cpp',
+  'packers.cpp',
+  'point_to_point.cpp',
+  'reductions.cpp',
+  'selection.cpp',
+  'tag_ranges.cpp',
+  cpp_args: library_arguments,
+  link_args: library_link_arguments,
+  dependencies: [mpi_layer_dep, starpu_internal_dep],
+)
+starpu_mpi_dep = declare_dependency(link_with: libstarpumpi, dependencies: [starpu_dep, mpi_dep])
