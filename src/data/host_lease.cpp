@@ -25,7 +25,7 @@ host_lease host_lease::to_write(coherence& values, data& target, holder who, std
 }
 
 void host_lease::commit() const {
-  if (image_) target_->object->unpack(image_->bytes, target_->host.address);
+  if (target_->object != nullptr) target_->object->unpack(image_->bytes, target_->host.address);
   if (values_ != nullptr) values_->note_filled(*target_->root);
 }
 
