@@ -2,8 +2,14 @@ add_languages('c', native: false)
 
 # Each is a program of its own. Those in the second list run again with their kernels on OpenCL.
 starpu_tests = [
+  'contexts',
+  'disk',
   'insertion',
   'lifecycle',
+  'models',
+  'parallel_tasks',
+  'policies',
+  'profiling',
   'tasks',
   'utilities',
 ]
@@ -17,7 +23,7 @@ starpu_tests_with_opencl = [
   'sparse_layouts',
 ]
 if have_opencl
-  starpu_tests += 'opencl_helpers'
+  starpu_tests += ['device_scheduling', 'opencl_helpers']
 endif
 
 starpu_test_deps = [starpu_dep, meson.get_compiler('c').find_library('m')]

@@ -1,0 +1,198 @@
+/* Disks, as a home for data and as swap space. */
+#include "crew.h"
+
+enum { LENGTH = 1 << 16, BYTES = LENGTH * sizeof(int), TILES = 24 };
+
+static char directory[] = "/tmp/sidus-disk-XXXXXX";
+static char path[sizeof directory + 8];
+static int values[LENGTH];
+
+static int* values_in(void* vector) {
+  return (int*)STARPU_VECTOR_GET_PTR(vector); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static void fill(void** buffers, void* argument) {
+  int first;
+  starpu_codelet_unpack_args(argument, &first);
+  for (int index = 0; index != LENGTH; ++index) values_in(buffers[0])[index] = first + index;
+}
+static struct starpu_codelet filling = {.cpu_funcs = {fill}, .nbuffers = 1, .modes = {STARPU_W}};
+
+static void increment(void** buffers, void* argument) {
+  (void)argument;
+  for (int index = 0; index != LENGTH; ++index) ++values_in(buffers[0])[index];
+}
+static struct starpu_codelet incrementing = {.cpu_funcs = {increment}, .nbuffers = 1, .modes = {STARPU_RW}};
+
+static void expect_from(const int* found, int first) {
+  for (int index = 0; index != LENGTH; ++index) CHECK(found[index] == first + index);
+}
+
+static void write_file(size_t count) {
+  for (int index = 0; index != LENGTH; ++index) values[index] = index;
+  FILE* file = fopen(path, "wb");
+  CHECK(file != NULL && fwrite(values, sizeof(int), count, file) == count && fclose(file) == 0);
+}
+
+static void expect_file_from(int first) {
+  FILE* file = fopen(path, "rb");
+  CHECK(file != NULL && fread(values, sizeof(int), LENGTH, file) == LENGTH && fclose(file) == 0);
+  expect_from(values, first);
+}
+
+static unsigned start_disk(struct starpu_disk_ops* operations) {
+  start_cpus(2);
+  const int node = starpu_disk_register(operations, directory, 4L * STARPU_DISK_SIZE_MIN);
+  CHECK(node == 1 && starpu_memory_nodes_get_count() == 2 && starpu_node_get_kind(1) == STARPU_DISK_RAM);
+  return 1;
+}
+
+/* Runs a task on the file as a vector. */
+static void change_file(struct starpu_disk_ops* operations, struct starpu_data_interface_ops* layout,
+                        struct starpu_codelet* codelet, void (*unregister)(starpu_data_handle_t)) {
+  const unsigned node = start_disk(operations);
+  void* file = starpu_disk_open(node, "values", BYTES);
+  CHECK(file != NULL);
+  struct starpu_vector_interface vector = {.id = STARPU_VECTOR_INTERFACE_ID,
+                                           .ptr = (uintptr_t)file,
+                                           .dev_handle = (uintptr_t)file,
+                                           .nx = LENGTH,
+                                           .elemsize = sizeof(int),
+                                           .allocsize = BYTES};
+  starpu_data_handle_t handle;
+  starpu_data_register(&handle, (int)node, &vector, layout);
+  CHECK(starpu_data_get_home_node(handle) == (int)node);
+  const int first = 5;
+  CHECK(starpu_task_insert(codelet, codelet->modes[0], handle, STARPU_VALUE, &first, sizeof first, 0) == 0);
+  unregister(handle);
+  starpu_disk_close(node, file, BYTES);
+  starpu_shutdown();
+}
+
+static void a_file_is_a_home(void) {
+  write_file(LENGTH);
+  change_file(&starpu_disk_unistd_ops, &starpu_interface_vector_ops, &incrementing, starpu_data_unregister);
+  expect_file_from(1);
+  change_file(&starpu_disk_stdio_ops, &starpu_interface_vector_ops, &incrementing, starpu_data_unregister);
+  expect_file_from(2);
+  change_file(&starpu_disk_unistd_ops, &starpu_interface_vector_ops, &incrementing,
+              starpu_data_unregister_no_coherency);
+  expect_file_from(2);
+}
+
+/* Three times what the host may hold. */
+static void work_out_of_core(void) {
+  starpu_data_handle_t tiles[TILES];
+  for (int tile = 0; tile != TILES; ++tile) {
+    starpu_vector_data_register(&tiles[tile], -1, 0, LENGTH, sizeof(int));
+    CHECK(starpu_task_insert(&filling, STARPU_W, tiles[tile], STARPU_VALUE, &tile, sizeof tile, 0) == 0);
+  }
+  for (int step = 0; step != 2 * TILES; ++step)
+    CHECK(starpu_task_insert(&incrementing, STARPU_RW, tiles[step % TILES], 0) == 0);
+  for (int tile = 0; tile != TILES; ++tile) {
+    CHECK(starpu_data_acquire(tiles[tile], STARPU_R) == 0);
+    expect_from(starpu_data_get_local_ptr(tiles[tile]), tile + 2);
+    starpu_data_release(tiles[tile]);
+    starpu_data_unregister(tiles[tile]);
+  }
+  starpu_shutdown();
+}
+
+static int objects, most_objects, unplugs;
+
+static void* count_allocation(void* base, size_t size) {
+  ADD(objects, 1), ADD(most_objects, 1);
+  return starpu_disk_unistd_ops.alloc(base, size);
+}
+
+static void count_release(void* base, void* object, size_t size) {
+  ADD(objects, -1);
+  starpu_disk_unistd_ops.free(base, object, size);
+}
+
+static void count_unplug(void* base) {
+  ++unplugs;
+  starpu_disk_unistd_ops.unplug(base);
+}
+
+static void a_disk_is_swap_space(void) {
+  static struct starpu_disk_ops counting;
+  counting = starpu_disk_unistd_ops;
+  counting.alloc = count_allocation;
+  counting.free = count_release;
+  counting.unplug = count_unplug;
+  CHECK(setenv("STARPU_LIMIT_CPU_MEM", "2", 1) == 0);
+  (void)start_disk(&counting);
+  work_out_of_core();
+  CHECK(most_objects >= TILES * 2 / 3 && objects == 0 && unplugs == 1);
+
+  CHECK(setenv("STARPU_DISK_SWAP", directory, 1) == 0);
+  start_cpus(2);
+  CHECK(starpu_disk_swap_node == 1 && starpu_node_get_kind(1) == STARPU_DISK_RAM);
+  work_out_of_core();
+  CHECK(unsetenv("STARPU_LIMIT_CPU_MEM") == 0 && unsetenv("STARPU_DISK_SWAP") == 0);
+}
+
+static void buffers_on_a_disk_hold_copies(void) {
+  const unsigned node = start_disk(&starpu_disk_unistd_ops);
+  const uintptr_t buffer = starpu_malloc_on_node(node, BYTES);
+  CHECK(buffer != 0);
+  for (int index = 0; index != LENGTH; ++index) values[index] = index;
+  CHECK(starpu_interface_copy((uintptr_t)values, 0, STARPU_MAIN_RAM, buffer, 0, node, BYTES, NULL) == 0);
+  CHECK(starpu_interface_copy(buffer, 8 * sizeof(int), node, (uintptr_t)values, sizeof(int), STARPU_MAIN_RAM,
+                              sizeof(int), NULL) == 0);
+  CHECK(values[0] == 0 && values[1] == 8 && values[2] == 2);
+  starpu_free_on_node(node, buffer, BYTES);
+  starpu_shutdown();
+}
+
+#if SIDUS_ONLY
+static void an_empty_file_can_be_written(void) {
+  write_file(0);
+  change_file(&starpu_disk_unistd_o_direct_ops, &starpu_interface_vector_ops, &filling,
+              starpu_data_unregister);
+  expect_file_from(5);
+}
+
+static void a_layout_without_copies_is_packed(void) {
+  static const struct starpu_data_copy_methods none = {.any_to_any = NULL};
+  struct starpu_data_interface_ops packing = starpu_interface_vector_ops;
+  packing.copy_methods = &none;
+  write_file(LENGTH);
+  change_file(&starpu_disk_unistd_ops, &packing, &incrementing, starpu_data_unregister);
+  expect_file_from(1);
+}
+
+static void bad_disks_are_errors(void) {
+  write_file(1);
+  start_cpus(1);
+  CHECK(starpu_disk_register(&starpu_disk_unistd_ops, directory, 1024) == -EINVAL);
+  CHECK(starpu_disk_register(&starpu_disk_unistd_ops, path, -1) == -ENOENT);
+  CHECK(starpu_disk_register(&starpu_disk_unistd_ops, directory, -1) == 1);
+  CHECK(starpu_disk_register(&starpu_disk_stdio_ops, directory, STARPU_DISK_SIZE_MIN) == 2);
+  CHECK(starpu_disk_open(1, "absent", 1) == NULL);
+  CHECK(starpu_malloc_on_node(2, 2L * STARPU_DISK_SIZE_MIN) == 0);
+  starpu_shutdown();
+}
+
+static void read_a_short_file(void) {
+  write_file(LENGTH / 2);
+  change_file(&starpu_disk_unistd_ops, &starpu_interface_vector_ops, &incrementing, starpu_data_unregister);
+}
+#endif
+
+int main(void) {
+  CHECK(mkdtemp(directory) != NULL);
+  snprintf(path, sizeof path, "%s/values", directory);
+#if SIDUS_ONLY
+  CHECK_REFUSES(read_a_short_file, "cannot copy 262144 bytes from memory node 1");
+  an_empty_file_can_be_written();
+  a_layout_without_copies_is_packed();
+  bad_disks_are_errors();
+#endif
+  a_file_is_a_home();
+  a_disk_is_swap_space();
+  buffers_on_a_disk_hold_copies();
+  CHECK(unlink(path) == 0 && rmdir(directory) == 0);
+  return 0;
+}
