@@ -34,6 +34,10 @@ cli11_user = wanted['command'].enabled() or wanted['examples'].disabled() ? 'com
 cli11_dep = dependency('CLI11', required: wanted[cli11_user], include_type: 'system')
 have_command = cli11_dep.found() and not wanted['command'].disabled()
 
+# Meson 1.0 extracts one object too many from a library whose sources exactly fill its unity files.
+unity_size = get_option('unity_size')
+unity_filler = files('packaging/filler.cpp')
+
 subdir('drivers/cuda/toolkit')
 
 subdir('drivers')

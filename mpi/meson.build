@@ -1,5 +1,4 @@
-libsidus_mpi = shared_library(
-  'sidus-mpi',
+mpi_sources = files(
   'api.cpp',
   'cluster_state.cpp',
   'distributed_data.cpp',
@@ -20,6 +19,12 @@ libsidus_mpi = shared_library(
   'tiling.cpp',
   'transport.cpp',
   'wire.cpp',
+)
+
+libsidus_mpi = shared_library(
+  'sidus-mpi',
+  mpi_sources,
+  mpi_sources.length() % unity_size == 0 ? unity_filler : [],
   cpp_args: library_arguments,
   link_args: library_link_arguments,
   dependencies: [engine_dep, mpi_dep, dl_dep],

@@ -20,12 +20,7 @@ subdir('trace')
 
 core_deps = [threads_dep, dl_dep, fmt_dep, hwloc_dep, placement_deps]
 
-# packaging/ links the libraries that are installed.
-libsidus = shared_library(
-  'sidus',
-  placement_sources,
-  sched_sources,
-  trace_sources,
+core_sources = placement_sources + sched_sources + trace_sources + files(
   '../drivers/cpu/cpu_driver.cpp',
   '../drivers/disk/disk_driver.cpp',
   'base/diagnostics.cpp',
@@ -73,6 +68,13 @@ libsidus = shared_library(
   'runtime/submission.cpp',
   'runtime/waits.cpp',
   'runtime/workers_api.cpp',
+)
+
+# packaging/ links the libraries that are installed.
+libsidus = shared_library(
+  'sidus',
+  core_sources,
+  core_sources.length() % unity_size == 0 ? unity_filler : [],
   include_directories: [public_headers, engine_headers],
   cpp_args: library_arguments,
   link_args: library_link_arguments,

@@ -1,5 +1,4 @@
-libstarpumpi = shared_library(
-  'starpumpi-1.4',
+starpu_mpi_sources = files(
   'communicators.cpp',
   'distributed_tasks.cpp',
   'distribution.cpp',
@@ -11,6 +10,12 @@ libstarpumpi = shared_library(
   'reductions.cpp',
   'selection.cpp',
   'tag_ranges.cpp',
+)
+
+libstarpumpi = shared_library(
+  'starpumpi-1.4',
+  starpu_mpi_sources,
+  starpu_mpi_sources.length() % unity_size == 0 ? unity_filler : [],
   cpp_args: library_arguments,
   link_args: library_link_arguments,
   dependencies: [mpi_layer_dep, starpu_internal_dep],

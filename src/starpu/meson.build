@@ -32,15 +32,14 @@ subdir('layouts')
 subdir('scheduling')
 subdir('services')
 subdir('utilities')
+starpu_sources += starpu_device_sources + starpu_layout_sources + starpu_utility_sources
 
 starpu_header_dep = declare_dependency(include_directories: starpu_headers, dependencies: starpu_header_deps)
 
 libstarpu = shared_library(
   'starpu-1.4',
   starpu_sources,
-  starpu_device_sources,
-  starpu_layout_sources,
-  starpu_utility_sources,
+  starpu_sources.length() % unity_size == 0 ? unity_filler : [],
   cpp_args: library_arguments,
   link_args: library_link_arguments,
   dependencies: [engine_dep, starpu_header_dep, starpu_device_deps],

@@ -1,0 +1,1 @@
+// Empty. See unity_filler in the top meson.build.
