@@ -32,6 +32,16 @@ if have_mpi
     'sidus-mpi': {'twin': libsidus_mpi, 'directory': libdir, 'above': ['sidus'], 'needs': mpi_dep, 'run_path': mpi_run_path},
   }
 endif
+compiled += {
+  'starpu-1.4': {'twin': libstarpu, 'directory': starpu_prefix / 'lib', 'above': ['sidus'],
+                 'needs': [starpu_header_deps, starpu_device_deps]},
+}
+if have_mpi
+  compiled += {
+    'starpumpi-1.4': {'twin': libstarpumpi, 'directory': starpu_prefix / 'lib', 'above': ['starpu-1.4', 'sidus-mpi', 'sidus'],
+                      'needs': mpi_dep, 'run_path': mpi_run_path},
+  }
+endif
 
 programs = drivers + (have_command ? [sidus_command] : [])
 binaries = programs
@@ -93,6 +103,8 @@ foreach name : ['SidusConfig.cmake', 'SidusConfigVersion.cmake']
   configure_file(input: name + '.in', output: name, configuration: facts, format: 'cmake@',
                  install_dir: libdir / 'cmake/Sidus')
 endforeach
+
+subdir('starpu')
 
 # For a project that has Sidus as a subproject.
 meson.override_dependency('sidus', sidus_dep)
