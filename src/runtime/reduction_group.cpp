@@ -227,7 +227,7 @@ task submit_fold(engine& runtime, data& into, data& from, const reduction_rule& 
         into, label("fold", where),
         located(where, fmt::format("\"{}\" is reduced, but only part of it has a value", into.name)));
   }
-  reduction_group::fold_job job{rule.shared_from_this(), &into, runtime.plans().has_value(into)};
+  reduction_group::fold_job job{rule.shared_from_this(), &into, runtime.plans().has_value(into), {}, &from};
   const std::array uses = job.uses(from, mode::read);
   return runtime.launch(
       runtime.link({label("fold", where), &reduction_group::fold_job::type, &job, uses, fold_priority},
