@@ -1,7 +1,7 @@
 # The CUDA runtime is linked statically, so these programs start on machines without the toolkit.
 kernels = {
   'vector_scale': [], 'ring': [], 'reclaim': [], 'image_filter': [], 'pingpong': [], 'gradients/kernels': [],
-  'stencil/kernels': [],
+  'stencil/kernels': [], 'c_ring': [],
 }
 if have_cuda
   foreach name : kernels.keys()
@@ -23,6 +23,8 @@ vector_scale = executable('vector_scale', 'vector_scale.cpp', dependencies: [sid
 
 if have_mpi
   running_sum = executable('running_sum', 'running_sum.cpp', dependencies: sidus_mpi_dep)
+  add_languages('c', native: false)
+  c_ring = executable('c_ring', 'c_ring.c', dependencies: [starpu_mpi_dep, kernels['c_ring']])
 endif
 
 if cli11_dep.found()
