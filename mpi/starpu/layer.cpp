@@ -122,6 +122,7 @@ int starpu_mpi_shutdown_comm(MPI_Comm /*comm*/) { return starpu_mpi_shutdown(); 
 int starpu_mpi_barrier(MPI_Comm comm) {
   require_may_block();
   layer& now = current_layer();
+  const watched_wait watched(now.runtime.stalls(), __func__, nowhere);
   guarded([&] { now.cluster->barrier(comm, nowhere); });
   return 0;
 }

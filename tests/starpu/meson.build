@@ -37,3 +37,6 @@ endforeach
 
 test('bridge', executable('bridge', 'bridge_test.cpp', dependencies: [starpu_dep, sidus_dep, gtest_main_dep], override_options: quick),
      depends: drivers, suite: 'starpu', timeout: 120)
+if have_mpi
+  subdir('mpi')
+endif

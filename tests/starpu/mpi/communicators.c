@@ -1,0 +1,63 @@
+/* Communicators beside the initial one. */
+#include "ranks.h"
+
+static void enrol(MPI_Comm comm) {
+#if SINCE_1_4
+  CHECK(starpu_mpi_comm_register(comm) == 0);
+#else
+  (void)comm;
+#endif
+}
+
+static void ranks_are_those_of_mpi(void) {
+  int found_rank = -1, found_size = -1;
+  CHECK(starpu_mpi_comm_rank(WORLD, &found_rank) == 0 && starpu_mpi_comm_size(WORLD, &found_size) == 0);
+  CHECK(found_rank == rank && found_size == ranks);
+  CHECK(starpu_mpi_world_rank() == rank && starpu_mpi_world_size() == ranks);
+}
+
+static void one_tag_on_three_communicators_is_three_channels(MPI_Comm* comms) {
+  int64_t sent[3];
+  starpu_data_handle_t out[3], in = word_at(NULL);
+  for (int index = 0; index != 3; ++index) {
+    sent[index] = 10L * rank + index;
+    out[index] = word_at(&sent[index]);
+    CHECK(starpu_mpi_isend_detached(out[index], next_rank, 1, comms[index], NULL, NULL) == 0);
+  }
+  for (int index = 2; index >= 0; --index) {
+    CHECK(starpu_mpi_recv(in, previous_rank, 1, comms[index], MPI_STATUS_IGNORE) == 0);
+    CHECK(value_of(in) == 10L * previous_rank + index);
+  }
+  for (int index = 0; index != 3; ++index) starpu_data_unregister(out[index]);
+  starpu_data_unregister(in);
+}
+
+/* Its ranks are the world's of one parity, in reverse. */
+static void tasks_run_on_a_part_of_the_world(MPI_Comm half) {
+  int me = -1, size = -1;
+  CHECK(starpu_mpi_comm_rank(half, &me) == 0 && starpu_mpi_comm_size(half, &size) == 0);
+  CHECK(me == (last_rank - rank) / 2 && size == (ranks + 1 - rank % 2) / 2);
+  int64_t word = -1;
+  starpu_data_handle_t handle = word_at(me == 0 ? &word : NULL);
+  starpu_mpi_data_register_comm(handle, 1, 0, half);
+  CHECK(starpu_mpi_task_insert(half, &sign, STARPU_W, handle, STARPU_EXECUTE_ON_NODE, size - 1, 0) == 0);
+  starpu_data_unregister(handle);
+  CHECK(starpu_mpi_barrier(half) == 0 && (me != 0 || word == rank % 2));
+}
+
+void test_communicators(void) {
+  ranks_are_those_of_mpi();
+  /* The second round's communicators may have the handles of the first's. */
+  for (int round = 0; round != (SINCE_1_4 ? 2 : 1); ++round) {
+    MPI_Comm comms[4] = {WORLD};
+    CHECK(starpu_mpi_wait_for_all(WORLD) == 0 && starpu_mpi_barrier(WORLD) == 0);
+    MPI_Comm_split(WORLD, rank % 2, -rank, &comms[3]);
+    MPI_Comm_dup(WORLD, &comms[1]);
+    MPI_Comm_dup(WORLD, &comms[2]);
+    for (int index = 1; index != 4; ++index) enrol(comms[index]);
+    one_tag_on_three_communicators_is_three_channels(comms);
+    tasks_run_on_a_part_of_the_world(comms[3]);
+    /* StarPU 1.3 listens on a communicator until it shuts down. */
+    for (int index = 1; SINCE_1_4 && index != 4; ++index) MPI_Comm_free(&comms[index]);
+  }
+}

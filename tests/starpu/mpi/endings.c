@@ -1,0 +1,107 @@
+/* Programs that go wrong, and must say how.
+ *
+ * usage: starpu_mpi_endings                    misuse on one rank, each in a process of its own
+ *        mpirun -np 2 starpu_mpi_endings NAME  a mistake between two ranks */
+#include "ranks.h"
+
+static starpu_data_handle_t start_with_word(void) {
+  static int64_t home;
+  CHECK(setenv("STARPU_NCPU", "1", 1) == 0 && setenv("STARPU_NCUDA", "0", 1) == 0 &&
+        setenv("STARPU_NOPENCL", "0", 1) == 0);
+  CHECK(starpu_mpi_init_conf(NULL, NULL, 1, WORLD, NULL) == 0);
+  find_ranks();
+  starpu_data_handle_t word = word_at(&home);
+  starpu_data_set_name(word, "word");
+  return word;
+}
+
+static void start_before_the_core(void) { starpu_mpi_init(NULL, NULL, 1); }
+
+static void start_before_mpi(void) { starpu_mpi_init_conf(NULL, NULL, 0, WORLD, NULL); }
+
+static void wait_before_the_start(void) { starpu_mpi_wait_for_all(WORLD); }
+
+static void send_to_nobody(void) { starpu_mpi_send(start_with_word(), 1, 0, WORLD); }
+
+static void receive_from_anybody(void) {
+  starpu_mpi_recv(start_with_word(), MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void insert_without_an_owner(void) { INSERT(&increment, STARPU_RW, start_with_word()); }
+
+static void wait_twice(void) {
+  starpu_mpi_req request = NULL;
+  starpu_mpi_isend(start_with_word(), &request, 0, 0, WORLD);
+  for (int again = 0; again != 2; ++again) starpu_mpi_wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void use_twin_communicators(void) {
+  starpu_data_handle_t word = start_with_word();
+  for (int twin = 0; twin != 2; ++twin) {
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Comm_dup(WORLD, &comm);
+    starpu_mpi_cache_flush(comm, word);
+  }
+}
+
+static void mistake_the_tag(void) {
+  starpu_data_handle_t word = start_with_word();
+  if (rank == 0) starpu_mpi_send(word, 1, 5000000000, WORLD);
+  if (rank == 1) starpu_mpi_irecv_detached(word, 0, 6, WORLD, NULL, NULL);
+  if (rank == 1) starpu_task_insert(&increment, STARPU_RW, word, STARPU_NAME, "consumer", 0);
+  starpu_mpi_wait_for_all(WORLD);
+  MPI_Barrier(WORLD);
+}
+
+static void send_in_vain(void) {
+  starpu_data_handle_t word = start_with_word();
+  if (rank == 0) starpu_mpi_issend_detached(word, 1, 7, WORLD, NULL, NULL);
+  starpu_mpi_wait_for_all(WORLD);
+  MPI_Barrier(WORLD);
+}
+
+static void miss_the_barrier(void) {
+  start_with_word();
+  if (rank == 0) starpu_mpi_barrier(WORLD);
+  pause();
+}
+
+static void mistake_the_size(void) {
+  starpu_data_handle_t word = start_with_word(), pair = NULL;
+  starpu_vector_data_register(&pair, -1, 0, 2, sizeof(int64_t));
+  if (rank == 0) starpu_mpi_send(word, 1, 5, WORLD);
+  if (rank == 1) starpu_mpi_irecv_detached(pair, 0, 5, WORLD, NULL, NULL);
+}
+
+static void leave_out_the_receive(void) {
+  starpu_data_handle_t word = start_with_word();
+  if (rank == 0) starpu_mpi_send(word, 1, 5, WORLD);
+}
+
+static void leave_out_the_tag(void) {
+  starpu_data_handle_t word = start_with_word();
+  starpu_mpi_data_set_rank(word, 0);
+  INSERT(&increment, STARPU_RW, word, STARPU_EXECUTE_ON_NODE, 1);
+}
+
+int main(int argc, char** argv) {
+  if (argc == 1) {
+    CHECK(setenv("OMPI_MCA_ess_singleton_isolated", "1", 1) == 0); /* An abort leaves no daemon behind. */
+    CHECK_REFUSES(start_before_the_core, "starpu_mpi_init: call starpu_init first");
+    CHECK_REFUSES(start_before_mpi, "MPI is not initialised");
+    CHECK_REFUSES(wait_before_the_start, "starpu_mpi_wait_for_all: call starpu_mpi_init first");
+    CHECK_REFUSES(send_to_nobody, "starpu_mpi_send: rank 1 was named");
+    CHECK_REFUSES(receive_from_anybody, "MPI_ANY_SOURCE is not offered");
+    CHECK_REFUSES(insert_without_an_owner, "\"word\" has no owner");
+    CHECK_REFUSES(wait_twice, "has ended already");
+    return 0;
+  }
+  if (strcmp(argv[1], "wrong-tag") == 0) mistake_the_tag();
+  if (strcmp(argv[1], "unanswered-send") == 0) send_in_vain();
+  if (strcmp(argv[1], "missed-barrier") == 0) miss_the_barrier();
+  if (strcmp(argv[1], "wrong-size") == 0) mistake_the_size();
+  if (strcmp(argv[1], "never-received") == 0) leave_out_the_receive();
+  if (strcmp(argv[1], "no-tag") == 0) leave_out_the_tag();
+  if (strcmp(argv[1], "twin-communicators") == 0) use_twin_communicators();
+  return starpu_mpi_shutdown();
+}
