@@ -39,6 +39,8 @@ void follow_tasks(const std::shared_ptr<edge_group>& group, std::span<starpu_tas
   for (starpu_task* each : predecessors) {
     if (each == nullptr) refuse(function, "a predecessor is NULL");
     job& earlier = job_of(*each);
+    // One that ran without a job may be in its callback.
+    if (!earlier.was_submitted && each->status == STARPU_TASK_FINISHED) earlier.is_over = true;
     earlier.end.successors.push_back(group);
     if (earlier.is_over) count_end(*group, earlier.end, jobs);
   }

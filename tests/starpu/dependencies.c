@@ -90,6 +90,23 @@ static void a_predecessor_may_be_unsubmitted_or_finished(void) {
   CHECK(x == 7);
 }
 
+static void follow_the_current_task(void* handle) {
+  struct starpu_task* task = task_on(&triple, handle, NULL);
+  starpu_task_declare_deps(task, 1, starpu_task_get_current());
+  CHECK(starpu_task_submit(task) == 0);
+}
+
+static void a_callback_names_its_task_as_a_predecessor(void) {
+  unsigned x = 1;
+  starpu_data_handle_t handle = counter(&x);
+  struct starpu_task* task = task_on(&add_1, handle, NULL);
+  task->callback_func = follow_the_current_task;
+  task->callback_arg = handle;
+  CHECK(starpu_task_submit(task) == 0 && starpu_task_wait_for_all() == 0);
+  starpu_data_unregister(handle);
+  CHECK(x == 6);
+}
+
 static void a_long_chain_without_kernels_needs_no_stack(void) {
   const starpu_tag_t first = 1000, last = first + (HAS_1_4 ? 50000 : 100);
   int calls = 0;
@@ -122,6 +139,7 @@ int main(int argc, char** argv) {
   the_program_notifies_a_tag();
   a_regenerated_task_follows_a_restarted_tag();
   a_predecessor_may_be_unsubmitted_or_finished();
+  a_callback_names_its_task_as_a_predecessor();
   a_long_chain_without_kernels_needs_no_stack();
   a_held_end_keeps_successors_back();
   stop_counters();
