@@ -148,6 +148,8 @@ void planner::discard(data& target, std::source_location where, bool frees) {
 
 bool planner::has_value(data& target) {
   session turn(*this);
+  // Commuters read it, and clearing the way would keep the next one out of their group.
+  if (target.plan && target.plan->commuting) return true;
   turn.mark(target);
   turn.clear_way(target, mode::read);
   return target.has_value;

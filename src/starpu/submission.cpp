@@ -68,6 +68,9 @@ int refuse_for_lack_of_worker(session& now, const starpu_task& task) {
 use use_of(starpu_data_handle_t handle, int how) {
   handle_state& state = checked(handle, submitting);
   const mode wanted = engine_mode(how, submitting);
+  // To the engine a commuter also reads, so the writer that gives the first value is a plain one.
+  if ((how & STARPU_COMMUTE) != 0 && wanted == mode::write && has_value(state))
+    return {state.target, mode::commute};
   if (wanted == mode::reduce && !state.reduction)
     refuse(submitting,
            fmt::format("\"{}\" is used as STARPU_REDUX; call starpu_data_set_reduction_methods first",

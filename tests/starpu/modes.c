@@ -4,6 +4,7 @@
 STEP_CODELET(fold, 1, 0, 2, HAS_1_4 ? STARPU_RW | STARPU_COMMUTE : STARPU_RW, STARPU_R);
 STEP_CODELET(contribute_1, 1, 1, 1, STARPU_REDUX);
 STEP_CODELET(commute_1, 1, 1, 1, STARPU_RW | STARPU_COMMUTE);
+STEP_CODELET(commute_to_7, 0, 7, 1, STARPU_W | STARPU_COMMUTE);
 
 /* Every other one runs on a CPU. */
 static void run_many(struct starpu_codelet* codelet, starpu_data_handle_t handle, int count) {
@@ -56,6 +57,18 @@ static void commuters_run_one_at_a_time_in_any_order(void) {
   starpu_data_unregister(handle);
   starpu_arbiter_destroy(arbiter);
   CHECK(x == 606);
+}
+
+static void a_commuter_may_only_write_and_may_have_an_init_codelet(void) {
+  unsigned x = 0;
+  starpu_data_handle_t handle = counter(&x);
+  starpu_data_set_reduction_methods(handle, &fold, &set_to_0);
+  struct starpu_task* first = task_on(&commute_1, handle, NULL);
+  struct starpu_task* last = task_on(&commute_to_7, handle, NULL);
+  starpu_task_declare_deps(first, 1, last);
+  CHECK(starpu_task_submit(first) == 0 && starpu_task_submit(last) == 0);
+  starpu_data_unregister(handle);
+  CHECK(x == 8);
 }
 
 static void use_scratch(void* buffers[], void* argument) {
@@ -155,6 +168,7 @@ int main(int argc, char** argv) {
   contributions_fold_into_the_value();
   the_init_codelet_gives_a_first_value();
   commuters_run_one_at_a_time_in_any_order();
+  a_commuter_may_only_write_and_may_have_an_init_codelet();
   scratch_is_private();
   plans_switch_in_submission_order(1);
   if (HAS_1_4) plans_switch_in_submission_order(0);
