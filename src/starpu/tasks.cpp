@@ -136,7 +136,14 @@ constinit starpu_codelet starpu_codelet_nop = describe_nop();
 
 void starpu_codelet_init(starpu_codelet* cl) { *cl = {}; }
 void starpu_task_init(starpu_task* task) { *task = blank_task; }
-void starpu_task_set_destroy(starpu_task* task) { starpu_task_destroy(task); }
+
+void starpu_task_set_destroy(starpu_task* task) {
+  if (task == nullptr) refuse(__func__, "the task is NULL");
+  std::unique_lock held(edges_lock());
+  const bool was_submitted = task->starpu_private != nullptr && job_of(*task).was_submitted;
+  held.unlock();
+  was_submitted ? starpu_task_destroy(task) : void(task->destroy = 1);
+}
 
 starpu_task* starpu_task_create() {
   starpu_task* task = take_task_block();

@@ -54,6 +54,22 @@ static void waiting_covers_what_callbacks_submit(void) {
   CHECK(calls == 200 && starpu_task_nsubmitted() == 0);
 }
 
+#if HAS_1_4
+static void a_task_is_given_up_before_or_after_its_submission(void) {
+  unsigned x = 1;
+  starpu_data_handle_t handle = counter(&x);
+  struct starpu_task* early = task_on(&add_1, handle, NULL);
+  early->destroy = 0;
+  starpu_task_set_destroy(early);
+  struct starpu_task* late = task_on(&triple, handle, NULL);
+  late->destroy = 0;
+  CHECK(early->destroy && starpu_task_submit(early) == 0 && starpu_task_submit(late) == 0);
+  starpu_task_set_destroy(late);
+  starpu_data_unregister(handle);
+  CHECK(x == 6);
+}
+#endif
+
 static void a_kept_task_runs_again(void) {
   unsigned x = 0;
   starpu_data_handle_t handle = counter(&x);
@@ -209,6 +225,9 @@ int main(void) {
   start_counters(0, NULL);
   callbacks_come_in_order();
   waiting_covers_what_callbacks_submit();
+#if HAS_1_4
+  a_task_is_given_up_before_or_after_its_submission();
+#endif
   a_kept_task_runs_again();
   a_task_regenerates_until_told();
   a_task_chooses_its_worker();
