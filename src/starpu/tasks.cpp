@@ -92,7 +92,9 @@ constexpr starpu_task describe_blank_task() {
 
 constexpr starpu_codelet describe_nop() {
   starpu_codelet codelet{};
-  codelet.where = STARPU_NOWHERE;
+  codelet.cpu_funcs[0] = codelet.cuda_funcs[0] = codelet.opencl_funcs[0] = [](void**, void*) {};
+  codelet.cuda_flags[0] = STARPU_CUDA_ASYNC;
+  codelet.opencl_flags[0] = STARPU_OPENCL_ASYNC;
   codelet.name = "nop";
   return codelet;
 }
@@ -155,6 +157,7 @@ starpu_task* starpu_task_create() {
 starpu_task* starpu_task_create_sync(starpu_data_handle_t handle, starpu_data_access_mode mode) {
   static constinit starpu_codelet only_orders = [] {
     starpu_codelet codelet = describe_nop();
+    codelet.where = STARPU_NOWHERE;
     codelet.nbuffers = STARPU_VARIABLE_NBUFFERS;
     return codelet;
   }();

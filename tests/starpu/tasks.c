@@ -120,6 +120,17 @@ static int only_the_second_on_worker_1(unsigned worker, struct starpu_task* task
   return worker == 1 && implementation == 1;
 }
 
+#if HAS_1_4
+static void note_worker(void* worker) { *(int*)worker = starpu_worker_get_id(); }
+
+static void the_nop_codelet_runs_on_a_worker(void) {
+  int worker = -1;
+  CHECK(starpu_task_insert(&starpu_codelet_nop, STARPU_EXECUTE_ON_WORKER, 1, STARPU_CALLBACK_WITH_ARG_NFREE,
+                           note_worker, &worker, 0) == 0);
+  CHECK(starpu_task_wait_for_all() == 0 && worker == 1);
+}
+#endif
+
 static void a_task_chooses_its_worker(void) {
   struct starpu_codelet codelet = {.cpu_funcs = {first_choice}};
   int result = 0;
@@ -230,6 +241,9 @@ int main(void) {
 #endif
   a_kept_task_runs_again();
   a_task_regenerates_until_told();
+#if HAS_1_4
+  the_nop_codelet_runs_on_a_worker();
+#endif
   a_task_chooses_its_worker();
   a_task_has_many_buffers_and_repeats();
   paused_workers_take_nothing();
