@@ -71,13 +71,19 @@ void let_go_of_host_buffers(job& ending) {
   running->runtime->complete(held);
 }
 
+void call_back(starpu_task& task, void (*callback)(void*), void* argument) {
+  if (callback == nullptr) return;
+  const as_current scope(&task);
+  callback(argument);
+}
+
 void become_ready(job& ready) {
   starpu_task& task = ready.task;
   task.status = STARPU_TASK_READY;
-  if (task.prologue_callback_func != nullptr) {
+  {
     const scoped_flag no_waits(this_thread.inside_runtime);
-    const as_current scope(&task);
-    task.prologue_callback_func(task.prologue_callback_arg);
+    call_back(task, task.prologue_callback_func, task.prologue_callback_arg);
+    if (!ready.has_kernel) call_back(task, task.prologue_callback_pop_func, task.prologue_callback_pop_arg);
   }
   ready.on_host.empty() ? offer(ready) : hold_host_buffers(ready);
 }
@@ -117,12 +123,6 @@ void drop(job& blocked) {
   const std::vector<use> uses = std::move(blocked.loose);
   running->runtime->complete(*blocked.self, failure_ptr(blocked.abandoned));
   for (const use& each : uses) drop_claim(state_of(*each.target));
-}
-
-void call_back(starpu_task& task, void (*callback)(void*), void* argument) {
-  if (callback == nullptr) return;
-  const as_current scope(&task);
-  callback(argument);
 }
 
 auto callback_of(const starpu_task& task) {

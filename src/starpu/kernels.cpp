@@ -99,7 +99,12 @@ void run_work(void* closure, void* queue, const binding* const* bindings) {
 }
 
 void free_argument(void* closure) noexcept { std::free(static_cast<work*>(closure)->argument); }
-void end_plain(void* closure) noexcept { finish_plain(*static_cast<work*>(closure)->task, false); }
+
+/// Its kernel may have given it a callback.
+void end_plain(void* closure) noexcept {
+  const work& over = *static_cast<work*>(closure);
+  finish_plain(*over.task, over.task->callback_func != nullptr && !over.self->failed);
+}
 
 void call_back_plain(void* closure, const std::exception_ptr& abandoned) {
   finish_plain(*static_cast<work*>(closure)->task, !abandoned);
@@ -188,7 +193,6 @@ starpu_task* make_plain(work& closure) {
   task.name = closure.name;
   task.flops = closure.flops;
   task.priority = self.priority;
-  task.status = STARPU_TASK_RUNNING;
   task.sched_ctx = 0;
   for (const node_access access : self.accesses()) {
     const auto first =
@@ -255,6 +259,8 @@ using namespace sidus::detail::capi;
 
 starpu_task* starpu_task_get_current() {
   if (calling.task == nullptr && calling.closure != nullptr) calling.task = make_plain(*calling.closure);
+  if (calling.closure != nullptr && !calling.closure->self->type->careful)
+    calling.task->status = STARPU_TASK_RUNNING;
   return calling.task;
 }
 

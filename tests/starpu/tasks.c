@@ -35,6 +35,28 @@ static void callbacks_come_in_order(void) {
   CHECK(strcmp(events, HAS_1_4 ? "rpkec" : "rpkc") == 0);
 }
 
+static void add_a_callback(void* buffers[], void* calls) {
+  (void)buffers;
+  struct starpu_task* task = starpu_task_get_current();
+  CHECK(task->status == STARPU_TASK_RUNNING);
+  task->callback_func = count_call;
+  task->callback_arg = calls;
+}
+
+static void callbacks_need_no_kernel_and_may_come_from_one(void) {
+  struct starpu_codelet codelet = {.cpu_funcs = {add_a_callback}};
+  int calls = 0;
+  struct starpu_task* empty = starpu_task_create();
+  empty->prologue_callback_pop_func = count_call;
+  empty->prologue_callback_pop_arg = &calls;
+  struct starpu_task* late = starpu_task_create();
+  late->cl = &codelet;
+  late->cl_arg = &calls;
+  CHECK(starpu_task_submit(empty) == 0 && starpu_task_submit(late) == 0);
+  CHECK(starpu_task_insert(&codelet, STARPU_CL_ARGS_NFREE, &calls, sizeof calls, 0) == 0);
+  CHECK(starpu_task_wait_for_all() == 0 && calls == 3);
+}
+
 static void submit_another(void* calls) {
   CHECK(starpu_task_get_current()->callback_arg == calls);
   if (LOAD(*(int*)calls) == 200) return;
@@ -235,6 +257,7 @@ int main(void) {
 #endif
   start_counters(0, NULL);
   callbacks_come_in_order();
+  callbacks_need_no_kernel_and_may_come_from_one();
   waiting_covers_what_callbacks_submit();
 #if HAS_1_4
   a_task_is_given_up_before_or_after_its_submission();
