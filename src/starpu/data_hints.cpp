@@ -46,6 +46,8 @@ int starpu_data_prefetch_on_node(starpu_data_handle_t handle, unsigned node, uns
       starpu_data_acquire_on_node(handle, static_cast<int>(node), STARPU_R);
       return starpu_data_release_on_node(handle, static_cast<int>(node));
     }
+    // There is nowhere to fetch it from, and the hint would wait for a worker, which may be paused.
+    if (now.runtime->device_count() == 0 && !state.target->root->paging) return;
     const auto owner = std::ranges::find(now.workers, node, &worker_entry::node);
     const sidus::worker seat =
         node != STARPU_MAIN_RAM ? owner->seat : sidus::worker{sidus::processor::cpu, 0};

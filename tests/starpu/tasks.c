@@ -202,6 +202,16 @@ static void a_task_has_many_buffers_and_repeats(void) {
   CHECK(numbers[0] == 101 * many / 2);
 }
 
+static void a_prefetch_from_nowhere_needs_no_worker(void) {
+  unsigned x = 0;
+  starpu_data_handle_t handle = counter(&x);
+  CHECK(starpu_task_wait_for_all() == 0);
+  starpu_pause();
+  CHECK(starpu_data_prefetch_on_node(handle, STARPU_MAIN_RAM, 1) == 0 && starpu_task_nsubmitted() == 0);
+  starpu_data_unregister(handle);
+  starpu_resume();
+}
+
 static void paused_workers_take_nothing(void) {
   int calls = 0;
   starpu_pause();
@@ -269,6 +279,7 @@ int main(void) {
 #endif
   a_task_chooses_its_worker();
   a_task_has_many_buffers_and_repeats();
+  a_prefetch_from_nowhere_needs_no_worker();
   paused_workers_take_nothing();
 #if HAS_1_4
   the_limit_holds_submission_back();
