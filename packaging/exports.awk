@@ -27,7 +27,7 @@ function read_header(line,    words, names, count, at) {
   } else if (line ~ /^ *(class|struct) [a-z_0-9]+( |$)/) {
     split(line, words, " ")
     defined[line ~ /^ / ? words[2] : scope[depth] words[2]] = 1
-  } else if (line ~ /^[a-z]/ || line ~ /^ +friend /) {
+  } else if (line ~ /^[a-z_]/ || line ~ /^ +friend /) {
     note_names(line, "([a-z_0-9]+|operator[^(]+)\\(")
     if (line ~ /^(inline|extern) /) note_names(line, "[a-z_0-9]+[ ;{]")
   }
