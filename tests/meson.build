@@ -127,6 +127,7 @@ if have_mpi
 endif
 
 subdir('programs')
+subdir('manual')
 subdir('placement')
 if have_command
   subdir('command')
