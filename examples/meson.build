@@ -50,5 +50,5 @@ if have_solve
 endif
 
 if have_solve
-  alias_target('demo', [hello, dot, vector_scale, running_sum, ring, solve] + drivers + (have_command ? [sidus_command] : []))
+  alias_target('demo', [hello, dot, vector_scale, running_sum, ring, c_ring, solve] + drivers + (have_command ? [sidus_command] : []))
 endif
