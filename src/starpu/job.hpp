@@ -62,6 +62,8 @@ struct job {
   /// Submissions whose callbacks have not ended. It is read without the lock.
   std::atomic<int> in_flight{0};
   bool was_submitted = false;
+  /// Its work is over, and its declared successors have yet to hear. It is set without the lock.
+  std::atomic<bool> owes_word{false};
   /// It was destroyed while in flight.
   bool doomed = false;
 };

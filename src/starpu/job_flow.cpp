@@ -129,10 +129,15 @@ auto callback_of(const starpu_task& task) {
   return task.callback_func != nullptr || task.cl == nullptr ? task.callback_func : task.cl->callback_func;
 }
 
+std::span<steward* const> stewards_of(const job& over) {
+  return over.is_late ? std::span<steward* const>() : stewards();
+}
+
 void tell_successors(job& over) {
   freed jobs;
   {
     const std::lock_guard held(edges_lock());
+    if (!over.owes_word.exchange(false)) return;
     over.self = nullptr;
     over.is_over = true;
     over.end.fire(jobs);
@@ -160,6 +165,8 @@ job& job_of(starpu_task& task) {
 }
 
 void job::begin_submission() {
+  // The program may have learned of its end from its data, which is let go first.
+  if (owes_word) tell_successors(*this);
   const std::lock_guard held(edges_lock());
   if (self != nullptr) refuse("starpu_task_submit", "the task is submitted again before it has ended");
   call_instead = nullptr;
@@ -219,9 +226,18 @@ bool may_finish_job(job& ending) {
     if (!ending.self->failed) call_back(task, task.epilogue_callback_func, task.epilogue_callback_arg);
     let_go_of_host_buffers(ending);
   }
-  const std::lock_guard held(edges_lock());
-  ending.is_ending = ending.end_holds > 0 && !ending.self->failed;
-  return !ending.is_ending;
+  node* const turn = std::exchange(ending.turn, nullptr);
+  std::unique_lock held(edges_lock());
+  const bool is_held = ending.is_ending = ending.end_holds > 0 && !ending.self->failed;
+  held.unlock();
+  if (!is_held) {
+    for (steward* each : stewards_of(ending)) each->executed(ending);
+    task.status = STARPU_TASK_FINISHED;
+    ending.owes_word = true;
+  }
+  // What its end waits for may need these handles.
+  if (turn != nullptr) complete_soon(*turn);
+  return !is_held;
 }
 
 void finish_job(job& over, bool calls_back) {
@@ -229,12 +245,9 @@ void finish_job(job& over, bool calls_back) {
   // Once its successors have heard, the program may submit it again.
   const auto callback = calls_back ? callback_of(task) : nullptr;
   void* const argument = task.callback_arg;
-  const std::span<steward* const> watching = over.is_late ? std::span<steward* const>() : stewards();
+  const std::span<steward* const> watching = stewards_of(over);
   const unsigned context = task.sched_ctx;
   const bool ends_itself = task.detach && task.destroy && !task.synchronous;
-  if (over.turn != nullptr) complete_soon(*std::exchange(over.turn, nullptr));
-  for (steward* each : watching) each->executed(over);
-  task.status = STARPU_TASK_FINISHED;
   tell_successors(over);
   call_back(task, callback, argument);
   if (calls_back && task.regenerate && submit_task(task, true) != 0) fatal("a task could not be regenerated");
@@ -250,7 +263,10 @@ void finish_job(job& over, bool calls_back) {
 }
 
 void finish_plain(starpu_task& task, bool calls_back) {
-  if (task.starpu_private != nullptr) tell_successors(job_of(task));
+  if (task.starpu_private != nullptr) {
+    job_of(task).owes_word = true;
+    tell_successors(job_of(task));
+  }
   if (calls_back) {
     task.status = STARPU_TASK_FINISHED;
     call_back(task, callback_of(task), task.callback_arg);

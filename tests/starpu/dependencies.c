@@ -133,6 +133,23 @@ static void a_held_end_keeps_successors_back(void) {
   CHECK(x == 6);
 }
 
+static void release_end(void* task) { starpu_task_end_dep_release(task); }
+
+static void a_held_end_leaves_the_data_to_unordered_tasks(unsigned is_sequential) {
+  unsigned x = 1;
+  starpu_data_handle_t handle = counter(&x);
+  starpu_data_set_sequential_consistency_flag(handle, is_sequential);
+  struct starpu_task* parent = task_on(&add_1, handle, NULL);
+  struct starpu_task* child = task_on(&add_1, handle, NULL);
+  starpu_task_end_dep_add(parent, 1);
+  child->sequential_consistency = 0;
+  child->callback_func = release_end;
+  child->callback_arg = parent;
+  CHECK(starpu_task_submit(parent) == 0 && starpu_task_submit(child) == 0 && starpu_task_wait_for_all() == 0);
+  starpu_data_unregister(handle);
+  CHECK(x == 3);
+}
+
 int main(int argc, char** argv) {
   start_counters(argc, argv);
   tags_order_tasks_that_come_backwards();
@@ -142,6 +159,7 @@ int main(int argc, char** argv) {
   a_callback_names_its_task_as_a_predecessor();
   a_long_chain_without_kernels_needs_no_stack();
   a_held_end_keeps_successors_back();
+  a_held_end_leaves_the_data_to_unordered_tasks(0);
   stop_counters();
   return 0;
 }

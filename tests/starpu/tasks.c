@@ -92,6 +92,28 @@ static void a_task_is_given_up_before_or_after_its_submission(void) {
 }
 #endif
 
+#if HAS_1_4
+static void submit_again(void* kept) {
+  struct starpu_task* task = kept;
+  CHECK(task->status == STARPU_TASK_FINISHED && starpu_task_submit(task) == 0);
+  starpu_data_release(task->handles[0]);
+}
+
+static void a_task_has_ended_once_its_data_is_free(void) {
+  unsigned x = 0;
+  starpu_data_handle_t handle = counter(&x);
+  struct starpu_task* task = task_on(&add_1, handle, NULL);
+  task->destroy = 0;
+  starpu_pause();
+  CHECK(starpu_task_submit(task) == 0 && starpu_data_acquire_cb(handle, STARPU_R, submit_again, task) == 0);
+  starpu_resume();
+  CHECK(starpu_task_wait_for_all() == 0);
+  starpu_task_destroy(task);
+  starpu_data_unregister(handle);
+  CHECK(x == 2);
+}
+#endif
+
 static void a_kept_task_runs_again(void) {
   unsigned x = 0;
   starpu_data_handle_t handle = counter(&x);
@@ -271,6 +293,9 @@ int main(void) {
   waiting_covers_what_callbacks_submit();
 #if HAS_1_4
   a_task_is_given_up_before_or_after_its_submission();
+#endif
+#if HAS_1_4
+  a_task_has_ended_once_its_data_is_free();
 #endif
   a_kept_task_runs_again();
   a_task_regenerates_until_told();
