@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
+#include <list>
 #include <memory>
 #include <span>
 #include <string>
@@ -18,6 +19,9 @@
 #include "starpu/session.hpp"
 
 namespace sidus::detail::capi {
+
+struct job;
+struct loan_request;
 
 /// No memory has this number, so its descriptors never have a buffer.
 inline constexpr unsigned blank_node = STARPU_MAXNODES - 1;
@@ -115,6 +119,10 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   std::atomic<int> claims{1};
   bool ends_coherent = true;
   std::atomic<bool>* ended = nullptr;
+
+  // Under `edges_lock` (loans.hpp).
+  sidus::detail::capi::job* lender = nullptr;
+  std::list<sidus::detail::capi::loan_request*> borrowers;
 
   sidus::detail::spin_lock rebinding;
 };

@@ -46,6 +46,10 @@ struct job {
   /// What is not ordered at submission, and the node that holds its turn.
   std::vector<use> loose;
   node* turn = nullptr;
+  /// In place of that node (loans.hpp).
+  job* lender = nullptr;
+  /// Whether any handle names it as its `lender`.
+  bool lends = false;
   /// What a device kernel gets on the host: its index among the buffers, and the handle.
   std::vector<std::pair<unsigned, use>> on_host;
   node* host_hold = nullptr;
@@ -59,6 +63,7 @@ struct job {
   /// The releases that its end still waits for, and whether it has got that far.
   int end_holds = 0;
   bool is_ending = false;
+  bool has_lent = false;
   /// Submissions whose callbacks have not ended. It is read without the lock.
   std::atomic<int> in_flight{0};
   bool was_submitted = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "starpu/loans.hpp"
 #include "starpu/tasks.hpp"
 
 namespace sidus::detail::capi {
@@ -93,26 +94,46 @@ struct turn_operation {
   static constexpr bool only_orders = true;
 
   bool start(engine& /*runtime*/, node& self, const failure_ptr& /*failed_input*/) const {
+    if (request) {
+      const std::lock_guard held(edges_lock());
+      if (withdraw(*request) == nullptr) return true;
+    }
     owner->turn = &self;
     become_ready(*owner);
     return false;
   }
 
+  /// It may be gone once its request is served.
   job* owner;
+  std::unique_ptr<loan_request> request;
 };
+
+void start_borrower(job* served) {
+  if (served != nullptr) guarded([&] { become_ready(*served); }, "starpu_task_submit");
+}
 
 void take_turn(job& ready) {
   engine& runtime = *running->runtime;
   const std::vector<use> uses = std::move(ready.loose);
   for (const use& each : uses) (void)prepare(&state_of(*each.target), each.how, "starpu_task_submit");
+  turn_operation operation{&ready, nullptr};
+  if (std::ranges::all_of(uses, [](const use& each) { return state_of(*each.target).sequential; }))
+    operation.request = std::make_unique<loan_request>(loan_request{&ready, uses});
+  loan_request* const request = operation.request.get();
   const linked_node linked =
-      runtime.link_operation(turn_operation{&ready}, label(ready.self->name(), nowhere), uses);
+      runtime.link_operation(std::move(operation), label(ready.self->name(), nowhere), uses);
   linked.self.uncounted = true;
   for (const use& each : uses) {
     if (each.how != mode::read) write_through(state_of(*each.target));
     drop_claim(state_of(*each.target));
   }
+  job* served = nullptr;
+  if (request != nullptr) {
+    const std::lock_guard held(edges_lock());
+    served = seek_loan(*request);
+  }
   runtime.launch(linked);
+  start_borrower(served);
 }
 
 void drop(job& blocked) {
@@ -123,6 +144,34 @@ void drop(job& blocked) {
   const std::vector<use> uses = std::move(blocked.loose);
   running->runtime->complete(*blocked.self, failure_ptr(blocked.abandoned));
   for (const use& each : uses) drop_claim(state_of(*each.target));
+}
+
+/// The job has nothing more to wait for, but the turn of its loose handles.
+void set_off(job& waiting) {
+  if (waiting.lends) {
+    const std::lock_guard held(edges_lock());
+    end_lending(waiting);
+  }
+  guarded(
+      [&] {
+        if (waiting.abandoned) return drop(waiting);
+        waiting.loose.empty() ? become_ready(waiting) : take_turn(waiting);
+      },
+      "starpu_task_submit");
+}
+
+void repay(job& lender) {
+  std::unique_lock held(edges_lock());
+  lender.has_lent = false;
+  const bool is_at_end = lender.is_ending;
+  if ((is_at_end ? --lender.end_holds : --lender.missing) != 0) {
+    job* const served = lend(lender);
+    held.unlock();
+    return start_borrower(served);
+  }
+  lender.is_ending = false;
+  held.unlock();
+  is_at_end ? complete_soon(*lender.self) : set_off(lender);
 }
 
 auto callback_of(const starpu_task& task) {
@@ -193,18 +242,18 @@ void enter_job(job& fresh, node& self) {
 
 bool admit_job(job& ready) {
   if (std::exchange(ready.admitted, true)) return true;
+  job* served = nullptr;
+  if (ready.missing > 1 && ready.self->access_count != 0) {
+    const std::lock_guard held(edges_lock());
+    served = begin_lending(ready);
+  }
   unblock_job(ready);
+  start_borrower(served);
   return false;
 }
 
 void unblock_job(job& waiting) {
-  if (--waiting.missing != 0) return;
-  guarded(
-      [&] {
-        if (waiting.abandoned) return drop(waiting);
-        waiting.loose.empty() ? become_ready(waiting) : take_turn(waiting);
-      },
-      "starpu_task_submit");
+  if (--waiting.missing == 0) set_off(waiting);
 }
 
 void dispatch(job& ready) {
@@ -227,8 +276,11 @@ bool may_finish_job(job& ending) {
     let_go_of_host_buffers(ending);
   }
   node* const turn = std::exchange(ending.turn, nullptr);
+  job* const lender = std::exchange(ending.lender, nullptr);
   std::unique_lock held(edges_lock());
   const bool is_held = ending.is_ending = ending.end_holds > 0 && !ending.self->failed;
+  end_lending(ending);
+  job* const served = is_held ? begin_lending(ending) : nullptr;
   held.unlock();
   if (!is_held) {
     for (steward* each : stewards_of(ending)) each->executed(ending);
@@ -237,6 +289,8 @@ bool may_finish_job(job& ending) {
   }
   // What its end waits for may need these handles.
   if (turn != nullptr) complete_soon(*turn);
+  if (lender != nullptr) repay(*lender);
+  start_borrower(served);
   return !is_held;
 }
 

@@ -13,6 +13,7 @@ starpu_sources = files(
   'insertion.cpp',
   'job_flow.cpp',
   'kernels.cpp',
+  'loans.cpp',
   'memory.cpp',
   'packed_values.cpp',
   'partitions.cpp',

@@ -107,6 +107,26 @@ static void a_callback_names_its_task_as_a_predecessor(void) {
   CHECK(x == 6);
 }
 
+/* With `is_late`, the ordered task gets the handle only after the others have asked for it. */
+static void unordered_tasks_pass_one_that_waits_for_them(int is_late) {
+  unsigned x = 1;
+  struct starpu_task* passing[20];
+  starpu_data_handle_t handle = counter(&x);
+  if (is_late) CHECK(starpu_data_acquire(handle, STARPU_RW) == 0);
+  for (int i = 0; i < 20; i++) {
+    passing[i] = task_on(&add_1, handle, NULL);
+    passing[i]->sequential_consistency = 0;
+  }
+  struct starpu_task* waiting = task_on(&triple, handle, NULL);
+  starpu_task_declare_deps_array(waiting, 20, passing);
+  CHECK(starpu_task_submit(waiting) == 0);
+  run(&add_1, handle);
+  for (int i = 0; i < 20; i++) CHECK(starpu_task_submit(passing[i]) == 0);
+  if (is_late) starpu_data_release(handle);
+  starpu_data_unregister(handle);
+  CHECK(x == 64);
+}
+
 static void a_long_chain_without_kernels_needs_no_stack(void) {
   const starpu_tag_t first = 1000, last = first + (HAS_1_4 ? 50000 : 100);
   int calls = 0;
@@ -157,9 +177,12 @@ int main(int argc, char** argv) {
   a_regenerated_task_follows_a_restarted_tag();
   a_predecessor_may_be_unsubmitted_or_finished();
   a_callback_names_its_task_as_a_predecessor();
+  unordered_tasks_pass_one_that_waits_for_them(0);
+  unordered_tasks_pass_one_that_waits_for_them(1);
   a_long_chain_without_kernels_needs_no_stack();
   a_held_end_keeps_successors_back();
   a_held_end_leaves_the_data_to_unordered_tasks(0);
+  a_held_end_leaves_the_data_to_unordered_tasks(1);
   stop_counters();
   return 0;
 }
