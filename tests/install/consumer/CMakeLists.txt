@@ -1,8 +1,15 @@
 cmake_minimum_required(VERSION 3.16)
-project(consumer CXX)
+project(consumer C CXX)
 
 find_package(Sidus 0.1 REQUIRED COMPONENTS mpi)
 add_executable(hello hello.cpp)
 target_link_libraries(hello PRIVATE Sidus::sidus)
 add_executable(ring ring.cpp)
 target_link_libraries(ring PRIVATE Sidus::mpi)
+
+# As a StarPU application does, which names the oldest version that it accepts.
+list(PREPEND CMAKE_PREFIX_PATH "${Sidus_STARPU_PREFIX}")
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(StarPU REQUIRED IMPORTED_TARGET starpumpi-1.3)
+add_executable(starpu_ring starpu_ring.c)
+target_link_libraries(starpu_ring PRIVATE PkgConfig::StarPU)
