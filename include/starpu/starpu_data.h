@@ -102,6 +102,12 @@ unsigned starpu_data_is_on_node(starpu_data_handle_t handle, unsigned node);
 unsigned starpu_data_test_if_allocated_on_node(starpu_data_handle_t handle, unsigned node);
 void starpu_data_query_status(starpu_data_handle_t handle, int node, int* is_allocated, int* is_valid,
                               int* is_requested);
+void starpu_data_query_status2(starpu_data_handle_t handle, int node, int* is_allocated, int* is_valid,
+                               int* is_loading, int* is_requested);
+/* Data is always copied between nodes and never mapped, so these give 0. */
+unsigned starpu_data_test_if_mapped_on_node(starpu_data_handle_t handle, unsigned node);
+int starpu_map_enabled(void);
+void starpu_memchunk_tidy(unsigned node);
 void starpu_data_display_memory_stats(void);
 
 typedef struct starpu_arbiter* starpu_arbiter_t;

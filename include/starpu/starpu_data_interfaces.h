@@ -126,6 +126,8 @@ void* starpu_data_get_local_ptr(starpu_data_handle_t handle);
 size_t starpu_data_get_size(starpu_data_handle_t handle);
 size_t starpu_data_get_alloc_size(starpu_data_handle_t handle);
 starpu_ssize_t starpu_data_get_max_size(starpu_data_handle_t handle);
+/* The layout's name, and what its `describe` says. */
+void starpu_data_print(starpu_data_handle_t handle, unsigned node, FILE* output);
 
 int starpu_data_pack(starpu_data_handle_t handle, void** packed, starpu_ssize_t* bytes);
 int starpu_data_pack_node(starpu_data_handle_t handle, unsigned node, void** packed, starpu_ssize_t* bytes);
@@ -152,8 +154,10 @@ int starpu_interface_copy4d(uintptr_t from, size_t from_offset, unsigned from_no
 int starpu_interface_copynd(uintptr_t from, size_t from_offset, unsigned from_node, uintptr_t to,
                             size_t to_offset, unsigned to_node, size_t elemsize, size_t ndim, uint32_t* nn,
                             uint32_t* from_ldn, uint32_t* to_ldn, void* async_data);
-/* Counts a transfer in the statistics. */
+/* Hints for statistics and traces, which do nothing. */
 void starpu_interface_data_copy(unsigned from_node, unsigned to_node, size_t bytes);
+void starpu_interface_start_driver_copy_async(unsigned from_node, unsigned to_node, double* start);
+void starpu_interface_end_driver_copy_async(unsigned from_node, unsigned to_node, double start);
 
 /* The built-in layouts. nx is the contiguous dimension, and leading dimensions count elements. An OpenCL
  * kernel finds its data in the cl_mem dev_handle, at offset bytes. */

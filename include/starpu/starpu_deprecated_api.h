@@ -1,4 +1,4 @@
-/* Older names for types, which programs still use. */
+/* Older names, which programs still use. */
 #include <starpu.h>
 
 #ifndef SIDUS_STARPU_DEPRECATED_API_H
@@ -13,5 +13,48 @@ typedef struct starpu_block_interface starpu_block_interface_t;
 typedef struct starpu_csr_interface starpu_csr_interface_t;
 typedef struct starpu_bcsr_interface starpu_bcsr_interface_t;
 typedef struct starpu_multiformat_interface starpu_multiformat_interface_t;
+
+/* Those from before StarPU 1.0. */
+#ifdef STARPU_USE_DEPRECATED_API
+typedef struct starpu_codelet starpu_codelet;
+#define starpu_buffer_descr_t starpu_data_descr
+#define starpu_data_interface_ops_t starpu_data_interface_ops
+#define starpu_get_current_task starpu_task_get_current
+#define starpu_get_handle_interface_id starpu_data_get_interface_id
+#define starpu_pack_cl_args starpu_codelet_pack_args
+#define starpu_perfmodel_t starpu_perfmodel
+#define starpu_print_bus_bandwidth starpu_bus_print_bandwidth
+#define starpu_sched_policy_s starpu_sched_policy
+#define starpu_task_deinit starpu_task_clean
+#define starpu_unpack_cl_args starpu_codelet_unpack_args
+#endif
+
+/* Those of StarPU 1.0. */
+#ifdef STARPU_USE_DEPRECATED_ONE_ZERO_API
+#define starpu_access_mode starpu_data_access_mode
+#define starpu_allocate_buffer_on_node starpu_malloc_on_node
+#define starpu_archtype starpu_worker_archtype
+#define starpu_block_filter_func starpu_matrix_filter_block
+#define starpu_block_filter_func_vector starpu_vector_filter_block
+#define starpu_buffer_descr starpu_data_descr
+#define starpu_bus_profiling_helper_display_summary starpu_profiling_bus_helper_display_summary
+#define starpu_bus_profiling_info starpu_profiling_bus_info
+#define starpu_crc32_be starpu_hash_crc32c_be
+#define starpu_crc32_be_n starpu_hash_crc32c_be_n
+#define starpu_crc32_string starpu_hash_crc32c_string
+#define starpu_free_buffer_on_node starpu_free_on_node
+#define starpu_handle_get_interface_id starpu_data_get_interface_id
+#define starpu_handle_get_local_ptr starpu_data_get_local_ptr
+#define starpu_handle_get_size starpu_data_get_size
+#define starpu_handle_to_pointer starpu_data_handle_to_pointer
+#define starpu_helper_cublas_init starpu_cublas_init
+#define starpu_helper_cublas_shutdown starpu_cublas_shutdown
+#define starpu_task_profiling_info starpu_profiling_task_info
+#define starpu_vector_list_filter_func starpu_vector_filter_list
+#define starpu_vertical_block_filter_func starpu_matrix_filter_vertical_block
+#define starpu_worker_get_profiling_info starpu_profiling_worker_get_info
+#define starpu_worker_profiling_helper_display_summary starpu_profiling_worker_helper_display_summary
+#define starpu_worker_profiling_info starpu_profiling_worker_info
+#endif
 
 #endif

@@ -43,6 +43,8 @@ int starpu_data_cpy(starpu_data_handle_t to, starpu_data_handle_t from, int asyn
                     void (*callback)(void*), void* argument);
 int starpu_data_cpy_priority(starpu_data_handle_t to, starpu_data_handle_t from, int asynchronous,
                              void (*callback)(void*), void* argument, int priority);
+/* Registers a handle without a home, and copies `from` to it. */
+int starpu_data_dup_ro(starpu_data_handle_t* copy, starpu_data_handle_t from, int asynchronous);
 
 #ifdef __cplusplus
 }

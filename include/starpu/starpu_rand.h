@@ -8,8 +8,10 @@
 extern "C" {
 #endif
 
+/* STARPU_RAND_SEED if it is set, and otherwise `seed`. Both ways of seeding go through it. */
+int starpu_seed(long seed);
+
 void starpu_srand48(long seed);
-unsigned short* starpu_seed(unsigned short seed[3]);
 double starpu_drand48(void);
 long starpu_lrand48(void);
 double starpu_erand48(unsigned short state[3]);

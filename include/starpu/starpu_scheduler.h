@@ -42,6 +42,7 @@ int starpu_worker_can_execute_task_impl(unsigned worker, struct starpu_task* tas
                                         unsigned* implementation_mask);
 int starpu_worker_can_execute_task_first_impl(unsigned worker, struct starpu_task* task,
                                               unsigned* implementation);
+int starpu_worker_type_can_execute_task(enum starpu_worker_archtype type, const struct starpu_task* task);
 
 /* Gives a task that the policy holds to one worker, without a pop. */
 int starpu_push_local_task(int worker, struct starpu_task* task, int back);

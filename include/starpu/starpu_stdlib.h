@@ -10,7 +10,7 @@ extern "C" {
 
 #define STARPU_MALLOC_PINNED (1ULL << 1)
 #define STARPU_MALLOC_COUNT (1ULL << 2)
-#define STARPU_MALLOC_NORECLAIM (1ULL << 3)
+#define STARPU_MALLOC_NORECLAIM (1ULL << 3) /* goes beyond the limit, unless it is to wait */
 #define STARPU_MEMORY_WAIT (1ULL << 4)
 #define STARPU_MEMORY_OVERFLOW (1ULL << 5)
 #define STARPU_MALLOC_SIMULATION_FOLDED (1ULL << 6)

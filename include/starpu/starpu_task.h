@@ -63,6 +63,11 @@ typedef void (*starpu_hip_func_t)(void**, void*);
 typedef void (*starpu_opencl_func_t)(void**, void*);
 typedef void (*starpu_max_fpga_func_t)(void**, void*);
 
+/* For the single functions of a codelet that has lists of them. */
+#define STARPU_MULTIPLE_CPU_IMPLEMENTATIONS ((starpu_cpu_func_t)0)
+#define STARPU_MULTIPLE_CUDA_IMPLEMENTATIONS ((starpu_cuda_func_t)0)
+#define STARPU_MULTIPLE_OPENCL_IMPLEMENTATIONS ((starpu_opencl_func_t)0)
+
 struct starpu_perfmodel;
 struct starpu_profiling_task_info;
 
@@ -204,6 +209,8 @@ void starpu_codelet_init(struct starpu_codelet* cl);
 /* A created task destroys itself when it ends; an initialised one does not. */
 struct starpu_task* starpu_task_create(void);
 struct starpu_task* starpu_task_create_sync(starpu_data_handle_t handle, enum starpu_data_access_mode mode);
+/* A task that is not submitted, with the same fields. The original still owns the arguments. */
+struct starpu_task* starpu_task_dup(struct starpu_task* task);
 void starpu_task_destroy(struct starpu_task* task);
 void starpu_task_set_destroy(struct starpu_task* task);
 void starpu_task_init(struct starpu_task* task);

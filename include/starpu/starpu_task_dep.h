@@ -32,6 +32,8 @@ int starpu_tag_wait(starpu_tag_t tag);
 int starpu_tag_wait_array(unsigned count, starpu_tag_t* tags);
 void starpu_tag_restart(starpu_tag_t tag);
 void starpu_tag_remove(starpu_tag_t tag);
+/* Removes every tag. */
+void starpu_tag_clear(void);
 void starpu_tag_notify_from_apps(starpu_tag_t tag);
 void starpu_tag_notify_restart_from_apps(starpu_tag_t tag);
 struct starpu_task* starpu_tag_get_task(starpu_tag_t tag);

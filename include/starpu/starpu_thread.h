@@ -16,6 +16,7 @@ typedef pthread_attr_t starpu_pthread_attr_t;
 #define starpu_pthread_attr_destroy pthread_attr_destroy
 #define starpu_pthread_attr_setdetachstate pthread_attr_setdetachstate
 #define starpu_pthread_attr_setstacksize pthread_attr_setstacksize
+#define starpu_pthread_setname(name) pthread_setname_np(pthread_self(), (name))
 #define starpu_pthread_create_on(name, thread, attributes, routine, argument, host) \
   pthread_create((thread), (attributes), (routine), (argument))
 

@@ -15,6 +15,10 @@
 #define STARPU_ATTRIBUTE_ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define STARPU_ATTRIBUTE_FORMAT(style, text, first) __attribute__((format(style, text, first)))
 #define STARPU_ATTRIBUTE_VISIBILITY_DEFAULT __attribute__((visibility("default")))
+#define STARPU_ATTRIBUTE_VISIBILITY_HIDDEN __attribute__((visibility("hidden")))
+#define STARPU_ATTRIBUTE_INTERNAL __attribute__((visibility("internal")))
+#define STARPU_ATTRIBUTE_ALLOC_SIZE(bytes) __attribute__((alloc_size(bytes)))
+#define STARPU_ATTRIBUTE_CALLOC_SIZE(count, bytes) __attribute__((alloc_size(count, bytes)))
 #define STARPU_ATTRIBUTE_WARN_UNUSED_RESULT __attribute__((warn_unused_result))
 #define STARPU_WARN_UNUSED_RESULT __attribute__((warn_unused_result))
 #define STARPU_DEPRECATED __attribute__((deprecated))
@@ -41,6 +45,11 @@
       STARPU_ABORT_MSG(__VA_ARGS__);                         \
     }                                                        \
   } while (0)
+#ifdef __cplusplus
+#define STARPU_STATIC_ASSERT(condition) static_assert(condition, #condition)
+#else
+#define STARPU_STATIC_ASSERT(condition) __extension__ _Static_assert(condition, #condition)
+#endif
 #define STARPU_ASSERT_ACCESSIBLE(address)               \
   do {                                                  \
     char sidus_byte = *(const volatile char*)(address); \
@@ -59,6 +68,8 @@
     }                                                                            \
   }
 #define STARPU_CHECK_RETURN_VALUE(status, ...) STARPU_CHECK_RETURN_VALUE_IS(status, 0, __VA_ARGS__)
+
+#define starpu_strerror_r(number, text, size) ((void)snprintf((text), (size), "%s", strerror(number)))
 
 /* Each of these gives the new value. */
 #define STARPU_ATOMIC_ADD(address, value) __sync_add_and_fetch((address), (value))
@@ -91,6 +102,7 @@
 #define STARPU_TEST_AND_SET(address, value) __sync_lock_test_and_set((address), (value))
 #define STARPU_RELEASE(address) __sync_lock_release(address)
 #define STARPU_SYNCHRONIZE() __sync_synchronize()
+#define STARPU_UYIELD() ((void)sched_yield())
 #define STARPU_RMB() __sync_synchronize()
 #define STARPU_WMB() __sync_synchronize()
 

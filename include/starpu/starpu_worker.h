@@ -49,8 +49,14 @@ unsigned starpu_worker_get_id_check(void);
 
 enum starpu_worker_archtype starpu_worker_get_type(int worker);
 const char* starpu_worker_get_type_as_string(enum starpu_worker_archtype type);
+const char* starpu_worker_get_type_as_env_var(enum starpu_worker_archtype type);
+unsigned starpu_worker_archtype_is_valid(enum starpu_worker_archtype type);
+enum starpu_worker_archtype starpu_arch_mask_to_worker_archtype(unsigned mask);
 void starpu_worker_get_name(int worker, char* name, size_t size);
 int starpu_worker_get_devid(int worker);
+/* The device's place among those of its type, and the worker's among those of its device. */
+int starpu_worker_get_devnum(int worker);
+int starpu_worker_get_subworkerid(int worker);
 int starpu_worker_get_bindid(int worker);
 /* The caller frees the set. */
 hwloc_cpuset_t starpu_worker_get_hwloc_cpuset(int worker);
@@ -74,6 +80,20 @@ unsigned starpu_memory_node_get_ids_by_type(enum starpu_node_kind kind, unsigned
 int starpu_memory_node_get_name(unsigned node, char* name, size_t size);
 int starpu_memory_node_get_devid(unsigned node);
 enum starpu_node_kind starpu_node_get_kind(unsigned node);
+enum starpu_node_kind starpu_worker_get_memory_node_kind(enum starpu_worker_archtype type);
+enum starpu_worker_archtype starpu_memory_node_get_worker_archtype(enum starpu_node_kind kind);
+
+/* For the program's own threads. A bind id is hwloc's logical index of a hardware thread. */
+#define STARPU_THREAD_ACTIVE (1 << 0)
+/* One that no worker has and that no earlier call gave, if there is any. */
+unsigned starpu_get_next_bindid(unsigned flags, unsigned* preferred, unsigned count);
+/* Binds the calling thread. It gives -1 if it could not, or if a worker is bound there too. */
+int starpu_bind_thread_on(int bindid, unsigned flags, const char* name);
+void starpu_bind_thread_on_cpu(int bindid);
+void starpu_bind_thread_on_worker(unsigned worker);
+int starpu_get_pu_os_index(unsigned bindid);
+hwloc_topology_t starpu_get_hwloc_topology(void);
+void starpu_display_bindings(void);
 
 /* The team that runs the current parallel task. */
 unsigned starpu_combined_worker_get_count(void);

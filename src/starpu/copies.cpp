@@ -264,6 +264,10 @@ int starpu_interface_copynd(uintptr_t from, size_t from_offset, unsigned from_no
 
 // The engine counts the copies that it asks for.
 void starpu_interface_data_copy(unsigned /*from_node*/, unsigned /*to_node*/, size_t /*bytes*/) {}
+void starpu_interface_start_driver_copy_async(unsigned /*from_node*/, unsigned /*to_node*/, double* start) {
+  *start = starpu_timing_now();
+}
+void starpu_interface_end_driver_copy_async(unsigned /*from_node*/, unsigned /*to_node*/, double /*start*/) {}
 
 int starpu_data_cpy_priority(starpu_data_handle_t to, starpu_data_handle_t from, int asynchronous,
                              void (*callback)(void*), void* argument, int priority) {
@@ -293,4 +297,11 @@ int starpu_data_cpy_priority(starpu_data_handle_t to, starpu_data_handle_t from,
 int starpu_data_cpy(starpu_data_handle_t to, starpu_data_handle_t from, int asynchronous,
                     void (*callback)(void*), void* argument) {
   return starpu_data_cpy_priority(to, from, asynchronous, callback, argument, 0);
+}
+
+int starpu_data_dup_ro(starpu_data_handle_t* copy, starpu_data_handle_t from, int asynchronous) {
+  starpu_data_register_same(copy, from);
+  const int status = starpu_data_cpy(*copy, from, asynchronous, nullptr, nullptr);
+  if (status != 0) starpu_data_unregister_submit(std::exchange(*copy, nullptr));
+  return status;
 }

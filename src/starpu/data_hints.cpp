@@ -144,6 +144,18 @@ void starpu_data_query_status(starpu_data_handle_t handle, int node, int* is_all
         node == STARPU_MAIN_RAM && (checked(handle).target->status.load() & data::homebound) != 0 ? 1 : 0;
 }
 
+void starpu_data_query_status2(starpu_data_handle_t handle, int node, int* is_allocated, int* is_valid,
+                               int* is_loading, int* is_requested) {
+  int on_its_way = 0;
+  starpu_data_query_status(handle, node, is_allocated, is_valid, &on_its_way);
+  if (is_loading != nullptr) *is_loading = on_its_way;
+  if (is_requested != nullptr) *is_requested = on_its_way;
+}
+
+unsigned starpu_data_test_if_mapped_on_node(starpu_data_handle_t /*handle*/, unsigned /*node*/) { return 0; }
+int starpu_map_enabled() { return 0; }
+
+void starpu_memchunk_tidy(unsigned /*node*/) {}
 void starpu_data_advise_as_important(starpu_data_handle_t /*handle*/, unsigned /*is_important*/) {}
 void starpu_data_set_ooc_flag(starpu_data_handle_t handle, unsigned flag) {
   checked(handle).out_of_core = flag != 0;

@@ -75,6 +75,14 @@ starpu_ssize_t starpu_data_get_max_size(starpu_data_handle_t handle) {
   return size != nullptr ? static_cast<starpu_ssize_t>(size(handle)) : -1;
 }
 
+void starpu_data_print(starpu_data_handle_t handle, unsigned node, FILE* output) {
+  const starpu_data_interface_ops& ops = *checked(handle).ops;
+  char text[256] = "";
+  if (ops.describe != nullptr)
+    ops.describe(starpu_data_get_interface_on_node(handle, node), text, sizeof text);
+  std::fprintf(output, "%s\t%s", ops.name != nullptr ? ops.name : "", text);
+}
+
 int starpu_data_pack_node(starpu_data_handle_t handle, unsigned node, void** packed, starpu_ssize_t* bytes) {
   return required(pointed(handle, node).ops->pack_data, "pack_data")(handle, node, packed, bytes);
 }

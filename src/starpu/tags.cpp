@@ -46,6 +46,11 @@ void notify_from_program(starpu_tag_t id, bool restarts) {
   resume(jobs);
 }
 
+void require_unawaited(starpu_tag_t id, const tag_state& tag, const char* function = __builtin_FUNCTION()) {
+  if (!tag.start.waiting.empty() || !tag.waiters.empty())
+    refuse(function, fmt::format("something is still waiting for tag {}", id));
+}
+
 }  // namespace
 
 bool pass_tag(job& fresh) {
@@ -150,9 +155,14 @@ void starpu_tag_remove(starpu_tag_t tag) {
   const std::lock_guard held(edges_lock());
   const auto found = tag_table().find(tag);
   if (found == tag_table().end()) return;
-  if (!found->second.start.waiting.empty() || !found->second.waiters.empty())
-    refuse(__func__, fmt::format("something is still waiting for tag {}", tag));
+  require_unawaited(tag, found->second);
   tag_table().erase(found);
+}
+
+void starpu_tag_clear() {
+  const std::lock_guard held(edges_lock());
+  for (const auto& [id, tag] : tag_table()) require_unawaited(id, tag);
+  tag_table().clear();
 }
 
 starpu_task* starpu_tag_get_task(starpu_tag_t tag) {

@@ -2,6 +2,7 @@
 
 #include "starpu/tasks.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <limits>
 
@@ -78,6 +79,15 @@ void clean_task(starpu_task& task) {
   if (task.dyn_handles != nullptr) std::free(std::exchange(task.dyn_handles, nullptr));
   if (task.dyn_modes != nullptr) std::free(std::exchange(task.dyn_modes, nullptr));
   if (task.profiling_info != nullptr) std::free(std::exchange(task.profiling_info, nullptr));
+}
+
+template <class Item>
+Item* copy_of_array(const Item* items, std::size_t count) {
+  if (items == nullptr) return nullptr;
+  auto* copy = static_cast<Item*>(std::calloc(count + 1, sizeof(Item)));
+  if (copy == nullptr) refuse("starpu_task_dup", "there is no memory");
+  std::copy_n(items, count, copy);
+  return copy;
 }
 
 constexpr starpu_task describe_blank_task() {
@@ -167,6 +177,20 @@ starpu_task* starpu_task_create_sync(starpu_data_handle_t handle, starpu_data_ac
   task->handles[0] = handle;
   task->modes[0] = mode;
   return task;
+}
+
+starpu_task* starpu_task_dup(starpu_task* task) {
+  if (task == nullptr) refuse(__func__, "the task is NULL");
+  starpu_task& copy = *take_task_block() = *task;
+  const std::size_t buffers = task->cl != nullptr ? STARPU_TASK_GET_NBUFFERS(task) : 0;
+  copy.dyn_handles = copy_of_array(task->dyn_handles, buffers);
+  copy.dyn_modes = copy_of_array(task->dyn_modes, buffers);
+  copy.cl_arg_free = copy.callback_arg_free = copy.epilogue_callback_arg_free = 0;
+  copy.prologue_callback_arg_free = copy.prologue_callback_pop_arg_free = 0;
+  copy.status = STARPU_TASK_INIT;
+  copy.profiling_info = nullptr;
+  copy.starpu_private = copy.prev = copy.next = nullptr;
+  return &copy;
 }
 
 void starpu_task_clean(starpu_task* task) {

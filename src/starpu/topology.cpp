@@ -1,6 +1,9 @@
 #include "starpu/topology.hpp"
 
 #include <fmt/format.h>
+#include <sched.h>
+
+#include <algorithm>
 
 #include "starpu/session.hpp"
 
@@ -15,6 +18,29 @@ const cpu_list& cpus_of_worker(int id, const char* function = __builtin_FUNCTION
       .cpus;
 }
 
+bool has_worker_on(unsigned bind_id) {
+  for (std::size_t id = 0; id != current().workers.size(); ++id) {
+    if (std::ranges::count(cpus_of_worker(static_cast<int>(id)), hardware_thread(bind_id)) != 0) return true;
+  }
+  return false;
+}
+
+unsigned hardware_thread_count() {
+  return static_cast<unsigned>(hwloc_get_nbobjs_by_type(machine_topology(), HWLOC_OBJ_PU));
+}
+
+/// Where binding is refused, the thread stays where it is, which costs speed alone.
+bool bind_caller(const cpu_list& cpus) {
+  cpu_set_t wanted;
+  CPU_ZERO(&wanted);
+  for (const unsigned each : cpus) CPU_SET(each, &wanted);
+  return !cpus.empty() && sched_setaffinity(0, sizeof wanted, &wanted) == 0;
+}
+
+std::mutex bind_ids_lock;
+std::vector<unsigned> given_bind_ids;
+const part bind_ids_part{[](session& /*now*/) { given_bind_ids.clear(); }, nullptr};
+
 }  // namespace
 
 hwloc_topology_t machine_topology() {
@@ -28,8 +54,7 @@ hwloc_topology_t machine_topology() {
 }
 
 unsigned hardware_thread(unsigned bind_id) {
-  const auto count = static_cast<unsigned>(hwloc_get_nbobjs_by_type(machine_topology(), HWLOC_OBJ_PU));
-  return hwloc_get_obj_by_type(machine_topology(), HWLOC_OBJ_PU, bind_id % count)->os_index;
+  return hwloc_get_obj_by_type(machine_topology(), HWLOC_OBJ_PU, bind_id % hardware_thread_count())->os_index;
 }
 
 }  // namespace sidus::detail::capi
@@ -62,3 +87,25 @@ void starpu_topology_print(FILE* output) {
                cpus.empty() ? "unbound" : fmt::format("on hardware threads {}", fmt::join(cpus, ",")));
   }
 }
+
+void starpu_display_bindings() { starpu_topology_print(stderr); }
+hwloc_topology_t starpu_get_hwloc_topology() { return machine_topology(); }
+int starpu_get_pu_os_index(unsigned bindid) { return static_cast<int>(hardware_thread(bindid)); }
+
+unsigned starpu_get_next_bindid(unsigned /*flags*/, unsigned* preferred, unsigned count) {
+  std::vector<unsigned> candidates(preferred, preferred + count);
+  for (unsigned id = 0; id != hardware_thread_count(); ++id) candidates.push_back(id);
+  const std::lock_guard held(bind_ids_lock);
+  return given_bind_ids.emplace_back(std::ranges::min(candidates, {}, [](unsigned id) {
+    return std::ranges::count(given_bind_ids, id) + (has_worker_on(id) ? 1 : 0);
+  }));
+}
+
+int starpu_bind_thread_on(int bindid, unsigned /*flags*/, const char* /*name*/) {
+  if (bindid < 0) return 0;
+  const auto id = static_cast<unsigned>(bindid);
+  return bind_caller({hardware_thread(id)}) && (running == nullptr || !has_worker_on(id)) ? 0 : -1;
+}
+
+void starpu_bind_thread_on_cpu(int bindid) { starpu_bind_thread_on(bindid, 0, nullptr); }
+void starpu_bind_thread_on_worker(unsigned worker) { bind_caller(cpus_of_worker(static_cast<int>(worker))); }

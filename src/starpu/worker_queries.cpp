@@ -25,6 +25,31 @@ unsigned count_of_kind(sidus::processor kind) {
                             : 0;
 }
 
+struct worker_type_facts {
+  starpu_worker_archtype type;
+  starpu_node_kind memory;
+  const char* name;
+  const char* in_variables;
+};
+
+constexpr worker_type_facts worker_types[] = {
+    {STARPU_CPU_WORKER, STARPU_CPU_RAM, "CPU", "CPU"},
+    {STARPU_CUDA_WORKER, STARPU_CUDA_RAM, "CUDA", "CUDA"},
+    {STARPU_OPENCL_WORKER, STARPU_OPENCL_RAM, "OpenCL", "OPENCL"},
+    {STARPU_MAX_FPGA_WORKER, STARPU_MAX_FPGA_RAM, "FPGA", "FPGA"},
+    {STARPU_MPI_MS_WORKER, STARPU_MPI_MS_RAM, "MPI_MS", "MPI_MS"},
+    {STARPU_TCPIP_MS_WORKER, STARPU_TCPIP_MS_RAM, "TCPIP_MS", "TCPIP_MS"},
+    {STARPU_HIP_WORKER, STARPU_HIP_RAM, "HIP", "HIP"},
+    {STARPU_ANY_WORKER, STARPU_UNUSED, "any", "ANY"},
+};
+
+/// Programs walk all the numbers below STARPU_NARCH, and one of them is no type.
+worker_type_facts facts_of_type(starpu_worker_archtype type) {
+  const auto* found = std::ranges::find(worker_types, type, &worker_type_facts::type);
+  return found != std::end(worker_types) ? *found
+                                         : worker_type_facts{type, STARPU_UNUSED, "unknown", "UNKNOWN"};
+}
+
 const worker_entry& first_worker_on(unsigned node) {
   return *std::ranges::find(running->workers, node, &worker_entry::node);
 }
@@ -49,15 +74,33 @@ starpu_worker_archtype starpu_worker_get_type(int worker) { return worker_at(wor
 int starpu_worker_get_devid(int worker) { return worker_at(worker).devid; }
 unsigned starpu_worker_get_memory_node(unsigned worker) { return worker_at(static_cast<int>(worker)).node; }
 
-const char* starpu_worker_get_type_as_string(starpu_worker_archtype type) {
-  switch (type) {
-    case STARPU_CPU_WORKER: return "CPU";
-    case STARPU_CUDA_WORKER: return "CUDA";
-    case STARPU_OPENCL_WORKER: return "OpenCL";
-    case STARPU_HIP_WORKER: return "HIP";
-    case STARPU_ANY_WORKER: return "any";
-    default: return "unknown";
+int starpu_worker_get_devnum(int worker) { return worker_at(worker).seat.index; }
+int starpu_worker_get_subworkerid(int worker) { return static_cast<int>(worker_at(worker).lane); }
+
+const char* starpu_worker_get_type_as_string(starpu_worker_archtype type) { return facts_of_type(type).name; }
+const char* starpu_worker_get_type_as_env_var(starpu_worker_archtype type) {
+  return facts_of_type(type).in_variables;
+}
+starpu_node_kind starpu_worker_get_memory_node_kind(starpu_worker_archtype type) {
+  return facts_of_type(type).memory;
+}
+
+unsigned starpu_worker_archtype_is_valid(starpu_worker_archtype type) {
+  return facts_of_type(type).memory != STARPU_UNUSED ? 1 : 0;
+}
+
+starpu_worker_archtype starpu_arch_mask_to_worker_archtype(unsigned mask) {
+  for (const worker_type_facts& each : worker_types) {
+    if (each.type != STARPU_ANY_WORKER && STARPU_WORKER_TO_MASK(each.type) == mask) return each.type;
   }
+  refuse(__func__, fmt::format("{} is not the mask of one type of worker", mask));
+}
+
+starpu_worker_archtype starpu_memory_node_get_worker_archtype(starpu_node_kind kind) {
+  const auto* found = std::ranges::find(worker_types, kind, &worker_type_facts::memory);
+  if (found == std::end(worker_types) || kind == STARPU_UNUSED)
+    refuse(__func__, "no worker has that kind of memory");
+  return found->type;
 }
 
 void starpu_worker_get_name(int worker, char* name, size_t size) {

@@ -43,6 +43,23 @@ static void handles_are_bound_to_the_workers_stream(void* argument) {
   starpu_cublas_set_stream();
 }
 
+static void note_stream(void* streams) {
+  ((cudaStream_t*)streams)[starpu_worker_get_id()] = starpu_cuda_get_local_stream();
+}
+
+static void each_worker_has_a_stream(void) {
+  cudaStream_t streams[STARPU_NMAXWORKERS] = {NULL};
+  int workers[STARPU_NMAXWORKERS];
+  const int count =
+      starpu_worker_get_stream_workerids(starpu_worker_get_devid(0), workers, STARPU_CUDA_WORKER);
+  CHECK(count == starpu_getenv_number_default("STARPU_NWORKER_PER_CUDA", 1));
+  starpu_execute_on_each_worker(note_stream, streams, STARPU_CUDA);
+  for (int i = 0; i < count; i++) {
+    CHECK(streams[workers[i]] != NULL && starpu_worker_get_memory_node(workers[i]) == 1);
+    for (int j = 0; j < i; j++) CHECK(streams[workers[i]] != streams[workers[j]]);
+  }
+}
+
 static void copies_honour_their_strides(void* argument) {
   (void)argument;
   const unsigned node = starpu_worker_get_local_memory_node();
@@ -69,6 +86,7 @@ int main(void) {
   starpu_cusolver_init();
   starpu_cusparse_init();
   CHECK(starpu_cuda_get_device_properties(starpu_worker_get_by_type(STARPU_CUDA_WORKER, 0))->warpSize == 32);
+  each_worker_has_a_stream();
   cublas_works_on_a_handle();
   starpu_execute_on_each_worker(handles_are_bound_to_the_workers_stream, NULL, STARPU_CUDA);
   starpu_execute_on_each_worker(copies_honour_their_strides, NULL, STARPU_CUDA);

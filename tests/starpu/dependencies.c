@@ -45,6 +45,15 @@ static void the_program_notifies_a_tag(void) {
   starpu_data_unregister(handle);
   CHECK(x == 4);
   for (starpu_tag_t tag = 10; tag <= 13; tag++) starpu_tag_remove(tag);
+#if HAS_1_4
+  starpu_tag_notify_from_apps(10);
+  starpu_tag_clear();
+  starpu_create_sync_task(11, 1, both, count_call, &calls);
+  CHECK(starpu_tag_get_task(11)->status == STARPU_TASK_BLOCKED_ON_TAG);
+  starpu_tag_notify_from_apps(10);
+  CHECK(starpu_task_wait_for_all() == 0 && calls == 2);
+  starpu_tag_clear();
+#endif
 }
 
 static int rounds;

@@ -78,6 +78,27 @@ static void a_copy_is_a_task(void) {
   CHECK(x == 7);
 }
 
+#if HAS_1_4
+static void a_duplicate_keeps_the_value_of_its_turn(void) {
+  unsigned x = 2;
+  starpu_data_handle_t original = counter(&x), duplicate;
+  run(&triple, original);
+  CHECK(starpu_data_dup_ro(&duplicate, original, 1) == 0);
+  run(&set_to_0, original);
+  CHECK(value_of(duplicate) == 6);
+
+  int allocated = 0, valid = 0, loading = 1;
+  starpu_data_query_status2(duplicate, STARPU_MAIN_RAM, &allocated, &valid, &loading, NULL);
+  CHECK(allocated && valid && !loading);
+  char text[100] = "";
+  FILE* output = fmemopen(text, sizeof text, "w");
+  starpu_data_print(duplicate, STARPU_MAIN_RAM, output);
+  CHECK(fclose(output) == 0 && strstr(text, "VARIABLE") != NULL);
+  starpu_data_unregister(duplicate);
+  starpu_data_unregister(original);
+}
+#endif
+
 static void hints_move_copies_and_keep_the_value(void) {
   unsigned x = 1;
   int allocated, valid, requested;
@@ -197,6 +218,9 @@ int main(int argc, char** argv) {
   a_handle_without_a_home_is_allocated_late();
   only_coherent_ends_bring_the_value_home();
   a_copy_is_a_task();
+#if HAS_1_4
+  a_duplicate_keeps_the_value_of_its_turn();
+#endif
   hints_move_copies_and_keep_the_value();
   /* StarPU 1.3 copies to an OpenCL node only on its worker. */
   if (HAS_1_4 || tested_node == STARPU_MAIN_RAM) {

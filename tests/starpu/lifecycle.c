@@ -68,6 +68,9 @@ static void counted_memory_has_a_limit(void) {
         (uintptr_t)first % 512 == 0);
   CHECK(starpu_memory_get_available(STARPU_MAIN_RAM) == (starpu_ssize_t)limit / 2 - 512);
   CHECK(starpu_malloc_flags(&second, limit / 2, STARPU_MALLOC_COUNT) == -ENOMEM);
+  CHECK(starpu_malloc_flags(&second, limit, STARPU_MALLOC_COUNT | STARPU_MALLOC_NORECLAIM) == 0);
+  CHECK(starpu_memory_get_available(STARPU_MAIN_RAM) <= 0);
+  CHECK(starpu_free_flags(second, limit, STARPU_MALLOC_COUNT | STARPU_MALLOC_NORECLAIM) == 0);
   CHECK(starpu_memory_allocate(STARPU_MAIN_RAM, limit, STARPU_MEMORY_OVERFLOW) == 0);
   starpu_memory_deallocate(STARPU_MAIN_RAM, limit);
   CHECK(starpu_free_flags(first, limit / 2 + 512, STARPU_MALLOC_COUNT) == 0);
@@ -99,6 +102,41 @@ static void hooks_replace_the_allocator(void) {
 }
 
 #if HAS_1_4
+static void types_of_worker_are_described(void) {
+  CHECK(starpu_worker_get_devnum(2) == 2 && starpu_worker_get_subworkerid(2) == 0);
+  CHECK(strcmp(starpu_worker_get_type_as_env_var(STARPU_OPENCL_WORKER), "OPENCL") == 0);
+  CHECK(starpu_worker_archtype_is_valid(STARPU_HIP_WORKER) && !starpu_worker_archtype_is_valid(STARPU_NARCH));
+  CHECK(starpu_arch_mask_to_worker_archtype(STARPU_CUDA) == STARPU_CUDA_WORKER);
+  CHECK(starpu_worker_get_memory_node_kind(STARPU_CUDA_WORKER) == STARPU_CUDA_RAM);
+  CHECK(starpu_memory_node_get_worker_archtype(STARPU_OPENCL_RAM) == STARPU_OPENCL_WORKER);
+  struct starpu_task task = STARPU_TASK_INITIALIZER;
+  task.cl = &add_1;
+  CHECK(starpu_worker_type_can_execute_task(STARPU_CPU_WORKER, &task));
+  task.where = STARPU_OPENCL;
+  CHECK(!starpu_worker_type_can_execute_task(STARPU_CPU_WORKER, &task));
+}
+
+static void* bind_to_a_workers_thread(void* unused) {
+  const int id = starpu_worker_get_bindid(0);
+  hwloc_cpuset_t bound = hwloc_bitmap_alloc();
+  starpu_bind_thread_on_cpu(id);
+  CHECK(hwloc_get_cpubind(starpu_get_hwloc_topology(), bound, HWLOC_CPUBIND_THREAD) == 0);
+  CHECK(hwloc_bitmap_weight(bound) == 1 && hwloc_bitmap_first(bound) == starpu_get_pu_os_index(id));
+  hwloc_bitmap_free(bound);
+  return unused;
+}
+
+static void the_program_binds_its_own_threads(void) {
+  const int count = hwloc_get_nbobjs_by_type(starpu_get_hwloc_topology(), HWLOC_OBJ_PU);
+  hwloc_bitmap_t given = hwloc_bitmap_alloc();
+  for (int i = 0; i < 2 * count; i++) hwloc_bitmap_set(given, starpu_get_next_bindid(0, NULL, 0));
+  CHECK(hwloc_bitmap_weight(given) == count && hwloc_bitmap_last(given) == count - 1);
+  hwloc_bitmap_free(given);
+  starpu_pthread_t thread;
+  STARPU_PTHREAD_CREATE(&thread, NULL, bind_to_a_workers_thread, NULL);
+  STARPU_PTHREAD_JOIN(thread, NULL);
+}
+
 static void shutdown_leaves_blocked_tasks(void) {
   static unsigned x = 1, y = 1;
   static starpu_data_handle_t gated, acquired;
@@ -142,6 +180,10 @@ int main(void) {
   workers_have_threads_and_names();
   counted_memory_has_a_limit();
   hooks_replace_the_allocator();
+#if HAS_1_4
+  types_of_worker_are_described();
+  the_program_binds_its_own_threads();
+#endif
   stop_counters();
 #if HAS_1_4
   shutdown_leaves_blocked_tasks();

@@ -35,6 +35,36 @@ foreach name : starpu_tests + starpu_tests_with_opencl
   endif
 endforeach
 
+if have_cuda
+  program = executable('cuda_helpers', 'cuda_helpers.c', build_rpath: cuda_libdir, override_options: quick + 'unity=off',
+                       dependencies: [starpu_test_deps, cudart_dep, math_deps, cpp.find_library('cusparse', dirs: cuda_libdir)])
+  foreach workers : ['1', '3']
+    test('cuda_helpers with @0@ on each device'.format(workers), program, env: {'STARPU_NWORKER_PER_CUDA': workers},
+         depends: drivers, suite: 'starpu', timeout: 120)
+  endforeach
+endif
+
+header_packages = ['hwloc'] + (have_opencl ? ['OpenCL'] : []) + (have_mpi ? [mpi_dep.name()] : [])
+header_env = {
+  'CC': ' '.join(meson.get_compiler('c').cmd_array()),
+  'CXX': ' '.join(cpp.cmd_array()),
+  'PACKAGES': ' '.join(header_packages),
+}
+header_checks = {'alone': []}
+# A plain link cannot use a library that has a sanitizer.
+if get_option('b_sanitize') == 'none'
+  header_checks += {'defined': have_mpi ? [libstarpu, libstarpumpi] : [libstarpu]}
+endif
+if have_cuda
+  header_env += {'NVCC': nvcc.full_path(), 'FLAGS': cuda_root == '/usr' ? '' : '-isystem ' + cuda_root / 'include'}
+  header_checks += {'nvcc': []}
+endif
+# The script asks pkg-config for MPI's headers.
+foreach check, libraries : have_mpi and mpi_dep.type_name() != 'pkgconfig' ? {} : header_checks
+  test('headers ' + check, find_program('headers'), args: [check, starpu_config_header, libraries], env: header_env,
+       suite: 'starpu', timeout: 300)
+endforeach
+
 test('bridge', executable('bridge', 'bridge_test.cpp', dependencies: [starpu_dep, sidus_dep, gtest_main_dep], override_options: quick),
      depends: drivers, suite: 'starpu', timeout: 120)
 if have_mpi

@@ -219,6 +219,11 @@ static void a_task_has_many_buffers_and_repeats(void) {
     STARPU_TASK_SET_HANDLE(task, handles[i == 0 ? 0 : 1 + i % 2], i);
     STARPU_TASK_SET_MODE(task, i == 0 ? STARPU_RW : STARPU_R, i);
   }
+#if HAS_1_4
+  struct starpu_task* original = task;
+  task = starpu_task_dup(original);
+  starpu_task_destroy(original);
+#endif
   CHECK(starpu_task_submit(task) == 0);
   for (int i = 0; i < 3; i++) starpu_data_unregister(handles[i]);
   CHECK(numbers[0] == 101 * many / 2);
@@ -232,6 +237,16 @@ static void a_prefetch_from_nowhere_needs_no_worker(void) {
   CHECK(starpu_data_prefetch_on_node(handle, STARPU_MAIN_RAM, 1) == 0 && starpu_task_nsubmitted() == 0);
   starpu_data_unregister(handle);
   starpu_resume();
+}
+
+static void a_duplicate_is_another_task(void) {
+  int calls = 0;
+  struct starpu_task* task = starpu_task_create();
+  task->cl = &counting;
+  task->cl_arg = &calls;
+  struct starpu_task* duplicate = starpu_task_dup(task);
+  CHECK(starpu_task_submit(task) == 0 && starpu_task_submit(duplicate) == 0);
+  CHECK(starpu_task_wait_for_all() == 0 && calls == 2);
 }
 
 static void paused_workers_take_nothing(void) {
@@ -305,6 +320,7 @@ int main(void) {
   a_task_chooses_its_worker();
   a_task_has_many_buffers_and_repeats();
   a_prefetch_from_nowhere_needs_no_worker();
+  a_duplicate_is_another_task();
   paused_workers_take_nothing();
 #if HAS_1_4
   the_limit_holds_submission_back();

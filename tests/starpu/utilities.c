@@ -72,6 +72,10 @@ static void random_numbers_are_those_of_drand48(void) {
   starpu_srand48_r(42, &state);
   starpu_drand48_r(&state, &again);
   CHECK(again == first);
+
+  CHECK(starpu_seed(7) == 7 && setenv("STARPU_RAND_SEED", "42", 1) == 0 && starpu_seed(7) == 42);
+  starpu_srand48(7);
+  CHECK(starpu_drand48() == first && unsetenv("STARPU_RAND_SEED") == 0);
 }
 
 static void the_environment_is_parsed(void) {

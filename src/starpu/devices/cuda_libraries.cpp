@@ -74,6 +74,8 @@ void starpu_cublas_init() {
     const cublasStatus_t status = SIDUS_CUDA_FUNCTION("cublas", CUBLAS_VER_MAJOR, cublasInit)();
     if (status != CUBLAS_STATUS_SUCCESS)
       starpu_cublas_report_error("starpu_cublas_init", __FILE__, __LINE__, status);
+    // A program with one worker for each device need not call this itself.
+    starpu_cublas_set_stream();
     starpu_cublas_get_local_handle();
   });
 }

@@ -76,7 +76,6 @@ struct context {
 
   // Under `lock`.
   unsigned unfinished = 0;
-  int ready = 0;
   int waiters = 0;
   /// Ready tasks that none of its present workers can run.
   std::vector<job*> stranded;

@@ -1,7 +1,6 @@
 // The functions of starpu_sched_ctx.h.
 
 #include <fmt/core.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <cstdarg>
@@ -10,7 +9,6 @@
 
 #include "starpu/scheduling/context.hpp"
 #include "starpu/scheduling/parallel_team.hpp"
-#include "starpu/topology.hpp"
 
 using namespace sidus::detail::capi;
 
@@ -277,12 +275,8 @@ void starpu_sched_ctx_get_available_cpuids(unsigned sched_ctx_id, int** cpuids, 
   *count = static_cast<int>(found.size());
 }
 
-// Where binding is refused, the thread stays where it is, which costs speed alone.
 void starpu_sched_ctx_bind_current_thread_to_cpuid(unsigned cpuid) {
-  cpu_set_t only;
-  CPU_ZERO(&only);
-  CPU_SET(hardware_thread(cpuid), &only);
-  sched_setaffinity(0, sizeof only, &only);
+  starpu_bind_thread_on_cpu(static_cast<int>(cpuid));
 }
 
 void* starpu_sched_ctx_exec_parallel_code(void* (*function)(void*), void* argument, unsigned sched_ctx_id) {

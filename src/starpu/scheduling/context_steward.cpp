@@ -42,11 +42,6 @@ void call_hook(context& owner, Hook starpu_sched_policy::*hook, Arguments... arg
   (owner.recipe.policy->*hook)(arguments...);
 }
 
-void count_ready(context& owner, int change) {
-  const std::lock_guard held(owner.lock);
-  owner.ready += change;
-}
-
 class context_steward final : public steward {
  public:
   void choose_workers(job& fresh) override {
@@ -69,7 +64,6 @@ class context_steward final : public steward {
   bool keeps(job& ready) override {
     if (!ready.has_kernel) return false;
     context& owner = context_of(ready);
-    count_ready(owner, 1);
     ready.call_instead = nullptr;
     if (!names_its_worker(ready)) {
       offer(owner, ready);
@@ -95,7 +89,6 @@ class context_steward final : public steward {
   void executed(job& over) override {
     if (!over.has_kernel) return;
     context& owner = context_of(over);
-    count_ready(owner, -1);
     call_hook(owner, &starpu_sched_policy::post_exec_hook, &over.task, owner.id);
     ask_members(owner);
   }

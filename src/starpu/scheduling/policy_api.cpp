@@ -133,6 +133,16 @@ int starpu_worker_can_execute_task_first_impl(unsigned worker, starpu_task* task
   return 0;
 }
 
+int starpu_worker_type_can_execute_task(starpu_worker_archtype type, const starpu_task* task) {
+  for (unsigned id = 0; const worker_entry& each : current().workers) {
+    if (each.type == type &&
+        starpu_worker_can_execute_task_impl(id, const_cast<starpu_task*>(task), nullptr) != 0)
+      return 1;
+    ++id;
+  }
+  return 0;
+}
+
 int starpu_push_local_task(int worker, starpu_task* task, int /*back*/) {
   (void)worker_at(worker);
   take_from_policy(*task, worker, __func__);
