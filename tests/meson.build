@@ -132,6 +132,8 @@ subdir('placement')
 if have_command
   subdir('command')
 endif
+subdir('fuzz')
+subdir('random')
 subdir('sched')
 subdir('starpu')
 subdir('troubles')

@@ -19,6 +19,29 @@ class simulated_stream;
 
 thread_local bool on_simulated_device = false;
 
+bool goes_wrong(const simulation& world, hazard kind) { return world.fails && world.fails(kind); }
+
+/// The real one, but that its allocations are counted and may fail.
+class unreliable_host final : public detail::device {
+ public:
+  unreliable_host(simulation& world, std::unique_ptr<device> real)
+      : device(real->info), world_(world), real_(std::move(real)) {}
+
+  void* allocate(std::size_t bytes) noexcept override {
+    if (goes_wrong(world_, hazard::host_allocation)) return nullptr;
+    ++world_.live_allocations;
+    return real_->allocate(bytes);
+  }
+  void free(void* buffer) noexcept override {
+    if (buffer != nullptr) --world_.live_allocations;
+    real_->free(buffer);
+  }
+
+ private:
+  simulation& world_;
+  std::unique_ptr<device> real_;
+};
+
 class simulated_device final : public detail::accelerator {
  public:
   simulated_device(simulation& shared, int index)
@@ -49,6 +72,7 @@ class simulated_device final : public detail::accelerator {
         number + 1 == world.devices ? world.capacity_of_last.value_or(world.capacity) : world.capacity;
     if (bytes > capacity - used_ || (world.refuse_one_in != 0 && ++requests_ % world.refuse_one_in == 0))
       return nullptr;
+    if (goes_wrong(world, hazard::device_allocation)) return nullptr;
     used_ += bytes;
     ++world.allocations;
     return poisoned(buffers_, bytes);
@@ -59,7 +83,8 @@ class simulated_device final : public detail::accelerator {
   }
   void* allocate_pinned(std::size_t bytes) noexcept override {
     const std::lock_guard held(lock_);
-    return world.can_pin ? poisoned(pinned_, bytes) : nullptr;
+    return world.can_pin && !goes_wrong(world, hazard::pinned_allocation) ? poisoned(pinned_, bytes)
+                                                                          : nullptr;
   }
   void free_pinned(void* memory) noexcept override {
     const std::lock_guard held(lock_);
@@ -69,10 +94,16 @@ class simulated_device final : public detail::accelerator {
 
   /// Runs a few operations, from streams drawn at random.
   void tick();
+  /// Throws if the operation fails, or the device has.
+  void risk(hazard kind) {
+    faulted = faulted || goes_wrong(world, kind);
+    if (faulted) throw detail::device_fault("the simulation says so");
+  }
 
   simulation& world;
   const int number;
   std::vector<simulated_stream*> streams;
+  bool faulted = false;
 
  private:
   using allocations = std::map<void*, std::size_t>;
@@ -106,6 +137,7 @@ class simulated_stream final : public detail::stream {
   void upload(const copy_region& region) override { copy_rows(region, true); }
   void download(const copy_region& region) override { copy_rows(region, false); }
   void copy(void* to, void* from, std::size_t bytes) override {
+    device_.risk(hazard::copy);
     ++(device_.owns(from) ? device_.world.local_copies : device_.world.peer_copies);
     spend(bytes);
     add([=] { std::memcpy(to, from, bytes); });
@@ -113,16 +145,18 @@ class simulated_stream final : public detail::stream {
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
   event record(bool /*timed*/) override {
+    device_.risk(hazard::event);
     auto mark = std::make_shared<moment>(moment{false, time_});
     add([mark] { mark->reached = true; });
     return new flag(mark);
   }
   void wait(event other) override {
+    device_.risk(hazard::event);
     ++device_.world.stream_waits;
     work_.emplace_back([mark = *static_cast<flag*>(other)] { return mark->reached; });
   }
   bool finished(event recorded) override {
-    if (device_.world.broken) throw detail::device_fault("the simulation says so");
+    if (device_.world.broken || device_.faulted) throw detail::device_fault("the simulation says so");
     ++device_.world.polls;
     device_.tick();
     return (*static_cast<flag*>(recorded))->reached;
@@ -131,7 +165,13 @@ class simulated_stream final : public detail::stream {
     return (*static_cast<flag*>(end))->time - (*static_cast<flag*>(start))->time;
   }
   void recycle(event recorded, bool /*timed*/) noexcept override { delete static_cast<flag*>(recorded); }
-  void drain() noexcept override { work_.clear(); }
+  void drain() noexcept override {
+    const simulation& world = device_.world;
+    while (!work_.empty() && !device_.faulted && !world.broken && !world.frozen && !world.kernels_frozen &&
+           world.downloads_allowed > 0)
+      device_.tick();
+    work_.clear();
+  }
 
   void step() {
     if (!work_.empty() && work_.front()()) work_.pop_front();
@@ -148,6 +188,9 @@ class simulated_stream final : public detail::stream {
    public:
     explicit queue(simulated_stream& owner) : owner_(owner) {}
     void enqueue(std::function<void()> kernel) override {
+      simulated_device& device = owner_.device_;
+      if (goes_wrong(device.world, hazard::launch)) throw error("the simulation refuses the launch");
+      if (goes_wrong(device.world, hazard::kernel)) kernel = [&device] { device.faulted = true; };
       owner_.work_.emplace_back([&world = owner_.device_.world] { return !world.kernels_frozen; });
       owner_.add(std::move(kernel));
       ++owner_.device_.world.kernels_enqueued;
@@ -177,6 +220,7 @@ class simulated_stream final : public detail::stream {
   }
 
   void copy_rows(const copy_region& region, bool up) {
+    device_.risk(hazard::copy);
     ++(up ? device_.world.uploads : device_.world.downloads);
     spend(region.rows * region.row_bytes);
     if (!up)
@@ -204,7 +248,7 @@ std::unique_ptr<detail::stream> simulated_device::open_stream() {
 }
 
 void simulated_device::tick() {
-  for (auto steps = random_() % 6; steps != 0 && !world.frozen; --steps)
+  for (auto steps = random_() % 6; steps != 0 && !world.frozen && !faulted; --steps)
     streams[random_() % streams.size()]->step();
 }
 
@@ -221,6 +265,12 @@ std::unique_ptr<runtime> simulate(simulation& world, settings wanted) {
       found.devices.push_back(std::make_unique<simulated_device>(world, index));
     }
   };
+  if (world.fails) {
+    drivers[static_cast<std::size_t>(processor::cpu)] = [&](const settings& given, detail::discovery& found) {
+      detail::discover_cpu(given, found);
+      found.devices[0] = std::make_unique<unreliable_host>(world, std::move(found.devices[0]));
+    };
+  }
   // NOLINTNEXTLINE(modernize-make-unique): a runtime cannot be moved.
   return std::unique_ptr<runtime>(
       new runtime(detail::door::make<runtime>(detail::engine::start(wanted, drivers))));

@@ -17,6 +17,19 @@
 
 namespace sidus::test {
 
+/// What can go wrong. A launch is refused at once, and a kernel faults later.
+enum class hazard : std::uint8_t {
+  host_allocation,
+  device_allocation,
+  pinned_allocation,
+  copy,
+  launch,
+  kernel,
+  event,
+  file_write,
+  file_read,
+};
+
 struct simulation {
   int devices = 1;
   unsigned seed = 1;
@@ -35,6 +48,9 @@ struct simulation {
   /// What timed events report for a copy.
   double copy_latency_ns = 1000;
   double copy_bytes_per_ns = 20;
+
+  /// If set, any thread asks it before each operation of the devices, and each allocation on the host.
+  std::function<bool(hazard)> fails{};
 
   /// While set, the streams stand still.
   std::atomic<bool> frozen{false};

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 #include <system_error>
+#include <utility>
 
 #include "base/diagnostics.hpp"
 #include "driver/driver.hpp"

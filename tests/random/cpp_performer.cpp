@@ -1,0 +1,205 @@
+#include <array>
+#include <functional>
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+#ifdef HAVE_MPI
+#include <sidus/mpi.hpp>
+#endif
+
+#include "random/performer.hpp"
+
+namespace sidus::test {
+namespace {
+
+using input = view<const word, 2>;
+
+void meet_fate(const step& task) {
+  if (task.ending == fate::throws) throw std::runtime_error("the program says so");
+}
+
+/// A blend for every processor, with or without scratch.
+struct blend_bodies {
+  void operator()(view<word, 2> out, input a, input b) const {
+    blend_matrices(out, a, b, keep_of(task.what), task.salt);
+    meet_fate(task);
+  }
+  void operator()(cuda_queue& queue, view<word, 2> out, input a, input b) const {
+    blend_on_cuda(queue, {out.data(), a.data(), b.data(), out.size(), keep_of(task.what), task.salt});
+    meet_fate(task);
+  }
+  void operator()(opencl_queue& queue, auto out, auto a, auto b) const {
+    queue.launch(blend_program(), "blend", out.size(), out, a, b, keep_of(task.what), task.salt);
+    meet_fate(task);
+  }
+
+  void operator()(view<word, 2> out, input a, input b, view<word, 2> room) const {
+    blend_matrices(room, a, b, 0, task.salt);
+    (*this)(out, room, b);
+  }
+  void operator()(cuda_queue& queue, view<word, 2> out, input a, input b, view<word, 2> room) const {
+    blend_on_cuda(queue, {room.data(), a.data(), b.data(), out.size(), 0, task.salt});
+    (*this)(queue, out, input(room), b);
+  }
+  void operator()(opencl_queue& queue, auto out, auto a, auto b, auto room) const {
+    queue.launch(blend_program(), "blend", out.size(), room, a, b, word{0}, task.salt);
+    (*this)(queue, out, room, b);
+  }
+
+  step task;
+};
+
+/// `Graph` is a reference to a runtime, or a cluster.
+template <class Graph, class Handle>
+class graph_performer final : public performer {
+  static constexpr bool is_cluster = !std::is_reference_v<Graph>;
+
+ public:
+  graph_performer(const program& whole, runtime& local)
+      : program_(whole),
+        local_(local),
+        graph_(local),
+        roots_(whole.roots.size()),
+        views_(whole.roots.size()),
+        pieces_(whole.pieces.size()) {}
+
+  void create(std::size_t root, view<word, 2> memory) override {
+    const std::string name = name_of(program_, root);
+    const piece& shape = program_.pieces[root];
+    auto made = memory.size() != 0 ? local_.array(name, memory)
+                                   : local_.template matrix<word>(name, shape.rows, shape.columns);
+    if constexpr (is_cluster) {
+      roots_[root] = graph_.distribute(std::move(made), program_.roots[root].owner);
+    } else {
+      roots_[root] = std::move(made);
+    }
+    pieces_[root] = &roots_[root];
+  }
+  void end(std::size_t root) override {
+    // Either order must work.
+    if (++turns_ % 2 == 0) unpartition(root);
+    roots_[root] = {};
+    unpartition(root);
+  }
+  void partition(std::size_t root) override {
+    for (const cut& each : program_.roots[root].cuts) {
+      const auto& children = views_[root].emplace_back(
+          graph_.partition(*pieces_[each.parent], split::blocks(each.down, each.across)));
+      for (std::size_t at = 0; at != children.size(); ++at) pieces_[each.first_child + at] = &children[at];
+    }
+  }
+  void unpartition(std::size_t root) override {
+    auto& views = views_[root];
+    for (const bool inner_first = ++turns_ % 3 == 0; !views.empty();)
+      views.erase(inner_first ? views.end() - 1 : views.begin());
+  }
+
+  void submit(const step& next) override {
+    const Handle& out = *pieces_[next.out];
+    switch (next.what) {
+      case action::write: return blend(next, write(out));
+      case action::update: return blend(next, read_write(out));
+      case action::commute: return blend(next, commute(out));
+      case action::reduce: return blend(next, reduce(out, sum_));
+      case action::reduce_in_order: return blend(next, reduce(out, sum_in_order_));
+      case action::update_through_scratch: {
+        const piece& shape = program_.pieces[next.out];
+        return blend(next, read_write(out), scratch<word>(shape.rows, shape.columns));
+      }
+      case action::fill:
+        graph_.submit("fill", write(out), on_done([] {}),
+                      [salt = next.salt](view<word, 2> to) { fill_matrix(to, salt); });
+        return;
+      case action::copy: return void(graph_.copy(out, *pieces_[next.a]));
+      case action::discard: return graph_.discard(out);
+      case action::wont_use: return graph_.wont_use(out);
+      default: return move(next, out);
+    }
+  }
+
+  view<word, 2> acquire(const step& next) override {
+    const Handle& data = *pieces_[next.out];
+    if constexpr (!is_cluster) {
+      if (next.what == action::acquire_write) return hold(graph_.acquire(write(data)));
+      if (next.what == action::acquire_update) return hold(graph_.acquire(read_write(data)));
+    }
+    return hold(graph_.acquire(read(data)));
+  }
+  void let_go() override { held_.reset(); }
+  void wait() override { graph_.wait(); }
+
+ private:
+  template <class Access>
+  view<word, 2> hold(Access access) {
+    const view<word, 2> seen(const_cast<word*>(access.data()), {access.rows(), access.columns()},
+                             {1, access.ld()});
+    held_ = std::make_shared<Access>(std::move(access));
+    return seen;
+  }
+
+  void move(const step& next, const Handle& data) {
+    if constexpr (is_cluster) {
+      if (next.what == action::prefetch) graph_.prefetch(data, next.rank);
+      if (next.what == action::migrate) graph_.migrate(data, next.rank);
+      if (next.what == action::broadcast) graph_.broadcast(data);
+      if (next.what == action::flush) next.salt % 4 == 0 ? graph_.flush() : graph_.flush(data);
+    } else {
+      const processor kind = next.where == place::cpu ? processor::cpu : device_for(next);
+      graph_.prefetch(data, kind, static_cast<int>(next.salt >> 1) % graph_.workers(kind));
+    }
+  }
+
+  /// The CPU, if there is no device.
+  [[nodiscard]] processor device_for(const step& next) const {
+    const bool has_cuda = local_.workers(processor::cuda) != 0;
+    if (local_.workers(processor::opencl) == 0) return has_cuda ? processor::cuda : processor::cpu;
+    return has_cuda && next.out % 2 == 0 ? processor::cuda : processor::opencl;
+  }
+
+  template <class Out, class... Scratch>
+  void blend(const step& next, Out out, Scratch... room) {
+    const blend_bodies body{next};
+    const auto submit = [&](const auto&... parts) {
+      previous_ = graph_.submit(
+          "blend", out, read(*pieces_[next.a]), read(*pieces_[next.b]), room..., priority(next.priority),
+          after(std::span<const task>(&previous_, next.after_previous ? 1 : 0)), parts...);
+      if (next.ending == fate::is_cancelled) previous_.cancel();
+    };
+#ifdef HAVE_MPI
+    if constexpr (is_cluster) {
+      if (next.pinned) return submit(mpi::on_rank(next.rank), on_cpu(body), on_cuda(body), on_opencl(body));
+    }
+#endif
+    if (next.where == place::anywhere) return submit(on_cpu(body), on_cuda(body), on_opencl(body));
+    switch (next.where == place::cpu ? processor::cpu : device_for(next)) {
+      case processor::cpu: return submit(on_cpu(body));
+      case processor::cuda: return submit(on_cuda(body));
+      case processor::opencl: return submit(on_opencl(body));
+    }
+  }
+
+  const program& program_;
+  runtime& local_;
+  Graph graph_;
+  const reduction<word> sum_{0, std::plus{}};
+  const reduction<word> sum_in_order_{0, std::plus{}, fold_order::fixed};
+  std::vector<Handle> roots_;
+  std::vector<std::vector<partitioned<Handle>>> views_;
+  std::vector<const Handle*> pieces_;
+  std::shared_ptr<void> held_;
+  task previous_;
+  unsigned turns_ = program_.seed;
+};
+
+}  // namespace
+
+std::unique_ptr<performer> cpp_performer(const program& whole, runtime& local) {
+#ifdef HAVE_MPI
+  if (whole.kind.ranks > 1)
+    return std::make_unique<graph_performer<mpi::cluster, mpi::distributed<word, 2>>>(whole, local);
+#endif
+  return std::make_unique<graph_performer<runtime&, handle<word, 2>>>(whole, local);
+}
+
+}  // namespace sidus::test

@@ -1,0 +1,37 @@
+#pragma once
+
+// Makes one chosen operation of a run go wrong: an allocation on the host or a device, a copy, a launch, a
+// stream's other calls, or a read or write of a file.
+
+#include <atomic>
+#include <cstddef>
+
+#include "support/simulated_device.hpp"
+
+namespace sidus::test {
+
+/// One exists at a time, and outlives its runtime. It takes over the process's calls on files.
+class fault_plan {
+ public:
+  /// Operations count from 1; with 0, none fails. If the fault `lasts`, so do all later ones of its kind.
+  fault_plan(long failing_operation, bool lasts);
+  ~fault_plan();
+  fault_plan(const fault_plan&) = delete;
+  fault_plan& operator=(const fault_plan&) = delete;
+
+  /// Counts an operation. Thread-safe.
+  [[nodiscard]] bool strikes(hazard kind);
+  /// Null until it has struck.
+  [[nodiscard]] const char* struck() const;
+
+  /// While this is set, operations neither count nor fail.
+  std::atomic<bool> suspended{false};
+
+ private:
+  const long failing_operation_;
+  const bool lasts_;
+  std::atomic<long> operations_{0};
+  std::atomic<int> struck_kind_{-1};
+};
+
+}  // namespace sidus::test

@@ -1,0 +1,39 @@
+#pragma once
+
+// Carries out a program's steps through one of the APIs.
+
+#include <memory>
+
+#include <sidus/runtime.hpp>
+
+#include "random/program.hpp"
+
+namespace sidus::test {
+
+class performer {
+ public:
+  virtual ~performer() = default;
+
+  /// `memory` is empty unless this rank lends it.
+  virtual void create(std::size_t root, view<word, 2> memory) = 0;
+  virtual void end(std::size_t root) = 0;
+  virtual void partition(std::size_t root) = 0;
+  virtual void unpartition(std::size_t root) = 0;
+
+  /// Any step that does not wait.
+  virtual void submit(const step& next) = 0;
+  /// Both throw `task_error`. One acquire is held at a time.
+  [[nodiscard]] virtual view<word, 2> acquire(const step& next) = 0;
+  virtual void wait() = 0;
+  virtual void let_go() = 0;
+};
+
+[[nodiscard]] std::unique_ptr<performer> cpp_performer(const program& whole, runtime& local);
+[[nodiscard]] std::unique_ptr<performer> c_performer(const program& whole, runtime& local);
+
+/// A blend on the host, of at most as many elements as its inputs have.
+void blend_matrices(const view<word, 2>& out, const view<const word, 2>& a, const view<const word, 2>& b,
+                    word keep, word salt);
+void fill_matrix(const view<word, 2>& out, word salt);
+
+}  // namespace sidus::test

@@ -1,0 +1,276 @@
+#include "random/program.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <random>
+#include <set>
+#include <thread>
+
+#include "random/model.hpp"
+
+namespace sidus::test {
+namespace {
+
+struct action_facts {
+  const char* name;
+  /// How often it comes in a program that has it.
+  std::size_t weight;
+};
+constexpr std::array<action_facts, action_count> facts{{{"write", 10},
+                                                        {"update", 16},
+                                                        {"commute", 8},
+                                                        {"reduce", 6},
+                                                        {"reduce in order", 4},
+                                                        {"update through scratch", 3},
+                                                        {"fill", 2},
+                                                        {"copy", 4},
+                                                        {"discard", 3},
+                                                        {"prefetch", 3},
+                                                        {"wont_use", 3},
+                                                        {"acquire to read", 4},
+                                                        {"acquire to write", 1},
+                                                        {"acquire to update", 1},
+                                                        {"let go", 2},
+                                                        {"wait", 1},
+                                                        {"cut again", 1},
+                                                        {"renew", 1},
+                                                        {"migrate", 2},
+                                                        {"broadcast", 1},
+                                                        {"flush", 2}}};
+
+class drawing {
+ public:
+  drawing(unsigned seed, const program_kind& kind) : random_(seed) {
+    made_.seed = seed;
+    made_.kind = kind;
+  }
+
+  program draw() && {
+    made_.has_disk = one_in(made_.kind.faults ? 2 : 4);
+    draw_data();
+    draw_machine();
+    draw_steps();
+    return std::move(made_);
+  }
+
+ private:
+  std::size_t below(std::size_t limit) { return random_() % limit; }
+  bool one_in(std::size_t count) { return below(count) == 0; }
+  template <class Value>
+  Value one_of(std::initializer_list<Value> values) {
+    return values.begin()[below(values.size())];
+  }
+  int any_rank() { return static_cast<int>(below(static_cast<std::size_t>(made_.kind.ranks))); }
+
+  void draw_data() {
+    // The sizes lie on both sides of those at which copies are freed, and at which messages are offered.
+    using shape = std::pair<std::size_t, std::size_t>;
+    const auto any_shape = [&] {
+      return one_of<shape>({{1, 1}, {5, 4}, {5, 4}, {7, 9}, {7, 9}, {24, 18}, {24, 18}, {67, 41}});
+    };
+    const shape usual = any_shape();
+    // The C API keeps the copies of each handle apart, so across ranks it has no overlapping views.
+    const bool has_cuts = !one_in(4) && !(made_.kind.c_api && made_.kind.ranks > 1);
+    for (std::size_t index = 0, count = made_.has_disk ? 6 + below(4) : 2 + below(7); index != count;
+         ++index) {
+      const auto [rows, columns] = one_in(made_.has_disk ? 12 : 4) ? any_shape() : usual;
+      made_.roots.push_back({one_in(made_.has_disk ? 8 : 3), any_rank(), {}});
+      made_.pieces.push_back({index, 0, 0, rows, columns, {index}});
+    }
+    for (std::size_t index = 0; has_cuts && index != made_.roots.size(); ++index) {
+      const std::size_t first = made_.pieces.size();
+      for (std::size_t left = one_in(3) ? 0 : 1 + below(4); left != 0; --left) {
+        const std::size_t children = made_.pieces.size() - first;
+        draw_cut(children == 0 || one_in(2) ? index : first + below(children));
+      }
+    }
+  }
+
+  void draw_cut(std::size_t parent_index) {
+    const piece parent = made_.pieces[parent_index];
+    cut how{parent_index, 1 + below(std::min<std::size_t>(parent.rows, 3)),
+            1 + below(std::min<std::size_t>(parent.columns, 3)), made_.pieces.size()};
+    if (made_.kind.c_api || one_in(2)) (one_in(2) ? how.down : how.across) = 1;
+    made_.roots[parent.root].cuts.push_back(how);
+    const auto start = [](std::size_t length, std::size_t parts, std::size_t part) {
+      return length / parts * part + std::min(part, length % parts);
+    };
+    for (std::size_t at = 0; at != how.down * how.across; ++at) {
+      const std::size_t top = start(parent.rows, how.down, at % how.down);
+      const std::size_t left = start(parent.columns, how.across, at / how.down);
+      piece& child = made_.pieces.emplace_back(
+          piece{parent.root, parent.top + top, parent.left + left,
+                start(parent.rows, how.down, at % how.down + 1) - top,
+                start(parent.columns, how.across, at / how.down + 1) - left, parent.path});
+      child.path.insert(child.path.end(), {how.first_child, at});
+    }
+  }
+
+  void draw_machine() {
+    settings& wanted = made_.wanted;
+    const int share = static_cast<int>(std::thread::hardware_concurrency()) / made_.kind.ranks;
+    wanted.cpu_workers = one_of({1, 2, 2, 3, std::max(4, share)});
+    wanted.device_streams = one_of({1, 2, 4});
+    wanted.policy = one_of({"default", "default", "eager", "priority", "work_stealing", "earliest_finish"});
+    wanted.prefetch = !one_in(4);
+    wanted.check = one_in(8);
+    wanted.shuffle = one_in(6) ? 1 + static_cast<int>(below(1000)) : 0;
+    wanted.tree_readers = one_of({0, 2, 2, 4});
+    made_.devices = one_of({0, 1, 1, 1, 2, 3});
+    made_.direct = one_in(2);
+    made_.can_pin = !one_in(4);
+    made_.connected = one_in(2);
+
+    // A task has at most four buffers.
+    const std::size_t largest = std::ranges::max(made_.pieces, {}, &piece::size).size() * sizeof(word);
+    const std::size_t one_task = 4 * ((largest + 255) / 256 * 256);
+    if (one_in(2)) wanted.cuda_memory = wanted.opencl_memory = {{one_task * one_of<std::size_t>({1, 1, 2})}};
+    if (made_.has_disk) wanted.host_memory = 4 * ((largest + 63) / 64 * 64);
+    made_.is_traced = one_in(made_.kind.faults ? 3 : 8);
+    made_.stores_models = one_in(made_.kind.faults ? 3 : 32);
+  }
+
+  [[nodiscard]] bool can_have(action what) const {
+    if (what >= action::migrate) return made_.kind.ranks > 1;
+    return made_.kind.ranks == 1 || (what != action::acquire_write && what != action::acquire_update);
+  }
+
+  void draw_steps() {
+    // Each program lacks some actions, so that the others meet each other more closely.
+    std::vector<action> urn{action::update};
+    for (std::size_t index = 0; index != action_count; ++index) {
+      const auto what = static_cast<action>(index);
+      if (can_have(what) && !one_in(3)) urn.insert(urn.end(), facts[index].weight, what);
+    }
+    const bool has_failures = !made_.kind.c_api && one_in(4);
+    const std::size_t length = made_.kind.faults ? 12 + below(20) : one_of<std::size_t>({30, 100, 100, 300});
+
+    model state(made_, false);
+    const auto add = [&](const step& next) {
+      state.apply(next);
+      made_.steps.push_back(next);
+    };
+    step next{.what = action::update, .out = 0};
+    while (made_.steps.size() < length) {
+      // Staying with the last action, output and place lets groups, open views and chains form.
+      if (!is_blend(next.what) || one_in(2)) next.what = urn[below(urn.size())];
+      if (one_in(3)) next.out = one_in(2) ? any_piece() : (next.out + 1) % made_.pieces.size();
+      if (one_in(4)) next.where = one_of({place::cpu, place::device, place::device, place::anywhere});
+      if (!draw_operands(next)) continue;
+      next.salt = static_cast<word>(random_());
+      next.priority = one_in(4) ? static_cast<int>(below(5)) - 2 : 0;
+      next.ending =
+          has_failures && one_in(20) ? one_of({fate::throws, fate::throws, fate::is_cancelled}) : fate::runs;
+      next.after_previous = one_in(12);
+      next.pinned = made_.kind.ranks > 1 && one_in(6);
+      next.rank = any_rank();
+      while (const auto lacking = state.obstacle(next))
+        add({.what = action::fill, .out = *lacking, .salt = static_cast<word>(random_())});
+      // Failures would otherwise reach everything, and hide every wrong value.
+      if (state.of_reading(next.a) != verdict::succeeds && one_in(2))
+        add({.what = action::fill, .out = made_.pieces[next.a].root, .salt = static_cast<word>(random_())});
+      add(next);
+    }
+  }
+
+  std::size_t any_piece() { return below(one_in(3) ? made_.roots.size() : made_.pieces.size()); }
+
+  /// Returns false if the output does not suit the action.
+  bool draw_operands(step& next) {
+    if (next.what >= action::cut_again && next.what <= action::migrate)
+      next.out = made_.pieces[next.out].root;
+    if (next.what == action::migrate)
+      return made_.roots[next.out].cuts.empty() && !made_.roots[next.out].borrowed;
+    if (!is_blend(next.what) && next.what != action::copy) return true;
+    const auto a = input_for(next);
+    const auto b = input_for(next);
+    if (!a || !b) {
+      next.out = any_piece();
+      return false;
+    }
+    next.a = *a;
+    next.b = *b;
+    return true;
+  }
+
+  std::optional<std::size_t> input_for(const step& task) {
+    const piece& out = made_.pieces[task.out];
+    for (int attempt = 0; attempt != 30; ++attempt) {
+      const std::size_t index = any_piece();
+      const piece& drawn = made_.pieces[index];
+      const auto [mine, theirs] = std::ranges::mismatch(out.path, drawn.path);
+      const bool apart =
+          mine != out.path.end() && theirs != drawn.path.end() && (mine - out.path.begin()) % 2 == 0;
+      if (task.what == action::copy ? apart && drawn.rows == out.rows && drawn.columns == out.columns
+          : index == task.out       ? keep_of(task.what) != 2
+                                    : apart && drawn.size() >= out.size())
+        return index;
+    }
+    return std::nullopt;
+  }
+
+  std::mt19937 random_;
+  program made_{};
+};
+
+}  // namespace
+
+program draw_program(unsigned seed, const program_kind& kind) { return drawing(seed, kind).draw(); }
+
+std::string name_of(const program& whole, std::size_t piece_index) {
+  const piece& part = whole.pieces[piece_index];
+  std::string name(1, static_cast<char>('A' + part.root));
+  for (std::size_t at = 1; at != part.path.size(); at += 2)
+    name += fmt::format("/{}[{}]", part.path[at], part.path[at + 1]);
+  return name;
+}
+
+std::string describe(const program& whole, const step& one) {
+  std::string text = facts[static_cast<std::size_t>(one.what)].name;
+  if (one.what == action::let_go || one.what == action::wait) return text;
+  text += " " + name_of(whole, one.out);
+  if (is_blend(one.what) || one.what == action::copy) text += " from " + name_of(whole, one.a);
+  if (one.what == action::migrate || (one.what == action::prefetch && whole.kind.ranks > 1))
+    text += fmt::format(" to rank {}", one.rank);
+  if (!is_blend(one.what)) return text;
+  constexpr const char* places[] = {"on a CPU", "on a device", "anywhere"};
+  constexpr const char* fates[] = {"", ", which throws", ", which is cancelled"};
+  text += fmt::format(" and {}, {}", name_of(whole, one.b), places[static_cast<std::size_t>(one.where)]);
+  if (one.pinned) text += fmt::format(", on rank {}", one.rank);
+  if (one.priority != 0) text += fmt::format(", priority {}", one.priority);
+  if (one.after_previous) text += ", after the task before";
+  return text + fates[static_cast<std::size_t>(one.ending)];
+}
+
+std::string describe_setting(const program& whole) {
+  const settings& wanted = whole.wanted;
+  const auto when = [](bool holds, const char* text) { return holds ? text : ""; };
+  std::string text = fmt::format(
+      "{} workers, policy {}, {} devices with {} streams{}{}{}{}{}{}{}{}\n", *wanted.cpu_workers,
+      *wanted.policy, whole.kind.real_devices ? "real" : fmt::format("{} simulated", whole.devices),
+      *wanted.device_streams, when(whole.direct, ", direct"), when(!whole.can_pin, ", unpinned"),
+      when(whole.connected, ", connected"), when(wanted.cuda_memory.has_value(), ", small"),
+      when(whole.has_disk, ", a disk"), when(whole.is_traced, ", traced"), when(*wanted.check, ", checked"),
+      when(wanted.shuffle != 0, ", shuffled"));
+  std::set<std::size_t> used;
+  for (const step& each : whole.steps) {
+    used.insert(whole.pieces[each.out].root);
+    if (is_blend(each.what) || each.what == action::copy) used.insert(whole.pieces[each.a].root);
+    if (is_blend(each.what)) used.insert(whole.pieces[each.b].root);
+  }
+  for (const std::size_t index : used) {
+    text += fmt::format("{} is {} by {}{}", name_of(whole, index), whole.pieces[index].rows,
+                        whole.pieces[index].columns, when(whole.roots[index].borrowed, ", borrowed"));
+    if (whole.kind.ranks > 1) text += fmt::format(", on rank {}", whole.roots[index].owner);
+    for (const cut& each : whole.roots[index].cuts) {
+      text += fmt::format("; {}/{} is {} by {} blocks", name_of(whole, each.parent), each.first_child,
+                          each.down, each.across);
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+}  // namespace sidus::test
