@@ -27,4 +27,8 @@ if have_command
   foreach scene, source : {'sample': trace_sample, 'million': tracing_bench}
     test('page of the ' + scene, find_program('page'), args: [sidus_command, scene, source], suite: 'trace', timeout: 600)
   endforeach
+
+  c_trace = find_program('c_trace')
+  c_program = executable('c_program', 'c_program.c', include_directories: '..', dependencies: starpu_dep)
+  test('trace of a C program', c_trace, args: [sidus_command, '0', c_program], depends: drivers, suite: 'trace')
 endif

@@ -10,14 +10,19 @@
 namespace sidus::detail::traces {
 namespace {
 
-/// Below this, the runtime's cost for a task begins to show.
-constexpr instant brief_task = 20'000;
+/// Below this mean length, in nanoseconds, the runtime's cost for a task begins to show.
+constexpr double brief_task = 20'000;
 constexpr std::size_t most_interrupted_named = 8;
 
-bool has_brief_tasks(const analysis& found) { return found.kernels.front().median < brief_task; }
+bool has_brief_tasks(const analysis& found) {
+  double spare = 0;
+  for (const kernel_total& kernel : found.kernels)
+    spare += kernel.time - static_cast<double>(kernel.tasks) * brief_task;
+  return spare < 0;
+}
 
 std::string advise_longer_tasks(const traced_run& run, const analysis& found) {
-  const kernel_total& chief = found.kernels.front();
+  const kernel_total& chief = *std::ranges::max_element(found.kernels, {}, &kernel_total::tasks);
   return fmt::format("Give each task more work: \"{}\" typically takes only {}.", run.texts[chief.name],
                      readable_time(static_cast<double>(chief.median)));
 }
@@ -29,8 +34,7 @@ std::string remedy_for_path(const traced_run& run, const analysis& found) {
   const kernel_total& chief = *std::ranges::max_element(found.kernels, {}, &kernel_total::time_on_path);
   return fmt::format(
       "\"{}\" is {:.0f}% of the critical path. Split it into smaller tasks or speed it up, and use read, "
-      "commute or "
-      "reduce where a task needs no more.",
+      "commute or reduce where a task needs no more.",
       run.texts[chief.name], 100 * chief.time_on_path / found.critical_time);
 }
 
