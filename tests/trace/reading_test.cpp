@@ -62,6 +62,35 @@ TEST(LostTime, ARankWithAllTheWorkLosesItToImbalance) {
               "rank 0 has 10.0 ms of it, and rank 1 has 0 ns");
 }
 
+TEST(LostTime, BriefTasksAreNotToldToSpreadMoreFinely) {
+  std::vector<std::string> files;
+  for (int rank = 0; rank != 2; ++rank) {
+    written_file file(1, rank, 2);
+    for (int task = 0; task != 10; ++task) {
+      const int begin = 1000 * (10 * rank + task);
+      file.submit(task, "crumb", 0);
+      file.run(task, 0, begin, begin + 1000);
+    }
+    files.push_back(file.bytes());
+  }
+  const opened_run trace = open_files(files);
+  EXPECT_THAT(remedy_for(time_use::imbalance, trace.found.accounts.at(0), trace.run, trace.found),
+              HasSubstr("more work: \"crumb\""));
+}
+
+TEST(LostTime, TheVerdictNamesOneTaskThatDwarfsItsFellows) {
+  for (const std::int64_t first : {5 * ms, 500 * ms}) {
+    written_file file(1);
+    for (int task = 0; task != 10; ++task) {
+      file.submit(task, "blend", 0);
+      file.run(task, 0, task == 0 ? 0 : first + (task - 1) * ms, first + task * ms);
+    }
+    const opened_run trace = open_files({file.bytes()});
+    const std::string verdict = verdict_on(trace.run, trace.found);
+    EXPECT_EQ(verdict.find("One \"blend\" took") != std::string::npos, first == 500 * ms) << verdict;
+  }
+}
+
 TEST(LostTime, ADeviceThatWaitsForACopyLosesItToTransfersOrToEviction) {
   for (const bool was_evicted : {false, true}) {
     written_file file(1);

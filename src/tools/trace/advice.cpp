@@ -73,10 +73,26 @@ std::string remedy_for_imbalance(const time_account& account, const traced_run& 
     return fmt::format("Distribute the work more evenly: {} has {} of it, and {} has {}.", name(most),
                        readable_time(most->work), name(least), readable_time(least->work));
   }
+  if (has_brief_tasks(found)) return advise_longer_tasks(run, found);
   if (found.ranks.size() > 1 && account.of_devices == found.accounts.front().of_devices)
     return "The ranks have as much work, but not at the same time. Use a finer cyclic distribution, and give "
            "priority to the tasks that other ranks wait for.";
   return "Give the tasks a body for each kind of processor, and pin fewer of them.";
+}
+
+/// A task that compiles its kernel, or loads a library, counts as work and can hide everything else.
+std::string note_on_outlier(const traced_run& run, const analysis& found) {
+  for (const kernel_total& kernel : found.kernels) {
+    const auto longest = static_cast<double>(kernel.longest);
+    const auto median = static_cast<double>(kernel.median);
+    if (longest <= 100 * median || longest < 0.5 * kernel.time ||
+        longest < 0.1 * static_cast<double>(run.length))
+      continue;
+    return fmt::format(
+        " One \"{}\" took {}, though its median is {}; a first call may have to set things up.",
+        run.texts[kernel.name], readable_time(longest), readable_time(median));
+  }
+  return {};
 }
 
 }  // namespace
@@ -111,11 +127,11 @@ std::string remedy_for(time_use loss, const time_account& account, const traced_
     case time_use::imbalance: return remedy_for_imbalance(account, run, found);
     default:
       if (has_brief_tasks(found)) return advise_longer_tasks(run, found);
-      return "See with `sidus info` whether workers share cores. Pinned and commuting tasks also wait here.";
+      return "Run \"sidus info\" to see if workers share cores. Pinned and commuting tasks also wait here.";
   }
 }
 
-std::string verdict_on(const analysis& found) {
+std::string verdict_on(const traced_run& run, const analysis& found) {
   if (found.accounts.empty()) return "No task ran.";
   const time_account& account = found.accounts.front();
   const time_use worst = account.losses().front();
@@ -123,9 +139,10 @@ std::string verdict_on(const analysis& found) {
       fmt::format("The {} were busy {:.0f}% of the time", account.of_devices ? "devices" : "CPU workers",
                   100 * account.share(time_use::tasks));
   if (account.share(time_use::tasks) >= 0.95)
-    return busy + ", so only faster tasks or more workers would help much.";
-  return fmt::format("{}. The largest loss, {:.0f}%, was to {}{}.", busy, 100 * account.share(worst),
-                     worst == time_use::critical_path ? "the " : "", name_of_use(worst));
+    return busy + ", so only faster tasks or more workers would help much." + note_on_outlier(run, found);
+  return fmt::format("{}. The largest loss, {:.0f}%, was to {}{}.{}", busy, 100 * account.share(worst),
+                     worst == time_use::critical_path ? "the " : "", name_of_use(worst),
+                     note_on_outlier(run, found));
 }
 
 std::vector<std::string> caveats_of(const traced_run& run, const analysis& found) {

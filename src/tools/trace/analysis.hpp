@@ -114,8 +114,8 @@ struct analysis {
 /// What would most likely help in this run. It may quote labels.
 [[nodiscard]] std::string remedy_for(time_use loss, const time_account& account, const traced_run& run,
                                      const analysis& found);
-/// One sentence on the largest loss.
-[[nodiscard]] std::string verdict_on(const analysis& found);
+/// The largest loss, and any one task that skews the figures.
+[[nodiscard]] std::string verdict_on(const traced_run& run, const analysis& found);
 /// What the reader should know about gaps in the trace.
 [[nodiscard]] std::vector<std::string> caveats_of(const traced_run& run, const analysis& found);
 

@@ -79,7 +79,7 @@ void print_summary(const traced_run& run, const analysis& found) {
   if (found.unfinished != 0) fmt::print(", {} unfinished", found.unfinished);
   fmt::print("\n");
   for (const std::string& caveat : caveats_of(run, found)) fmt::print("{}\n", printable(caveat));
-  fmt::print("{}\n", verdict_on(found));
+  fmt::print("{}\n", printable(verdict_on(run, found)));
   if (!found.critical_path.empty()) {
     fmt::print("The critical path has {} and takes {}, {:.0f}% of the run.\n",
                count_of(found.critical_path.size(), "task"), readable_time(found.critical_time),

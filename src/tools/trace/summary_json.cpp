@@ -118,7 +118,7 @@ json summary_as_json(const traced_run& run, const analysis& found, std::size_t m
           {"message_bytes", found.message_bytes},
           {"copies", run.copies.size()},
           {"copy_bytes", found.copy_bytes},
-          {"verdict", verdict_on(found)},
+          {"verdict", verdict_on(run, found)},
           {"caveats", caveats_of(run, found)},
           {"critical_path",
            {{"tasks", found.critical_path.size()}, {"seconds", in_seconds(found.critical_time)}}},

@@ -89,6 +89,10 @@
 
   function showTraffic() {
     const section = byId('traffic');
+    if (data.ranks.length === 1 && data.traffic.length === 0) {
+      section.hidden = true;
+      byId('memory').className = 'wide';
+    }
     if (data.traffic.length === 0) return section.append(note('No message was sent.'));
     const canvas = element('canvas');
     section.append(note(`${counted(data.messages, 'message')}. Rows send, and columns receive.`), canvas);
