@@ -31,4 +31,9 @@ if have_command
   c_trace = find_program('c_trace')
   c_program = executable('c_program', 'c_program.c', include_directories: '..', dependencies: starpu_dep)
   test('trace of a C program', c_trace, args: [sidus_command, '0', c_program], depends: drivers, suite: 'trace')
+  if have_mpi
+    c_ranks = executable('c_ranks', 'c_program.c', c_args: '-DWITH_MPI', include_directories: '..', dependencies: starpu_mpi_dep)
+    test('trace of a C program on 2 ranks', c_trace, args: [sidus_command, '1', mpirun.full_path(), '-np', '2', c_ranks],
+         env: mpi_test_env, depends: drivers, suite: 'trace', timeout: 120)
+  endif
 endif
