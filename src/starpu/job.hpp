@@ -28,6 +28,8 @@ struct job {
   /// Those that may run it. For a task with no kernel it means nothing.
   worker_set workers;
   bool has_kernel = false;
+  /// Its own or its codelet's, which the program may change for later tasks. -1 before any submission.
+  std::int32_t where = -1;
   /// Set by starpu_task_set_implementation; -1 leaves the choice open.
   int implementation = -1;
   /// If a steward sets this, it is called in place of a CPU kernel, on the worker that has the task.

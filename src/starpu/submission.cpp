@@ -210,6 +210,8 @@ int submit_careful(session& now, starpu_task& task, std::span<use> uses, bool re
   job& fresh = job_of(task);
   fresh.begin_submission();
   fresh.has_kernel = !lacks_kernel(task);
+  fresh.where =
+      task.where != -1 || task.cl == nullptr ? task.where : static_cast<std::int32_t>(task.cl->where);
   fresh.workers = fresh.has_kernel ? workers_for(now, task) : now.everyone;
   for (steward* each : stewards()) each->choose_workers(fresh);
   if (fresh.has_kernel && task.cl->specific_nodes != 0) find_host_buffers(now, fresh, uses);
@@ -295,9 +297,10 @@ bool submit_light(work& closure, const operation_type& type, std::span<const sta
 
 bool can_execute(starpu_task& task, unsigned worker, unsigned implementation) {
   const processor kind = worker_at(static_cast<int>(worker)).seat.kind;
+  const std::int32_t where =
+      task.where == -1 && task.starpu_private != nullptr ? job_of(task).where : task.where;
   return task.cl != nullptr && implementation < STARPU_MAXIMPLEMENTATIONS &&
-         kinds_of(*task.cl, task.where, bit(kind)) != 0 &&
-         kernel_of(*task.cl, kind, implementation) != nullptr &&
+         kinds_of(*task.cl, where, bit(kind)) != 0 && kernel_of(*task.cl, kind, implementation) != nullptr &&
          (task.cl->can_execute == nullptr || task.cl->can_execute(worker, &task, implementation) != 0);
 }
 

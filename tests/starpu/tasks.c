@@ -205,6 +205,21 @@ static void add_all(void* buffers[], void* argument) {
     NUMBER(buffers[0]) += NUMBER(buffers[i]);
 }
 
+static void a_codelet_s_where_counts_at_submission(void) {
+  struct starpu_codelet codelet = {.where = STARPU_CPU, .cpu_funcs = {count_kernel}};
+  int calls = 0;
+  struct starpu_task* task = starpu_task_create();
+  task->cl = &codelet;
+  task->cl_arg = &calls;
+  task->use_tag = 1;
+  task->tag_id = 2;
+  starpu_tag_declare_deps(2, 1, (starpu_tag_t)1);
+  CHECK(starpu_task_submit(task) == 0);
+  codelet.where = STARPU_CUDA;
+  starpu_tag_notify_from_apps(1);
+  CHECK(starpu_task_wait_for_all() == 0 && calls == 1);
+}
+
 static void a_task_has_many_buffers_and_repeats(void) {
   enum { many = 3 * STARPU_NMAXBUFS };
   struct starpu_codelet codelet = {.cpu_funcs = {add_all}, .nbuffers = STARPU_VARIABLE_NBUFFERS};
@@ -318,6 +333,7 @@ int main(void) {
   the_nop_codelet_runs_on_a_worker();
 #endif
   a_task_chooses_its_worker();
+  a_codelet_s_where_counts_at_submission();
   a_task_has_many_buffers_and_repeats();
   a_prefetch_from_nowhere_needs_no_worker();
   a_duplicate_is_another_task();
