@@ -214,7 +214,10 @@ int submit_careful(session& now, starpu_task& task, std::span<use> uses, bool re
       task.where != -1 || task.cl == nullptr ? task.where : static_cast<std::int32_t>(task.cl->where);
   fresh.workers = fresh.has_kernel ? workers_for(now, task) : now.everyone;
   for (steward* each : stewards()) each->choose_workers(fresh);
-  if (fresh.has_kernel && task.cl->specific_nodes != 0) find_host_buffers(now, fresh, uses);
+  // Without a kernel, scratch buffers are taken out, and the others would lose their numbers.
+  if (task.cl != nullptr && task.cl->specific_nodes != 0 &&
+      (fresh.has_kernel || std::ranges::count(uses, mode::scratch, &use::how) == 0))
+    find_host_buffers(now, fresh, uses);
   if (fresh.has_kernel && fresh.workers.none()) {
     for (steward* each : stewards()) each->refused(fresh);
     return refuse_for_lack_of_worker(now, task);

@@ -175,6 +175,25 @@ static void double_on_the_host(void* buffers[], void* argument) {
   NUMBER(buffers[1]) *= 2;
 }
 
+static void expect_3(void* number) { CHECK(*(unsigned*)number == 3); }
+
+static void a_task_without_a_kernel_may_bring_a_value_home(void) {
+  struct starpu_codelet codelet = {.where = STARPU_NOWHERE,
+                                   .nbuffers = 1,
+                                   .modes = {STARPU_R},
+                                   .specific_nodes = 1,
+                                   .nodes = {STARPU_MAIN_RAM}};
+  unsigned x = 1;
+  starpu_data_handle_t handle = counter(&x);
+  run(&triple, handle);
+  struct starpu_task* task = task_on(&codelet, handle, NULL);
+  task->where = -1;
+  task->callback_func = expect_3;
+  task->callback_arg = &x;
+  CHECK(starpu_task_submit(task) == 0 && starpu_task_wait_for_all() == 0);
+  starpu_data_unregister(handle);
+}
+
 static void a_buffer_may_stay_on_the_host(void) {
   struct starpu_codelet codelet = {.cpu_funcs = {double_on_the_host},
                                    .opencl_funcs = {double_on_the_host},
@@ -227,6 +246,7 @@ int main(int argc, char** argv) {
     an_acquire_gives_a_node_s_buffer();
     any_node_may_be_the_home();
   }
+  a_task_without_a_kernel_may_bring_a_value_home();
   a_buffer_may_stay_on_the_host();
   stop_counters();
   return 0;
