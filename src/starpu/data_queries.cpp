@@ -10,9 +10,15 @@
 namespace sidus::detail::capi {
 namespace {
 
-/// A value may have come to the host without a kernel or an acquire, which would have pointed the descriptor.
-handle_state& pointed(starpu_data_handle_t handle, unsigned node,
-                      const char* function = __builtin_FUNCTION()) {
+template <class Operation>
+Operation required(Operation operation, const char* name, const char* function = __builtin_FUNCTION()) {
+  if (operation == nullptr) refuse(function, fmt::format("the handle's layout has no {}", name));
+  return operation;
+}
+
+}  // namespace
+
+handle_state& pointed(starpu_data_handle_t handle, unsigned node, const char* function) {
   handle_state& state = checked(handle, function);
   const data* target = state.target;
   if (node == STARPU_MAIN_RAM && target != nullptr && !target->foreign && !target->involved &&
@@ -21,13 +27,6 @@ handle_state& pointed(starpu_data_handle_t handle, unsigned node,
   return state;
 }
 
-template <class Operation>
-Operation required(Operation operation, const char* name, const char* function = __builtin_FUNCTION()) {
-  if (operation == nullptr) refuse(function, fmt::format("the handle's layout has no {}", name));
-  return operation;
-}
-
-}  // namespace
 }  // namespace sidus::detail::capi
 
 using namespace sidus::detail::capi;

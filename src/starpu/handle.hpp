@@ -143,6 +143,11 @@ using handle_state = ::_starpu_data_state;
   return *handle;
 }
 
+/// The same, with a node's descriptor right. A value may have come to the host without a kernel or an
+/// acquire, which would have seen to that.
+[[nodiscard]] handle_state& pointed(starpu_data_handle_t handle, unsigned node,
+                                    const char* function = __builtin_FUNCTION());
+
 /// The engine's mode for a C one.
 [[nodiscard]] mode engine_mode(int how, const char* function = __builtin_FUNCTION());
 

@@ -194,6 +194,17 @@ static void a_task_without_a_kernel_may_bring_a_value_home(void) {
   starpu_data_unregister(handle);
 }
 
+#if HAS_1_4
+static void an_accessor_sees_a_buffer_that_no_kernel_has(void) {
+  starpu_data_handle_t handle = counter(NULL);
+  CHECK(starpu_task_submit(starpu_task_create_sync(handle, STARPU_W)) == 0 &&
+        starpu_task_wait_for_all() == 0);
+  const uintptr_t address = starpu_variable_get_local_ptr(handle);
+  CHECK(address != 0 && address == (uintptr_t)starpu_data_get_local_ptr(handle));
+  starpu_data_unregister(handle);
+}
+#endif
+
 static void a_buffer_may_stay_on_the_host(void) {
   struct starpu_codelet codelet = {.cpu_funcs = {double_on_the_host},
                                    .opencl_funcs = {double_on_the_host},
@@ -247,6 +258,9 @@ int main(int argc, char** argv) {
     any_node_may_be_the_home();
   }
   a_task_without_a_kernel_may_bring_a_value_home();
+#if HAS_1_4
+  an_accessor_sees_a_buffer_that_no_kernel_has();
+#endif
   a_buffer_may_stay_on_the_host();
   stop_counters();
   return 0;

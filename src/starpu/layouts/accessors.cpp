@@ -5,6 +5,7 @@
 #include <starpu.h>
 
 #include "base/diagnostics.hpp"
+#include "starpu/handle.hpp"
 
 namespace {
 
@@ -13,7 +14,8 @@ void* main_descriptor(starpu_data_handle_t handle) {
 }
 
 void* local_descriptor(starpu_data_handle_t handle) {
-  return starpu_data_get_interface_on_node(handle, starpu_worker_get_local_memory_node());
+  const unsigned node = starpu_worker_get_local_memory_node();
+  return sidus::detail::capi::pointed(handle, node, "starpu_*_get_local_*").descriptor(node);
 }
 
 size_t existing_dimension(starpu_data_handle_t handle, size_t dimension) {
