@@ -65,8 +65,9 @@ foreach check, libraries : have_mpi and mpi_dep.type_name() != 'pkgconfig' ? {} 
        suite: 'starpu', timeout: 300)
 endforeach
 
-test('bridge', executable('bridge', 'bridge_test.cpp', dependencies: [starpu_dep, sidus_dep, gtest_main_dep], override_options: quick),
-     depends: drivers, suite: 'starpu', timeout: 120)
+bridge = executable('bridge', 'bridge_test.cpp', 'cuda_workers_test.cpp',
+                    dependencies: [starpu_dep, support_dep, gtest_main_dep], override_options: quick)
+test('bridge', bridge, depends: drivers, suite: 'starpu', timeout: 120)
 if have_mpi
   subdir('mpi')
 endif

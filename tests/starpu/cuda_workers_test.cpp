@@ -1,0 +1,129 @@
+// Several CUDA workers on each device. The devices are simulated, and reorder whatever they may.
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cstdlib>
+#include <set>
+
+#include <sidus/starpu.hpp>
+
+#include "starpu/session.hpp"
+#include "support/simulated_device.hpp"
+
+namespace {
+
+constexpr int workers_on_each = 3;
+constexpr int device_workers = 2 * workers_on_each;
+
+sidus::test::simulated_queue& local_queue() {
+  return *static_cast<sidus::test::simulated_queue*>(
+      static_cast<sidus::cuda_queue*>(sidus::detail::capi::worker_at(starpu_worker_get_id()).queue));
+}
+
+unsigned* number_in(void* variable) {
+  return reinterpret_cast<unsigned*>(STARPU_VARIABLE_GET_PTR(variable));  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Its argument is the set of workers that may run it.
+void mix_on_device(void** buffers, void* argument) {
+  unsigned allowed = 0;
+  starpu_codelet_unpack_args(argument, &allowed);
+  EXPECT_NE(allowed >> starpu_worker_get_id() & 1U, 0);
+  local_queue().enqueue(
+      [to = number_in(buffers[0]), from = number_in(buffers[1])] { *to = *to * 3 + *from; });
+}
+
+void add_on_device(void** buffers, void* /*argument*/) {
+  local_queue().enqueue([to = number_in(buffers[0]), from = number_in(buffers[1])] { *to += *from; });
+}
+
+void clear_on_device(void** buffers, void* /*argument*/) {
+  local_queue().enqueue([number = number_in(buffers[0])] { *number = 0; });
+}
+
+starpu_codelet asynchronous_codelet(starpu_cuda_func_t kernel, int buffers) {
+  starpu_codelet made{};
+  made.cuda_funcs[0] = kernel;
+  made.cuda_flags[0] = STARPU_CUDA_ASYNC;
+  made.nbuffers = buffers;
+  return made;
+}
+
+class cuda_workers : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(setenv("STARPU_NWORKER_PER_CUDA", "3", 1), 0);
+    c_api.emplace(*rt);
+    ASSERT_EQ(unsetenv("STARPU_NWORKER_PER_CUDA"), 0);
+    for (std::size_t index = 0; index != values.size(); ++index) {
+      starpu_variable_data_register(&handles[index], STARPU_MAIN_RAM,
+                                    reinterpret_cast<std::uintptr_t>(&values[index]), sizeof(unsigned));
+    }
+  }
+
+  void TearDown() override {
+    for (starpu_data_handle_t each : handles) starpu_data_unregister(each);
+    EXPECT_EQ(values, expected);
+    c_api.reset();
+  }
+
+  sidus::test::simulation world{.devices = 2};
+  std::unique_ptr<sidus::runtime> rt = sidus::test::simulate(world, {.cpu_workers = 1});
+  std::optional<sidus::starpu::scope> c_api;
+  std::array<unsigned, 7> values{1, 2, 3, 4, 5, 6, 7};
+  std::array<unsigned, 7> expected = values;
+  std::array<starpu_data_handle_t, 7> handles{};
+  starpu_codelet mixing = asynchronous_codelet(&mix_on_device, 2);
+  starpu_codelet contributing = asynchronous_codelet(&add_on_device, 2);
+  starpu_codelet folding = asynchronous_codelet(&add_on_device, 2);
+  starpu_codelet clearing = asynchronous_codelet(&clear_on_device, 1);
+};
+
+TEST_F(cuda_workers, each_has_a_number_and_a_stream) {
+  ASSERT_EQ(starpu_cuda_worker_get_count(), device_workers);
+  std::array<void*, device_workers> queues{};
+  starpu_execute_on_each_worker(
+      [](void* seen) {
+        const int me = starpu_worker_get_id();
+        EXPECT_EQ(local_queue().device(), me / workers_on_each);
+        EXPECT_EQ(starpu_worker_get_local_memory_node(), 1 + me / workers_on_each);
+        EXPECT_EQ(starpu_worker_get_subworkerid(me), me % workers_on_each);
+        static_cast<void**>(seen)[me] = &local_queue();
+      },
+      queues.data(), STARPU_CUDA);
+  EXPECT_EQ(std::ranges::count(queues, nullptr), 0);
+  EXPECT_EQ(std::set(queues.begin(), queues.end()).size(), device_workers);
+}
+
+TEST_F(cuda_workers, tasks_keep_their_order_and_their_workers) {
+  std::array<int, 3> chosen{1, 2, 5};
+  const unsigned context =
+      starpu_sched_ctx_create(chosen.data(), 3, "some", STARPU_SCHED_CTX_POLICY_NAME, "eager", 0);
+  for (unsigned step = 0; step != 600; ++step) {
+    // The second half takes the fast path.
+    if (step == 300) starpu_sched_ctx_delete(context);
+    const unsigned to = step * 3 % 7;
+    const unsigned from = (to + 1 + step % 5) % 7;
+    const int worker = step % 4 == 0 ? static_cast<int>(step / 4 % device_workers) : -1;
+    const bool is_in_context = step < 300 && step % 4 == 1;
+    const unsigned allowed = worker >= 0 ? 1U << worker : is_in_context ? 0b100110U : 0b111111U;
+    expected[to] = expected[to] * 3 + expected[from];
+    ASSERT_EQ(starpu_task_insert(&mixing, STARPU_RW, handles[to], STARPU_R, handles[from], STARPU_VALUE,
+                                 &allowed, sizeof allowed, STARPU_EXECUTE_ON_WORKER, worker, STARPU_SCHED_CTX,
+                                 is_in_context ? context : 0U, 0),
+              0);
+  }
+}
+
+TEST_F(cuda_workers, all_contribute_to_a_reduction) {
+  starpu_data_set_reduction_methods(handles[0], &folding, &clearing);
+  for (int step = 0; step != 10 * device_workers; ++step) {
+    expected[0] += expected[1];
+    ASSERT_EQ(starpu_task_insert(&contributing, STARPU_REDUX, handles[0], STARPU_R, handles[1],
+                                 STARPU_EXECUTE_ON_WORKER, step % device_workers, 0),
+              0);
+  }
+}
+
+}  // namespace
