@@ -7,6 +7,8 @@ prefix = get_option('prefix')
 libdir = prefix / get_option('libdir')
 starpu_prefix = libdir / 'sidus/starpu'
 abi = meson.project_version().split('.')[0]
+assert(not fs.is_samepath(prefix / get_option('includedir'), meson.project_source_root() / 'include'),
+       'The prefix is the source directory, so installing would overwrite the headers. Choose another.')
 
 # Everything in the prefix finds the rest by relative paths, so that it can be moved.
 paths = {}
