@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-#define STARPU_DISK_SIZE_MIN (16 * 1024 * 1024)
+#define STARPU_DISK_SIZE_MIN (16 << 20)
 
 /* `base` is what plug returned, and `object` what alloc or open did. Those three give NULL on failure, and
  * read and write a negative number. `bandwidth` and those after `full_write` are never called. */

@@ -40,6 +40,12 @@ foreach part : ['MAJOR', 'MINOR', 'RELEASE']
   starpu_version += text.split('#define STARPU_@0@_VERSION '.format(part))[1].split()[0]
 endforeach
 
+# The oldest modules come with the names of their time.
+old_names = {
+  'libstarpu': ['-DSTARPU_USE_DEPRECATED_API', '-DSTARPU_USE_DEPRECATED_ONE_ZERO_API'],
+  'starpu-1.0': ['-DSTARPU_USE_DEPRECATED_ONE_ZERO_API'],
+}
+
 # Builds ask for the oldest version that they accept, or for none.
 foreach stem : ['starpu'] + (have_mpi ? ['starpumpi'] : [])
   foreach name : ['lib@0@', '@0@-1.0', '@0@-1.1', '@0@-1.2', '@0@-1.3', '@0@-1.4']
@@ -49,7 +55,7 @@ foreach stem : ['starpu'] + (have_mpi ? ['starpumpi'] : [])
       configuration: {
         'version': '.'.join(starpu_version),
         'requires': ' '.join(starpu_requires),
-        'cflags': ' '.join(starpu_cflags),
+        'cflags': ' '.join(starpu_cflags + old_names.get(name.format(stem), [])),
         'libs': ' '.join(starpu_libs),
         'run_path': ':'.join(starpu_run_path),
         'mpi_package': mpi_package,

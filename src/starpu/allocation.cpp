@@ -69,9 +69,8 @@ bool count_allocation(std::size_t bytes, int flags) {
   // A default budget gives way, and with a disk the next task makes room.
   const bool gives_way = !running->runtime->host().is_strict() || running->runtime->has_disk();
   const bool insists = (flags & (STARPU_MALLOC_NORECLAIM | STARPU_MEMORY_WAIT)) == STARPU_MALLOC_NORECLAIM;
-  const int if_full = gives_way || insists
-                          ? STARPU_MEMORY_OVERFLOW
-                          : flags & static_cast<int>(STARPU_MEMORY_WAIT | STARPU_MEMORY_OVERFLOW);
+  const int if_full = static_cast<int>(
+      gives_way || insists ? STARPU_MEMORY_OVERFLOW : flags & (STARPU_MEMORY_WAIT | STARPU_MEMORY_OVERFLOW));
   return starpu_memory_allocate(STARPU_MAIN_RAM, bytes, if_full) == 0;
 }
 

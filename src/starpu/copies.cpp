@@ -49,8 +49,8 @@ struct place {
   unsigned node;
 
   [[nodiscard]] void* handle() const {
-    return reinterpret_cast<void*>(buffer);
-  }  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<void*>(buffer);  // NOLINT(performance-no-int-to-ptr)
+  }
   [[nodiscard]] std::byte* address() const { return static_cast<std::byte*>(handle()) + offset; }
   [[nodiscard]] place after(std::size_t bytes) const { return {buffer, offset + bytes, node}; }
 };

@@ -84,6 +84,7 @@ void clean_task(starpu_task& task) {
 template <class Item>
 Item* copy_of_array(const Item* items, std::size_t count) {
   if (items == nullptr) return nullptr;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): handles are pointers.
   auto* copy = static_cast<Item*>(std::calloc(count + 1, sizeof(Item)));
   if (copy == nullptr) refuse("starpu_task_dup", "there is no memory");
   std::copy_n(items, count, copy);

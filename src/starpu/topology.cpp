@@ -26,7 +26,7 @@ bool has_worker_on(unsigned bind_id) {
 }
 
 unsigned hardware_thread_count() {
-  return static_cast<unsigned>(hwloc_get_nbobjs_by_type(machine_topology(), HWLOC_OBJ_PU));
+  return static_cast<unsigned>(std::max(hwloc_get_nbobjs_by_type(machine_topology(), HWLOC_OBJ_PU), 1));
 }
 
 /// Where binding is refused, the thread stays where it is, which costs speed alone.
