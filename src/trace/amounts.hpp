@@ -24,7 +24,8 @@ namespace sidus::detail {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   auto amount = static_cast<double>(bytes);
   for (const char* unit : {"KiB", "MiB", "GiB"}) {
-    if ((amount /= 1024) < 1024) return with_unit(amount, unit);
+    amount /= 1024;
+    if (amount < 1024) return with_unit(amount, unit);
   }
   return with_unit(amount / 1024, "TiB");
 }
