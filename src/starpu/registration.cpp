@@ -33,6 +33,23 @@ void end_handle(handle_state& handle) {
   runtime.end_handle(target);
 }
 
+/// A kernel that has the handle may submit more work on it, which must come before its end.
+void wait_until_unused(handle_state& handle, const char* function) {
+  engine& runtime = *handle.target->owner;
+  for (std::vector<task_ref> seen;;) {
+    std::vector<task_ref> latest = current_group(*handle.target);
+    if (latest == seen) return;
+    seen = std::move(latest);
+    for (const task_ref member : seen) {
+      if (is_released(member)) continue;
+      const watched_wait watched(runtime.stalls(), function, nowhere, member);
+      watch(member);
+      // The news comes only after the task's callback, which may itself be waiting for this thread.
+      runtime.wait_until([&] { return is_released(member); }, wait_style::until_all_finished_or_bored);
+    }
+  }
+}
+
 void unregister_for(const char* function, starpu_data_handle_t handle, bool coherent, bool blocks) {
   handle_state& state = checked(handle, function);
   if (state.lent) refuse(function, "the handle belongs to a C++ object, which ends it");
@@ -43,7 +60,15 @@ void unregister_for(const char* function, starpu_data_handle_t handle, bool cohe
   }
   if (blocks) require_may_block(function);
   std::atomic<bool> ended{false};
-  guarded([&] { unregister(state, coherent, blocks ? &ended : nullptr); }, function);
+  guarded(
+      [&] {
+        if (!blocks) return unregister(state, coherent, nullptr);
+        ++state.claims;
+        unregister(state, coherent, &ended);
+        wait_until_unused(state, function);
+        drop_claim(state);
+      },
+      function);
   if (blocks) wait_for_end(ended, function);
 }
 

@@ -63,6 +63,25 @@ static void only_coherent_ends_bring_the_value_home(void) {
   CHECK(x == (tested_node == STARPU_MAIN_RAM ? 3 : 1));
 }
 
+static void add_1_and_go_on(void* buffers[], void* handle) {
+  if (++NUMBER(buffers[0]) == 50) return;
+  struct starpu_task* next = task_on(starpu_task_get_current()->cl, handle, NULL);
+  next->where = STARPU_CPU;
+  next->cl_arg = handle;
+  CHECK(starpu_task_submit(next) == 0);
+}
+
+static void an_end_waits_for_what_kernels_submit(void) {
+  static struct starpu_codelet going_on = {
+      .cpu_funcs = {add_1_and_go_on}, .nbuffers = 1, .modes = {STARPU_RW}};
+  unsigned x = 0;
+  starpu_data_handle_t handle = counter(&x);
+  CHECK(starpu_task_insert(&going_on, STARPU_RW, handle, STARPU_CL_ARGS_NFREE, handle, sizeof(void*), 0) ==
+        0);
+  starpu_data_unregister(handle);
+  CHECK(x == 50);
+}
+
 static void a_copy_is_a_task(void) {
   unsigned x = 2;
   int calls = 0;
@@ -247,6 +266,7 @@ int main(int argc, char** argv) {
   callbacks_take_their_turns();
   a_handle_without_a_home_is_allocated_late();
   only_coherent_ends_bring_the_value_home();
+  an_end_waits_for_what_kernels_submit();
   a_copy_is_a_task();
 #if HAS_1_4
   a_duplicate_keeps_the_value_of_its_turn();
