@@ -22,7 +22,7 @@ std::atomic<int> coop_sends{0};
 std::atomic<int> communication_tag{42};
 
 bool is_counting_asked_for() {
-  return integer_variable("STARPU_MPI_STATS").value_or(integer_variable("STARPU_COMM_STATS").value_or(0)) > 0;
+  return is_switched_on("STARPU_MPI_STATS", is_switched_on("STARPU_COMM_STATS"));
 }
 
 int start_layer(int* argc, char*** argv, bool may_start_mpi, MPI_Comm initial,
@@ -60,7 +60,7 @@ void stop_layer() {
     // A message that nobody asked for has spoiled no result.
     if (was_sound && ending.runtime.failures().unreported()) warn(ending.runtime.failures().take()->message);
   }
-  if (is_counting_asked_for() && integer_variable("STARPU_SILENT").value_or(0) == 0) report_bytes(ending);
+  if (is_counting_asked_for() && !is_switched_on("STARPU_SILENT")) report_bytes(ending);
   forget_distributions(ending);
   delete std::exchange(running_layer, nullptr);
 }
@@ -76,7 +76,7 @@ layer::layer(const std::shared_ptr<engine>& beneath, MPI_Comm initial)
     : runtime(*beneath),
       cluster(std::make_shared<mpi_cluster>(beneath, initial)),
       communicators(initial),
-      caches(integer_variable("STARPU_MPI_CACHE").value_or(1) != 0),
+      caches(is_switched_on("STARPU_MPI_CACHE", true)),
       counts_bytes(is_counting_asked_for()),
       bytes_sent(static_cast<std::size_t>(cluster->size())),
       policies{most_data} {

@@ -48,12 +48,6 @@ constexpr setting table[] = {
     {"progress", {"SIDUS_PROGRESS"}, &settings::progress},
 };
 
-std::string lower_case(std::string_view text) {
-  std::string word(trimmed(text));
-  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return word;
-}
-
 /// Takes a finite number that is not negative off the front of `text`.
 std::optional<double> take_amount(std::string_view& text) {
   text = trimmed(text);
@@ -62,23 +56,6 @@ std::optional<double> take_amount(std::string_view& text) {
   if (status != std::errc{} || !std::isfinite(amount) || amount < 0) return std::nullopt;
   text.remove_prefix(static_cast<std::size_t>(end - text.data()));
   return amount;
-}
-
-/// StarPU's variables count in MiB, and Sidus's in bytes.
-std::size_t parse_size(std::string_view name, std::string_view whole, std::string_view text) {
-  const std::optional<double> amount = take_amount(text);
-  const std::string unit = lower_case(text);
-  std::optional<int> power;
-  if (unit.empty()) power = name.starts_with("STARPU_") ? 2 : 0;
-  if (unit == "b") power = 0;
-  for (int next = 1; const std::string prefix : {"k", "m", "g", "t"}) {
-    if (unit == prefix || unit == prefix + "b" || unit == prefix + "ib") power = next;
-    ++next;
-  }
-  if (!amount || !power || std::ldexp(*amount, 10 * *power) > 0x1p62) {
-    throw error(fmt::format("{} is \"{}\", but must be a size such as 4096, 512M or 1.5GiB", name, whole));
-  }
-  return static_cast<std::size_t>(std::ldexp(*amount, 10 * *power));
 }
 
 void assign(std::optional<std::size_t>& value, const setting& /*entry*/, std::string_view name,
@@ -122,12 +99,8 @@ void assign(std::optional<int>& value, const setting& entry, std::string_view na
 
 void assign(std::optional<bool>& value, const setting& /*entry*/, std::string_view name,
             std::string_view text) {
-  const std::string word = lower_case(text);
-  if (word == "1" || word == "on" || word == "yes" || word == "true") {
-    value = true;
-  } else if (word == "0" || word == "off" || word == "no" || word == "false") {
-    value = false;
-  } else {
+  value = parse_switch(text);
+  if (!value) {
     throw error(
         fmt::format("{} is \"{}\", but must be on or off (or yes, no, true, false, 1, 0)", name, text));
   }
@@ -208,6 +181,35 @@ std::optional<int> parse_integer(std::string_view text) {
   const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (status != std::errc{} || end != text.data() + text.size()) return std::nullopt;
   return value;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string word(trimmed(text));
+  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return word;
+}
+
+std::optional<bool> parse_switch(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "1" || word == "on" || word == "yes" || word == "true") return true;
+  if (word == "0" || word == "off" || word == "no" || word == "false") return false;
+  return std::nullopt;
+}
+
+std::size_t parse_size(std::string_view name, std::string_view whole, std::string_view text) {
+  const std::optional<double> amount = take_amount(text);
+  const std::string unit = lower_case(text);
+  std::optional<int> power;
+  if (unit.empty()) power = name.starts_with("STARPU_") ? 2 : 0;
+  if (unit == "b") power = 0;
+  for (int next = 1; const std::string prefix : {"k", "m", "g", "t"}) {
+    if (unit == prefix || unit == prefix + "b" || unit == prefix + "ib") power = next;
+    ++next;
+  }
+  if (!amount || !power || std::ldexp(*amount, 10 * *power) > 0x1p62) {
+    throw error(fmt::format("{} is \"{}\", but must be a size such as 4096, 512M or 1.5GiB", name, whole));
+  }
+  return static_cast<std::size_t>(std::ldexp(*amount, 10 * *power));
 }
 
 }  // namespace sidus::detail

@@ -42,5 +42,11 @@ struct setting {
 
 [[nodiscard]] std::string_view trimmed(std::string_view text);
 [[nodiscard]] std::optional<int> parse_integer(std::string_view text);
+/// Trimmed too.
+[[nodiscard]] std::string lower_case(std::string_view text);
+[[nodiscard]] std::optional<bool> parse_switch(std::string_view text);
+/// Reads `text`, a part of the value `whole`, or throws `error`. StarPU's variables count in MiB, and Sidus's
+/// in bytes.
+[[nodiscard]] std::size_t parse_size(std::string_view name, std::string_view whole, std::string_view text);
 
 }  // namespace sidus::detail

@@ -19,9 +19,9 @@ class held_accesses {
     entry* next = nullptr;
   };
 
-  void add(entry& fresh, node& held) {
+  void add(entry& fresh, node& held, std::thread::id holder = std::this_thread::get_id()) {
     const std::lock_guard listing(lock_);
-    fresh = {&held, std::this_thread::get_id(), nullptr, first_};
+    fresh = {&held, holder, nullptr, first_};
     if (first_ != nullptr) first_->previous = &fresh;
     first_ = &fresh;
   }

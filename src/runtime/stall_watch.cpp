@@ -60,19 +60,25 @@ bool stall_watch::claim(clock::time_point quiet_since) {
   return true;
 }
 
-void stall_watch::report(std::string_view what, std::source_location where, task_ref awaited) {
+std::string stall_watch::explain(std::string headline, task_ref awaited) {
   std::unique_lock held(witnesses_lock_);
   stall_report found;
   for (const stall_witness* witness : witnesses_) witness->testify_(found);
   const std::vector<std::string> lines = found.lines(awaited);
   held.unlock();
 
-  std::string text = report_line(
-      fmt::format("stalled in {}{}: nothing has run or ended for {:g} s; unfinished tasks and transfers: {}",
-                  what.empty() ? "a wait" : what, describe_site(where), seconds(timeout_).count(),
-                  threads_.unfinished()));
+  std::string text = report_line(std::move(headline));
   for (const std::string& line : lines) text += report_line("  " + line);
   if (lines.empty()) text += report_line("  Sidus knows of nothing that is held back; another thread may be");
+  return text;
+}
+
+void stall_watch::report(std::string_view what, std::source_location where, task_ref awaited) {
+  std::string text = explain(
+      fmt::format("stalled in {}{}: nothing has run or ended for {:g} s; unfinished tasks and transfers: {}",
+                  what.empty() ? "a wait" : what, describe_site(where), seconds(timeout_).count(),
+                  threads_.unfinished()),
+      awaited);
   if (!aborts_) text += report_line("still waiting; SIDUS_ON_STALL=abort would end the job here");
   std::fputs(text.c_str(), stderr);  // In one piece, so that the lines of two ranks do not mix.
   if (!aborts_) return;

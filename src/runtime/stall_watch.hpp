@@ -10,6 +10,7 @@
 #include <functional>
 #include <mutex>
 #include <source_location>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -35,6 +36,8 @@ class stall_watch {
   void note_activity(clock::time_point when);
   /// The last time at which anything may have run or ended. Each call narrows it for the next.
   [[nodiscard]] clock::time_point last_activity(clock::time_point now);
+  /// The lines of a report, ready to print: the headline, and what the witnesses say.
+  [[nodiscard]] std::string explain(std::string headline, task_ref awaited = {});
 
  private:
   friend class stall_witness;

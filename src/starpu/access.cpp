@@ -23,6 +23,7 @@ struct acquisition {
   node* self = nullptr;
   replica* loan = nullptr;
   bool is_granted = false;
+  std::thread::id asker = std::this_thread::get_id();
   held_accesses::entry listing{};
 
   /// The program's own buffer is on that device or disk, and is filled from the host's.
@@ -53,7 +54,7 @@ void grant(acquisition& wanted) {
   void* const argument = wanted.argument;
   std::atomic<bool>* const granted = wanted.granted;
   wanted.is_granted = true;
-  runtime.accesses_held().add(wanted.listing, *wanted.self);
+  runtime.accesses_held().add(wanted.listing, *wanted.self, wanted.asker);
   {
     const std::lock_guard held(holds().lock);
     holds().granted.emplace(wanted.handle, &wanted);
@@ -233,8 +234,9 @@ int starpu_data_acquire_on_node(starpu_data_handle_t handle, int node, starpu_da
 }
 
 int starpu_data_acquire_on_node_try(starpu_data_handle_t handle, int node, starpu_data_access_mode mode) {
+  session& now = current();
   const sidus::detail::use what = prepare(handle, acquire_mode(mode, __func__));
-  guarded([&] { current().runtime->plans().settle(*what.target, nowhere); });
+  guarded([&] { now.runtime->plans().settle(*what.target, nowhere); });
   const std::vector<sidus::detail::task_ref> earlier = current_group(*what.target);
   // The writer comes last, and is all that a reader waits for.
   const auto first = what.how == sidus::detail::mode::read ? earlier.end() - 1 : earlier.begin();

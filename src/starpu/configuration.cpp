@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 #include <sstream>
 #include <utility>
 
@@ -15,10 +16,19 @@ namespace {
 
 const char* text_variable(const char* name) {
   const char* text = std::getenv(name);
-  return text != nullptr && *text != '\0' ? text : nullptr;
+  return text != nullptr && !trimmed(text).empty() ? text : nullptr;
 }
 
-bool is_switched_on(const char* name) { return integer_variable(name).value_or(0) > 0; }
+/// A switch that may have levels above 1. StarPU's -1 is as if it were not set.
+std::optional<int> level_variable(const char* name) {
+  const char* text = text_variable(name);
+  if (text == nullptr) return std::nullopt;
+  if (const std::optional<bool> word = parse_switch(text)) return *word ? 1 : 0;
+  const std::optional<int> level = parse_integer(text);
+  if (!level || *level < -1)
+    fatal(fmt::format("{} is \"{}\", but must be on or off (or yes, no, true, false, 1, 0)", name, text));
+  return level != -1 ? level : std::nullopt;
+}
 
 /// Repeats a list of numbers until it has filled `ids`.
 void read_id_list(const char* name, unsigned& is_explicit, std::span<unsigned> ids) {
@@ -65,9 +75,10 @@ settings settings_for(const session& fresh) {
   if (fresh.lanes[1] > 4) wanted.device_streams = fresh.lanes[1];
   if (is_switched_on("STARPU_WORKERS_NOBIND")) wanted.bind_workers = false;
   if (is_switched_on("STARPU_OPENCL_ONLY_ON_CPUS")) wanted.opencl_on_cpus = true;
-  if (const int limit = integer_variable("STARPU_LIMIT_CPU_NUMA_MEM").value_or(-1);
-      limit >= 0 && text_variable("STARPU_LIMIT_CPU_MEM") == nullptr) {
-    wanted.host_memory = static_cast<std::size_t>(limit) << 20;
+  if (const char* limit = text_variable("STARPU_LIMIT_CPU_NUMA_MEM");
+      limit != nullptr && parse_integer(limit) != -1 && text_variable("STARPU_LIMIT_CPU_MEM") == nullptr &&
+      text_variable("SIDUS_HOST_MEMORY") == nullptr) {
+    wanted.host_memory = parse_size("STARPU_LIMIT_CPU_NUMA_MEM", limit, limit);
   }
   if (text_variable("SIDUS_MODEL_DIRECTORY") != nullptr) return wanted;
   // StarPU's own files are left alone.
@@ -113,11 +124,18 @@ void keep_devices(hardware& found, processor kind, std::size_t limit, std::span<
 
 }  // namespace
 
-std::optional<int> integer_variable(const char* name) {
+std::optional<int> integer_variable(const char* name, int least) {
   const char* text = text_variable(name);
   const std::optional<int> value = text != nullptr ? parse_integer(text) : std::nullopt;
-  if (text != nullptr && !value) fatal(fmt::format("{} is \"{}\", but must be a whole number", name, text));
+  if (text != nullptr && (!value || *value < least)) {
+    fatal(fmt::format("{} is \"{}\", but must be a whole number from {} to {}", name, text, least,
+                      std::numeric_limits<int>::max()));
+  }
   return value;
+}
+
+bool is_switched_on(const char* name, bool by_default) {
+  return level_variable(name).value_or(by_default ? 1 : 0) != 0;
 }
 
 void remark(std::string_view text) {
@@ -134,22 +152,27 @@ void apply_environment(starpu_conf& conf) {
   read(conf.ncuda, {"STARPU_NCUDA", "SIDUS_CUDA_DEVICES"});
   read(conf.nopencl, {"STARPU_NOPENCL", "SIDUS_OPENCL_DEVICES"});
   read(conf.reserve_ncpus, {"STARPU_RESERVE_NCPU"});
-  read(conf.calibrate, {"STARPU_CALIBRATE"});
-  read(conf.single_combined_worker, {"STARPU_SINGLE_COMBINED_WORKER"});
-  read(conf.global_sched_ctx_min_priority, {"STARPU_MIN_PRIO"});
-  read(conf.global_sched_ctx_max_priority, {"STARPU_MAX_PRIO"});
+  conf.calibrate = level_variable("STARPU_CALIBRATE").value_or(conf.calibrate);
+  conf.single_combined_worker =
+      level_variable("STARPU_SINGLE_COMBINED_WORKER").value_or(conf.single_combined_worker);
+  constexpr int lowest = std::numeric_limits<int>::min();
+  conf.global_sched_ctx_min_priority =
+      integer_variable("STARPU_MIN_PRIO", lowest).value_or(conf.global_sched_ctx_min_priority);
+  conf.global_sched_ctx_max_priority =
+      integer_variable("STARPU_MAX_PRIO", lowest).value_or(conf.global_sched_ctx_max_priority);
   read_id_list("STARPU_WORKERS_CPUID", conf.use_explicit_workers_bindid, conf.workers_bindid);
   read_id_list("STARPU_WORKERS_CUDAID", conf.use_explicit_workers_cuda_gpuid, conf.workers_cuda_gpuid);
   read_id_list("STARPU_WORKERS_OPENCLID", conf.use_explicit_workers_opencl_gpuid, conf.workers_opencl_gpuid);
 }
 
 void choose_policy_and_lanes(session& fresh) {
-  fresh.policy_name = fresh.conf.sched_policy_name != nullptr ? fresh.conf.sched_policy_name : "lws";
+  fresh.policy_name =
+      fresh.conf.sched_policy_name != nullptr ? lower_case(fresh.conf.sched_policy_name) : "lws";
   if (engine_policy(fresh.policy_name) == nullptr) {
     remark(fmt::format(
         "there is no scheduling policy \"{}\", so lws is used; the names are lws, ws, eager, prio, "
         "random, dm, dmda, dmdar, dmdas, dmdasd and heteroprio",
-        fresh.policy_name));
+        fresh.conf.sched_policy_name));
     fresh.policy_name = "lws";
   }
   fresh.lanes[1] = integer_variable("STARPU_NWORKER_PER_CUDA").value_or(1);

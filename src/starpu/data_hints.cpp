@@ -39,7 +39,7 @@ using sidus::detail::memory_id;
 int starpu_data_prefetch_on_node(starpu_data_handle_t handle, unsigned node, unsigned async) {
   session& now = checked_node(node);
   handle_state& state = checked(handle);
-  if (state.partitioned) return 0;
+  if (state.partitioned || state.is_closed) return 0;
   guarded([&] {
     if (is_on_disk(now, node)) return now.runtime->wont_use(*state.target, nowhere);
     if (async == 0 && !sidus::detail::this_thread.inside_runtime && has_value(state)) {
@@ -83,6 +83,7 @@ int starpu_data_request_allocation(starpu_data_handle_t handle, unsigned node) {
 
 void starpu_data_wont_use(starpu_data_handle_t handle) {
   handle_state& state = checked(handle);
+  if (state.is_closed) return;
   if (state.partitioned) {
     std::ranges::for_each(state.plans.back().children, starpu_data_wont_use);
   } else {

@@ -46,6 +46,7 @@ void submit_init_codelet(handle_state& state, const char* function) {
 }
 
 void drop_value(const char* function, starpu_data_handle_t handle, bool frees, bool blocks) {
+  (void)current(function);
   if (blocks) require_may_block(function);
   data& target = *prepare(handle, mode::write, function).target;
   guarded([&] { current(function).runtime->plans().discard(target, nowhere, frees); }, function);
@@ -87,6 +88,10 @@ bool has_value(handle_state& handle) {
 use prepare(starpu_data_handle_t handle, mode how, const char* function) {
   handle_state& state = checked(handle, function);
   if (!state.special.load(std::memory_order_relaxed)) return {state.target, how};
+  if (state.is_closed) {
+    refuse(function, state.is_unregistered ? "the handle is not registered, or no longer"
+                                           : "the handle was registered before the last starpu_shutdown");
+  }
   if (state.partitioned)
     refuse(function,
            fmt::format("\"{}\" is partitioned; use its children, or call starpu_data_unpartition first",

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdarg>
-#include <unordered_set>
 
 #include "starpu/job_flow.hpp"
 #include "starpu/kernels.hpp"
@@ -14,8 +13,13 @@ namespace sidus::detail::capi {
 namespace {
 
 /// The gates at which a job waits. Never destroyed, as a static task may end later.
-std::unordered_set<gate*>& closed_gates() {
+std::unordered_set<gate*>& gate_table() {
   static auto& all = *new std::unordered_set<gate*>;
+  return all;
+}
+
+std::vector<job*>& job_list() {
+  static auto& all = *new std::vector<job*>;
   return all;
 }
 
@@ -41,6 +45,7 @@ void follow_tasks(const std::shared_ptr<edge_group>& group, std::span<starpu_tas
     job& earlier = job_of(*each);
     // One that ran without a job may be in its callback.
     if (!earlier.was_submitted && each->status == STARPU_TASK_FINISHED) earlier.is_over = true;
+    list_job(earlier);
     earlier.end.successors.push_back(group);
     if (earlier.is_over) count_end(*group, earlier.end, jobs);
   }
@@ -52,6 +57,7 @@ job& job_for_end(starpu_task* task, const char* function) {
   if (task == calling.task && calling.closure != nullptr) make_current_careful();
   if (task->status != STARPU_TASK_INIT && !job_of(*task).was_submitted)
     refuse(function, "call this before submitting the task, or in its own kernel");
+  list_job(job_of(*task));
   return job_of(*task);
 }
 
@@ -80,7 +86,7 @@ bool gate::pass(job& arriving) {
     return true;
   }
   waiting.push_back(&arriving);
-  closed_gates().insert(this);
+  gate_table().insert(this);
   return false;
 }
 
@@ -90,7 +96,7 @@ void gate::fill(freed& jobs) {
   trace_opening(*this, waiting);
   jobs.started.insert(jobs.started.end(), waiting.begin(), waiting.end());
   waiting.clear();
-  closed_gates().erase(this);
+  gate_table().erase(this);
 }
 
 void gate::clear() {
@@ -98,7 +104,7 @@ void gate::clear() {
   groups.clear();
   heard.clear();
   filled = 0;
-  if (!waiting.empty()) closed_gates().erase(this);
+  if (!waiting.empty()) gate_table().erase(this);
 }
 
 void count_end(edge_group& group, const signal& ended, freed& jobs) {
@@ -119,12 +125,29 @@ bool pass_predecessors(job& fresh) { return fresh.start.pass(fresh); }
 
 std::vector<job*> gated_jobs(bool take) {
   std::vector<job*> jobs;
-  for (gate* each : closed_gates()) {
+  for (gate* each : gate_table()) {
     jobs.insert(jobs.end(), each->waiting.begin(), each->waiting.end());
     if (take) each->waiting.clear();
   }
-  if (take) closed_gates().clear();
+  if (take) gate_table().clear();
   return jobs;
+}
+
+const std::unordered_set<gate*>& closed_gates() { return gate_table(); }
+
+std::span<job* const> jobs_with_edges() { return job_list(); }
+
+void list_job(job& linked) {
+  if (linked.listed_at) return;
+  linked.listed_at = job_list().size();
+  job_list().push_back(&linked);
+}
+
+void unlist_job(job& ending) {
+  if (!ending.listed_at) return;
+  job_list().back()->listed_at = ending.listed_at;
+  job_list()[*ending.listed_at] = job_list().back();
+  job_list().pop_back();
 }
 
 }  // namespace sidus::detail::capi

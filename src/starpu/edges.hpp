@@ -8,9 +8,11 @@
 
 #include <starpu.h>
 
+#include <functional>
 #include <memory>
 #include <mutex>
-#include <string>
+#include <span>
+#include <unordered_set>
 #include <vector>
 
 #include "graph/node.hpp"
@@ -72,8 +74,22 @@ void finish_tag(const job& over, freed& jobs);
 
 /// Under the lock: the jobs that wait at a gate. Their places are given up if `take` is set.
 [[nodiscard]] std::vector<job*> gated_jobs(bool take);
-/// Under the lock: what such a job waits for, in words.
-[[nodiscard]] std::string explain_gate(job& waiting);
+[[nodiscard]] const std::unordered_set<gate*>& closed_gates();
+
+// For stall reports, under the lock.
+/// The jobs that have a declared successor or a held end, or were awaited before their submission.
+[[nodiscard]] std::span<job* const> jobs_with_edges();
+void list_job(job& linked);
+void unlist_job(job& ending);
+struct open_tag {
+  starpu_tag_t id;
+  const signal& end;
+  bool has_task;
+  bool is_awaited;
+};
+/// Visits the tags that are not done.
+void for_each_open_tag(const std::function<void(const open_tag&)>& visit);
+
 void forget_task_of_tag(const starpu_task& task);
 /// Takes the lock itself.
 void forget_tags();

@@ -34,6 +34,12 @@ _starpu_data_state::~_starpu_data_state() {
   news.ring();
 }
 
+void _starpu_data_state::operator delete(void* block) noexcept {
+  static constinit std::array<std::atomic<void*>, 1024> kept{};
+  static constinit std::atomic<std::size_t> next{0};
+  ::operator delete(kept[next.fetch_add(1, std::memory_order_relaxed) % kept.size()].exchange(block));
+}
+
 void _starpu_data_state::rebind(unsigned node, const sidus::detail::binding& at) {
   const std::lock_guard held(rebinding);
   if (bound_[node].load(std::memory_order_relaxed) == at.address) return;

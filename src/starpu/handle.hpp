@@ -51,6 +51,10 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   _starpu_data_state(const _starpu_data_state&) = delete;
   _starpu_data_state& operator=(const _starpu_data_state&) = delete;
 
+  /// The memory of those that ended last is kept from reuse, so that their `magic` still tells.
+  static void* operator new(std::size_t bytes) { return ::operator new(bytes); }
+  static void operator delete(void* block) noexcept;
+
   [[nodiscard]] void* descriptor(unsigned node) const { return descriptors_.get() + node * stride_; }
   /// For a node of the graph that has the handle in that memory.
   void* bind(unsigned node, const sidus::detail::binding& at) {
@@ -79,16 +83,19 @@ struct _starpu_data_state final : sidus::detail::outside_view {
  public:
   static constexpr std::uint32_t living = 0x5d5a7e11;
   std::uint32_t magic = living;
-  /// Whether submission must look at any of the four that follow.
+  /// Whether submission must look at any of the five that follow.
   std::atomic<bool> special{false};
+  /// Its last access is submitted, or its runtime has stopped.
+  std::atomic<bool> is_closed{false};
   bool sequential = true;
   /// By starpu_data_partition, which makes it unusable.
   bool partitioned = false;
   std::uint32_t write_through = 0;
   starpu_codelet* init_codelet = nullptr;
   void note_change() {
-    special = !sequential || partitioned || write_through != 0 || init_codelet != nullptr;
+    special = is_closed || !sequential || partitioned || write_through != 0 || init_codelet != nullptr;
   }
+  void close() { special = is_closed = true; }
 
   sidus::detail::data* target = nullptr;
   starpu_data_interface_ops* ops;
@@ -117,6 +124,7 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   /// One for the registration, and one for each task that has yet to ask for its turn. The last to go ends
   /// the handle, and the end sets `ended`.
   std::atomic<int> claims{1};
+  bool is_unregistered = false;
   bool ends_coherent = true;
   std::atomic<bool>* ended = nullptr;
 
@@ -139,7 +147,7 @@ using handle_state = ::_starpu_data_state;
 [[nodiscard]] inline handle_state& checked(starpu_data_handle_t handle,
                                            const char* function = __builtin_FUNCTION()) {
   if (handle == nullptr || handle->magic != handle_state::living) [[unlikely]]
-    refuse(function, handle == nullptr ? "the handle is NULL" : "the handle is not registered");
+    refuse(function, handle == nullptr ? "the handle is NULL" : "the handle is not registered, or no longer");
   return *handle;
 }
 
@@ -152,7 +160,7 @@ using handle_state = ::_starpu_data_state;
 [[nodiscard]] mode engine_mode(int how, const char* function = __builtin_FUNCTION());
 
 /// Comes before each access is submitted, other than through a task. It refuses a handle that is
-/// partitioned, and submits the init codelet if one is needed.
+/// closed or partitioned, and submits the init codelet if one is needed.
 [[nodiscard]] use prepare(starpu_data_handle_t handle, mode how, const char* function = __builtin_FUNCTION());
 
 /// Comes after a write is linked, and asks for the copies that starpu_data_set_wt_mask wants.

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "starpu/edges.hpp"
@@ -60,6 +61,8 @@ struct job {
   gate start;
   signal end;
   std::vector<std::shared_ptr<edge_group>> end_groups;
+  /// Its place among `jobs_with_edges`.
+  std::optional<std::size_t> listed_at;
   bool is_over = false;
   bool is_awaited = false;
   /// The releases that its end still waits for, and whether it has got that far.

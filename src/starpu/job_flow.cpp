@@ -102,6 +102,11 @@ struct turn_operation {
     become_ready(*owner);
     return false;
   }
+  [[nodiscard]] std::string describe() const {
+    const std::lock_guard held(edges_lock());
+    return !request || request->asker != nullptr ? describe_node(*owner->self)
+                                                 : "the turn of a task that has run";
+  }
 
   /// It may be gone once its request is served.
   job* owner;
@@ -329,7 +334,12 @@ void finish_plain(starpu_task& task, bool calls_back) {
   if (task.destroy) free_task(task);
 }
 
-void wait_for_job(job& awaited) {
+void wait_for_job(job& awaited, const char* function) {
+  std::unique_lock looking(edges_lock());
+  const task_ref submitted = awaited.self != nullptr ? ref_to(*awaited.self) : task_ref{};
+  if (!awaited.was_submitted) list_job(awaited);
+  looking.unlock();
+  const watched_wait watched(running->runtime->stalls(), function, nowhere, submitted);
   running->runtime->wait_until([&] {
     const std::lock_guard held(edges_lock());
     awaited.is_awaited = !awaited.is_over || awaited.in_flight != 0;
@@ -341,6 +351,7 @@ void forget_job(job& over) {
   const std::lock_guard held(edges_lock());
   if (over.task.use_tag) forget_task_of_tag(over.task);
   for (const auto& group : over.end_groups) group->ends = nullptr;
+  unlist_job(over);
   over.task.starpu_private = nullptr;
   delete &over;
 }

@@ -21,7 +21,7 @@ void unblock_job(job& waiting);
 void finish_job(job& over, bool calls_back);
 
 /// Until it has ended and is not in flight.
-void wait_for_job(job& awaited);
+void wait_for_job(job& awaited, const char* function = __builtin_FUNCTION());
 /// Destroys a job that is not in flight.
 void forget_job(job& over);
 

@@ -20,6 +20,7 @@ starpu_sources = files(
   'reductions.cpp',
   'registration.cpp',
   'session.cpp',
+  'stalls.cpp',
   'submission.cpp',
   'tags.cpp',
   'task_waits.cpp',

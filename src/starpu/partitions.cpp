@@ -115,8 +115,10 @@ bool has_tasks_without_turn(const plan& view) {
 void clean_plan(handle_state& parent, std::vector<plan>::iterator position,
                 std::deque<std::atomic<bool>>* ends) {
   // Without sequential consistency, a task may have yet to take its place in a child's order.
-  if (!this_thread.inside_runtime)
+  if (!this_thread.inside_runtime) {
+    const watched_wait watched(running->runtime->stalls(), "the end of a partition");
     running->runtime->wait_until([&] { return !has_tasks_without_turn(*position); }, wait_style::polling);
+  }
   for (starpu_data_handle_t child : position->children) {
     while (!child->plans.empty()) clean_plan(*child, child->plans.end() - 1, ends);
     end_annexes(*child, true);
@@ -130,10 +132,16 @@ void clean_plan(handle_state& parent, std::vector<plan>::iterator position,
     unregister(*child, true, ends != nullptr ? &ends->emplace_back(false) : nullptr);
 }
 
+handle_state& open_parent(starpu_data_handle_t parent, const char* function = __builtin_FUNCTION()) {
+  (void)current(function);
+  if (checked(parent, function).is_closed) (void)prepare(parent, mode::read, function);
+  return *parent;
+}
+
 std::vector<plan>::iterator find_plan(starpu_data_handle_t parent, unsigned count,
                                       starpu_data_handle_t* children,
                                       const char* function = __builtin_FUNCTION()) {
-  std::vector<plan>& plans = checked(parent, function).plans;
+  std::vector<plan>& plans = open_parent(parent, function).plans;
   const auto found = std::ranges::find_if(plans, [&](const plan& each) {
     return children != nullptr && count != 0 && each.children.size() == count &&
            each.children.front() == children[0];
@@ -160,7 +168,7 @@ using namespace sidus::detail::capi;
 
 void starpu_data_partition(starpu_data_handle_t parent, starpu_data_filter* filter) {
   // Earlier tasks may change what the filter reads, such as a sparse matrix's rows.
-  starpu_data_prefetch_on_node(parent, STARPU_MAIN_RAM, 0);
+  starpu_data_prefetch_on_node(&open_parent(parent), STARPU_MAIN_RAM, 0);
   add_plan(parent, filter);
   parent->partitioned = true;
   parent->note_change();
@@ -168,7 +176,7 @@ void starpu_data_partition(starpu_data_handle_t parent, starpu_data_filter* filt
 
 void starpu_data_unpartition(starpu_data_handle_t parent, unsigned gather_node) {
   require_may_block();
-  if (!checked(parent).partitioned)
+  if (!open_parent(parent).partitioned)
     refuse(__func__, fmt::format("\"{}\" is not partitioned", parent->target->name));
   std::deque<std::atomic<bool>> ends;
   guarded([&] { clean_plan(*parent, parent->plans.end() - 1, &ends); });
@@ -230,9 +238,8 @@ void starpu_data_partition_plan(starpu_data_handle_t parent, starpu_data_filter*
 
 void starpu_data_partition_clean(starpu_data_handle_t parent, unsigned count,
                                  starpu_data_handle_t* children) {
-  guarded([&] {
-    clean_plan(*parent, find_plan(parent, count, children, "starpu_data_partition_clean"), nullptr);
-  });
+  const auto position = find_plan(parent, count, children);
+  guarded([&] { clean_plan(*parent, position, nullptr); });
 }
 
 void starpu_data_partition_clean_node(starpu_data_handle_t parent, unsigned count,

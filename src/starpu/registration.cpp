@@ -30,6 +30,7 @@ void end_handle(handle_state& handle) {
   engine& runtime = *target.owner;
   if (handle.has_distant_home() && handle.ends_coherent && has_value(handle)) submit_home_copy(handle, true);
   if (!handle.ends_coherent && target.borrowed) runtime.plans().discard(target, nowhere);
+  handle.close();
   runtime.end_handle(target);
 }
 
@@ -50,14 +51,21 @@ void wait_until_unused(handle_state& handle, const char* function) {
   }
 }
 
+/// For a handle whose runtime has stopped.
+void delete_family(handle_state& root) {
+  for (plan& each : root.plans) {
+    each.view.reset();
+    for (starpu_data_handle_t child : each.children) delete_family(*child);
+  }
+  delete root.target;
+}
+
 void unregister_for(const char* function, starpu_data_handle_t handle, bool coherent, bool blocks) {
   handle_state& state = checked(handle, function);
   if (state.lent) refuse(function, "the handle belongs to a C++ object, which ends it");
   if (state.parent != nullptr) refuse(function, "the handle is a child of a partition, and ends with it");
-  if (state.target->owner->stopped()) {
-    delete state.target;
-    return;
-  }
+  if (state.is_unregistered) refuse(function, "the handle is not registered, or no longer");
+  if (state.target->owner->stopped()) return delete_family(state);
   if (blocks) require_may_block(function);
   std::atomic<bool> ended{false};
   guarded(
@@ -90,6 +98,7 @@ void end_annexes(handle_state& handle, bool coherent) {
 void unregister(handle_state& handle, bool coherent, std::atomic<bool>* ended) {
   clean_plans(handle);
   if (handle.parent == nullptr) end_annexes(handle, coherent);
+  handle.is_unregistered = true;
   handle.ends_coherent = coherent;
   handle.ended = ended;
   drop_claim(handle);
@@ -106,8 +115,9 @@ void wait_for_end(const std::atomic<bool>& ended, const char* function) {
 
 void disown_handles(session& now) {
   for (data* target : now.runtime->live_handles()) {
-    if (target->outside && target->borrowed && !state_of(*target).lent)
-      now.runtime->plans().discard(*target, nowhere);
+    if (!target->outside || state_of(*target).lent) continue;
+    if (target->borrowed) now.runtime->plans().discard(*target, nowhere);
+    if (now.owned) state_of(*target).close();
   }
 }
 
@@ -140,8 +150,12 @@ void starpu_data_register(starpu_data_handle_t* handle, int home_node, void* des
     state.home = home_node;
     state.sequential = now.sequential_by_default;
     state.note_change();
-    (void)now.runtime->enlist(make_data(now, std::move(fresh), fmt::format("handle {}", ++registrations)))
-        .release();
+    std::unique_ptr<sidus::detail::data> made =
+        make_data(now, std::move(fresh), fmt::format("handle {}", ++registrations));
+    if (sidus::detail::checker* checks = now.runtime->checks();
+        checks != nullptr && made->borrowed && !made->foreign && made->host.address != nullptr)
+      checks->note_borrowing(*made);
+    (void)now.runtime->enlist(std::move(made)).release();
     *handle = &state;
     if (state.target->borrowed) state.bind(STARPU_MAIN_RAM, state.target->host);
     if (is_on_device) {

@@ -3,6 +3,7 @@
 #include "starpu/session.hpp"
 
 #include <condition_variable>
+#include <cstdio>
 #include <deque>
 
 #include <fmt/format.h>
@@ -96,9 +97,12 @@ void finish_tasks(engine& runtime) {
     if (threads.tasks_left() == 0) break;
     const auto why = std::make_shared<failure>("it was still blocked at starpu_shutdown", nullptr);
     why->abandons = true;
-    warn(
-        located_on_rank("starpu_shutdown: tasks that wait for a tag, a predecessor or a release that never "
-                        "came are dropped"));
+    std::fputs(
+        runtime.stalls()
+            .explain("starpu_shutdown: tasks that wait for a tag, a predecessor or a release that never "
+                     "came are dropped")
+            .c_str(),
+        stderr);
     abandon_gated_jobs(why);
     end_holds(why);
     runtime.wait_for_tasks();
@@ -167,6 +171,7 @@ void starpu_shutdown() {
   require_may_block();
   if (now.runtime->room().is_paused()) refuse(__func__, "the workers are paused; call starpu_resume first");
   guarded([&] {
+    const sidus::detail::watched_wait watched(now.runtime->stalls(), "starpu_shutdown");
     finish_tasks(*now.runtime);
     for (const part* each = newest_part; each != nullptr; each = each->earlier) {
       if (each->stop != nullptr) each->stop(now);

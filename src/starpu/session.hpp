@@ -75,7 +75,7 @@ extern session* running;
 
 [[nodiscard]] inline session& current(const char* function = __builtin_FUNCTION()) {
   if (running == nullptr) [[unlikely]]
-    refuse(function, "call starpu_init first");
+    refuse(function, "call starpu_init first, and this before starpu_shutdown");
   return *running;
 }
 
@@ -123,6 +123,8 @@ void readmit_soon(node& held);
 void complete_soon(node& held);
 
 /// A whole number from the environment. Refuses anything else.
-[[nodiscard]] std::optional<int> integer_variable(const char* name);
+[[nodiscard]] std::optional<int> integer_variable(const char* name, int least = -1);
+/// A switch from the environment: a word such as `on`, or a number, which is on unless it is 0.
+[[nodiscard]] bool is_switched_on(const char* name, bool by_default = false);
 
 }  // namespace sidus::detail::capi

@@ -244,7 +244,7 @@ int submit_careful(session& now, starpu_task& task, std::span<use> uses, bool re
   enter_job(fresh, linked.self);
   now.runtime->launch(linked);
   if (!synchronous) return 0;
-  wait_for_job(fresh);
+  wait_for_job(fresh, submitting);
   if (task.destroy) starpu_task_destroy(&task);
   return 0;
 }

@@ -14,7 +14,6 @@ namespace {
 struct tag_state {
   gate start;
   signal end;
-  std::vector<starpu_tag_t> predecessors;
   starpu_task* task = nullptr;
   bool is_done = false;
   /// Set, and dropped, when the tag is next notified. The program may remove or restart it straight after.
@@ -75,19 +74,10 @@ void forget_tags() {
   tag_table() = std::unordered_map<starpu_tag_t, tag_state>();
 }
 
-std::string explain_gate(job& waiting) {
-  if (!waiting.start.waiting.empty()) {
-    int left = 0;
-    for (const auto& group : waiting.start.groups) left += group->remaining;
-    return fmt::format("it waits for up to {} task(s) that were declared to come first", left);
+void for_each_open_tag(const std::function<void(const open_tag&)>& visit) {
+  for (const auto& [id, tag] : tag_table()) {
+    if (!tag.is_done) visit({id, tag.end, tag.task != nullptr, !tag.waiters.empty()});
   }
-  std::string text = fmt::format("its tag, {}, waits for", waiting.task.tag_id);
-  for (const starpu_tag_t id : tag_table()[waiting.task.tag_id].predecessors) {
-    const tag_state& earlier = tag_table()[id];
-    if (!earlier.is_done && text.size() < 400)
-      text += fmt::format(" tag {}{}", id, earlier.task == nullptr ? " (which no submitted task has)" : "");
-  }
-  return text;
 }
 
 }  // namespace sidus::detail::capi
@@ -105,7 +95,6 @@ void starpu_tag_declare_deps_array(starpu_tag_t tag, unsigned count, starpu_tag_
   for (const starpu_tag_t id : std::span(predecessors, count)) {
     if (id == tag) refuse(__func__, fmt::format("tag {} cannot depend on itself", tag));
     tag_state& earlier = tag_table()[id];
-    later.predecessors.push_back(id);
     earlier.end.successors.push_back(group);
     if (earlier.is_done) count_end(*group, earlier.end, jobs);
   }
@@ -123,8 +112,8 @@ void starpu_tag_declare_deps(starpu_tag_t tag, unsigned count, ...) {
 }
 
 int starpu_tag_wait_array(unsigned count, starpu_tag_t* tags) {
-  require_may_block();
-  session& now = current();
+  require_may_block("starpu_tag_wait");
+  session& now = current("starpu_tag_wait");
   const auto heard = std::make_unique<bool[]>(count);
   std::unique_lock held(edges_lock());
   for (unsigned index = 0; index != count; ++index) {
@@ -133,6 +122,7 @@ int starpu_tag_wait_array(unsigned count, starpu_tag_t* tags) {
     if (!tag.is_done) tag.waiters.push_back(&heard[index]);
   }
   held.unlock();
+  const sidus::detail::watched_wait watched(now.runtime->stalls(), "starpu_tag_wait");
   for (unsigned index = 0; index != count; ++index) {
     now.runtime->wait_until([&] {
       const std::lock_guard looking(edges_lock());

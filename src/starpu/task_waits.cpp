@@ -15,7 +15,8 @@ const part limit_part{[](session& /*now*/) {
                       },
                       nullptr};
 
-void wait_until_at_most(engine& runtime, std::uint64_t count) {
+void wait_until_at_most(engine& runtime, std::uint64_t count, const char* what) {
+  const watched_wait watched(runtime.stalls(), what);
   if (count == 0) return runtime.wait_for_tasks();
   runtime.wait_until([&] { return runtime.room().threads.tasks_left() <= count; }, wait_style::polling);
 }
@@ -28,7 +29,8 @@ void respect_limit(session& now) {
   const int least = least_pending.load(std::memory_order_relaxed);
   if (least < 0 || this_thread.inside_runtime) return;
   if (now.runtime->room().threads.tasks_left() > static_cast<std::uint64_t>(most))
-    wait_until_at_most(*now.runtime, static_cast<std::uint64_t>(least));
+    wait_until_at_most(*now.runtime, static_cast<std::uint64_t>(least),
+                       "a submission, at the limit on submitted tasks");
 }
 
 }  // namespace sidus::detail::capi
@@ -43,7 +45,8 @@ int starpu_task_wait_for_all() { return starpu_task_wait_for_n_submitted(0); }
 
 int starpu_task_wait_for_n_submitted(unsigned count) {
   require_may_block("starpu_task_wait_for_all");
-  wait_until_at_most(*current("starpu_task_wait_for_all").runtime, count);
+  wait_until_at_most(*current("starpu_task_wait_for_all").runtime, count,
+                     count == 0 ? "starpu_task_wait_for_all" : __func__);
   return 0;
 }
 

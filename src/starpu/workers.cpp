@@ -174,6 +174,7 @@ void starpu_execute_on_specific_workers(void (*function)(void*), void* argument,
       visits.push_back(send_visit(
           static_cast<int>(id), name != nullptr ? name : "on each worker", [=] { function(argument); }, 0));
     }
+    const sidus::detail::watched_wait watched(current().runtime->stalls(), "starpu_execute_on_each_worker");
     for (const sidus::task& each : visits) running->runtime->wait_for(sidus::detail::ref_of(each));
   });
 }

@@ -22,7 +22,7 @@ __attribute__((noreturn)) static inline void check_failed(const char* file, int 
   abort();
 }
 
-static inline int aborts_saying(void (*function)(void), const char* text) {
+static inline int aborts_saying_both(void (*function)(void), const char* text, const char* more) {
   FILE* messages = tmpfile();
   CHECK(messages != NULL && fflush(NULL) == 0);
   const pid_t child = fork();
@@ -39,9 +39,15 @@ static inline int aborts_saying(void (*function)(void), const char* text) {
   rewind(messages);
   said[fread(said, 1, sizeof said - 1, messages)] = '\0';
   fclose(messages);
-  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT && strstr(said, text) != NULL) return 1;
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT && strstr(said, text) != NULL &&
+      strstr(said, more) != NULL)
+    return 1;
   fprintf(stderr, "the child ended with status %d, and said: %s\n", status, said);
   return 0;
+}
+
+static inline int aborts_saying(void (*function)(void), const char* text) {
+  return aborts_saying_both(function, text, "");
 }
 
 #endif

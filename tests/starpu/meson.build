@@ -10,10 +10,12 @@ starpu_tests = [
   'parallel_tasks',
   'policies',
   'profiling',
+  'stalls',
   'tasks',
   'utilities',
 ]
 starpu_tests_with_opencl = [
+  'bad_input',
   'dense_filters',
   'dense_layouts',
   'dependencies',
@@ -27,8 +29,10 @@ if have_opencl
 endif
 
 starpu_test_deps = [starpu_dep, meson.get_compiler('c').find_library('m')]
+starpu_programs = {}
 foreach name : starpu_tests + starpu_tests_with_opencl
   program = executable(name, name + '.c', dependencies: starpu_test_deps, override_options: quick + 'unity=off')
+  starpu_programs += {name: program}
   test(name, program, depends: drivers, suite: 'starpu', timeout: 120)
   if have_opencl and name in starpu_tests_with_opencl
     test(name + ' on OpenCL', program, args: 'opencl', depends: drivers, suite: 'starpu', timeout: 120)

@@ -65,6 +65,15 @@ void require_room(const dense_form& from, const dense_form& to) {
                       dimensions_text(to)));
 }
 
+void require_addressable(const dense_form& form) {
+  // In floating point, which cannot wrap.
+  auto bytes = static_cast<double>(form.element_bytes);
+  for (std::size_t i = 0; i < form.rank; ++i) bytes *= form.extents[i];
+  if (bytes >= 0x1p62)
+    fatal(fmt::format("cannot register data of {} bytes, which is too large to address",
+                      dimensions_text(form)));
+}
+
 template <starpu_data_interface_id Layout, char Initial>
 struct dense_operations {
   static constexpr bool resizable =
@@ -76,8 +85,10 @@ struct dense_operations {
   }
 
   static void register_handle(starpu_data_handle_t handle, int home, void* descriptor) {
+    if (descriptor == nullptr) fatal("cannot register data whose descriptor is NULL");
     const auto id = *static_cast<starpu_data_interface_id*>(descriptor);
     const dense_form at_home = read(descriptor);
+    require_addressable(at_home);
     const dense_form away = at_home.packed_in(0);
     for (int node = 0; node < STARPU_MAXNODES; ++node) {
       void* local = starpu_data_get_interface_on_node(handle, node);
@@ -170,7 +181,8 @@ struct dense_operations {
   static int peek(starpu_data_handle_t handle, unsigned node, void* packed, std::size_t bytes) {
     dense_form form = read(handle, node);
     const bool other_length = Layout == STARPU_VECTOR_INTERFACE_ID && bytes != form.bytes() &&
-                              bytes <= form.allocation_bytes() && bytes % form.element_bytes == 0;
+                              bytes <= form.allocation_bytes() && form.element_bytes != 0 &&
+                              bytes % form.element_bytes == 0;
     if (other_length) {
       form.extents[0] = static_cast<std::uint32_t>(bytes / form.element_bytes);
       update_dense(Layout, form, starpu_data_get_interface_on_node(handle, node));

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <condition_variable>
+#include <optional>
+#include <sstream>
 #include <thread>
 
 #include "base/diagnostics.hpp"
@@ -40,11 +42,16 @@ class kept_task_watch {
   void start() {
     const int limit = integer_variable("STARPU_WATCHDOG_TIMEOUT").value_or(0);
     patience_ = microseconds(limit > 0 ? limit : usual_watchdog_us);
-    aborts_ = integer_variable("STARPU_WATCHDOG_CRASH").value_or(0) != 0;
+    aborts_ = is_switched_on("STARPU_WATCHDOG_CRASH");
     stopping_ = false;
+    witness_.emplace(current().runtime->stalls(), [](stall_report& report) {
+      std::istringstream lines(describe_kept_tasks());
+      for (std::string line; std::getline(lines >> std::ws, line);) report.note(line);
+    });
   }
 
   void stop() {
+    witness_.reset();
     {
       const std::lock_guard held(lock_);
       stopping_ = true;
@@ -123,6 +130,7 @@ class kept_task_watch {
 
   microseconds patience_{};
   bool aborts_ = false;
+  std::optional<stall_witness> witness_;
 
   std::mutex lock_;
   std::condition_variable changed_;

@@ -59,7 +59,7 @@ int starpu_bus_get_profiling_info(int bus, starpu_profiling_bus_info* info) {
 }
 
 void starpu_profiling_bus_helper_display_summary() {
-  if (integer_variable("STARPU_BUS_STATS").value_or(0) <= 0) return;
+  if (!is_switched_on("STARPU_BUS_STATS")) return;
   for (int bus = 0; bus != starpu_bus_get_count(); ++bus) {
     starpu_profiling_bus_info info;
     starpu_bus_get_profiling_info(bus, &info);

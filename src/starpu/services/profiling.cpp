@@ -118,12 +118,10 @@ profiler& the_profiler() {
   return only;
 }
 
-bool is_asked_for(const char* variable) { return integer_variable(variable).value_or(0) > 0; }
-
 void start_profiling(session& /*now*/) {
   add_steward(the_profiler(), profiling_steward_rank);
   starpu_profiling_init();
-  if (is_asked_for("STARPU_PROFILING") || is_asked_for("STARPU_WORKER_STATS"))
+  if (is_switched_on("STARPU_PROFILING") || is_switched_on("STARPU_WORKER_STATS"))
     starpu_profiling_status_set(STARPU_PROFILING_ENABLE);
 }
 
@@ -167,7 +165,7 @@ int starpu_profiling_worker_get_info(int worker, starpu_profiling_worker_info* i
 }
 
 void starpu_profiling_worker_helper_display_summary() {
-  if (running == nullptr || !is_asked_for("STARPU_WORKER_STATS")) return;
+  if (running == nullptr || !is_switched_on("STARPU_WORKER_STATS")) return;
   for (int id = 0; const worker_entry& each : running->workers) {
     starpu_profiling_worker_info info;
     starpu_profiling_worker_get_info(id++, &info);
