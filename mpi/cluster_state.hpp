@@ -101,6 +101,8 @@ class cluster_state : public progress_source, public std::enable_shared_from_thi
   /// For the checking mode: every rank must create this, with the same properties (program_check.cpp).
   void log_creation(const label& name, std::string_view properties);
   [[nodiscard]] bool checks() const { return checks_; }
+  /// For a layer that infers its own transfers: a step that this rank and `peer` must both take.
+  void log_step(int peer, std::string_view identity, std::string_view text);
 
   [[nodiscard]] engine& runtime() const { return *runtime_; }
   [[nodiscard]] int rank() const { return rank_; }

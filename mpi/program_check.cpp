@@ -36,6 +36,11 @@ void cluster_state::log_task(const submission& wanted, int executor) {
                   executor == mpi::every_rank ? "every rank" : fmt::format("rank {}", executor), uses));
 }
 
+void cluster_state::log_step(int peer, std::string_view identity, std::string_view text) {
+  const std::lock_guard held(submission_lock());
+  task_log_.add({&peer, 1}, identity, text);
+}
+
 void cluster_state::log_creation(const label& name, std::string_view properties) {
   // Every rank must agree with rank 0.
   std::vector<int> peers(rank_ == 0 ? static_cast<std::size_t>(size_) - 1 : 1);

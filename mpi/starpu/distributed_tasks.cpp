@@ -67,8 +67,9 @@ class distributed_task {
       }
       if (shared.is_reducing.load(std::memory_order_relaxed))
         settle(call_.now, shared, call_.function, priority_);
-      if ((each.mode & STARPU_R) != 0 && travels(shared))
-        bring(call_, shared, executor_, priority_, (each.mode & STARPU_SSEND) != 0);
+      if ((each.mode & STARPU_R) != 0 && travels(shared) &&
+          bring(call_, shared, executor_, priority_, (each.mode & STARPU_SSEND) != 0).block != nullptr)
+        log_transfer(shared, "reads");
     }
   }
 
@@ -79,6 +80,7 @@ class distributed_task {
       const distribution& shared = owned(call_, each.handle);
       has_copies = has_copies || shared.is_cached.load(std::memory_order_relaxed);
       if (!travels(shared)) continue;
+      log_transfer(shared, "writes");
       const bool sending = runs_here();
       post(call_, {each.handle,
                    sending,
@@ -106,6 +108,15 @@ class distributed_task {
   }
   [[nodiscard]] bool travels(const distribution& shared) const {
     return crosses(call_, shared, executor_) && status_ == 0;
+  }
+  /// A rank may skip tasks and leave out handles, so the checking mode compares only the transfers.
+  void log_transfer(const distribution& shared, const char* verb) const {
+    if (!call_.now.cluster->checks()) return;
+    call_.now.cluster->log_step(
+        call_.ranks.in_cluster(runs_here() ? shared.owner : executor_, call_.function),
+        fmt::format("{} {} {} {}", verb, shared.tag, shared.owner, call_.ranks.space),
+        fmt::format("a task on rank {} that {} \"{}\" (tag {})", executor_, verb, shared.handle.target->name,
+                    shared.tag));
   }
   [[noreturn]] void refuse_replica(const distribution& shared) const {
     refuse(call_.function,

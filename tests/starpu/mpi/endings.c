@@ -84,6 +84,22 @@ static void leave_out_the_tag(void) {
   INSERT(&increment, STARPU_RW, word, STARPU_EXECUTE_ON_NODE, 1);
 }
 
+static void insert_different_tasks(void) {
+  static int64_t homes[3];
+  CHECK(setenv("SIDUS_CHECK", "1", 1) == 0);
+  start_with_word();
+  starpu_data_handle_t a = owned_word(&homes[0], 1, 0), b = owned_word(&homes[1], 2, 0);
+  starpu_data_handle_t sum = owned_word(&homes[2], 3, 1);
+  INSERT(&add, STARPU_RW, sum, STARPU_R, rank == 0 ? a : b);
+  INSERT(&add, STARPU_RW, sum, STARPU_R, rank == 0 ? b : a);
+}
+
+static void get_killed(void) {
+  starpu_data_handle_t word = start_with_word();
+  if (rank == 1) raise(SIGKILL);
+  starpu_mpi_recv(word, 1, 5, WORLD, MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char** argv) {
   if (argc == 1) {
     CHECK(setenv("OMPI_MCA_ess_singleton_isolated", "1", 1) == 0); /* An abort leaves no daemon behind. */
@@ -101,6 +117,8 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "missed-barrier") == 0) miss_the_barrier();
   if (strcmp(argv[1], "wrong-size") == 0) mistake_the_size();
   if (strcmp(argv[1], "never-received") == 0) leave_out_the_receive();
+  if (strcmp(argv[1], "different-tasks") == 0) insert_different_tasks();
+  if (strcmp(argv[1], "killed") == 0) get_killed();
   if (strcmp(argv[1], "no-tag") == 0) leave_out_the_tag();
   if (strcmp(argv[1], "twin-communicators") == 0) use_twin_communicators();
   return starpu_mpi_shutdown();

@@ -30,6 +30,8 @@ foreach name, ending : {
   'missed-barrier': ['failure', 'rank 0: .*starpu_mpi_barrier', stalls_soon],
   'wrong-size': ['failure', 'from rank 0 with tag 5: the message has 8 bytes, but the handle has 16'],
   'never-received': ['success', '"word" from rank 0 with tag 5 was never received'],
+  'different-tasks': ['success', 'rank 1 has a task on rank 1 that reads .* \\(tag 2\\)'],
+  'killed': ['failure', 'signal 9|Killed'],
   'no-tag': ['failure', '"word" must travel, but has no tag'],
   'twin-communicators': ['failure', 'give both to starpu_mpi_comm_register'],
 }
