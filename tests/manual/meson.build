@@ -1,3 +1,3 @@
-foreach check : ['quotes', 'lists']
+foreach check : ['quotes', 'links', 'lists']
   test('manual ' + check, find_program('run'), args: check, suite: 'manual')
 endforeach

@@ -34,6 +34,27 @@ int main(int argc, char** argv) try {
     const auto x = rt.value<int>("x");
     outliving = rt.acquire(write(x));
     rt.submit("behind", read(x), [](int /*value*/) {});
+  } else if (name == "stalled") {
+    const auto x = rt.value<int>("x");
+    const auto y = rt.value<int>("y");
+    const auto held = rt.acquire(write(x));
+    rt.submit("scale", read(x), write(y), [](int from, int& to) { to = 2 * from; });
+    rt.submit("print", read(y), [](int /*value*/) {}).wait();
+  } else if (name == "thrown" || name == "cancelled") {
+    const auto x = rt.value<int>("x");
+    if (name == "cancelled") rt.cancel();
+    rt.submit("factor", write(x), [](int& /*value*/) { throw std::runtime_error("bad pivot"); });
+    rt.submit("solve", read(x), [](int /*value*/) {});
+    rt.wait();
+  } else if (name == "too-large") {
+    rt.submit("fill", write(rt.vector<char>("x", 1 << 24)), [](sidus::view<char> /*bytes*/) {});
+    rt.wait();
+  } else if (name == "changed-input" || name == "overlap") {
+    int value = 0;
+    const auto x = rt.value("x", value);
+    if (name == "overlap") (void)rt.value("y", value);
+    rt.submit("peek", read(x), [&](int /*value*/) { ++value; });
+    rt.wait();
   } else if (name == "cuda") {
     rt.submit("lonely", sidus::on_cuda([](sidus::cuda_queue& /*queue*/) {}));
   } else if (name == "opencl") {

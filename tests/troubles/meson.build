@@ -40,3 +40,11 @@ if have_mpi
          env: mpi_test_env, suite: 'programs', timeout: 60)
   endforeach
 endif
+
+shown = [endings, drivers, starpu_programs['stalls'], starpu_programs['bad_input']]
+shown += have_opencl ? [opencl_fault] : []
+shown += have_mpi ? [troubled_jobs] : []
+test('troubleshooting', find_program('../manual/outputs'),
+     args: [files('../../docs/troubleshooting.md'), meson.current_build_dir() / '..',
+            have_mpi and is_open_mpi ? [mpirun.full_path()] : []],
+     env: have_mpi ? mpi_test_env : {}, depends: shown, suite: 'manual', timeout: 300)
