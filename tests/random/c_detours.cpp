@@ -1,5 +1,7 @@
 #include "random/c_detours.hpp"
 
+#include "random/c_layout.hpp"
+
 namespace sidus::test {
 namespace {
 
@@ -18,9 +20,7 @@ void touch(starpu_data_handle_t data) {
 }
 
 void cut_and_join(starpu_data_handle_t data, unsigned gather_node) {
-  starpu_data_filter filter{};
-  filter.filter_func = starpu_matrix_filter_block;
-  filter.nchildren = starpu_matrix_get_nx(data) > 1 ? 2 : 1;
+  starpu_data_filter filter = block_filter(data, true, 2);
   starpu_data_partition(data, &filter);
   touch(starpu_data_get_child(data, 0));
   starpu_data_unpartition(data, gather_node);

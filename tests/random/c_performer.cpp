@@ -12,6 +12,7 @@
 #include <sidus/starpu.hpp>
 
 #include "random/c_detours.hpp"
+#include "random/c_layout.hpp"
 #include "random/performer.hpp"
 #include "starpu/session.hpp"
 
@@ -146,10 +147,8 @@ class starpu_performer final : public performer {
   }
   void partition(std::size_t root) override {
     for (const cut& each : program_.roots[root].cuts) {
-      starpu_data_filter filter{};
-      filter.filter_func =
-          each.across == 1 ? starpu_matrix_filter_block : starpu_matrix_filter_vertical_block;
-      filter.nchildren = static_cast<unsigned>(each.down * each.across);
+      starpu_data_filter filter = block_filter(handles_[each.parent], each.across == 1,
+                                               static_cast<unsigned>(each.down * each.across));
       starpu_data_partition_plan(handles_[each.parent], &filter, &handles_[each.first_child]);
     }
     is_cut_[root] = true;
@@ -202,11 +201,19 @@ class starpu_performer final : public performer {
   [[nodiscard]] starpu_data_handle_t matrix_like(std::size_t piece_index, view<word, 2> memory) const {
     const piece& shape = program_.pieces[piece_index];
     const bool is_lent = memory.size() != 0;
+    starpu_matrix_interface matrix{};
+    matrix.ptr = matrix.dev_handle = reinterpret_cast<std::uintptr_t>(memory.data());
+    matrix.ld = static_cast<std::uint32_t>(is_lent ? memory.ld() : shape.rows);
+    matrix.nx = static_cast<std::uint32_t>(shape.rows);
+    matrix.ny = static_cast<std::uint32_t>(shape.columns);
+    matrix.elemsize = sizeof(word);
+    const int home = is_lent ? STARPU_MAIN_RAM : -1;
     starpu_data_handle_t made = nullptr;
-    starpu_matrix_data_register(
-        &made, is_lent ? STARPU_MAIN_RAM : -1, reinterpret_cast<std::uintptr_t>(memory.data()),
-        static_cast<std::uint32_t>(is_lent ? memory.ld() : shape.rows),
-        static_cast<std::uint32_t>(shape.rows), static_cast<std::uint32_t>(shape.columns), sizeof(word));
+    if (program_.has_own_layout) {
+      starpu_data_register(&made, home, &matrix, &own_matrix_layout());
+    } else {
+      starpu_matrix_data_register(&made, home, matrix.ptr, matrix.ld, matrix.nx, matrix.ny, matrix.elemsize);
+    }
     return made;
   }
 

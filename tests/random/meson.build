@@ -3,6 +3,7 @@
 random_programs = executable(
   'random_programs',
   'c_detours.cpp',
+  'c_layout.cpp',
   'c_performer.cpp',
   'cpp_performer.cpp',
   'faults.cpp',

@@ -130,6 +130,7 @@ class drawing {
     if (made_.has_disk) wanted.host_memory = 4 * ((largest + 63) / 64 * 64);
     made_.is_traced = one_in(made_.kind.faults ? 3 : 8);
     made_.stores_models = one_in(made_.kind.faults ? 3 : 32);
+    made_.has_own_layout = made_.kind.c_api && one_in(3);
   }
 
   [[nodiscard]] bool can_have(action what) const {
@@ -248,11 +249,12 @@ std::string describe_setting(const program& whole) {
   const settings& wanted = whole.wanted;
   const auto when = [](bool holds, const char* text) { return holds ? text : ""; };
   std::string text = fmt::format(
-      "{} workers, policy {}, {} devices with {} streams{}{}{}{}{}{}{}{}\n", *wanted.cpu_workers,
+      "{} workers, policy {}, {} devices with {} streams{}{}{}{}{}{}{}{}{}\n", *wanted.cpu_workers,
       *wanted.policy, whole.kind.real_devices ? "real" : fmt::format("{} simulated", whole.devices),
       *wanted.device_streams, when(whole.direct, ", direct"), when(!whole.can_pin, ", unpinned"),
       when(whole.connected, ", connected"), when(wanted.cuda_memory.has_value(), ", small"),
-      when(whole.has_disk, ", a disk"), when(whole.is_traced, ", traced"), when(*wanted.check, ", checked"),
+      when(whole.has_disk, ", a disk"), when(whole.has_own_layout, ", its own layout"),
+      when(whole.is_traced, ", traced"), when(*wanted.check, ", checked"),
       when(wanted.shuffle != 0, ", shuffled"));
   std::set<std::size_t> used;
   for (const step& each : whole.steps) {

@@ -115,6 +115,8 @@ struct program {
   bool direct, can_pin, connected;
   // The files that it writes.
   bool has_disk, is_traced, stores_models;
+  /// Only in C.
+  bool has_own_layout;
 
   std::vector<root> roots;
   std::vector<piece> pieces;
