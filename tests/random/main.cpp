@@ -184,6 +184,5 @@ int main(int argc, char** argv) try {
 }
 
 /// So that a race is blamed on the program in which it shows.
-extern "C" const char* __tsan_default_options() {
-  return "halt_on_error=1";
-}  // NOLINT(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __tsan_default_options() { return "halt_on_error=1"; }

@@ -72,7 +72,7 @@ class drawing {
     };
     const shape usual = any_shape();
     // The C API keeps the copies of each handle apart, so across ranks it has no overlapping views.
-    const bool has_cuts = !one_in(4) && !(made_.kind.c_api && made_.kind.ranks > 1);
+    const bool has_cuts = !one_in(4) && (!made_.kind.c_api || made_.kind.ranks == 1);
     for (std::size_t index = 0, count = made_.has_disk ? 6 + below(4) : 2 + below(7); index != count;
          ++index) {
       const auto [rows, columns] = one_in(made_.has_disk ? 12 : 4) ? any_shape() : usual;
