@@ -38,6 +38,19 @@ static void vectors_are_allocated_by_their_receive(unsigned length) {
   free(mine);
 }
 
+static void a_received_value_is_at_hand_without_an_acquire(void) {
+  int* mine = numbered_cells(6);
+  starpu_data_handle_t out = NULL, in = NULL;
+  starpu_matrix_data_register(&out, STARPU_MAIN_RAM, (uintptr_t)mine, 3, 3, 2, sizeof(int));
+  starpu_matrix_data_register(&in, -1, 0, 3, 3, 2, sizeof(int));
+  CHECK(starpu_mpi_isend_detached(out, next_rank, 1, WORLD, NULL, NULL) == 0);
+  CHECK(starpu_mpi_recv(in, previous_rank, 1, WORLD, MPI_STATUS_IGNORE) == 0);
+  check_cells((int*)starpu_matrix_get_local_ptr(in), starpu_matrix_get_local_ld(in), 3, 3, 2);
+  starpu_data_unregister(out);
+  starpu_data_unregister(in);
+  free(mine);
+}
+
 static void only_the_contents_of_a_matrix_travel(unsigned side) {
   int *mine = numbered_cells((side + 3) * side), *got = numbered_cells((side + 1) * side);
   starpu_data_handle_t out = NULL, in = NULL;
@@ -275,6 +288,7 @@ static void an_applications_layout_travels_packed_or_by_datatype(void) {
 void test_layouts(void) {
   vectors_are_allocated_by_their_receive(3);
   vectors_are_allocated_by_their_receive(1200000);
+  a_received_value_is_at_hand_without_an_acquire();
   only_the_contents_of_a_matrix_travel(4);
   only_the_contents_of_a_matrix_travel(300);
   for (int dimensions = 3; dimensions <= (SINCE_1_4 ? 5 : 3); ++dimensions)
