@@ -1,6 +1,9 @@
 /* The sends and receives that a program asks for. */
 #include "ranks.h"
 
+/* The last two are synchronous, and those may crash StarPU 1.3. */
+enum { send_forms = SINCE_1_4 ? 4 : 2 };
+
 static void a_token_goes_round_with_blocking_calls(void) {
   if (ranks == 1) return;
   int64_t token = 0;
@@ -42,7 +45,7 @@ static int has_ended(starpu_mpi_req* request) {
 }
 
 static void requests_end_by_a_wait_or_a_test(void) {
-  for (int form = 0; form != 4; ++form) {
+  for (int form = 0; form != send_forms; ++form) {
     int64_t mine = 10 * rank + form;
     starpu_data_handle_t out = word_at(&mine), in = word_at(NULL);
     starpu_mpi_req sending = NULL, receiving = NULL;
@@ -56,6 +59,7 @@ static void requests_end_by_a_wait_or_a_test(void) {
   }
 }
 
+#if SINCE_1_4
 static void a_synchronous_send_waits_for_its_receive(void) {
   int64_t mine = rank;
   starpu_data_handle_t out = word_at(&mine), in = word_at(NULL);
@@ -65,17 +69,14 @@ static void a_synchronous_send_waits_for_its_receive(void) {
   CHECK(starpu_mpi_isend(out, &later, next_rank, 2, WORLD) == 0);
   CHECK(starpu_mpi_recv(in, previous_rank, 2, WORLD, MPI_STATUS_IGNORE) == 0);
   CHECK(starpu_mpi_wait(&later, MPI_STATUS_IGNORE) == 0);
-#if SINCE_1_4 /* In 1.3 this test spoils the request, and the barrier would wait for the send. */
   CHECK(!has_ended(&sending));
   CHECK(starpu_mpi_barrier(WORLD) == 0);
-#else
-  CHECK(MPI_Barrier(WORLD) == MPI_SUCCESS);
-#endif
   CHECK(starpu_mpi_recv(in, previous_rank, 1, WORLD, MPI_STATUS_IGNORE) == 0);
   CHECK(starpu_mpi_wait(&sending, MPI_STATUS_IGNORE) == 0 && value_of(in) == previous_rank);
   starpu_data_unregister(out);
   starpu_data_unregister(in);
 }
+#endif
 
 static int detach_send(int form, starpu_data_handle_t handle, int* calls) {
   switch (form) {
@@ -92,7 +93,7 @@ static void detached_transfers_are_ordered_among_tasks(void) {
   int calls = 0;
   for (int step = 0; step != 20; ++step) {
     CHECK(starpu_task_insert(&increment, STARPU_RW, out, 0) == 0);
-    CHECK(detach_send(step % 4, out, &calls) == 0);
+    CHECK(detach_send(step % send_forms, out, &calls) == 0);
     CHECK(starpu_mpi_irecv_detached(in, previous_rank, 7, WORLD, count_call, &calls) == 0);
     CHECK(starpu_task_insert(&mix_in, STARPU_RW, sum, STARPU_R, in, 0) == 0);
     expected = 3 * expected + 100L * previous_rank + step + 1;
@@ -209,10 +210,11 @@ static void messages_move_without_any_call(void) {
   int64_t mine = rank + 70, got = 0;
   starpu_data_handle_t out = word_at(&mine), in = word_at(&got);
   int calls = 0;
-  CHECK(starpu_mpi_issend_detached(out, next_rank, 5, WORLD, count_call, &calls) == 0);
 #if SINCE_1_4
+  CHECK(starpu_mpi_issend_detached(out, next_rank, 5, WORLD, count_call, &calls) == 0);
   CHECK(starpu_mpi_irecv_detached_prio(in, previous_rank, 5, 1, WORLD, count_call, &calls) == 0);
 #else
+  CHECK(starpu_mpi_isend_detached(out, next_rank, 5, WORLD, count_call, &calls) == 0);
   CHECK(starpu_mpi_irecv_detached(in, previous_rank, 5, WORLD, count_call, &calls) == 0);
 #endif
   while (calls_in(&calls) != 2) usleep(100);
@@ -277,7 +279,6 @@ static void the_tag_limit_is_large_by_value_and_by_address(void) {
 void test_messages(void) {
   a_token_goes_round_with_blocking_calls();
   requests_end_by_a_wait_or_a_test();
-  a_synchronous_send_waits_for_its_receive();
   detached_transfers_are_ordered_among_tasks();
   the_wait_for_tasks_leaves_transfers_open();
   messages_match_by_wide_tags_in_any_order();
@@ -287,6 +288,7 @@ void test_messages(void) {
   messages_move_without_any_call();
   the_tag_limit_is_large_by_value_and_by_address();
 #if SINCE_1_4
+  a_synchronous_send_waits_for_its_receive();
   the_wait_for_all_is_local();
   counting_can_be_switched_off();
   tag_ranges_take_the_lowest_gap();

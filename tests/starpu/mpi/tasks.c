@@ -25,7 +25,8 @@ static void the_owner_of_the_written_data_runs_the_task(void) {
   CHECK(take_visits() == (rank == last_rank));
   INSERT(&mix_in, STARPU_RW, y, STARPU_R, x);
   CHECK(starpu_mpi_insert_task(WORLD, &mix_in, STARPU_RW, x, STARPU_R, y, STARPU_PRIORITY, 2, 0) == 0);
-  INSERT(&add, STARPU_RW, y, STARPU_R | STARPU_SSEND, x, STARPU_EXECUTE_ON_NODE, -1);
+  /* A synchronous send may crash StarPU 1.3. */
+  INSERT(&add, STARPU_RW, y, STARPU_R | (SINCE_1_4 ? STARPU_SSEND : 0), x, STARPU_EXECUTE_ON_NODE, -1);
   end_word(x, 41);
   end_word(y, 67);
 }
@@ -90,7 +91,8 @@ static void ranks_without_a_part_may_pass_null(void) {
   starpu_data_handle_t x = has_part ? owned_word(&first, 1, 0) : NULL;
   starpu_data_handle_t y = has_part ? owned_word(&second, 2, last_rank) : NULL;
   CHECK(starpu_mpi_task_insert(WORLD, &mix_in, STARPU_RW, y, STARPU_R, x, 0) == (has_part ? 0 : -EINVAL));
-  INSERT(&mix_in, STARPU_EXECUTE_ON_NODE, 0, STARPU_RW, x, STARPU_R, y);
+  /* StarPU 1.3 crashes on this one's NULL. */
+  if (has_part || SINCE_1_4) INSERT(&mix_in, STARPU_EXECUTE_ON_NODE, 0, STARPU_RW, x, STARPU_R, y);
   if (!has_part) return;
   end_word(x, 41);
   end_word(y, 26);
