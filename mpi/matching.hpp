@@ -13,6 +13,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "block_pool.hpp"
+
 namespace sidus::detail {
 
 struct channel {
@@ -56,7 +58,8 @@ class send_numbering {
     std::uint64_t submitted = 0;
     std::uint64_t waiting = 0;
   };
-  std::unordered_map<channel, run, channel_hash> runs_;
+  block_pool pool_;
+  std::pmr::unordered_map<channel, run, channel_hash> runs_{&pool_};
 };
 
 /// `Receive` and `Message` are pointers, plain or smart.
@@ -73,7 +76,9 @@ class matcher {
     return post_at(key, std::move(receive));
   }
   [[nodiscard]] Message post_at(const position& key, Receive receive) {
-    if (auto early = messages_.extract(key)) return std::move(early.mapped());
+    if (!messages_.empty()) {
+      if (auto early = messages_.extract(key)) return std::move(early.mapped());
+    }
     receives_.emplace(key, std::move(receive));
     return nullptr;
   }
@@ -107,16 +112,17 @@ class matcher {
     std::uint64_t arrived = 0;
     std::uint64_t run_start = 0;
   };
-  using channel_map = std::unordered_map<channel, counts, channel_hash>;
+  using channel_map = std::pmr::unordered_map<channel, counts, channel_hash>;
 
   void forget_if_idle(typename channel_map::iterator state) {
     const counts& count = state->second;
     if (count.posted == count.arrived && count.arrived == count.run_start) channels_.erase(state);
   }
 
-  channel_map channels_;
-  std::unordered_map<position, Receive, channel_hash> receives_;
-  std::unordered_map<position, Message, channel_hash> messages_;
+  block_pool pool_;
+  channel_map channels_{&pool_};
+  std::pmr::unordered_map<position, Receive, channel_hash> receives_{&pool_};
+  std::pmr::unordered_map<position, Message, channel_hash> messages_{&pool_};
 };
 
 }  // namespace sidus::detail
