@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <cerrno>
+#include <cstdint>
 
 #include "distribution.hpp"
 #include "starpu/insertion.hpp"
@@ -133,6 +135,63 @@ class distributed_task {
   int status_ = 0;
 };
 
+/// The same for most tasks, in one pass: those that run where all their written data is, and reduce nothing.
+class plain_task {
+ public:
+  plain_task(const mpi_call& call, const arguments& given) : call_(call), given_(given) {
+    if (given.execute_on_data != nullptr || given.buffers().size() > 64 ||
+        !call.now.caches.load(std::memory_order_relaxed))
+      return;
+    int writer = no_rank;
+    std::uint64_t reads = 0;
+    std::uint64_t mine = 0;
+    std::uint64_t bit = 1;
+    for (const starpu_data_descr& each : given.buffers()) {
+      const std::uint64_t own_bit = std::exchange(bit, bit << 1);
+      if ((each.mode & (reducing_modes | STARPU_SSEND)) != 0 || each.handle == nullptr) return;
+      if ((each.mode & STARPU_RW) == 0) continue;
+      const distribution& shared = owned(call, each.handle);
+      if (shared.owner < 0 || shared.is_reducing.load(std::memory_order_relaxed)) return;
+      if (shared.owner == call.ranks.rank) mine |= own_bit;
+      if ((each.mode & STARPU_W) == 0) {
+        reads |= own_bit;
+        continue;
+      }
+      if (writer != no_rank && writer != shared.owner) return;
+      writer = shared.owner;
+      if (shared.is_cached.load(std::memory_order_relaxed)) outdated_ |= own_bit;
+    }
+    if (given.execute_on_node != no_rank && given.execute_on_node != writer) return;
+    executor_ = writer;
+    crossing_ = reads & (runs_here() ? ~mine : mine);
+  }
+
+  [[nodiscard]] bool applies() const { return executor_ != no_rank; }
+  [[nodiscard]] static int status() { return 0; }
+  [[nodiscard]] bool runs_here() const { return executor_ == call_.ranks.rank; }
+
+  void bring_inputs() const {
+    for (std::uint64_t left = crossing_; left != 0; left &= left - 1)
+      bring(call_, first_of(left), executor_, given_.priority());
+  }
+  void return_outputs() const {
+    for (std::uint64_t left = outdated_; left != 0; left &= left - 1)
+      forget_copies(call_.now, first_of(left));
+  }
+
+ private:
+  [[nodiscard]] distribution& first_of(std::uint64_t buffers) const {
+    return *distribution_of(*given_.buffers()[static_cast<std::size_t>(std::countr_zero(buffers))].handle);
+  }
+
+  const mpi_call& call_;
+  const arguments& given_;
+  int executor_ = no_rank;
+  // A bit for each buffer.
+  std::uint64_t crossing_ = 0;
+  std::uint64_t outdated_ = 0;
+};
+
 int submit_seen_by(void (*hook)(starpu_task*), starpu_task* built) {
   hook(built);
   const int problem = starpu_task_submit(built);
@@ -140,9 +199,8 @@ int submit_seen_by(void (*hook)(starpu_task*), starpu_task* built) {
   return problem;
 }
 
-int insert_across(const mpi_call& call, starpu_codelet* codelet, va_list list) {
-  arguments given(codelet, list, call.function);
-  const distributed_task inserted(call, given);
+template <class Task>
+int insert_as(const Task& inserted, const mpi_call& call, arguments& given) {
   inserted.bring_inputs();
   if (inserted.runs_here()) {
     const auto hook = call.now.before_submission.load(std::memory_order_relaxed);
@@ -151,6 +209,12 @@ int insert_across(const mpi_call& call, starpu_codelet* codelet, va_list list) {
   }
   inserted.return_outputs();
   return inserted.status();
+}
+
+int insert_across(const mpi_call& call, starpu_codelet* codelet, va_list list) {
+  arguments given(codelet, list, call.function);
+  if (const plain_task plain(call, given); plain.applies()) return insert_as(plain, call, given);
+  return insert_as(distributed_task(call, given), call, given);
 }
 
 starpu_task* build_across(const mpi_call& call, starpu_codelet* codelet, va_list list) {

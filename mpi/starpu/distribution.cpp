@@ -40,10 +40,15 @@ bool mark_sent(layer& now, distribution& shared, int reader) {
   return false;
 }
 
+bool is_worth_freeing(const data& copy) { return copy.foreign || is_worth_shedding(copy); }
+
 void forget_receipt(layer& now, distribution& shared) {
   // The reader may have become the owner since.
   const int me = std::exchange(shared.received_as, no_rank);
-  if (me != no_rank && me != shared.owner && shared.owner != STARPU_MPI_PER_NODE)
+  if (me == no_rank || me == shared.owner || shared.owner == STARPU_MPI_PER_NODE) return;
+  // A small copy keeps its buffers, so outdating it needs no node.
+  data& copy = *shared.handle.target;
+  if (is_worth_freeing(copy) || shared.handle.partitioned || !plainly_forget_value(copy))
     drop_value(now, shared.handle);
 }
 
@@ -104,7 +109,10 @@ task_ref bring(const mpi_call& call, distribution& shared, int reader, int prior
     if (mark_received(call.now, shared, reader)) return {};
     return post(call, {&shared.handle, false, shared.owner, tag_of(call, shared), priority, done});
   }
-  if (mark_sent(call.now, shared, reader)) return {};
+  if (mark_sent(call.now, shared, reader)) {
+    if (call.now.bytes_spared) *call.now.bytes_spared += starpu_data_get_size(&shared.handle);
+    return {};
+  }
   return post(call, {&shared.handle, true, reader, tag_of(call, shared), priority, {}, synchronous});
 }
 
@@ -113,14 +121,14 @@ void forget_copies(layer& now, distribution& shared) {
   const std::lock_guard held(submission_lock());
   shared.is_cached.store(false, std::memory_order_relaxed);
   shared.unlist(now.cached, &distribution::place_in_cached);
-  shared.sent_to.clear();
+  std::fill(shared.sent_to.begin(), shared.sent_to.end(), false);
   forget_receipt(now, shared);
 }
 
 void drop_value(layer& now, handle_state& handle) {
   data& target = *handle.target;
   if (handle.partitioned || (!target.has_value && !target.plan)) return;
-  guarded([&] { now.runtime.plans().discard(target, nowhere, target.foreign || is_worth_shedding(target)); });
+  guarded([&] { now.runtime.plans().discard(target, nowhere, is_worth_freeing(target)); });
 }
 
 void flush(const mpi_call& call, distribution& shared) {

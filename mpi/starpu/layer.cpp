@@ -44,6 +44,9 @@ int start_layer(int* argc, char*** argv, bool may_start_mpi, MPI_Comm initial,
 }
 
 void report_bytes(const layer& ending) {
+  if (ending.bytes_spared)
+    warn(located_on_rank(fmt::format("the cache spared sending {} bytes", *ending.bytes_spared)));
+  if (!is_counting_asked_for()) return;
   for (std::size_t peer = 0; peer != ending.bytes_sent.size(); ++peer) {
     if (const std::size_t bytes = ending.bytes_sent[peer]; bytes != 0)
       warn(located_on_rank(fmt::format("sent {} bytes to rank {}", bytes, peer)));
@@ -60,7 +63,7 @@ void stop_layer() {
     // A message that nobody asked for has spoiled no result.
     if (was_sound && ending.runtime.failures().unreported()) warn(ending.runtime.failures().take()->message);
   }
-  if (is_counting_asked_for() && !is_switched_on("STARPU_SILENT")) report_bytes(ending);
+  if (!is_switched_on("STARPU_SILENT")) report_bytes(ending);
   forget_distributions(ending);
   delete std::exchange(running_layer, nullptr);
 }
@@ -81,6 +84,7 @@ layer::layer(const std::shared_ptr<engine>& beneath, MPI_Comm initial)
       bytes_sent(static_cast<std::size_t>(cluster->size())),
       policies{most_data} {
   communicators.enrol(MPI_COMM_WORLD, true, "starpu_mpi_init");
+  if (is_switched_on("STARPU_MPI_CACHE_STATS")) bytes_spared = 0;
 }
 
 extern "C" {

@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "communicators.hpp"
@@ -48,6 +49,8 @@ struct layer {
   // Under `submission_lock`. A distribution knows its place in each of the first two.
   std::vector<distribution*> cached;
   std::vector<distribution*> reducing;
+  /// What the cache has saved this rank from sending, if that is counted.
+  std::optional<std::size_t> bytes_spared;
   /// A free place is null.
   std::vector<starpu_mpi_select_node_policy_func_t> policies;
   int current_policy = STARPU_MPI_NODE_SELECTION_MOST_R_DATA;

@@ -234,6 +234,13 @@ bool plainly_has_value(resource& target) {
   return !target.planned && target.has_value;
 }
 
+bool plainly_forget_value(resource& target) {
+  const resource_guard held(target);
+  if (target.planned) return false;
+  target.has_value = false;
+  return true;
+}
+
 std::vector<task_ref> current_group(resource& target) {
   const resource_guard held(target);
   std::vector<task_ref> group = target.readers;

@@ -91,6 +91,8 @@ struct link_result {
 void set_planned(resource& target, bool planned);
 /// False also if only the planner can tell.
 [[nodiscard]] bool plainly_has_value(resource& target);
+/// Makes later nodes write before they read, and links none. Returns false if that is the planner's to do.
+[[nodiscard]] bool plainly_forget_value(resource& target);
 
 /// The nodes that a writer of this resource would wait for now.
 [[nodiscard]] std::vector<task_ref> current_group(resource& target);

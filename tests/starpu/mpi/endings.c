@@ -100,6 +100,18 @@ static void get_killed(void) {
   starpu_mpi_recv(word, 1, 5, WORLD, MPI_STATUS_IGNORE);
 }
 
+static void read_on_rank_1(starpu_data_handle_t word, int times) {
+  starpu_mpi_data_register(word, 1, 0);
+  while (times-- != 0) INSERT(&visit, STARPU_R, word, STARPU_EXECUTE_ON_NODE, 1);
+}
+
+static void read_an_outdated_copy(void) {
+  starpu_data_handle_t word = start_with_word();
+  read_on_rank_1(word, 1);
+  INSERT(&increment, STARPU_RW, word);
+  value_of(word);
+}
+
 int main(int argc, char** argv) {
   if (argc == 1) {
     CHECK(setenv("OMPI_MCA_ess_singleton_isolated", "1", 1) == 0); /* An abort leaves no daemon behind. */
@@ -120,6 +132,8 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "different-tasks") == 0) insert_different_tasks();
   if (strcmp(argv[1], "killed") == 0) get_killed();
   if (strcmp(argv[1], "no-tag") == 0) leave_out_the_tag();
+  if (strcmp(argv[1], "outdated-copy") == 0) read_an_outdated_copy();
+  if (strcmp(argv[1], "counted") == 0) read_on_rank_1(start_with_word(), 4);
   if (strcmp(argv[1], "twin-communicators") == 0) use_twin_communicators();
   return starpu_mpi_shutdown();
 }

@@ -33,6 +33,8 @@ foreach name, ending : {
   'different-tasks': ['success', 'rank 1 has a task on rank 1 that reads .* \\(tag 2\\)'],
   'killed': ['failure', 'signal 9|Killed'],
   'no-tag': ['failure', '"word" must travel, but has no tag'],
+  'outdated-copy': ['failure', 'rank 1: .*"word".* no value'],
+  'counted': ['success', 'rank 0: the cache spared sending 24 bytes', 'env', 'STARPU_MPI_CACHE_STATS=1'],
   'twin-communicators': ['failure', 'give both to starpu_mpi_comm_register'],
 }
   test('C ending ' + name, expect, args: [ending, mpirun.full_path(), '-np', '2', starpu_mpi_endings, name],
@@ -51,5 +53,9 @@ if have_examples
                 mpirun.full_path(), '-np', ring[0], c_ring, '50', '3000'],
          env: mpi_test_env, depends: drivers, suite: 'examples', timeout: 120)
   endforeach
+  if have_command
+    test('trace of C messages', find_program('traced'), args: [sidus_command, mpirun.full_path(), c_ring],
+         env: mpi_test_env, suite: 'trace', timeout: 120)
+  endif
   test('c_ring with a bad count', expect, args: ['failure', '^usage: c_ring', c_ring, '-3'], suite: 'examples')
 endif
