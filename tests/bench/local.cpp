@@ -1,8 +1,10 @@
 // Costs of one rank's runtime.
-// usage: local empty|chain|stencil|metg|pending|startup|idle [size]. Prints "name value unit".
+// usage: local empty|chain|stencil|metg|pending|startup|idle [size]; local efficiency NANOSECONDS.
+// Prints "name value unit".
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <cmath>
 #include <ctime>
 #include <optional>
@@ -120,6 +122,11 @@ int main(int argc, char** argv) {
     std::printf("stencil %.0f ns/task\n", 1e9 * stencil(rt, count));
   } else if (what == "metg") {
     std::printf("metg %.2f us\n", metg_us(rt, count / 10));
+  } else if (what == "efficiency") {
+    const int workers = rt.workers(sidus::processor::cpu);
+    grain_us = 1e-3 * static_cast<double>(count);
+    const long tasks = 4L * workers * (1 + 50'000'000 / (count + 2000) / std::max(workers, 4));
+    std::printf("efficiency %.1f %%\n", 100 * 1e-6 * grain_us / workers / stencil(rt, tasks));
   } else if (what == "pending") {
     std::printf("pending %.0f bytes/task\n", chain(rt, count, true));
   } else if (what == "startup") {
