@@ -168,6 +168,7 @@ task cluster_state::submit_plain(const submission& wanted, int executor) {
 }
 
 task cluster_state::submit(const submission& wanted) {
+  runtime_->respect_limit(wanted.name);
   std::unique_lock held(submission_lock());
   if (checks_) check_distributed(wanted.uses, wanted.name);
   int executor = plain_executor(wanted);

@@ -73,6 +73,9 @@ struct settings {
   std::optional<bool> stats{};
   /// Whether a long run shows how far it has got. Default: no.
   std::optional<bool> progress{};
+
+  /// A submission waits while this many tasks are unfinished; 0 means no limit. Default: 0.
+  std::optional<int> pending_tasks{};
 };
 
 }  // namespace sidus

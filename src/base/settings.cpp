@@ -46,6 +46,7 @@ constexpr setting table[] = {
     {"trace", {"SIDUS_TRACE"}, &settings::trace},
     {"stats", {"SIDUS_STATS"}, &settings::stats},
     {"progress", {"SIDUS_PROGRESS"}, &settings::progress},
+    {"pending_tasks", {"SIDUS_PENDING_TASKS"}, &settings::pending_tasks, 0, std::numeric_limits<int>::max()},
 };
 
 /// Takes a finite number that is not negative off the front of `text`.

@@ -13,7 +13,10 @@ runtime::~runtime() { state_->stop(); }
 
 detail::data_pointer runtime::create(const detail::registration& wanted) { return state_->create(wanted); }
 
-task runtime::submit_erased(const detail::submission& wanted) { return state_->submit(wanted); }
+task runtime::submit_erased(const detail::submission& wanted) {
+  state_->respect_limit(wanted.name);
+  return state_->submit(wanted);
+}
 
 detail::access_guard runtime::acquire_erased(std::span<const detail::use> wanted,
                                              std::source_location where) {

@@ -27,6 +27,7 @@
 #include "runtime/operation.hpp"
 #include "runtime/planner.hpp"
 #include "runtime/stall_watch.hpp"
+#include "runtime/submission_limit.hpp"
 #include "sched/progress.hpp"
 #include "sched/scheduler.hpp"
 #include "sched/shuffler.hpp"
@@ -190,6 +191,13 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   void wait_for_all();
   /// The same without sends and receives.
   void wait_for_tasks();
+  void wait_for_all_but(std::uint64_t tasks);
+  /// Comes before a submission by the program, with no lock held. A thread that may not wait does not.
+  void respect_limit(const label& next) {
+    if (limit_.most.load(std::memory_order_relaxed) >= 0) [[unlikely]]
+      wait_for_room(next);
+  }
+  [[nodiscard]] submission_limit& limit() { return limit_; }
   /// Polls for the layers above, unless another thread is doing so.
   void poll_once();
   /// Throws if the task, which is done, failed.
@@ -239,6 +247,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   void wind_up(data& target);
   void unlist(data& target);
   void detach_handles();
+  void wait_for_room(const label& next);
   /// The engine's own part of a stall report.
   void testify(stall_report& report);
 
@@ -262,6 +271,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   std::array<int, processor_kinds> workers_{};
   bool spare_core_;
   std::atomic<bool> stopped_{false};
+  submission_limit limit_;
   std::unique_ptr<recorder> trace_;
   /// Whether tasks are checked or shuffled.
   const bool probes_tasks_;

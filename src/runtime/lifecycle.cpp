@@ -78,6 +78,10 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
       progress_(parking_, room_),
       scheduler_(wanted, {*this, room_, parking_, progress_, failures_}, hardware_.cpu->info, plan) {
   threads_.observe_edges(trace());
+  if (const int most = wanted.pending_tasks.value_or(0); most != 0) {
+    limit_.least = most - (most + 3) / 4;
+    limit_.most = most - 1;
+  }
   workers_[0] = static_cast<int>(plan.workers.size());
   start_devices(wanted, plan);
   for (std::size_t kind = 0; kind != processor_kinds; ++kind) {

@@ -51,6 +51,8 @@ struct thread_state {
   alignas(cache_line) node_cache cache;
   /// `finished` when the thread last looked whether everything had ended.
   std::uint64_t noticed = 0;
+  /// How many more tasks it may submit before it looks at the limit again.
+  std::uint64_t allowance = 0;
   /// Whether the thread polls after a task that left `posted` set.
   bool polls = false;
   bool posted = false;

@@ -265,7 +265,7 @@ int submit_task(starpu_task& task, bool regenerated) {
   }
   return guarded(
       [&] {
-        respect_limit(now);
+        now.runtime->respect_limit({{}, nowhere});
         buffer_array<use> uses(count);
         for (std::size_t index = 0; index != count; ++index)
           uses[index] = use_of(STARPU_TASK_GET_HANDLE(&task, index), STARPU_TASK_GET_MODE(&task, index));
@@ -289,7 +289,7 @@ bool submit_light(work& closure, const operation_type& type, std::span<const sta
   }
   guarded(
       [&] {
-        respect_limit(now);
+        now.runtime->respect_limit({{}, nowhere});
         now.runtime->launch(
             link_work(now, {task_name(closure.name, &codelet).get(), &type, &closure, uses.all(), priority},
                       kinds, now.all_lanes()));

@@ -26,7 +26,4 @@ void free_task(starpu_task& task);
 /// Tells a plain task's successors, calls its callback if asked to, and frees it.
 void finish_plain(starpu_task& task, bool calls_back);
 
-/// Blocks while the program's limit on submitted tasks is exceeded.
-void respect_limit(session& now);
-
 }  // namespace sidus::detail::capi

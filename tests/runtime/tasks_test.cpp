@@ -234,5 +234,40 @@ TEST(Workers, StayInsideTheInheritedMask) {
   }).join();
 }
 
+TEST(Tasks, ALimitBoundsThoseThatArePending) {
+  for (const int limit : {1, 5, 100}) {
+    settings wanted = cpus(2);
+    wanted.pending_tasks = limit;
+    runtime rt(wanted);
+    const auto x = rt.value<int>("x");
+    std::atomic<int> ran{0};
+    for (int submitted = 1; submitted <= 1000; ++submitted) {
+      rt.submit("count", write(x), [&](int& /*value*/) {
+        std::this_thread::yield();
+        ++ran;
+      });
+      ASSERT_LE(submitted - ran, limit);
+    }
+  }
+}
+
+TEST(Tasks, ALimitHoldsUpNeitherABodyNorTheHolderOfAnAcquire) {
+  settings wanted = cpus(1);
+  wanted.pending_tasks = 2;
+  runtime rt(wanted);
+  int count = 0;
+  const auto x = rt.value("x", count);
+  const auto submit_ten = [&] {
+    for (int i = 0; i != 10; ++i) rt.submit("add", read_write(x), [](int& value) { ++value; });
+  };
+  rt.submit("parent", submit_ten);
+  rt.wait();
+  {
+    const auto held = rt.acquire(read_write(x));
+    submit_ten();
+  }
+  EXPECT_EQ(*rt.acquire(read(x)), 20);
+}
+
 }  // namespace
 }  // namespace sidus::test
