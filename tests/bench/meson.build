@@ -1,11 +1,15 @@
-executable('local', 'local.cpp', dependencies: sidus_dep)
+benchmarks = [executable('local', 'local.cpp', dependencies: sidus_dep)]
 tracing_bench = executable('tracing', 'tracing.cpp', dependencies: sidus_dep)
 
 if have_mpi
-  executable('ranks', 'ranks.cpp', dependencies: sidus_mpi_dep)
+  benchmarks += executable('ranks', 'ranks.cpp', dependencies: sidus_mpi_dep)
 endif
 
 if have_mpi and have_cuda
-  executable('gpu', 'gpu.cpp', nvcc_objects.process('gpu_kernels.cu'),
-             dependencies: [sidus_mpi_dep, cudart_dep, math_deps], build_rpath: cuda_libdir)
+  benchmarks += executable('gpu', 'gpu.cpp', nvcc_objects.process('gpu_kernels.cu'),
+                           dependencies: [sidus_mpi_dep, cudart_dep, math_deps], build_rpath: cuda_libdir)
+endif
+
+if have_examples and have_solve
+  alias_target('benchmarks', benchmarks + drivers + [libstarpu, libstarpumpi, solve, reclaim])
 endif
