@@ -76,7 +76,8 @@ void lock_all(node& fresh) {
 }
 
 /// Sets a flag unless the task is done or has one of the flags `unless`. Returns the state before.
-std::optional<std::uint64_t> set_flag(task_ref task, std::uint64_t flag, std::uint64_t unless) {
+[[gnu::always_inline]] inline std::optional<std::uint64_t> set_flag(task_ref task, std::uint64_t flag,
+                                                                    std::uint64_t unless) {
   for (spinner spin;; spin.pause()) {
     std::uint64_t state = task.block->state.load(std::memory_order_acquire);
     if (state / node_state::generation != task.generation || (state & unless) != 0) return std::nullopt;

@@ -45,7 +45,7 @@ void arguments::note_rank() { buffers_before_rank = std::min(buffers_before_rank
 // Libraries pass several keywords at every call with the value that means "none"; those cost nothing.
 inline void arguments::parse(va_list& list) {
   for (int keyword = va_arg(list, int); keyword != 0; keyword = va_arg(list, int)) {
-    if (static_cast<unsigned>(keyword) < STARPU_ACCESS_MODE_MAX) {
+    if (static_cast<unsigned>(keyword) < STARPU_ACCESS_MODE_MAX) [[likely]] {
       add_buffer(va_arg(list, starpu_data_handle_t), keyword);
       continue;
     }

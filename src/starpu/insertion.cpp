@@ -108,11 +108,15 @@ bool arguments::insert_light() {
   if (task_ != nullptr || codelet_ == nullptr || buffers_.size() > STARPU_NMAXBUFS ||
       (value_bytes_ != 0 && argument_ != nullptr))
     return false;
-  check_count();
   const std::span<const starpu_data_descr> passed = buffers();
-  for (std::size_t index = 0; codelet_->nbuffers != STARPU_VARIABLE_NBUFFERS && index != passed.size();
-       ++index)
-    match_mode(*codelet_, index, passed[index].mode, function_);
+  if (std::cmp_equal(codelet_->nbuffers, passed.size())) {
+    const starpu_data_access_mode* declared = &STARPU_CODELET_GET_MODE(codelet_, 0);
+    for (std::size_t index = 0; index != passed.size(); ++index) {
+      if (passed[index].mode != declared[index]) settle_mode(*codelet_, index, passed[index].mode, function_);
+    }
+  } else {
+    check_count();
+  }
   if (packed_size() > most_carried_bytes) {
     argument_ = packed_values();
     argument_bytes_ = packed_size();

@@ -76,10 +76,13 @@ class buffer_array {
                                            std::uint8_t among) {
   const std::uint32_t allowed = where != -1 ? static_cast<std::uint32_t>(where) : codelet.where;
   std::uint8_t kinds = among & (allowed != 0 ? allowed / STARPU_CPU : 0xFF);
-  for (const processor kind : {processor::cpu, processor::cuda, processor::opencl}) {
+  const auto require = [&](processor kind) {
     if ((kinds & bit(kind)) != 0 && first_kernel(codelet, kind) == STARPU_MAXIMPLEMENTATIONS)
       kinds ^= bit(kind);
-  }
+  };
+  require(processor::cpu);
+  require(processor::cuda);
+  require(processor::opencl);
   return kinds;
 }
 static_assert(STARPU_CUDA == STARPU_CPU * bit(processor::cuda) &&

@@ -64,7 +64,9 @@ struct session {
   std::atomic<bool> sequential_by_default{true};
 
   [[nodiscard]] bool is_device(unsigned node) const { return node != 0 && node <= runtime->device_count(); }
-  [[nodiscard]] node::device_notes all_lanes() const;
+  [[nodiscard]] node::device_notes all_lanes() const {
+    return {.cuda_lanes = static_cast<std::uint16_t>((1U << lanes[1]) - 1), .opencl_lanes = 1};
+  }
 };
 
 /// Null while the C API is not started.

@@ -17,18 +17,21 @@ constexpr const char* submitting = "starpu_task_submit";
 /// Models go by name, so codelets without one must still differ, and stay the same from run to run.
 class task_name {
  public:
-  task_name(const char* given, const starpu_codelet* codelet) : text_(given) {
-    if (text_ == nullptr && codelet != nullptr) text_ = codelet->name;
-    if (text_ == nullptr && codelet != nullptr && codelet->model != nullptr) text_ = codelet->model->symbol;
-    if (text_ != nullptr) return;
-    text_ = "task";
-    if (codelet == nullptr) return;
-    std::uintptr_t place_in_page = 0;
-    for (const processor kind : {processor::cpu, processor::cuda, processor::opencl})
-      place_in_page ^= reinterpret_cast<std::uintptr_t>(kernel_of(*codelet, kind, 0));
-    for (int digit = 0; digit != 3; ++digit)
-      made_[5 + digit] = "0123456789abcdef"[place_in_page >> (8 - 4 * digit) & 15];
-    text_ = made_;
+  task_name(const char* given, const starpu_codelet* codelet) {
+    if (given == nullptr && codelet != nullptr) given = codelet->name;
+    if (given == nullptr && codelet != nullptr && codelet->model != nullptr) given = codelet->model->symbol;
+    if (given != nullptr || codelet == nullptr) {
+      text_ = given != nullptr ? given : "task";
+      return;
+    }
+    starpu_cpu_func_t kernel = kernel_of(*codelet, processor::cpu, 0);
+    if (kernel == nullptr) kernel = kernel_of(*codelet, processor::cuda, 0);
+    if (kernel == nullptr) kernel = kernel_of(*codelet, processor::opencl, 0);
+    const auto place_in_page = reinterpret_cast<std::uintptr_t>(kernel);
+    constexpr const char* digits = "0123456789abcdef";
+    made_[5] = digits[place_in_page >> 8 & 15];
+    made_[6] = digits[place_in_page >> 4 & 15];
+    made_[7] = digits[place_in_page & 15];
   }
   task_name(const task_name&) = delete;
   task_name& operator=(const task_name&) = delete;
@@ -36,8 +39,8 @@ class task_name {
   [[nodiscard]] label get() const { return {text_, nowhere}; }
 
  private:
-  const char* text_;
   char made_[9] = "task 000";
+  std::string_view text_{made_, sizeof made_ - 1};
 };
 
 bool lacks_kernel(const starpu_task& task) {
@@ -83,7 +86,16 @@ bool is_loose(const use& access) {
   return state.special.load(std::memory_order_relaxed) && !state.sequential;
 }
 
-/// Links a task, and leaves it to the caller to launch.
+/// Links a task whose handles are not special, and leaves it to the caller to launch.
+inline linked_node link_as_it_is(session& now, const submission& wanted, std::uint8_t kinds,
+                                 const node::device_notes& lanes) {
+  const linked_node linked = now.runtime->link(wanted, kinds);
+  operation_of<work>(linked.self).self = &linked.self;
+  set_lanes(linked.self, lanes);
+  return linked;
+}
+
+/// The same for any handles.
 linked_node link_work(session& now, const submission& wanted, std::uint8_t kinds,
                       const node::device_notes& lanes) {
   bool special = false;
@@ -93,9 +105,7 @@ linked_node link_work(session& now, const submission& wanted, std::uint8_t kinds
     special = true;
     (void)prepare(&state, each.how, submitting);
   }
-  const linked_node linked = now.runtime->link(wanted, kinds);
-  operation_of<work>(linked.self).self = &linked.self;
-  set_lanes(linked.self, lanes);
+  const linked_node linked = link_as_it_is(now, wanted, kinds, lanes);
   for (const use& each : special ? wanted.uses : std::span<const use>()) {
     if (each.how >= mode::write && each.how <= mode::commute) write_through(state_of(*each.target));
   }
@@ -265,7 +275,7 @@ int submit_task(starpu_task& task, bool regenerated) {
   }
   return guarded(
       [&] {
-        now.runtime->respect_limit({{}, nowhere});
+        now.runtime->respect_limit({std::string_view(), nowhere});
         buffer_array<use> uses(count);
         for (std::size_t index = 0; index != count; ++index)
           uses[index] = use_of(STARPU_TASK_GET_HANDLE(&task, index), STARPU_TASK_GET_MODE(&task, index));
@@ -281,18 +291,28 @@ bool submit_light(work& closure, const operation_type& type, std::span<const sta
   const starpu_codelet& codelet = *closure.codelet;
   const std::uint8_t kinds = kinds_of(codelet, -1, now.runtime->processors());
   if (kinds == 0 || !is_simple(now, codelet) || codelet.callback_func != nullptr) return false;
-  buffer_array<use> uses(buffers.size());
+  buffer_array<use> room(buffers.size());
+  const std::span<use> uses = room.all();
+  bool is_usual = true;
   for (use* next = uses.data(); const starpu_data_descr& each : buffers) {
-    *next = use_of(each.handle, each.mode);
-    if (next->how > mode::commute || is_loose(*next)) return false;
+    const handle_state& state = checked(each.handle, submitting);
+    if (each.mode >= STARPU_R && each.mode <= STARPU_RW && !state.special.load(std::memory_order_relaxed))
+        [[likely]] {
+      *next = {state.target, static_cast<mode>(each.mode)};
+    } else {
+      *next = use_of(each.handle, each.mode);
+      if (next->how > mode::commute || is_loose(*next)) return false;
+      is_usual = false;
+    }
     ++next;
   }
   guarded(
       [&] {
-        now.runtime->respect_limit({{}, nowhere});
-        now.runtime->launch(
-            link_work(now, {task_name(closure.name, &codelet).get(), &type, &closure, uses.all(), priority},
-                      kinds, now.all_lanes()));
+        const task_name name(closure.name, &codelet);
+        const submission wanted{name.get(), &type, &closure, uses, priority};
+        now.runtime->respect_limit(wanted.name);
+        now.runtime->launch(is_usual ? link_as_it_is(now, wanted, kinds, now.all_lanes())
+                                     : link_work(now, wanted, kinds, now.all_lanes()));
       },
       "starpu_task_insert");
   return true;

@@ -106,10 +106,6 @@ void list_workers(session& fresh) {
   fresh.memory_nodes = static_cast<unsigned>(runtime.memories().size());
 }
 
-node::device_notes session::all_lanes() const {
-  return {.cuda_lanes = static_cast<std::uint16_t>((1U << lanes[1]) - 1), .opencl_lanes = 1};
-}
-
 const worker_entry& worker_at(int id, const char* function) {
   const std::vector<worker_entry>& workers = current(function).workers;
   if (id < 0 || static_cast<std::size_t>(id) >= workers.size())
