@@ -140,7 +140,8 @@ class transport {
   void note_verdict(int peer, const record& verdict, std::span<const std::byte> text);
   bool move_bulk();
   /// For the counters and the trace. A value leaves for `send` or else for `relayed`.
-  void count_departure(int peer, const record& header, std::string_view name, transfer* send, const message* relayed);
+  void count_departure(int peer, const record& header, std::string_view name, transfer* send,
+                       const message* relayed);
   void count_arrival(int peer, const record& header, const transfer* receive);
   void trace_arrival(int peer, const record& header, const transfer* receive);
   /// How many chunks a flow may have under way.

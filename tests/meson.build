@@ -51,7 +51,8 @@ engine_tests = executable(
   override_options: quick,
 )
 # One test asks for more memory than there is.
-may_run_out = {'ASAN_OPTIONS': 'allocator_may_return_null=1', 'TSAN_OPTIONS': 'allocator_may_return_null=1'}
+may_run_out = environment({'ASAN_OPTIONS': 'allocator_may_return_null=1', 'TSAN_OPTIONS': 'allocator_may_return_null=1'},
+                          method: 'append')
 test('engine', engine_tests, env: may_run_out, suite: 'engine', timeout: 300)
 
 driver_tests = executable(
@@ -94,9 +95,9 @@ if have_mpi
     'OMPI_MCA_btl': 'self,vader',
     'HYDRA_IFACE': 'lo',
     'UCX_TLS': 'self,sm',
-    'ASAN_OPTIONS': 'detect_leaks=0',  # Open MPI leaks.
-    'TSAN_OPTIONS': 'suppressions=' + meson.current_source_dir() / 'mpi/tsan.supp',
   })
+  mpi_test_env.append('ASAN_OPTIONS', 'detect_leaks=0')  # Open MPI leaks.
+  mpi_test_env.append('TSAN_OPTIONS', 'suppressions=' + meson.current_source_dir() / 'mpi/tsan.supp')
   subdir('mpi')
   mpi_tests = executable(
     'mpi_tests',
