@@ -34,7 +34,10 @@ _starpu_data_state::~_starpu_data_state() {
   news.ring();
 }
 
-void _starpu_data_state::operator delete(void* block) noexcept {
+// Inlined, it makes g++ take the pair for mismatched.
+[[gnu::noinline]] void* _starpu_data_state::operator new(std::size_t bytes) { return ::operator new(bytes); }
+
+[[gnu::noinline]] void _starpu_data_state::operator delete(void* block) noexcept {
   static constinit std::array<std::atomic<void*>, 1024> kept{};
   static constinit std::atomic<std::size_t> next{0};
   ::operator delete(kept[next.fetch_add(1, std::memory_order_relaxed) % kept.size()].exchange(block));

@@ -52,7 +52,7 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   _starpu_data_state& operator=(const _starpu_data_state&) = delete;
 
   /// The memory of those that ended last is kept from reuse, so that their `magic` still tells.
-  static void* operator new(std::size_t bytes) { return ::operator new(bytes); }
+  static void* operator new(std::size_t bytes);
   static void operator delete(void* block) noexcept;
 
   [[nodiscard]] void* descriptor(unsigned node) const { return descriptors_.get() + node * stride_; }
