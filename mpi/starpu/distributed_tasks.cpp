@@ -140,7 +140,7 @@ class plain_task {
  public:
   plain_task(const mpi_call& call, const arguments& given) : call_(call), given_(given) {
     if (given.execute_on_data != nullptr || given.buffers().size() > 64 ||
-        !call.now.caches.load(std::memory_order_relaxed))
+        !call.now.caches.load(std::memory_order_relaxed) || call.now.cluster->checks())
       return;
     int writer = no_rank;
     std::uint64_t reads = 0;
