@@ -28,7 +28,7 @@ class longest_first final : public sidus::scheduling_policy {
     };
     const auto longest = std::ranges::max_element(waiting_, {}, length);
     if (longest == waiting_.end() || !longest->can_run_on(asking)) return std::nullopt;
-    const sidus::ready_task chosen = *longest;
+    sidus::ready_task chosen = *longest;
     waiting_.erase(longest);
     ++scheduled;
     return chosen;

@@ -75,6 +75,7 @@ class matcher {
     forget_if_idle(state);
     return post_at(key, std::move(receive));
   }
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved.
   [[nodiscard]] Message post_at(const position& key, Receive receive) {
     if (!messages_.empty()) {
       if (auto early = messages_.extract(key)) return std::move(early.mapped());

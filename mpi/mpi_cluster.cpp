@@ -157,7 +157,7 @@ void mpi_cluster::compare_clocks(std::uint32_t series) {
   if (any_traced_) leave_mpi();
 }
 
-mpi_cluster::verdict mpi_cluster::agree(stance mine) {
+mpi_cluster::verdict mpi_cluster::agree(const stance& mine) {
   struct tally {
     std::uint64_t failed, closing, unwinding, unfinished, moved, imbalance, shared_by_threads;
   };

@@ -60,7 +60,7 @@ class mpi_cluster final : public cluster_state {
   void meet(const transport_limits& limits, bool takes_devices);
   /// If any rank is traced, passes a series of barriers, from whose times a reader aligns the clocks.
   void compare_clocks(std::uint32_t series);
-  [[nodiscard]] verdict agree(stance mine);
+  [[nodiscard]] verdict agree(const stance& mine);
   /// Waits, in rounds, for the work of all ranks. This rank's first failure goes in `mine`.
   [[nodiscard]] verdict await_everyone(failure_ptr& mine);
   /// Returns this rank's part of the explanation.

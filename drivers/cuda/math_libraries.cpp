@@ -68,6 +68,7 @@ const auto& cusolver_library() {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a library that gave a handle is loaded already.
 math_handles::~math_handles() {
   if (cusolver_ != nullptr) cusolver_library().close(cusolver_);
   if (cublas_ != nullptr) cublas_library().close(cublas_);

@@ -133,7 +133,6 @@ class foreign_packer final : public packer {
   }
 
   void allocate() {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     packed_ = reinterpret_cast<void*>(
         starpu_malloc_on_node_flags(STARPU_MAIN_RAM, std::max<std::size_t>(size_, 1), 0));
     if (packed_ == nullptr) throw error(fmt::format("there is no memory for its {} packed bytes", size_));

@@ -62,7 +62,7 @@ int detach(const mpi_call& call, const letter& wanted) {
 c_callback unlocking(starpu_tag_t tag) {
   static_assert(sizeof(starpu_tag_t) <= sizeof(void*));
   return {[](void* word) { starpu_tag_notify_from_apps(reinterpret_cast<std::uintptr_t>(word)); },
-          reinterpret_cast<void*>(tag)};  // NOLINT(performance-no-int-to-ptr)
+          reinterpret_cast<void*>(tag)};
 }
 
 int detach_all(bool sending, unsigned count, starpu_data_handle_t* handles, const int* peers,

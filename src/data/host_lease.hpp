@@ -34,6 +34,7 @@ class host_lease {
   }
 
   explicit operator bool() const { return target_ != nullptr; }
+  // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): an empty lease is not asked.
   [[nodiscard]] const layout& shape() const { return image_ ? image_->shape : target_->shape; }
   [[nodiscard]] std::byte* address() const { return image_ ? image_->address : target_->host_bytes(); }
   /// Whether the bytes stay there after the lease.

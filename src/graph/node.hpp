@@ -46,9 +46,7 @@ class node_access {
   node_access(resource* target, mode how)
       : word_(reinterpret_cast<std::uintptr_t>(target) | static_cast<std::uintptr_t>(how)) {}
 
-  [[nodiscard]] resource& target() const {
-    return *reinterpret_cast<resource*>(word_ & ~mode_bits);  // NOLINT(performance-no-int-to-ptr)
-  }
+  [[nodiscard]] resource& target() const { return *reinterpret_cast<resource*>(word_ & ~mode_bits); }
   [[nodiscard]] bool reads() const { return (word_ & static_cast<std::uintptr_t>(mode::read)) != 0; }
   [[nodiscard]] bool writes() const { return (word_ & static_cast<std::uintptr_t>(mode::write)) != 0; }
   /// Ordered as a reader, and kept apart from other writers by `exclusion`.
@@ -79,9 +77,7 @@ class edge {
   edge(node& successor, bool runs_ahead)
       : word_(reinterpret_cast<std::uintptr_t>(&successor) | (runs_ahead ? 1U : 0U)) {}
 
-  [[nodiscard]] node& successor() const {
-    return *reinterpret_cast<node*>(word_ & ~std::uintptr_t{1});  // NOLINT(performance-no-int-to-ptr)
-  }
+  [[nodiscard]] node& successor() const { return *reinterpret_cast<node*>(word_ & ~std::uintptr_t{1}); }
   [[nodiscard]] bool runs_ahead() const { return (word_ & 1U) != 0; }
 
  private:

@@ -148,7 +148,7 @@ uintptr_t starpu_malloc_on_node_flags(unsigned node, size_t bytes, int flags) {
 }
 
 void starpu_free_on_node_flags(unsigned node, uintptr_t address, size_t bytes, int flags) {
-  void* buffer = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  void* buffer = reinterpret_cast<void*>(address);
   if (node == STARPU_MAIN_RAM) {
     starpu_free_flags(buffer, bytes, flags);
   } else if (buffer != nullptr && running != nullptr && checked_node(node).is_device(node)) {

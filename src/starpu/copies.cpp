@@ -48,9 +48,7 @@ struct place {
   std::size_t offset;
   unsigned node;
 
-  [[nodiscard]] void* handle() const {
-    return reinterpret_cast<void*>(buffer);  // NOLINT(performance-no-int-to-ptr)
-  }
+  [[nodiscard]] void* handle() const { return reinterpret_cast<void*>(buffer); }
   [[nodiscard]] std::byte* address() const { return static_cast<std::byte*>(handle()) + offset; }
   [[nodiscard]] place after(std::size_t bytes) const { return {buffer, offset + bytes, node}; }
 };

@@ -277,6 +277,7 @@ void dispatch(job& ready) {
 bool may_finish_job(job& ending) {
   starpu_task& task = ending.task;
   if (!std::exchange(ending.has_run_epilogue, true)) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a job that has run has its node.
     if (!ending.self->failed) call_back(task, task.epilogue_callback_func, task.epilogue_callback_arg);
     let_go_of_host_buffers(ending);
   }

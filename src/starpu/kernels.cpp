@@ -20,7 +20,7 @@ enum class weight : std::uint8_t { light, plain, careful };
 void call_on_device(const starpu_codelet& codelet, processor kind, unsigned index, stream& line,
                     void** buffers, void* argument) {
   const char flags = (kind == processor::cuda ? codelet.cuda_flags : codelet.opencl_flags)[index];
-  static_assert(STARPU_CUDA_ASYNC == STARPU_OPENCL_ASYNC);
+  static_assert(STARPU_CUDA_ASYNC == STARPU_OPENCL_ASYNC);  // NOLINT(misc-redundant-expression)
   if ((flags & STARPU_CUDA_ASYNC) == 0) line.drain();
   kernel_of(codelet, kind, index)(buffers, argument);
 }
@@ -68,6 +68,7 @@ void call_kernel(work& closure, stream* line, const binding* const* bindings) {
   calling.closure = &closure;
   if constexpr (Kind != processor::cpu) {
     for (void** next = buffers.data(); const node_access access : self.accesses()) {
+      // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the loop above has set every buffer.
       if (state_of(data_of(access)).ops->is_multiformat != 0) convert_for_device(*next, memory, *line);
       ++next;
     }

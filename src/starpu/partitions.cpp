@@ -81,7 +81,6 @@ plan& add_plan(starpu_data_handle_t handle, starpu_data_filter* filter,
       [&]() -> plan& {
         data& root = *whole.root;
         std::vector<std::unique_ptr<data>> children;
-        // NOLINTNEXTLINE(performance-no-int-to-ptr)
         if (root.paging && !whole.foreign)
           children = make_children(now, *handle, *filter, count,
                                    reinterpret_cast<std::byte*>(stand_in_address), false);

@@ -59,9 +59,10 @@ int begin(const starpu_conf* conf, sidus::runtime* lent) {
   if (conf != nullptr) apply_environment(fresh->conf = *conf);
   choose_policy_and_lanes(*fresh);
   try {
-    // NOLINTNEXTLINE(modernize-make-unique): a runtime cannot be moved.
-    if (lent == nullptr)
+    if (lent == nullptr) {
+      // NOLINTNEXTLINE(modernize-make-unique): a runtime cannot be moved.
       fresh->owned.reset(new sidus::runtime(door::make<sidus::runtime>(start_engine(*fresh))));
+    }
   } catch (const no_worker_error& problem) {
     remark(problem.what());
     return -ENODEV;

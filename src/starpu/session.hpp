@@ -88,7 +88,7 @@ inline void require_may_block(const char* function = __builtin_FUNCTION()) {
 
 /// Turns what the engine throws into a refusal.
 template <class Call>
-decltype(auto) guarded(Call call, const char* function = __builtin_FUNCTION()) noexcept {
+decltype(auto) guarded(Call&& call, const char* function = __builtin_FUNCTION()) noexcept {
   try {
     return call();
   } catch (const std::exception& problem) {

@@ -52,7 +52,7 @@ int pack_own(starpu_data_handle_t handle, unsigned node, void** packed, starpu_s
   *bytes = static_cast<starpu_ssize_t>(bytes_of(matrix));
   if (packed == nullptr) return 0;
   described image = packed_at(matrix, starpu_malloc_on_node_flags(node, bytes_of(matrix), 0));
-  *packed = reinterpret_cast<void*>(image.ptr);  // NOLINT(performance-no-int-to-ptr)
+  *packed = reinterpret_cast<void*>(image.ptr);
   return copy_own(&matrix, node, &image, node, nullptr);
 }
 

@@ -21,7 +21,6 @@ namespace {
 
 view<word, 2> matrix_in(void* buffer) {
   const auto& matrix = *static_cast<starpu_matrix_interface*>(buffer);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return {reinterpret_cast<word*>(matrix.ptr), {matrix.nx, matrix.ny}, {1, matrix.ld}};
 }
 
@@ -45,7 +44,6 @@ void blend_buffers_on_cuda(void* out, void* a, void* b, word keep, word salt) {
 void blend_buffers_on_opencl(void* out, void* a, void* b, word keep, word salt) {
   const auto seen = [](void* buffer) {
     const std::size_t one = 1;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     return opencl_view<word>({reinterpret_cast<void*>(STARPU_MATRIX_GET_DEV_HANDLE(buffer)), &one, &one});
   };
   queue_of_this_worker<opencl_queue>().launch(blend_program(), "blend", matrix_in(out).size(), seen(out),

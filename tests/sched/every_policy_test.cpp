@@ -24,7 +24,7 @@ class EveryPolicy : public testing::TestWithParam<const char*> {
     rt = simulate(devices, under(GetParam(), cpu_workers));
   }
   template <class... Parts>
-  task anywhere(Parts... parts) {
+  task anywhere(const Parts&... parts) {
     return rt->submit("anywhere", parts..., reports_to(seen), on_cuda(reports_to(seen)));
   }
 

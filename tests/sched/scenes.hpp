@@ -43,7 +43,7 @@ class oldest_first : public scheduling_policy {
   std::optional<ready_task> take(Wanted wanted) {
     const auto found = std::ranges::find_if(waiting, wanted);
     if (found == waiting.end()) return std::nullopt;
-    const ready_task task = *found;
+    ready_task task = *found;
     waiting.erase(found);
     return task;
   }

@@ -60,7 +60,7 @@ TEST_F(Workers, ABadGroupIsRefusedWithTheCallersLine) {
 
 TEST_F(Workers, ABadChoiceOfWorkersIsRefusedAndChangesNothing) {
   const auto x = rt->value<int>("x");
-  const auto submit = [&](auto... parts) {
+  const auto submit = [&](const auto&... parts) {
     return [&, parts...] { rt->submit("step", write(x), parts..., [](int& value) { value = 1; }); };
   };
   runtime other(cpus(3));
@@ -142,7 +142,7 @@ TEST_F(Workers, PrioritiesHoldAcrossPinnedGroupedAndPlainTasks) {
   const occupation second(*rt, cpu(1));
   occupation last(*rt, cpu(2));
   journal<int> order;
-  const auto submit = [&](int level, auto... parts) {
+  const auto submit = [&](int level, const auto&... parts) {
     return rt->submit("ranked", priority(level), parts..., [&order, level] { order.add(level); });
   };
   const task lowest = submit(-3, in_group(pair));
@@ -196,7 +196,7 @@ TEST_F(Workers, ADeviceWithoutRoomPassesATaskOnlyToTheCpusOfItsGroup) {
   const worker_group mixed(*rt, "mixed", {cpu(1), gpu(0)});
   const auto x = rt->vector<int>("x", 8);
   sightings seen;
-  const auto submit = [&](auto part) {
+  const auto submit = [&](const auto& part) {
     return rt->submit("either", write(x), part, reports_to(seen), on_cuda(reports_to(seen)));
   };
   for (int i = 0; i != 20; ++i) submit(in_group(mixed));

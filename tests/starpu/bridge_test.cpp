@@ -15,8 +15,7 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 void triple_vector(void** buffers, void* /*argument*/) {
-  auto* numbers =
-      reinterpret_cast<int*>(STARPU_VECTOR_GET_PTR(buffers[0]));  // NOLINT(performance-no-int-to-ptr)
+  auto* numbers = reinterpret_cast<int*>(STARPU_VECTOR_GET_PTR(buffers[0]));
   for (unsigned index = 0; index != STARPU_VECTOR_GET_NX(buffers[0]); ++index) numbers[index] *= 3;
 }
 

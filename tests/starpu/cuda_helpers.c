@@ -11,7 +11,7 @@ enum { ROWS = 3, COLUMNS = 4, LEADING = 5 };
 static void scale(void* buffers[], void* argument) {
   (void)argument;
   const float factor = 2;
-  float* matrix = (float*)STARPU_MATRIX_GET_PTR(buffers[0]); /* NOLINT(performance-no-int-to-ptr) */
+  float* matrix = (float*)STARPU_MATRIX_GET_PTR(buffers[0]);
   for (size_t column = 0; column < COLUMNS; column++) {
     CHECK(cublasSscal(starpu_cublas_get_local_handle(), ROWS, &factor,
                       matrix + column * STARPU_MATRIX_GET_LD(buffers[0]), 1) == CUBLAS_STATUS_SUCCESS);

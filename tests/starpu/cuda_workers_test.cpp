@@ -21,9 +21,7 @@ sidus::test::simulated_queue& local_queue() {
       static_cast<sidus::cuda_queue*>(sidus::detail::capi::worker_at(starpu_worker_get_id()).queue));
 }
 
-unsigned* number_in(void* variable) {
-  return reinterpret_cast<unsigned*>(STARPU_VARIABLE_GET_PTR(variable));  // NOLINT(performance-no-int-to-ptr)
-}
+unsigned* number_in(void* variable) { return reinterpret_cast<unsigned*>(STARPU_VARIABLE_GET_PTR(variable)); }
 
 /// Its argument is the set of workers that may run it.
 void mix_on_device(void** buffers, void* argument) {

@@ -7,9 +7,7 @@ static char directory[] = "/tmp/sidus-disk-XXXXXX";
 static char path[sizeof directory + 8];
 static int values[LENGTH];
 
-static int* values_in(void* vector) {
-  return (int*)STARPU_VECTOR_GET_PTR(vector); /* NOLINT(performance-no-int-to-ptr) */
-}
+static int* values_in(void* vector) { return (int*)STARPU_VECTOR_GET_PTR(vector); }
 
 static void fill(void** buffers, void* argument) {
   int first;

@@ -22,7 +22,7 @@ static void meet(void** buffers, void* argument) {
   __atomic_or_fetch(&meeting->workers, 1U << starpu_worker_get_id(), __ATOMIC_SEQ_CST);
   ADD(meeting->arrived, 1);
   spin_until(&meeting->arrived, size);
-  int* values = (int*)STARPU_VECTOR_GET_PTR(buffers[0]); /* NOLINT(performance-no-int-to-ptr) */
+  int* values = (int*)STARPU_VECTOR_GET_PTR(buffers[0]);
   for (int index = rank; index < LENGTH; index += size) values[index] += index;
 }
 

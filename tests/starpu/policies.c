@@ -138,8 +138,8 @@ static void the_policy_chooses_order_and_worker(void) {
 
 static void mix(void** buffers, void* argument) {
   (void)argument;
-  unsigned* to = (unsigned*)STARPU_VARIABLE_GET_PTR(buffers[0]);   /* NOLINT(performance-no-int-to-ptr) */
-  *to = *to * 3 + *(unsigned*)STARPU_VARIABLE_GET_PTR(buffers[1]); /* NOLINT(performance-no-int-to-ptr) */
+  unsigned* to = (unsigned*)STARPU_VARIABLE_GET_PTR(buffers[0]);
+  *to = *to * 3 + *(unsigned*)STARPU_VARIABLE_GET_PTR(buffers[1]);
 }
 static struct starpu_codelet mixing = {.cpu_funcs = {mix}, .nbuffers = 2, .modes = {STARPU_RW, STARPU_R}};
 

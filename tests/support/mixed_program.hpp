@@ -64,7 +64,7 @@ class mixed_program {
     const piece& a = input_for(out, !groups);
     const piece& b = input_for(out, !groups);
     const auto salt = static_cast<word>(random_());
-    const auto run = [&](auto access, word keep) {
+    const auto run = [&](const auto& access, word keep) {
       blend(graph_, where_, access, read(*a.data), read(*b.data), salt,
             below(4) == 0 ? static_cast<int>(below(5)) - 2 : 0);
       blend_on_host<2>(out.value, a.value, b.value, keep, salt);

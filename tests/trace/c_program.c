@@ -11,7 +11,7 @@
 
 static void increment(void* buffers[], void* argument) {
   (void)argument;
-  ++*(int*)STARPU_VARIABLE_GET_PTR(buffers[0]); /* NOLINT(performance-no-int-to-ptr): as in any C kernel. */
+  ++*(int*)STARPU_VARIABLE_GET_PTR(buffers[0]);
 }
 
 static void idle(void* buffers[], void* argument) { (void)buffers, (void)argument; }

@@ -14,7 +14,7 @@ namespace sidus::detail::capi {
 /// StarPU's descriptors keep addresses as integers.
 template <class T>
 [[nodiscard]] T* pointer_from(std::uintptr_t address) {
-  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<T*>(address);
 }
 
 struct dense_form {

@@ -137,7 +137,6 @@ int read_whole_object(void* base, void* from, void** buffer, size_t* size, unsig
     *size = object.path.empty() ? object.written : std::filesystem::file_size(object.path);
   };
   if (const int status = status_of_transfer(measure); status != 0) return status;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   *buffer = reinterpret_cast<void*>(starpu_malloc_on_node_flags(node, *size, 0));
   if (*buffer != nullptr || *size == 0) return read_object(base, from, *buffer, 0, *size);
   errno = ENOMEM;
