@@ -59,9 +59,14 @@ class opencl_stream final : public stream, public opencl_queue {
 
   void wait(event other) override {
     cl_event awaited = as_event(other);
+    // On PoCL, a barrier for an event that has already failed never ends. It may fail between these calls.
+    has_ended(awaited);
     cl_event barrier = nullptr;
     check(clEnqueueBarrierWithWaitList(native(), 1, &awaited, &barrier), "clEnqueueBarrier");
-    commands_.emplace_back(barrier);  // PoCL aborts when a command fails whose event nobody holds.
+    // PoCL aborts when a command fails whose event nobody holds.
+    doubtful_barrier_.reset(barrier);
+    has_ended(awaited);
+    commands_.push_back(std::move(doubtful_barrier_));
   }
 
   bool finished(event recorded) override {
@@ -82,7 +87,13 @@ class opencl_stream final : public stream, public opencl_queue {
   }
 
   void recycle(event recorded, bool /*timed*/) noexcept override { clReleaseEvent(as_event(recorded)); }
-  void drain() noexcept override { clFinish(native()); }
+  void drain() noexcept override {
+    if (doubtful_barrier_ == nullptr) return void(clFinish(native()));
+    for (const auto& earlier : commands_) {
+      cl_event command = earlier.get();
+      clWaitForEvents(1, &command);
+    }
+  }
 
   cl_command_queue native() override { return queue_.get(); }
   cl_context context() override { return context_; }
@@ -153,6 +164,8 @@ class opencl_stream final : public stream, public opencl_queue {
   opencl_owner<cl_command_queue, clReleaseCommandQueue> queue_;
   /// Those not yet seen to have ended, oldest first.
   std::deque<opencl_owner<cl_event, clReleaseEvent>> commands_;
+  /// The last command, if it waits for one that has failed.
+  opencl_owner<cl_event, clReleaseEvent> doubtful_barrier_;
 };
 
 }  // namespace
