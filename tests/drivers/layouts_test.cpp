@@ -139,6 +139,7 @@ TEST_P(Layouts, AValueWhoseSizeChangesTravelsPacked) {
     rt->submit("clear", write(list), [](std::vector<word>& items) { items.clear(); });
     for (const std::size_t size : {0, 3, 2000, 1, 700}) {
       rt->submit("resize", read_write(list), [size](std::vector<word>& items) { items.resize(size, 1); });
+      rt->wait();  // Only a list that has grown is crowded out.
       rt->submit("crowd", write(other), [](auto /*elements*/) {}).wait();
       on_device([](auto mix, auto items) { mix(items, items, items, 0); }, read_write(list));
       expected.resize(size, 1);
