@@ -23,6 +23,19 @@ struct discard_operation {
 
 unsigned plain_bits(mode how) { return static_cast<unsigned>(how) & static_cast<unsigned>(mode::read_write); }
 
+bool is_busy_down_from(data& target, bool writes, const partition_state* spared) {
+  const std::vector<task_ref> earlier = current_group(target);
+  // The writer comes last, and is all that a reader waits for. Commuters are listed as readers.
+  const bool all = writes || (target.plan && target.plan->commuting);
+  if (!std::all_of(all ? earlier.begin() : earlier.end() - 1, earlier.end(), is_released)) return true;
+  return target.plan && std::ranges::any_of(target.plan->views, [&](const partition_state* view) {
+           return view != spared && view->state != partition_state::standing::closed &&
+                  std::ranges::any_of(view->children, [&](data* child) {
+                    return is_busy_down_from(*child, writes, nullptr);
+                  });
+         });
+}
+
 }  // namespace
 
 void planner::merge(std::span<const use> uses, const label& user) {
@@ -160,6 +173,17 @@ bool planner::is_patchy(data& target) {
   turn.mark(target);
   turn.clear_way(target, mode::read);
   return session::is_patchy(target);
+}
+
+bool planner::is_busy(data& target, bool writes) {
+  const std::lock_guard held(lock_);
+  if (is_busy_down_from(target, writes, nullptr)) return true;
+  const auto wanted = writes ? partition_state::standing::writing : partition_state::standing::reading;
+  for (const partition_state* view = target.plan ? target.plan->member_of : nullptr;
+       view != nullptr && view->state < wanted; view = view->parent->plan->member_of) {
+    if (is_busy_down_from(*view->parent, writes, view)) return true;
+  }
+  return false;
 }
 
 void planner::settle(data& target, std::source_location where) {

@@ -54,6 +54,9 @@ class planner {
   [[nodiscard]] bool has_value(data& target);
   /// Whether only some of its elements have one.
   [[nodiscard]] bool is_patchy(data& target);
+  /// Whether an access would wait for an unfinished one, to the handle or to its family. It links nothing, so
+  /// it does not see an open reduction.
+  [[nodiscard]] bool is_busy(data& target, bool writes);
   /// Links what a reader would have to wait for.
   void settle(data& target, std::source_location where);
 

@@ -23,6 +23,8 @@ struct acquisition {
   node* self = nullptr;
   replica* loan = nullptr;
   bool is_granted = false;
+  /// A try that found others ahead of it. It keeps its place in the order, and does nothing there.
+  bool is_withdrawn = false;
   std::thread::id asker = std::this_thread::get_id();
   held_accesses::entry listing{};
 
@@ -85,6 +87,7 @@ bool drop_acquisition(acquisition& wanted, const failure& why) {
 
 bool start_acquisition(engine& runtime, node& self, const failure_ptr& failed_input) {
   auto& wanted = operation_of<acquisition>(self);
+  if (wanted.is_withdrawn) return true;
   if (failed_input) return drop_acquisition(wanted, *failed_input);
   data& target = *wanted.handle->target;
   guarded(
@@ -176,12 +179,52 @@ task_ref submit_acquisition(acquisition wanted, int how, const char* function) {
       function);
 }
 
+void wait_for_grant(task_ref awaited, const std::atomic<bool>& granted, const char* function) {
+  const watched_wait watched(running->runtime->stalls(), function, nowhere, awaited);
+  running->runtime->wait_until([&] { return granted.load(); });
+}
+
 int acquire_and_wait(starpu_data_handle_t handle, int memory, int how, const char* function) {
   require_may_block(function);
   std::atomic<bool> granted{false};
-  const task_ref awaited = submit_acquisition({handle, memory, nullptr, nullptr, &granted}, how, function);
-  const watched_wait watched(running->runtime->stalls(), function, nowhere, awaited);
-  running->runtime->wait_until([&] { return granted.load(); });
+  wait_for_grant(submit_acquisition({handle, memory, nullptr, nullptr, &granted}, how, function), granted,
+                 function);
+  return 0;
+}
+
+/// Another thread may come between the look and the link, so only the link settles who is ahead.
+int try_acquisition(starpu_data_handle_t handle, int memory, int how, const char* function) {
+  session& now = current(function);
+  engine& runtime = *now.runtime;
+  use what = prepare(handle, acquire_mode(how, function), function);
+  const auto is_busy = [&] { return runtime.plans().is_busy(*what.target, what.how != mode::read); };
+  // Settling changes views, which a try that fails must leave open.
+  if (is_busy()) return -EAGAIN;
+  runtime.plans().settle(*what.target, nowhere);
+  if (is_busy()) return -EAGAIN;
+  require_may_block(function);
+  if (memory < 0 && what.how == mode::read_write) what.how = mode::write;
+  // A pure write gives up the children's values as it is linked, so it could not be withdrawn.
+  if (what.how == mode::write && runtime.plans().is_patchy(*what.target))
+    return acquire_and_wait(handle, memory, how, function);
+  if (what.how == mode::write && has_value(*handle)) what.how = mode::read_write;
+
+  std::atomic<bool> granted{false};
+  acquisition wanted{handle, memory, nullptr, nullptr, &granted};
+  const linked_node linked = link_acquisition(now, wanted, what, function);
+  node& self = linked.self;
+  auto& placed = operation_of<acquisition>(self);
+  placed.self = &self;
+  self.uncounted = true;
+  if (linked.hold != 0 && self.blockers.load() != linked.hold) {
+    placed.is_withdrawn = true;
+    self.type = &acquire_nowhere;
+    self.processors = 0;
+    runtime.launch(linked);
+    return -EAGAIN;
+  }
+  if (what.how != mode::read) write_through(*handle);
+  wait_for_grant(ref_of(runtime.launch(linked)), granted, function);
   return 0;
 }
 
@@ -234,15 +277,8 @@ int starpu_data_acquire_on_node(starpu_data_handle_t handle, int node, starpu_da
 }
 
 int starpu_data_acquire_on_node_try(starpu_data_handle_t handle, int node, starpu_data_access_mode mode) {
-  session& now = current();
-  const sidus::detail::use what = prepare(handle, acquire_mode(mode, __func__));
-  guarded([&] { now.runtime->plans().settle(*what.target, nowhere); });
-  const std::vector<sidus::detail::task_ref> earlier = current_group(*what.target);
-  // The writer comes last, and is all that a reader waits for.
-  const auto first = what.how == sidus::detail::mode::read ? earlier.end() - 1 : earlier.begin();
-  return std::all_of(first, earlier.end(), sidus::detail::is_released)
-             ? acquire_and_wait(handle, node, mode, __func__)
-             : -EAGAIN;
+  const char* const function = __func__;
+  return guarded([&] { return try_acquisition(handle, node, mode, function); });
 }
 
 int starpu_data_acquire_try(starpu_data_handle_t handle, starpu_data_access_mode mode) {

@@ -17,6 +17,62 @@ static void an_acquire_holds_later_tasks_off(void) {
   starpu_data_unregister(handle);
 }
 
+enum { CONTESTS = 3000 };
+static pthread_barrier_t contest;
+static int winners[CONTESTS];
+
+/* A try that blocked would never reach the barrier at which the winner waits to release. */
+static void* contend(void* handle) {
+  for (int round = 0; round != CONTESTS; ++round) {
+    pthread_barrier_wait(&contest);
+    const int status = starpu_data_acquire_on_node_try(handle, tested_node, STARPU_RW);
+    CHECK(status == 0 || status == -EAGAIN);
+    if (status == 0) COUNT(winners[round]);
+    pthread_barrier_wait(&contest);
+    if (status == 0) starpu_data_release_on_node(handle, tested_node);
+    CHECK(starpu_data_acquire_on_node(handle, tested_node, STARPU_RW) == 0);
+    starpu_data_release_on_node(handle, tested_node);
+  }
+  return NULL;
+}
+
+static void at_most_one_of_two_tries_wins(void) {
+  unsigned x = 5;
+  starpu_data_handle_t handle = counter(&x);
+  pthread_t rival;
+  CHECK(pthread_barrier_init(&contest, NULL, 2) == 0 && pthread_create(&rival, NULL, contend, handle) == 0);
+  contend(handle);
+  CHECK(pthread_join(rival, NULL) == 0 && pthread_barrier_destroy(&contest) == 0);
+  starpu_data_unregister(handle);
+  int wins = 0;
+  for (int round = 0; round != CONTESTS; ++round) {
+    CHECK(winners[round] <= 1);
+    wins += winners[round];
+  }
+  CHECK(wins != 0 && x == 5);
+}
+
+static void a_try_that_a_child_holds_off_keeps_the_value(void) {
+  unsigned pair[] = {1, 2};
+  starpu_data_handle_t whole, halves[2];
+  struct starpu_data_filter filter = {.filter_func = starpu_vector_filter_block, .nchildren = 2};
+  starpu_vector_data_register(&whole, STARPU_MAIN_RAM, (uintptr_t)pair, 2, sizeof *pair);
+  starpu_data_partition_plan(whole, &filter, halves);
+  run(&triple, whole);
+  CHECK(starpu_data_acquire(halves[0], STARPU_R) == 0);
+  CHECK(starpu_data_acquire_on_node_try(whole, tested_node, STARPU_W) == -EAGAIN);
+  CHECK(starpu_task_wait_for_all() == 0 && value_of(halves[1]) == 2);
+  starpu_data_release(halves[0]);
+  CHECK(starpu_data_acquire(halves[0], STARPU_RW) == 0);
+  CHECK(starpu_data_acquire_try(whole, STARPU_R) == -EAGAIN);
+  CHECK(starpu_task_wait_for_all() == 0 && value_of(halves[1]) == 2);
+  starpu_data_release(halves[0]);
+  run(&add_1, halves[1]);
+  starpu_data_partition_clean(whole, 2, halves);
+  starpu_data_unregister(whole);
+  CHECK(pair[0] == 3 && pair[1] == 3);
+}
+
 static void double_and_release(void* handle) {
   *(unsigned*)starpu_data_handle_to_pointer(handle, STARPU_MAIN_RAM) *= 2;
   starpu_data_release(handle);
@@ -263,6 +319,10 @@ int main(int argc, char** argv) {
 #endif
   start_counters(argc, argv);
   an_acquire_holds_later_tasks_off();
+  if (HAS_1_4) {
+    at_most_one_of_two_tries_wins();
+    a_try_that_a_child_holds_off_keeps_the_value();
+  }
   callbacks_take_their_turns();
   a_handle_without_a_home_is_allocated_late();
   only_coherent_ends_bring_the_value_home();
