@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "starpu/edges.hpp"
 #include "starpu/handle.hpp"
 #include "starpu/memory.hpp"
 
@@ -29,6 +30,13 @@ bool is_paged_out(const data& target) {
   return target.root->paging && !target.owner->values().is_resident(*target.root);
 }
 
+/// Whether the next value may depend on a tag or a task that the caller has yet to give.
+bool may_wait_for_program(data& target) {
+  if (plainly_has_value(target) && is_released(current_group(target).back())) return false;
+  const std::lock_guard held(edges_lock());
+  return !closed_gates().empty();
+}
+
 }  // namespace
 }  // namespace sidus::detail::capi
 
@@ -36,13 +44,14 @@ using namespace sidus::detail::capi;
 using sidus::detail::data;
 using sidus::detail::memory_id;
 
-int starpu_data_prefetch_on_node(starpu_data_handle_t handle, unsigned node, unsigned async) {
+int starpu_data_fetch_on_node(starpu_data_handle_t handle, unsigned node, unsigned async) {
+  if (async == 0) require_may_block();
   session& now = checked_node(node);
   handle_state& state = checked(handle);
   if (state.partitioned || state.is_closed) return 0;
   guarded([&] {
     if (is_on_disk(now, node)) return now.runtime->wont_use(*state.target, nowhere);
-    if (async == 0 && !sidus::detail::this_thread.inside_runtime && has_value(state)) {
+    if (async == 0 && has_value(state)) {
       starpu_data_acquire_on_node(handle, static_cast<int>(node), STARPU_R);
       return starpu_data_release_on_node(handle, static_cast<int>(node));
     }
@@ -56,9 +65,13 @@ int starpu_data_prefetch_on_node(starpu_data_handle_t handle, unsigned node, uns
   return 0;
 }
 
-int starpu_data_fetch_on_node(starpu_data_handle_t handle, unsigned node, unsigned async) {
-  if (async == 0) require_may_block();
-  return starpu_data_prefetch_on_node(handle, node, async);
+int starpu_data_prefetch_on_node(starpu_data_handle_t handle, unsigned node, unsigned async) {
+  (void)checked_node(node);
+  const handle_state& state = checked(handle);
+  if (state.partitioned || state.is_closed) return 0;
+  const bool waits = async == 0 && !sidus::detail::this_thread.inside_runtime &&
+                     !guarded([&] { return may_wait_for_program(*state.target); });
+  return starpu_data_fetch_on_node(handle, node, waits ? 0 : 1);
 }
 
 int starpu_data_prefetch_on_node_prio(starpu_data_handle_t handle, unsigned node, unsigned async,

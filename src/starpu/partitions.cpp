@@ -167,7 +167,8 @@ using namespace sidus::detail::capi;
 
 void starpu_data_partition(starpu_data_handle_t parent, starpu_data_filter* filter) {
   // Earlier tasks may change what the filter reads, such as a sparse matrix's rows.
-  starpu_data_prefetch_on_node(&open_parent(parent), STARPU_MAIN_RAM, 0);
+  starpu_data_fetch_on_node(&open_parent(parent), STARPU_MAIN_RAM,
+                            sidus::detail::this_thread.inside_runtime ? 1 : 0);
   add_plan(parent, filter);
   parent->partitioned = true;
   parent->note_change();
@@ -182,7 +183,7 @@ void starpu_data_unpartition(starpu_data_handle_t parent, unsigned gather_node) 
   for (const std::atomic<bool>& each : ends) wait_for_end(each);
   wait_for_uses(*parent);
   if (gather_node != STARPU_MAIN_RAM && gather_node < current().memory_nodes)
-    starpu_data_prefetch_on_node(parent, gather_node, 0);
+    starpu_data_fetch_on_node(parent, gather_node, 0);
 }
 
 void starpu_data_vmap_filters(starpu_data_handle_t root, unsigned count, va_list filters) {

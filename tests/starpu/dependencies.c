@@ -56,6 +56,17 @@ static void the_program_notifies_a_tag(void) {
 #endif
 }
 
+static void a_prefetch_does_not_wait_for_a_tag(void) {
+  unsigned x = 1;
+  starpu_data_handle_t handle = counter(&x);
+  starpu_tag_declare_deps(921, 1, (starpu_tag_t)920);
+  CHECK(starpu_task_submit(tagged(&triple, handle, 921)) == 0);
+  CHECK(starpu_data_prefetch_on_node(handle, tested_node, 0) == 0);
+  starpu_tag_notify_from_apps(920);
+  starpu_data_unregister(handle);
+  CHECK(x == 3);
+}
+
 static int rounds;
 
 static void start_the_next_round(void* last) {
@@ -183,6 +194,7 @@ int main(int argc, char** argv) {
   start_counters(argc, argv);
   tags_order_tasks_that_come_backwards();
   the_program_notifies_a_tag();
+  a_prefetch_does_not_wait_for_a_tag();
   a_regenerated_task_follows_a_restarted_tag();
   a_predecessor_may_be_unsubmitted_or_finished();
   a_callback_names_its_task_as_a_predecessor();
