@@ -90,6 +90,8 @@ class steward {
   virtual void choose_workers(job& /*fresh*/) {}
   virtual void refused(job& /*fresh*/) {}
   virtual void submitted(job& /*fresh*/) {}
+  /// It counts among the unfinished tasks by now, or has ended and may be gone.
+  virtual void launched(unsigned /*context*/) {}
   /// Returns true to keep the task, and then owes a call of `dispatch`; later stewards are not asked.
   [[nodiscard]] virtual bool keeps(job& /*ready*/) { return false; }
   /// On the worker's thread. An asynchronous kernel has only been issued at `after_kernel`.

@@ -252,7 +252,9 @@ int submit_careful(session& now, starpu_task& task, std::span<use> uses, bool re
       fresh.has_kernel ? chosen.members->kinds & kinds_of(*task.cl, task.where, 7) : 0, chosen.lanes);
   for (steward* each : stewards()) each->submitted(fresh);
   enter_job(fresh, linked.self);
+  const unsigned context = task.sched_ctx;
   now.runtime->launch(linked);
+  for (steward* each : stewards()) each->launched(context);
   if (!synchronous) return 0;
   wait_for_job(fresh, submitting);
   if (task.destroy) starpu_task_destroy(&task);

@@ -1,6 +1,7 @@
 // Waiting for tasks, and the limit on how many may be pending.
 
 #include "starpu/job_flow.hpp"
+#include "starpu/scheduling/context.hpp"
 #include "starpu/tasks.hpp"
 
 namespace sidus::detail::capi {
@@ -35,7 +36,7 @@ int starpu_task_wait_for_n_submitted(unsigned count) {
   sidus::detail::engine& runtime = *current("starpu_task_wait_for_all").runtime;
   const sidus::detail::watched_wait watched(runtime.stalls(),
                                             count == 0 ? "starpu_task_wait_for_all" : __func__);
-  runtime.wait_for_all_but(count);
+  wait_for_own_tasks(count);
   return 0;
 }
 

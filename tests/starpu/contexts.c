@@ -73,6 +73,43 @@ static void a_wait_covers_one_context(void) {
   starpu_shutdown();
 }
 
+static void a_wait_for_all_leaves_out_other_contexts_than_the_threads(void) {
+  start_cpus(WORKERS);
+  const unsigned busy = context_of(0, 1);
+  unsigned own = context_of(1, 1), mask = 0;
+  entered = opened = 0;
+  CHECK(starpu_task_submit_to_ctx(task_of(&blocking, NULL), busy) == 0);
+  starpu_sched_ctx_set_context(&own);
+  for (int count = 0; count != TASKS; ++count) submit(task_of(&noting, &mask));
+  wait_for_all();
+  CHECK(mask == 2);
+  ADD(opened, 1);
+  CHECK(starpu_task_wait_for_all_in_ctx(busy) == 0);
+  starpu_sched_ctx_delete(busy);
+  starpu_sched_ctx_delete(own);
+  starpu_shutdown();
+}
+
+#if SIDUS_ONLY
+static void the_first_context_may_be_deleted(void) {
+  start_cpus(WORKERS);
+  const unsigned heir = context_of(0, 1);
+  starpu_sched_ctx_set_inheritor(0, heir);
+  starpu_sched_ctx_delete(0);
+  CHECK(starpu_sched_ctx_get_nworkers(0) == 0 && starpu_sched_ctx_get_nworkers(heir) == WORKERS);
+  unsigned mask = 0;
+  submit(task_of(&noting, &mask));
+  CHECK(starpu_task_wait_for_all_in_ctx(heir) == 0 && mask != 0);
+  starpu_shutdown();
+}
+
+static void submit_to_the_deleted_first_context(void) {
+  start_cpus(1);
+  starpu_sched_ctx_delete(0);
+  submit(task_of(&noting, NULL));
+}
+#endif
+
 static void contexts_describe_themselves(void) {
   start_cpus(WORKERS);
   int data = 0;
@@ -203,15 +240,18 @@ static void skip_an_order(void) {
 int main(void) {
 #if SIDUS_ONLY
   CHECK_REFUSES(submit_to_no_context, "there is no scheduling context 3");
+  CHECK_REFUSES(submit_to_the_deleted_first_context, "was deleted and has no inheritor");
   CHECK_REFUSES(create_too_many, "which is the most");
   CHECK_REFUSES(repeat_an_order, "already had a task with the workerorder 2");
   CHECK_REFUSES(skip_an_order, "wait for its task with the workerorder 1");
   tasks_wait_for_a_context_to_get_workers();
   a_finished_context_hands_over_after_its_last_task();
   a_task_that_its_context_cannot_run_is_refused();
+  the_first_context_may_be_deleted();
 #endif
   tasks_keep_to_their_contexts();
   a_wait_covers_one_context();
+  a_wait_for_all_leaves_out_other_contexts_than_the_threads();
   contexts_describe_themselves();
   a_worker_keeps_its_order();
   return 0;

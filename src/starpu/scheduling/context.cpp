@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdlib>
 
@@ -161,6 +162,27 @@ void bequeath_workers(context& owner) {
   if (heir != no_context && heir != owner.id) add_workers(context_slots()[heir], ids_in(workers));
 }
 
+/// Counts what belongs to no context too: acquires' callbacks, handles' ends and C++ tasks.
+std::uint64_t tasks_outside_others(const context& own) {
+  // The locks keep the others' counts still while the engine's is read.
+  std::array<std::unique_lock<std::mutex>, STARPU_NMAX_SCHED_CTXS> held;
+  std::int64_t others = 0;
+  for (context& each : context_slots()) {
+    if (&each == &own) continue;
+    held[each.id] = std::unique_lock(each.lock);
+    others += each.launched;
+  }
+  return current().runtime->room().threads.tasks_left() - static_cast<std::uint64_t>(others);
+}
+
+void wait_for_all_but_others(context& own, unsigned tasks_left) {
+  engine& runtime = *current().runtime;
+  const auto is_other = [&](const context& each) { return &each != &own && each.live; };
+  if (std::ranges::none_of(context_slots(), is_other)) return runtime.wait_for_all_but(tasks_left);
+  schedule_now(own);
+  runtime.wait_until([&] { return tasks_outside_others(own) <= tasks_left; }, wait_style::polling);
+}
+
 }  // namespace
 
 std::span<context> context_slots() { return all_contexts().slots; }
@@ -188,6 +210,7 @@ unsigned default_context() {
 
 void open_first_context(session& now) {
   ++all_contexts().era;
+  for (context& each : context_slots()) each.launched = 0;
   const starpu_conf& conf = now.conf;
   context_recipe recipe;
   recipe.name = "init";
@@ -229,7 +252,7 @@ unsigned create_context(context_recipe recipe, std::span<const int> workers) {
         empty_collection(fresh.worker_ids, policy != nullptr ? policy->worker_type : STARPU_WORKER_LIST);
     // A shutdown may have given up blocked tasks.
     fresh.unfinished = 0;
-    fresh.closing = false;
+    fresh.closing = fresh.is_deleted = false;
     fresh.inheritor = no_context;
     fresh.close_callback = nullptr;
   }
@@ -242,7 +265,13 @@ unsigned create_context(context_recipe recipe, std::span<const int> workers) {
 void delete_context(context& ending) {
   wait_for_context(ending, 0);
   bequeath_workers(ending);
-  end_context(ending);
+  if (ending.id != 0) return end_context(ending);
+  {
+    const std::lock_guard held(ending.lock);
+    ending.is_deleted = true;
+  }
+  wait_for_context(ending, 0);
+  remove_workers(ending, ids_in(ending.members()));
 }
 
 void add_workers(context& changed, std::span<const int> workers) {
@@ -276,6 +305,11 @@ void count_submitted(context& owner) {
   ++owner.unfinished;
 }
 
+void count_launched(context& owner, int change) {
+  const std::lock_guard held(owner.lock);
+  owner.launched += change;
+}
+
 void count_finished(context& owner) {
   std::unique_lock held(owner.lock);
   // The last task still counts while the context closes, so that nobody deletes it meanwhile.
@@ -304,8 +338,8 @@ void wait_for_context(context& owner, unsigned tasks_left) {
   context_table& table = all_contexts();
   if (std::unique_lock held(table.lock); owner.id == 0 && !table.first_counts_all) {
     held.unlock();
-    if (tasks_left != 0) return (void)starpu_task_wait_for_n_submitted(tasks_left);
-    starpu_task_wait_for_all();
+    wait_for_all_but_others(owner, tasks_left);
+    if (tasks_left != 0) return;
     held.lock();
     table.first_counts_all = table.watched != 0 && current().runtime->room().threads.tasks_left() == 0;
     return;
@@ -321,6 +355,12 @@ void wait_for_context(context& owner, unsigned tasks_left) {
     return owner.unfinished <= tasks_left;
   });
   count_waiter(-1);
+}
+
+void wait_for_own_tasks(unsigned tasks_left) {
+  const unsigned id = chosen_context();
+  if (id == no_context || !context_slots()[id].live) return current().runtime->wait_for_all_but(tasks_left);
+  wait_for_all_but_others(context_slots()[id], tasks_left);
 }
 
 policy_call::policy_call(context& called) : locked_(context_state.changing == &called ? nullptr : &called) {

@@ -76,6 +76,8 @@ struct context {
 
   // Under `lock`.
   unsigned unfinished = 0;
+  /// Never more than the engine counts of them. A task may end before it is added, so it may be negative.
+  std::int64_t launched = 0;
   int waiters = 0;
   /// Ready tasks that none of its present workers can run.
   std::vector<job*> stranded;
@@ -83,6 +85,8 @@ struct context {
   std::unordered_set<const starpu_task*> pushed;
   unsigned inheritor = no_context;
   bool closing = false;
+  /// For context 0, which keeps its place.
+  bool is_deleted = false;
   void (*close_callback)(unsigned, void*) = nullptr;
   void* close_argument = nullptr;
 };
@@ -100,15 +104,20 @@ void choose_context(unsigned id);
 void open_first_context(session& now);
 void close_all_contexts();
 [[nodiscard]] unsigned create_context(context_recipe recipe, std::span<const int> workers);
+/// Context 0 only loses its workers, and passes later tasks to its inheritor.
 void delete_context(context& ending);
 void add_workers(context& changed, std::span<const int> workers);
 void remove_workers(context& changed, std::span<const int> workers);
 
 void count_submitted(context& owner);
+void count_launched(context& owner, int change);
 void count_finished(context& owner);
 /// Hands its workers to its inheritor once it has no task.
 void close_when_idle(context& owner);
 void wait_for_context(context& owner, unsigned tasks_left);
+/// Waits as `starpu_task_wait_for_n_submitted` does: for all but the tasks of contexts other than the
+/// thread's.
+void wait_for_own_tasks(unsigned tasks_left);
 
 /// Brackets calls into a context's policy. It may be nested.
 class policy_call {

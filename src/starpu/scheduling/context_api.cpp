@@ -92,7 +92,6 @@ unsigned starpu_sched_ctx_create(int* workers, int count, const char* name, ...)
 
 void starpu_sched_ctx_delete(unsigned sched_ctx_id) {
   require_may_block();
-  if (sched_ctx_id == 0) refuse(__func__, "context 0 lasts until starpu_shutdown");
   delete_context(context_at(sched_ctx_id));
 }
 

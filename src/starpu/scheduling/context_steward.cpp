@@ -42,11 +42,22 @@ void call_hook(context& owner, Hook starpu_sched_policy::*hook, Arguments... arg
   (owner.recipe.policy->*hook)(arguments...);
 }
 
+/// Context 0 itself, until it is deleted.
+unsigned stand_in_for_first() {
+  context& first = context_slots()[0];
+  const std::lock_guard held(first.lock);
+  if (!first.is_deleted) return 0;
+  if (first.inheritor == no_context || first.inheritor == 0)
+    refuse("starpu_task_submit", "the task is for context 0, which was deleted and has no inheritor");
+  return first.inheritor;
+}
+
 class context_steward final : public steward {
  public:
   void choose_workers(job& fresh) override {
     starpu_task& task = fresh.task;
     if (task.sched_ctx == no_context) task.sched_ctx = default_context();
+    if (task.sched_ctx == 0) task.sched_ctx = stand_in_for_first();
     context& owner = context_at(task.sched_ctx, "starpu_task_submit");
     if (task.workerorder != 0 && !names_its_worker(fresh))
       refuse("starpu_task_submit", "a task with a workerorder must set execute_on_a_specific_worker");
@@ -60,6 +71,8 @@ class context_steward final : public steward {
     count_submitted(context_of(fresh));
     if (fresh.has_kernel) call_hook(context_of(fresh), &starpu_sched_policy::submit_hook, &fresh.task);
   }
+
+  void launched(unsigned id) override { count_launched(context_slots()[id], 1); }
 
   bool keeps(job& ready) override {
     if (!ready.has_kernel) return false;
@@ -93,7 +106,10 @@ class context_steward final : public steward {
     ask_members(owner);
   }
 
-  void finished(starpu_task& /*task*/, unsigned id) override { count_finished(context_slots()[id]); }
+  void finished(starpu_task& /*task*/, unsigned id) override {
+    count_launched(context_slots()[id], -1);
+    count_finished(context_slots()[id]);
+  }
 };
 
 void start_contexts(session& now) {
