@@ -326,7 +326,8 @@ int main(int argc, char** argv) {
   callbacks_take_their_turns();
   a_handle_without_a_home_is_allocated_late();
   only_coherent_ends_bring_the_value_home();
-  an_end_waits_for_what_kernels_submit();
+  /* StarPU 1.3 may abort at such a submission. */
+  if (HAS_1_4) an_end_waits_for_what_kernels_submit();
   a_copy_is_a_task();
 #if HAS_1_4
   a_duplicate_keeps_the_value_of_its_turn();

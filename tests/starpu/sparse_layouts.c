@@ -294,7 +294,8 @@ int main(int argc, char** argv) {
   }
   each_block_becomes_a_matrix();
   accessors_give_what_was_registered();
-  each_worker_sees_its_own_format();
+  /* StarPU 1.3 aborts in its own copy of these to OpenCL. */
+  if (HAS_1_4 || tested_workers == STARPU_CPU) each_worker_sees_its_own_format();
   void_data_orders_tasks();
 #ifdef STARPU_USE_OPENCL
   CHECK(starpu_opencl_unload_opencl(&mark_program) == 0);
