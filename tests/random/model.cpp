@@ -47,14 +47,20 @@ verdict model::of_waiting() {
   return std::exchange(next_wait_, any ? verdict::may_fail : at_best_);
 }
 
+/// A reduction does if there is no value at all. In C, a change of view gives every part some value.
+bool model::starts_from_identity(std::size_t piece_index) const {
+  const piece& part = program_.pieces[piece_index];
+  if (!program_.kind.c_api) return count(piece_index, condition::absent) == part.size();
+  return roots_[part.root].blank == piece_index || roots_[part.root].blank == part.root;
+}
+
 std::optional<std::size_t> model::obstacle(const step& next) const {
   if ((is_blend(next.what) || next.what == action::copy) && !has_value(next.a)) return next.a;
   if (is_blend(next.what) && !has_value(next.b)) return next.b;
   switch (next.what) {
     case action::reduce:
     case action::reduce_in_order:
-      // It starts from the identity, if there is no value at all.
-      if (count(next.out, condition::absent) == program_.pieces[next.out].size()) return std::nullopt;
+      if (starts_from_identity(next.out)) return std::nullopt;
       break;
     case action::write:
     case action::fill:
@@ -78,6 +84,7 @@ void model::store(std::size_t piece_index, const std::vector<word>& value, verdi
     each = {*next++, state};
   });
   const std::size_t root = program_.pieces[piece_index].root;
+  roots_[root].blank.reset();
   bool& doubtful = roots_[root].may_have_failed;
   doubtful = outcome != verdict::succeeds || (doubtful && piece_index != root);
   if (doubtful) next_wait_ = std::max(next_wait_, verdict::may_fail);
@@ -86,6 +93,8 @@ void model::store(std::size_t piece_index, const std::vector<word>& value, verdi
 void model::erase(std::size_t piece_index) {
   for_each_cell(*this, piece_index, [](cell& each) { each = {}; });
   if (piece_index < roots_.size()) roots_[piece_index].may_have_failed = false;
+  const std::size_t root = program_.pieces[piece_index].root;
+  if (roots_[root].blank != root) roots_[root].blank = piece_index;
 }
 
 std::vector<word> model::filled(std::size_t piece_index, word salt) const {
@@ -115,6 +124,10 @@ void model::blend(const step& task) {
 }
 
 void model::apply(const step& next) {
+  for (const std::size_t used : {next.out, next.a, next.b}) {
+    const std::size_t root = program_.pieces[used].root;
+    if (roots_[root].blank != root) roots_[root].blank.reset();
+  }
   if (is_blend(next.what)) return blend(next);
   switch (next.what) {
     case action::fill:

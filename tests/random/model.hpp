@@ -41,11 +41,14 @@ class model {
   struct matrix {
     std::vector<cell> cells;
     bool may_have_failed = false;
+    /// The root while it has no value, or else a piece that was discarded by the last step on any of them.
+    std::optional<std::size_t> blank{};
   };
 
   template <class Self, class Visit>
   static void for_each_cell(Self& self, std::size_t piece_index, Visit visit);
   [[nodiscard]] std::size_t count(std::size_t piece_index, condition state) const;
+  [[nodiscard]] bool starts_from_identity(std::size_t piece_index) const;
   void store(std::size_t piece_index, const std::vector<word>& value, verdict outcome);
   void blend(const step& task);
   void erase(std::size_t piece_index);
