@@ -29,7 +29,7 @@ struct record {
     /// A large or synchronous value, which follows in chunks once it is granted.
     offer,
     grant,
-    /// Whether a value that was offered on its way home from a device has got there: if not, the text says
+    /// Whether a value that was offered from a device or the disk has reached its host: if not, the text says
     /// why.
     verdict,
     /// A failure that the program asked for.

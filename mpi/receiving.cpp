@@ -204,11 +204,13 @@ void transport::finish_inflow(const std::shared_ptr<message>& filled) {
   }
   if (!filled->verdict.empty()) {
     filled->header.what = record::kind::failure;
+    filled->header.bytes = filled->verdict.size();
     filled->staged.allocate(filled->verdict.size(), runtime_.host(), staged_bytes_);
     std::ranges::copy(std::as_bytes(std::span(filled->verdict)), filled->staged.bytes().begin());
   }
   if (!filled->staged) return direct ? end(*receive, nullptr) : finish_receive(*receive, {});
   filled->arrived = true;
+  filled->header.has_verdict = false;
   relay(filled);
   if (receive != nullptr) deliver_if_possible(*receive);
 }

@@ -17,6 +17,13 @@ std::span<const std::byte> words_of(const failure& why) {
   return std::as_bytes(std::span(std::string_view(why.message).substr(0, record_limits::failure_bytes)));
 }
 
+/// For an exception that is being handled.
+void note_failure(engine& runtime, transfer& send) {
+  send.failed_input = runtime.failures().add(
+      located(send.self->where,
+              fmt::format("cannot send \"{}\": {}", send.target->name, text_of(std::current_exception()))));
+}
+
 }  // namespace
 
 void transport::note_send(transfer& send) {
@@ -86,10 +93,9 @@ bool transport::announce(transfer& send) {
       bytes = send.host.shape().packed_bytes();
     }
   } catch (...) {
-    send.failed_input =
-        runtime_.failures().add(located(send.self->where, fmt::format("cannot send \"{}\": {}", target.name,
-                                                                      text_of(std::current_exception()))));
+    note_failure(runtime_, send);
   }
+  const bool may_be_on_disk = target.root->paging && !send.host && !send.failed_input && send.loan == nullptr;
   if (send.migrates && send.failed_input && send.failed_input->absent_from == &target) send.absent = true;
   const hop alone{send.route.peer, send.number};
   const std::vector<hop> group = send.in_group ? take_group(send) : std::vector<hop>();
@@ -99,7 +105,7 @@ bool transport::announce(transfer& send) {
                                                   : record::kind::offer,
                       .ends_run = !send.route.inferred() && numbering_.leave(send.route),
                       .synchronous = send.synchronous,
-                      .has_verdict = streamed,
+                      .has_verdict = streamed || may_be_on_disk,
                       .origin = options_.rank,
                       .priority = send.priority,
                       .space = send.route.space,
@@ -153,6 +159,21 @@ void transport::note_grant(int peer, const record& grant) {
   outflows_.emplace_back(std::move(offered_.extract(offer).mapped())).slot = grant.origin;
 }
 
+void transport::give_verdict(outflow& moving) {
+  transfer& send = *moving.send;
+  try {
+    if (!send.failed_input && !send.host)
+      send.host = host_lease::to_read(runtime_.values(), *send.target, holder::lasting);
+  } catch (const error&) {
+    note_failure(runtime_, send);
+  }
+  moving.owes_verdict = false;
+  const std::span<const std::byte> text =
+      send.failed_input ? words_of(*send.failed_input) : std::span<const std::byte>();
+  const record verdict{.what = record::kind::verdict, .origin = moving.slot, .bytes = text.size()};
+  std::ranges::copy(text, add_record(moving.peer, verdict, {}, {}, text.size()).begin());
+}
+
 bool transport::pump(outflow& moving) {
   while (!moving.pieces.empty() && line_->has_ended(moving.pieces.front().started)) {
     moving.done += moving.pieces.front().bytes;
@@ -160,21 +181,13 @@ bool transport::pump(outflow& moving) {
     moving.pieces.erase(moving.pieces.begin());
   }
   std::size_t available = moving.bytes;
-  if (moving.owes_verdict) {
+  if (moving.owes_verdict && moving.send->on_device) {
     const coherence::homecoming state = runtime_.values().follow_home(*moving.send->target);
     available = state.bytes;
-    if (state.over) {
-      moving.owes_verdict = false;
-      moving.send->failed_input = state.failed;
-      const std::span<const std::byte> text =
-          state.failed ? words_of(*state.failed) : std::span<const std::byte>();
-      std::ranges::copy(
-          text, add_record(moving.peer,
-                           {.what = record::kind::verdict, .origin = moving.slot, .bytes = text.size()}, {},
-                           {}, text.size())
-                    .begin());
-    }
+    moving.send->on_device = !state.over;
+    if (state.over) moving.send->failed_input = state.failed;
   }
+  if (moving.owes_verdict && !moving.send->on_device) give_verdict(moving);
   while (moving.posted != moving.bytes && moving.pieces.size() < window(moving)) {
     const std::size_t bytes = std::min(moving.chunk_bytes, moving.bytes - moving.posted);
     if (moving.posted + bytes > available) break;

@@ -168,6 +168,7 @@ class transport {
                 const payload_writer& payload, transfer* send, const std::shared_ptr<message>& relayed);
   void relay(const std::shared_ptr<message>& arrived);
   void note_grant(int peer, const record& grant);
+  void give_verdict(outflow& moving);
   /// Returns whether it is over.
   bool pump(outflow& moving);
   [[nodiscard]] std::span<const std::byte> chunk_of(outflow& moving, flow::piece& next);

@@ -1,6 +1,8 @@
 // Modes, views, layouts and edges across ranks.
 
 #include <bit>
+#include <cstdlib>
+#include <filesystem>
 
 #include <sidus/sparse.hpp>
 
@@ -51,6 +53,51 @@ TEST(DistributedMixedProgram, GivesTheSequentialResultWithSmallDevicesAndADisk) 
       if (step == 750) mixed.check_all();
     }
   }
+}
+
+/// The disk's file has no name but this.
+void empty_open_files_in(const std::string& directory) {
+  for (const auto& open : std::filesystem::directory_iterator("/proc/self/fd")) {
+    std::error_code closed;
+    if (std::filesystem::read_symlink(open, closed).string().starts_with(directory))
+      std::filesystem::resize_file(open, 0);
+  }
+}
+
+TEST(DistributedDisk, ALargeValueThatCannotBeReadBackFailsItsReadersOnEveryRank) {
+  constexpr std::size_t count = 50'000;
+  std::string directory = std::filesystem::canonical(testing::TempDir()) / "sidus-XXXXXX";
+  ASSERT_NE(mkdtemp(directory.data()), nullptr);
+  for (const bool is_lost : {false, true}) {
+    runtime rt({.cpu_workers = 1,
+                .cuda_devices = 0,
+                .opencl_devices = 0,
+                .host_memory = 3 * count * sizeof(int) / 2,
+                .disk_directory = directory,
+                .tree_readers = 2});
+    mpi::cluster world(rt);
+    const auto value = world.distribute(rt.vector<int>("value", count), 0);
+    const auto fill = [&](const auto& handle) {
+      world.submit("fill", write(handle), [](auto all) { std::fill_n(all.data(), all.size(), 7); });
+      world.wait();
+    };
+    fill(value);
+    fill(world.distribute(rt.vector<int>("crowd", count), 0));
+    world.wait();
+    if (is_lost) empty_open_files_in(directory);
+    const auto last = [&] { return world.acquire(read(value))[count - 1]; };
+    if (is_lost) {
+      EXPECT_THAT(last, throws<task_error>("disk"));
+    } else {
+      EXPECT_EQ(last(), 7);
+    }
+    try {
+      world.wait();
+    } catch (const task_error& again) {
+      EXPECT_TRUE(is_lost) << again.what();
+    }
+  }
+  std::filesystem::remove(directory);
 }
 
 TEST_F(DistributedData, ContributionsRunWhereTheirInputsAreAndReachTheOwnerByTheHandlesEnd) {
