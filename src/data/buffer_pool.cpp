@@ -19,16 +19,18 @@ buffer_pool::~buffer_pool() {
 void* buffer_pool::allocate(std::size_t bytes) {
   bytes = rounded(std::max<std::size_t>(bytes, 1));
   const std::lock_guard held(lock_);
+  if (const std::optional<std::size_t> limit = tight_limit_) {
+    release_idle_slabs();
+    if (held_bytes_ <= *limit && bytes <= *limit - held_bytes_ && add_slab(bytes)) return take(bytes);
+  }
   const auto fit = free_.lower_bound({bytes, nullptr});
   const bool found = fit != free_.end() && (source_.divisible || fit->first == bytes);
   return found || grow(bytes) ? take(bytes) : nullptr;
 }
 
-void* buffer_pool::allocate_tightly(std::size_t bytes, std::size_t limit) {
-  bytes = rounded(std::max<std::size_t>(bytes, 1));
+void buffer_pool::set_tight_limit(std::optional<std::size_t> limit) {
   const std::lock_guard held(lock_);
-  release_idle_slabs();
-  return held_bytes_ <= limit && bytes <= limit - held_bytes_ && add_slab(bytes) ? take(bytes) : nullptr;
+  tight_limit_ = limit;
 }
 
 buffer_pool::usage buffer_pool::used() const {

@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -33,10 +34,20 @@ class buffer_pool {
 
   /// Null when there is no room, even after idle slabs have gone back to the source.
   [[nodiscard]] void* allocate(std::size_t bytes);
-  /// The last resort: gives back the idle slabs and takes one of just this size, holding at most `limit` in
-  /// all.
-  [[nodiscard]] void* allocate_tightly(std::size_t bytes, std::size_t limit);
   void free(void* buffer);
+
+  /// The last resort. While it lives, an allocation gives back the idle slabs and takes one of just its size,
+  /// holding at most `limit` in all.
+  class tightness {
+   public:
+    tightness(buffer_pool& pool, std::size_t limit) : pool_(pool) { pool.set_tight_limit(limit); }
+    ~tightness() { pool_.set_tight_limit(std::nullopt); }
+    tightness(const tightness&) = delete;
+    tightness& operator=(const tightness&) = delete;
+
+   private:
+    buffer_pool& pool_;
+  };
 
   struct usage {
     /// The limit, or less while the source is known to have less.
@@ -56,6 +67,7 @@ class buffer_pool {
   };
   using block_map = std::map<std::byte*, block>;
 
+  void set_tight_limit(std::optional<std::size_t> limit);
   void* take(std::size_t bytes);
   bool grow(std::size_t bytes);
   bool add_slab(std::size_t bytes);
@@ -73,6 +85,7 @@ class buffer_pool {
   /// A refusal is slow, so after one the source is spared requests beyond this for a while.
   std::size_t ceiling_;
   unsigned spared_ = 0;
+  std::optional<std::size_t> tight_limit_;
 };
 
 }  // namespace sidus::detail

@@ -70,14 +70,11 @@ residency::outcome residency::start_afresh(node& task) {
     if (copy != nullptr && evict(*copy, true) == outcome::later) waiting = true;
   }
   if (waiting) return outcome::later;
+  // An application's layout allocates from the pool by itself.
+  const buffer_pool::tightness tight(buffers_, budget_.most);
   for (const node_access access : task.accesses()) {
     data& target = data_of(access);
-    if (replica_of(target) != nullptr) continue;
-    if (target.foreign
-            ? !add_from_pool(target)
-            : !add(target,
-                   target.bytes() != 0 ? buffers_.allocate_tightly(target.bytes(), budget_.most) : nullptr))
-      return outcome::refused;
+    if (replica_of(target) == nullptr && !add_from_pool(target)) return outcome::refused;
   }
   return outcome::granted;
 }

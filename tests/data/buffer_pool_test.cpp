@@ -74,5 +74,16 @@ TEST_F(BufferPool, IdleSlabsMakeWayWhenTheSourceIsFull) {
   EXPECT_NE(pool.allocate(8 * mebibyte), nullptr);
 }
 
+TEST_F(BufferPool, TightBuffersFillALimitThatASlabWouldSplit) {
+  buffer_pool pool(source(true, 5120));
+  void* first = pool.allocate(2048);
+  ASSERT_EQ(pool.allocate(3072), nullptr);
+  pool.free(first);
+  const buffer_pool::tightness tight(pool, 5120);
+  EXPECT_NE(pool.allocate(2048), nullptr);
+  EXPECT_NE(pool.allocate(3072), nullptr);
+  EXPECT_EQ(pool.allocate(1), nullptr);
+}
+
 }  // namespace
 }  // namespace sidus::detail
