@@ -145,33 +145,38 @@ linked_node link_acquisition(session& now, acquisition& wanted, const use& what,
                      &wanted,
                      {&what, 1},
                      0};
-  if (wanted.memory < 0 || wanted.is_on_host()) return now.runtime->link(request, 0);
+  const auto link = [&](std::uint8_t processors) {
+    const linked_node linked = now.runtime->link(request, processors);
+    operation_of<acquisition>(linked.self).self = &linked.self;
+    // A wait for all tasks covers the callback, but not the release.
+    linked.self.uncounted = true;
+    return linked;
+  };
+  if (wanted.memory < 0 || wanted.is_on_host()) return link(0);
   const auto owner =
       std::ranges::find(now.workers, static_cast<unsigned>(wanted.memory), &worker_entry::node);
   if (owner == now.workers.end()) refuse(function, fmt::format("there is no memory node {}", wanted.memory));
   const crew alone = crew_of(now, worker_set().set(static_cast<std::size_t>(owner - now.workers.begin())));
   request.type = &acquire_on_device;
   request.workers.group = alone.members;
-  return now.runtime->link(request, bit(owner->seat.kind));
+  return link(bit(owner->seat.kind));
 }
 
-mode acquire_mode(int how, const char* function) {
+use acquire_use(starpu_data_handle_t handle, int memory, int how, const char* function) {
   const mode wanted = engine_mode(how, function);
   if (wanted > mode::commute) refuse(function, "the mode must be STARPU_R, STARPU_W or STARPU_RW");
-  return std::min(wanted, mode::read_write);
+  use what = prepare(handle, std::min(wanted, mode::read_write), function);
+  // Without a node it reads nothing, so it needs no value.
+  if (memory < 0 && what.how == mode::read_write) what.how = mode::write;
+  return what;
 }
 
 task_ref submit_acquisition(acquisition wanted, int how, const char* function) {
   session& now = current(function);
-  use what = prepare(wanted.handle, acquire_mode(how, function), function);
+  const use what = acquire_use(wanted.handle, wanted.memory, how, function);
   return guarded(
       [&] {
-        // Without a node it reads nothing, so it needs no value.
-        if (wanted.memory < 0 && what.how == mode::read_write) what.how = mode::write;
         const linked_node linked = link_acquisition(now, wanted, what, function);
-        operation_of<acquisition>(linked.self).self = &linked.self;
-        // A wait for all tasks covers the callback, but not the release.
-        linked.self.uncounted = true;
         if (wanted.granted == nullptr) now.runtime->mine().count_submitted(false);
         if (what.how != mode::read) write_through(*wanted.handle);
         return ref_of(now.runtime->launch(linked));
@@ -196,14 +201,13 @@ int acquire_and_wait(starpu_data_handle_t handle, int memory, int how, const cha
 int try_acquisition(starpu_data_handle_t handle, int memory, int how, const char* function) {
   session& now = current(function);
   engine& runtime = *now.runtime;
-  use what = prepare(handle, acquire_mode(how, function), function);
+  use what = acquire_use(handle, memory, how, function);
   const auto is_busy = [&] { return runtime.plans().is_busy(*what.target, what.how != mode::read); };
   // Settling changes views, which a try that fails must leave open.
   if (is_busy()) return -EAGAIN;
   runtime.plans().settle(*what.target, nowhere);
   if (is_busy()) return -EAGAIN;
   require_may_block(function);
-  if (memory < 0 && what.how == mode::read_write) what.how = mode::write;
   // A pure write gives up the children's values as it is linked, so it could not be withdrawn.
   if (what.how == mode::write && runtime.plans().is_patchy(*what.target))
     return acquire_and_wait(handle, memory, how, function);
@@ -213,11 +217,8 @@ int try_acquisition(starpu_data_handle_t handle, int memory, int how, const char
   acquisition wanted{handle, memory, nullptr, nullptr, &granted};
   const linked_node linked = link_acquisition(now, wanted, what, function);
   node& self = linked.self;
-  auto& placed = operation_of<acquisition>(self);
-  placed.self = &self;
-  self.uncounted = true;
   if (linked.hold != 0 && self.blockers.load() != linked.hold) {
-    placed.is_withdrawn = true;
+    operation_of<acquisition>(self).is_withdrawn = true;
     self.type = &acquire_nowhere;
     self.processors = 0;
     runtime.launch(linked);
