@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -60,6 +61,8 @@ void misuse(std::source_location where, std::string_view text) { throw error(loc
 std::string text_of(const std::exception_ptr& thrown) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc& shortage) {
+    return fmt::format("out of memory ({})", shortage.what());
   } catch (const std::exception& known) {
     return known.what();
   } catch (...) {
@@ -74,6 +77,16 @@ void warn(std::string_view text) { std::fputs(fmt::format("sidus: {}\n", text).c
 void fatal(std::string_view text) {
   std::fflush(stdout);
   warn(text);
+  std::abort();
+}
+
+void out_of_memory() noexcept {
+  std::array<char, 200> line{};
+  char* end = fmt::format_to(line.data(), "sidus: ");
+  if (const int rank = rank_in_job(); rank >= 0) end = fmt::format_to(end, "rank {}: ", rank);
+  fmt::format_to(end, "out of memory for the runtime's own records; lower host_memory or pending_tasks\n");
+  std::fflush(stdout);
+  std::fputs(line.data(), stderr);
   std::abort();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <new>
 #include <source_location>
 #include <string>
 #include <string_view>
@@ -36,5 +37,7 @@ void set_reported_rank(int rank);
 
 void warn(std::string_view text);
 [[noreturn]] void fatal(std::string_view text);
+/// For a `bad_alloc` in work that can be neither finished nor undone. It allocates nothing.
+[[noreturn]] void out_of_memory() noexcept;
 
 }  // namespace sidus::detail

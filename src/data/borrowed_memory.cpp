@@ -28,7 +28,7 @@ bool share_a_byte(std::uintptr_t left_start, const layout& left, std::uintptr_t 
 
 }  // namespace
 
-void borrowed_memory::add(const data& fresh) {
+void borrowed_memory::add(const data& fresh) try {
   const auto start = reinterpret_cast<std::uintptr_t>(fresh.host.address);
   const std::size_t span = fresh.shape.spanned_bytes();
   if (span == 0) return;
@@ -46,6 +46,8 @@ void borrowed_memory::add(const data& fresh) {
   }
   listed_.emplace(&fresh, by_start_.emplace(start, &fresh));
   longest_span_ = std::max(longest_span_, span);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void borrowed_memory::remove(const data& ending) {

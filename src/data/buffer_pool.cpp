@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/diagnostics.hpp"
+
 namespace sidus::detail {
 namespace {
 
@@ -16,7 +18,7 @@ buffer_pool::~buffer_pool() {
   for (const auto& [slab, bytes] : slabs_) source_.free(slab);
 }
 
-void* buffer_pool::allocate(std::size_t bytes) {
+void* buffer_pool::allocate(std::size_t bytes) try {
   bytes = rounded(std::max<std::size_t>(bytes, 1));
   const std::lock_guard held(lock_);
   if (const std::optional<std::size_t> limit = tight_limit_) {
@@ -26,6 +28,8 @@ void* buffer_pool::allocate(std::size_t bytes) {
   const auto fit = free_.lower_bound({bytes, nullptr});
   const bool found = fit != free_.end() && (source_.divisible || fit->first == bytes);
   return found || grow(bytes) ? take(bytes) : nullptr;
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void buffer_pool::set_tight_limit(std::optional<std::size_t> limit) {
@@ -53,7 +57,7 @@ void* buffer_pool::take(std::size_t bytes) {
   return address;
 }
 
-void buffer_pool::free(void* buffer) {
+void buffer_pool::free(void* buffer) try {
   const std::lock_guard held(lock_);
   const auto freed = blocks_.find(static_cast<std::byte*>(buffer));
   freed->second.used = false;
@@ -61,6 +65,8 @@ void buffer_pool::free(void* buffer) {
   free_.emplace(freed->second.bytes, freed->first);
   merge_with_next(freed);
   if (freed != blocks_.begin()) merge_with_next(std::prev(freed));
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void buffer_pool::merge_with_next(block_map::iterator left) {

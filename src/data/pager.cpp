@@ -24,7 +24,7 @@ void for_each_paged(std::span<const node_access> accesses, Visit visit) {
 
 }  // namespace
 
-void pager::hold(std::span<const node_access> accesses, holder who) {
+void pager::hold(std::span<const node_access> accesses, holder who) try {
   guard held(lock_);
   make_room(accesses, who, held);
 
@@ -60,6 +60,8 @@ void pager::hold(std::span<const node_access> accesses, holder who) {
     if (target.host.address != root.host_bytes() + target.offset)
       target.host.address = root.host_bytes() + target.offset;
   });
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void pager::make_room(std::span<const node_access> accesses, holder who, guard& held) {
@@ -184,9 +186,11 @@ std::string pager::bring_in(data& root, bool loads, guard& held) {
   return problem;
 }
 
-void pager::let_go(std::span<const node_access> accesses, holder who) {
+void pager::let_go(std::span<const node_access> accesses, holder who) try {
   const std::lock_guard held(lock_);
   release(accesses, who);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void pager::release(std::span<const node_access> accesses, holder who) {
@@ -231,13 +235,15 @@ void pager::unlist(page& entry) {
   if (const auto position = std::exchange(entry.idle_at, std::nullopt)) idle_.erase(*position);
 }
 
-void pager::free_slot(page& entry) {
+void pager::free_slot(page& entry) try {
   const std::optional<std::uint64_t> slot = std::exchange(entry.slot, std::nullopt);
   if (!slot) return;
   disk_->forget(*slot, in_blocks(entry.slot_bytes));
   free_slots_.emplace(in_blocks(entry.slot_bytes), *slot);
   usage_.used -= entry.slot_bytes;
   if (recorder* trace = memory_.trace()) trace->charged(disk_memory, -entry.slot_bytes);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 bool pager::is_resident(const data& root) {

@@ -72,7 +72,10 @@ void copier::reclaim_upload_staging() {
 void copier::upload(replica& copy) { upload(copy, 0, copy.bytes); }
 
 void copier::upload(replica& copy, std::size_t first, std::size_t last) {
-  const host_lease host = host_lease::to_read(values_, *copy.of, holder::brief);
+  upload_from(host_lease::to_read(values_, *copy.of, holder::brief), copy, first, last);
+}
+
+void copier::upload_from(const host_lease& host, replica& copy, std::size_t first, std::size_t last) try {
   lane& up = lanes_.uploads();
   lanes_.order(up, copy, true);
   inward_.begin(memory_id::host, memory_, last - first, *copy.of);
@@ -105,6 +108,8 @@ void copier::upload(replica& copy, std::size_t first, std::size_t last) {
   up.mark();
   lane_set::note_use(up, copy, true);
   if ((in_place || copy.of->foreign) && !host.is_permanent()) finish_uploads();
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void copier::copy_from(memory_id other, const replica& source, replica& copy) {

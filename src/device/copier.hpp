@@ -70,6 +70,7 @@ class copier {
     std::uint64_t point = 0;
   };
 
+  void upload_from(const host_lease& host, replica& copy, std::size_t first, std::size_t last);
   [[nodiscard]] bool is_direct(const host_lease& host, replica& copy);
   [[nodiscard]] std::span<std::byte> take_staging(std::size_t bytes_left);
   void reclaim_upload_staging();

@@ -14,7 +14,7 @@ void await_stream(stream& queue) {
   event mark = queue.record(false);
   try {
     while (!queue.finished(mark)) std::this_thread::yield();
-  } catch (const device_fault&) {
+  } catch (...) {
     queue.recycle(mark, false);
     throw;
   }
@@ -27,7 +27,7 @@ std::size_t digest_on_device(const replica& copy, stream& queue) {
   try {
     queue.download({copy.copy.address, 0, bytes.data(), bytes.size(), 1, bytes.size()});
     await_stream(queue);
-  } catch (const device_fault&) {
+  } catch (...) {
     queue.drain();  // The copy must not outlive its destination.
     throw;
   }

@@ -86,8 +86,12 @@ lane& device_worker::choose_lane(node& task) {
 void device_worker::fetch(replica& copy, flight& user) {
   if (holds(*copy.of)) return;
   if (const auto [origin, source] = coherence::borrow(*copy.of); source != nullptr) {
-    user.loans.push_back(source);
-    copier_->copy_from(origin, *source, copy);
+    try {
+      user.loans.push_back(source);
+      copier_->copy_from(origin, *source, copy);
+    } catch (const std::bad_alloc&) {
+      out_of_memory();
+    }
   } else {
     copier_->upload(copy);
   }

@@ -37,9 +37,9 @@ device_worker::device_worker(accelerator& device, memory_id memory, const device
       replicas_(device, memory, options.budget, context.values, context.trace),
       flights_(options.streams + 1),
       lane_load_ns_(options.streams) {
-  std::promise<void> started;
-  std::future<void> outcome = started.get_future();
-  thread_ = std::thread([this, plan, started = std::move(started)]() mutable { run(plan, started); });
+  const auto started = std::make_shared<std::promise<void>>();
+  std::future<void> outcome = started->get_future();
+  thread_ = std::thread([this, plan, started] { run(plan, *started); });
   try {
     outcome.get();
   } catch (...) {
@@ -81,12 +81,14 @@ void device_worker::accept(node& task) {
   may_fetch_ = true;
 }
 
-void device_worker::request_write_back(data& target) {
+void device_worker::request_write_back(data& target) try {
   {
     const std::lock_guard held(inbox_lock_);
     wanted_on_host_.push_back(&target);
   }
   announce();
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void device_worker::expect(inflow& arriving) {
@@ -126,7 +128,7 @@ node* device_worker::next_task() {
   return pulled;
 }
 
-void device_worker::run(const thread_plan& plan, std::promise<void>& started) {
+void device_worker::run(const thread_plan& plan, std::promise<void>& started) try {
   try {
     device_.start();  // Before binding, since threads that the driver starts inherit this one's mask.
     lanes_ = std::make_unique<lane_set>(device_, options_.streams, context_.trace);
@@ -151,6 +153,8 @@ void device_worker::run(const thread_plan& plan, std::promise<void>& started) {
   lanes_->drain();
   copier_.reset();
   lanes_.reset();
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 bool device_worker::step() {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/diagnostics.hpp"
+
 namespace sidus::detail {
 namespace {
 
@@ -79,7 +81,7 @@ residency::outcome residency::start_afresh(node& task) {
   return outcome::granted;
 }
 
-replica* residency::reserve_spare(data& target, std::optional<turn> needed) {
+replica* residency::reserve_spare(data& target, std::optional<turn> needed) try {
   ++now_;
   replica* copy = replica_of(target);
   if (copy == nullptr) {
@@ -95,6 +97,8 @@ replica* residency::reserve_spare(data& target, std::optional<turn> needed) {
   copy->last_use = now_;
   copy->awaited = !needed;
   return copy;
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void residency::rank_if_due(std::size_t bytes) {

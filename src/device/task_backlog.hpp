@@ -3,6 +3,7 @@
 #include <map>
 #include <memory_resource>
 
+#include "base/diagnostics.hpp"
 #include "data/upcoming_uses.hpp"
 
 namespace sidus::detail {
@@ -22,7 +23,23 @@ class task_backlog {
   [[nodiscard]] auto end() const { return tasks_.end(); }
 
  private:
-  std::pmr::unsynchronized_pool_resource memory_;
+  /// GCC's pool swallows a `bad_alloc` from its source, and then crashes.
+  class unfailing_source final : public std::pmr::memory_resource {
+    void* do_allocate(std::size_t bytes, std::size_t alignment) override try {
+      return std::pmr::new_delete_resource()->allocate(bytes, alignment);
+    } catch (const std::bad_alloc&) {
+      out_of_memory();
+    }
+    void do_deallocate(void* block, std::size_t bytes, std::size_t alignment) override {
+      std::pmr::new_delete_resource()->deallocate(block, bytes, alignment);
+    }
+    [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override {
+      return this == &other;
+    }
+  };
+
+  unfailing_source source_;
+  std::pmr::unsynchronized_pool_resource memory_{&source_};
   std::pmr::multimap<turn, node*> tasks_{&memory_};
 };
 

@@ -16,6 +16,13 @@ std::string task_message(node& task, std::string_view reason) {
 
 }  // namespace
 
+task_error failure::report() try {
+  reported = true;
+  return {message, cause};
+} catch (const std::bad_alloc&) {
+  out_of_memory();
+}
+
 bool failure::is_cancellation() const { return cause == cancelled_cause(); }
 
 void keep_gravest(failure_ptr& kept, const failure_ptr& later) {

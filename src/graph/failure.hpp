@@ -20,10 +20,7 @@ struct failure {
   failure(std::string text, std::exception_ptr thrown) : message(std::move(text)), cause{std::move(thrown)} {}
 
   /// The exception for the program, which thereby knows of the failure.
-  [[nodiscard]] task_error report() {
-    reported = true;
-    return {message, cause};
-  }
+  [[nodiscard]] task_error report();
 
   [[nodiscard]] bool is_cancellation() const;
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <optional>
 
+#include "base/diagnostics.hpp"
+
 namespace sidus::detail {
 namespace {
 
@@ -181,7 +183,8 @@ void add_reader(std::vector<task_ref>& readers, task_ref reader, bool is_observe
 
 }  // namespace
 
-link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after, bool by_planner) noexcept {
+link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after, bool by_planner) noexcept
+    try {
   const std::span<node_access> accesses = fresh.accesses();
   lock_all(fresh);
   for (const node_access access : accesses) {
@@ -217,12 +220,16 @@ link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after
   unlock_all(accesses);
   for (const task_ref earlier : after) edges.follow(earlier);
   return {.hold = edges.hold()};
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
-std::uint64_t block_behind(node& held, std::span<const task_ref> after, node_cache& cache) noexcept {
+std::uint64_t block_behind(node& held, std::span<const task_ref> after, node_cache& cache) noexcept try {
   linker edges(held, cache);
   for (const task_ref earlier : after) edges.follow(earlier);
   return edges.hold();
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void set_planned(resource& target, bool planned) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/diagnostics.hpp"
 #include "placement/placement.hpp"
 #include "placement/products.hpp"
 
@@ -53,8 +54,8 @@ void placement::stop() {
     const records figures = learned();
     if (figures.empty()) return;
     if (const std::optional<std::string> trouble = store_.save(figures)) store_.warn_once(*trouble);
-  } catch (const std::exception& failure) {
-    store_.warn_once(std::string("models cannot be stored: ") + failure.what());
+  } catch (const std::exception&) {
+    store_.warn_once("models cannot be stored: " + text_of(std::current_exception()));
   }
 }
 

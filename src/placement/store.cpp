@@ -1,5 +1,6 @@
 #include "placement/store.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <functional>
+#include <memory>
 #include <random>
 #include <set>
 #include <system_error>
@@ -93,11 +95,18 @@ bool is_named_by_sidus(const fs::path& file) {
 /// The newest first, since their names start with the time.
 std::vector<fs::path> list(const fs::path& directory, std::string_view ending, std::error_code& failure) {
   std::vector<fs::path> files;
-  fs::directory_iterator entry(directory, failure);
-  for (std::size_t seen = 0; !failure && entry != fs::directory_iterator() && seen != most_directory_entries;
-       entry.increment(failure), ++seen) {
-    const std::string name = entry->path().filename();
-    if (name.starts_with(prefix) && name.ends_with(ending)) files.push_back(entry->path());
+  // The library's iterator would end the process if it had no memory.
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(directory.c_str()), &::closedir);
+  failure = listing ? std::error_code() : last_error();
+  for (std::size_t seen = 0; listing && seen != most_directory_entries; ++seen) {
+    errno = 0;
+    const dirent* entry = ::readdir(listing.get());
+    if (entry == nullptr) {
+      if (errno != 0) failure = last_error();
+      break;
+    }
+    const std::string_view name = entry->d_name;
+    if (name.starts_with(prefix) && name.ends_with(ending)) files.push_back(directory / name);
   }
   std::ranges::sort(files, std::greater());
   return files;
@@ -184,8 +193,9 @@ std::optional<std::string> model_store::rewrite(const std::function<void(records
   std::random_device random;
   const std::string name = fmt::format("{}{:016x}-{:08x}{:08x}", prefix, stamp_after(0), random(), random());
   const fs::path draft = (directory_ / name).concat(draft_suffix);
+  const fs::path whole = (directory_ / name).concat(suffix);
   failure = write_new_file(draft, print_records(found.merged));
-  if (!failure) fs::rename(draft, (directory_ / name).concat(suffix), failure);
+  if (!failure) fs::rename(draft, whole, failure);
   if (failure) {
     ::unlink(draft.c_str());
     return because(failure);

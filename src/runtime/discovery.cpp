@@ -138,7 +138,7 @@ hardware find_hardware(const settings& wanted, host_share share, const driver_se
     keep_share(found.devices, share, wanted.*module.limit, module.limit_name, chosen);
     for (auto& each : found.devices) {
       chosen.sharers.push_back(each->info.on_host ? share.ranks : (share.ranks + real - 1) / real);
-      chosen.accelerators.emplace_back(static_cast<accelerator*>(each.release()));
+      chosen.accelerators.push_back(std::unique_ptr<accelerator>(static_cast<accelerator*>(each.release())));
     }
     chosen.reasons[kind] = std::move(found.reason);
   }

@@ -131,7 +131,9 @@ class engine::completion {
         task.type->callback(task.closure(),
                             why ? std::make_exception_ptr(task_error(why->message, why->cause)) : nullptr);
       } catch (...) {
-        runtime_.failures_.blame(self, runtime_.failures_.add_for(task, std::current_exception()));
+        const failure_ptr thrown = runtime_.failures_.add_for(task, std::current_exception());
+        if (task.type->is_programs) fatal(thrown->message);
+        runtime_.failures_.blame(self, thrown);
       }
       me_.working.store(was_working, std::memory_order_relaxed);
     }
@@ -145,17 +147,21 @@ class engine::completion {
   node_list finished_;
 };
 
-void engine::let_go(thread_state& me, node& task, readiness state) {
+void engine::let_go(thread_state& me, node& task, readiness state) try {
   completion routing(*this, me, false);
   routing.route(task, state);
   routing.run();
   if (!me.polls) room_.notice_idle(me);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
-void engine::complete(node& operation, const failure_ptr& why) {
+void engine::complete(node& operation, const failure_ptr& why) try {
   if (why) fail(operation, why);
   operation.executed = true;
   let_go(threads_.mine(), operation, readiness::ready);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void engine::readmit(node& task) { let_go(threads_.mine(), task, readiness::ready); }

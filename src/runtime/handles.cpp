@@ -115,7 +115,12 @@ void engine::destroy_private(data& target) noexcept {
 
 data_pointer engine::enlist(std::unique_ptr<data> fresh) {
   if (checker_) checker_->note_creation(*fresh);
-  values_.adopt(*fresh);
+  try {
+    values_.adopt(*fresh);
+  } catch (...) {
+    if (checker_) checker_->note_end(*fresh);
+    throw;
+  }
   const std::lock_guard held(handles_lock_);
   fresh->next_live = std::exchange(live_handles_, fresh.get());
   if (fresh->next_live != nullptr) fresh->next_live->previous_live = fresh.get();
@@ -143,13 +148,15 @@ void engine::wind_up(data& target) {
   if (data* only = &target; target.plan) planner_.dissolve({&only, 1});
 }
 
-task engine::release_later(data& target) {
+task engine::release_later(data& target) try {
   wind_up(target);
   unlist(target);
   return launch(link_release(target, false, true));
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
-void engine::release(data& target) noexcept {
+void engine::release(data& target) noexcept try {
   if (stopped_.load()) {
     delete &target;  // This may be the engine's last owner.
     return;
@@ -172,6 +179,8 @@ void engine::release(data& target) noexcept {
       source->wait_while_unwinding([&] { return is_done(last); });
   }
   wait_for(last);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void engine::end_handle(data& target) {
@@ -223,13 +232,15 @@ access_guard engine::acquire(std::span<const use> wanted, std::source_location w
   return access;
 }
 
-void engine::end_access(node& held) noexcept {
+void engine::end_access(node& held) noexcept try {
   const std::exception_ptr thrown = operation_of<acquire_operation>(held).began
                                         ? values_.end_on_host(held.accesses(), holder::lasting)
                                         : nullptr;
   held_accesses_.remove(operation_of<acquire_operation>(held).listing);
   --host_accesses_;
   complete(held, thrown ? failures_.add_for(held, thrown) : nullptr);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void engine::wait_for(data& target, std::source_location where) {

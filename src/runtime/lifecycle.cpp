@@ -139,7 +139,7 @@ std::vector<memory_usage> engine::memories() const {
   return all;
 }
 
-void engine::stop() noexcept {
+void engine::stop() noexcept try {
   if (this_thread.inside_runtime && this_thread.runtime == threads_.serial()) {
     fatal("a runtime was destroyed by one of its own bodies or callbacks");
   }
@@ -172,6 +172,8 @@ void engine::stop() noexcept {
     fatal(fmt::format("{}\nsidus: no wait() reported this, so the program's results cannot be trusted",
                       unheard->message));
   }
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 std::string engine::worker_reasons(const task_type* type) const {

@@ -83,9 +83,11 @@ planner::session::~session() {
   for (const linked_node each : linked_) plans_.runtime_.launch(each);
 }
 
-void planner::session::mark(data& target) {
+void planner::session::mark(data& target) try {
   if (!target.planned) set_planned(target, true);
   plans_.marked_.push_back(&target);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void planner::session::admit(data& target, std::string_view user, std::source_location where) {
@@ -117,22 +119,26 @@ void planner::session::join(data& target, mode how, const partition_state* view,
   add(fence_operation{}, family_of(target, how, view, for_children));
 }
 
-void planner::session::clear_way(data& target, mode how, const reduction_rule* rule) {
+void planner::session::clear_way(data& target, mode how, const reduction_rule* rule) try {
   const handle_plan* plan = target.plan.get();
   if (plan == nullptr ||
       (how == mode::commute ? plan->commuting : plan->reducing && &plan->reducing->rule() == rule))
     return;
   expose(target, how != mode::read);
   make_way(target, how <= mode::read_write ? how : mode::read_write);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
-node_access planner::session::enter(data& target, mode how, const reduction_rule* rule) {
+node_access planner::session::enter(data& target, mode how, const reduction_rule* rule) try {
   if (how == mode::commute && !std::exchange(plan_of(target).commuting, true) && !target.readers.empty())
     join(target, mode::write);
   if (how != mode::reduce) return {&target, how};
   std::unique_ptr<reduction_group>& group = plan_of(target).reducing;
   if (!group) group = std::make_unique<reduction_group>(plans_.runtime_, target, *rule);
   return group->next_contribution();
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void planner::session::expose(data& target, bool writes) {
@@ -219,7 +225,7 @@ void planner::session::hand_up_holes(const partition_state& view) {
   set_holes(*view.parent, std::move(holes));
 }
 
-void planner::session::retire(partition_state& view) {
+void planner::session::retire(partition_state& view) try {
   if (view.parent == nullptr) return;
   give_back(view, mode::read_write);
   for (data* child : view.children) {
@@ -229,14 +235,18 @@ void planner::session::retire(partition_state& view) {
   }
   mark(*view.parent);
   std::erase(std::exchange(view.parent, nullptr)->plan->views, &view);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
-void planner::session::dissolve(data& target) {
+void planner::session::dissolve(data& target) try {
   if (!target.plan) return;
   mark(target);
   // Nobody will see the value of memory that Sidus allocated.
   if (target.root == &target) make_way(target, target.borrowed ? mode::read_write : mode::write);
   while (!target.plan->views.empty()) retire(*target.plan->views.back());
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 }  // namespace sidus::detail

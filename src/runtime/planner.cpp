@@ -145,7 +145,7 @@ std::optional<linked_node> planner::link_hint(const submission& wanted, std::uin
   return runtime_.link_unchecked(wanted, processors);
 }
 
-void planner::discard(data& target, std::source_location where, bool frees) {
+void planner::discard(data& target, std::source_location where, bool frees) try {
   session turn(*this);
   turn.admit(target, "discard", where);
   turn.clear_way(target, mode::write);
@@ -157,6 +157,8 @@ void planner::discard(data& target, std::source_location where, bool frees) {
       {label("discard", where), &type_of_operation<discard_operation>, &operation, {&what, 1}, 0}, 0));
   target.has_value = false;
   if (target.plan) target.plan->holes.clear();
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 bool planner::has_value(data& target) {
@@ -204,7 +206,7 @@ partition_parts planner::partition(data& parent, std::span<const cut> cuts, bool
   return made;
 }
 
-void planner::attach(partition_state& view, data& parent, std::source_location where) {
+void planner::attach(partition_state& view, data& parent, std::source_location where) try {
   session turn(*this);
   turn.admit(parent, "partition", where);
   // A switch then never fails for want of memory.
@@ -219,6 +221,8 @@ void planner::attach(partition_state& view, data& parent, std::source_location w
     session::plan_of(*child).member_of = &view;
     turn.mark(*child);
   }
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void planner::retire(partition_state& view) { session(*this).retire(view); }

@@ -142,13 +142,15 @@ node_access reduction_group::next_contribution() {
   return {copies_.emplace_back(&make_copy(token_)), bound_mode};
 }
 
-void reduction_group::fold_complete_pairs(std::vector<linked_node>& linked) {
+void reduction_group::fold_complete_pairs(std::vector<linked_node>& linked) try {
   for (std::size_t size = heights_.size(); size >= 2 && heights_[size - 1] == heights_[size - 2]; --size) {
     link_fold(*copies_[size - 2], *copies_[size - 1], linked);
     copies_.pop_back();
     heights_.pop_back();
     ++heights_.back();
   }
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void reduction_group::link_fold(data& into, data& from, std::vector<linked_node>& linked) {

@@ -110,7 +110,7 @@ watched_wait::watched_wait(stall_watch& watch, std::string_view what, std::sourc
 
 watched_wait::~watched_wait() { innermost_wait = enclosing_; }
 
-void watched_wait::ring(clock::time_point now) {
+void watched_wait::ring(clock::time_point now) try {
   due = now + std::clamp(watch_.timeout() / looks_in_a_timeout, least_look_period, most_look_period);
   const clock::time_point before = std::exchange(outermost_.looked_at_, now);
   if (before == clock::time_point{} || now - before > suspension) outermost_.began_ = now;
@@ -120,6 +120,8 @@ void watched_wait::ring(clock::time_point now) {
   const clock::time_point quiet_since = watch_.last_activity(now);
   if (now - std::max(quiet_since, outermost_.began_) >= watch_.timeout() && watch_.claim(quiet_since))
     watch_.report(outermost_.what_, outermost_.where_, awaited_);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 }  // namespace sidus::detail

@@ -17,12 +17,14 @@ constexpr std::size_t name_limit = 255;
 bool is_plain(mode how) { return how <= mode::read_write; }
 
 /// Tells eviction what is coming.
-void announce_uses(node& fresh) {
+void announce_uses(node& fresh) try {
   for (const node_access access : fresh.accesses()) {
     if (!access.repeats() && !access.reduces())
       data_of(access).future.add(ref_to(fresh), turn::of(fresh), access.writes() && !access.commutes(),
                                  fresh.processors);
   }
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 }  // namespace
@@ -173,13 +175,15 @@ std::unique_ptr<data> engine::create_scratch(const use& wanted, std::source_loca
   return memory;
 }
 
-linked_node engine::link_unchecked(const submission& wanted, std::uint8_t processors) {
+linked_node engine::link_unchecked(const submission& wanted, std::uint8_t processors) try {
   thread_state& me = threads_.mine();
   node& fresh = build(me, wanted, processors, nullptr);
   return {fresh, detail::link(fresh, me.cache, {}, true).hold};
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
-task engine::launch(thread_state& me, linked_node linked) {
+task engine::launch(thread_state& me, linked_node linked) try {
   node& fresh = linked.self;
   const task_ref self = ref_to(fresh);
   if (!fresh.uncounted) me.count_submitted(fresh.type->transfer);
@@ -195,6 +199,8 @@ task engine::launch(thread_state& me, linked_node linked) {
     let_go(me, fresh, state);
   }
   return door::make<task>(threads_.serial(), self.block, self.generation);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 task engine::launch(linked_node linked) { return launch(threads_.mine(), linked); }

@@ -5,6 +5,7 @@
 #include <array>
 #include <mutex>
 
+#include "base/diagnostics.hpp"
 #include "machine/topology.hpp"
 
 namespace sidus::detail {
@@ -254,8 +255,12 @@ void cpu_workers::start(const std::vector<thread_plan>& plans, task_source* sour
   homes_ = numa_homes::make(plans, shared_);
   for (std::size_t index = 0; index != plans.size(); ++index) {
     threads_.emplace_back([this, index, plan = plans[index]] {
-      become_runtime_thread(fmt::format("sidus-cpu{}", index), plan.cpus);
-      worker(*this, index, plan).run();
+      try {
+        become_runtime_thread(fmt::format("sidus-cpu{}", index), plan.cpus);
+        worker(*this, index, plan).run();
+      } catch (const std::bad_alloc&) {
+        out_of_memory();
+      }
     });
   }
 }

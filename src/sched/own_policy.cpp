@@ -168,7 +168,7 @@ void own_policy::start_round(std::unique_lock<std::recursive_mutex>& held) {
   }
 }
 
-void own_policy::watch() {
+void own_policy::watch() try {
   become_runtime_thread("sidus-policy", {});
   const std::span refusals = std::span(refused_in_).first(parts_.places.workers().size());
   std::uint64_t own_round = 0;
@@ -194,6 +194,8 @@ void own_policy::watch() {
     own_round = round + 1;
     start_round(held);
   }
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 }  // namespace detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/diagnostics.hpp"
 #include "machine/topology.hpp"
 
 namespace sidus::detail {
@@ -96,7 +97,7 @@ void progress::duty::resign() {
   }
 }
 
-void progress::back_up() {
+void progress::back_up() try {
   become_runtime_thread("sidus-progress", {});
   thread_state& me = room_.threads.mine();
   std::uint64_t polls_seen = 0;
@@ -122,6 +123,8 @@ void progress::back_up() {
     backup_asleep_.store(false);
     if (backup_bell_.ticket() != ticket) idle_periods = 0;
   }
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 }  // namespace sidus::detail

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <limits>
 
+#include "base/diagnostics.hpp"
 #include "base/settings.hpp"
 #include "sched/own_policy.hpp"
 
@@ -166,10 +167,12 @@ void scheduler::share(node& task, place_set places) {
                policy_ == policy::eager ? 0 : task.priority);
 }
 
-void scheduler::finished(thread_state& me, node& task, nanoseconds took) {
+void scheduler::finished(thread_state& me, node& task, nanoseconds took) try {
   if (task.model == nullptr) return;
   for (node_list placed = placement_.finished(task, took); node* next = placed.pop();) resume(me, *next);
   if (own_) own_->finished(task);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 node* scheduler::pull(thread_state& /*me*/, memory_id device) {

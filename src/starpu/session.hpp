@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/diagnostics.hpp"
 #include "runtime/engine.hpp"
 
 namespace sidus::detail::capi {
@@ -91,8 +92,8 @@ template <class Call>
 decltype(auto) guarded(Call&& call, const char* function = __builtin_FUNCTION()) noexcept {
   try {
     return call();
-  } catch (const std::exception& problem) {
-    refuse(function, problem.what());
+  } catch (const std::exception&) {
+    refuse(function, text_of(std::current_exception()));
   }
 }
 

@@ -68,7 +68,7 @@ void monitor::finish() {
   if (summarises_) warn(located_on_rank(summary()));
 }
 
-void monitor::watch() {
+void monitor::watch() try {
   clock::time_point due = started_ + long_run;
   std::unique_lock held(lock_);
   while (!stop_asked_.wait_until(held, summarises_ ? clock::now() + monitor_period : due,
@@ -79,6 +79,8 @@ void monitor::watch() {
     if (shows_progress_ && rank_in_job() <= 0) show_progress(false);
     due = clock::now() + (on_terminal_ ? terminal_period : log_period);
   }
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void monitor::show_progress(bool is_last) {

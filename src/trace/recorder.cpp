@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <ctime>
 
+#include "base/diagnostics.hpp"
 #include "graph/ordering.hpp"
 #include "trace/tally.hpp"
 
@@ -111,13 +112,15 @@ inline recorder::thread_log& recorder::mine() {
   return this_threads_log.recorder == serial_ ? *static_cast<thread_log*>(this_threads_log.log) : enrol();
 }
 
-recorder::thread_log& recorder::enrol() {
+recorder::thread_log& recorder::enrol() try {
   // A new thread that gets an ended one's storage goes on with its stream, so brief threads do not pile up.
   const std::lock_guard held(lock_);
   std::unique_ptr<thread_log>& log = logs_[&this_threads_log];
   if (!log) log = std::make_unique<thread_log>(file_, static_cast<std::uint32_t>(logs_.size()));
   this_threads_log = {serial_, log.get()};
   return *log;
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void recorder::describe_workers(int cpu_workers) {
