@@ -8,6 +8,7 @@
 #include <sidus/mpi.hpp>
 #endif
 
+#include "random/heap.hpp"
 #include "random/performer.hpp"
 
 namespace sidus::test {
@@ -134,6 +135,7 @@ class graph_performer final : public performer {
   view<word, 2> hold(Access access) {
     const view<word, 2> seen(const_cast<word*>(access.data()), {access.rows(), access.columns()},
                              {1, access.ld()});
+    const own_allocations mine;
     held_ = std::make_shared<Access>(std::move(access));
     return seen;
   }
@@ -164,6 +166,7 @@ class graph_performer final : public performer {
       previous_ = graph_.submit(
           "blend", out, read(*pieces_[next.a]), read(*pieces_[next.b]), room..., priority(next.priority),
           after(std::span<const task>(&previous_, next.after_previous ? 1 : 0)), parts...);
+      const own_allocations not_to_submit_twice;
       if (next.ending == fate::is_cancelled) previous_.cancel();
     };
 #ifdef HAVE_MPI

@@ -1,6 +1,5 @@
 #include "random/faults.hpp"
 
-#include <dlfcn.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,7 +17,7 @@ bool is_at_risk(int file) {
 }
 
 bool fails_on(int file, hazard kind) {
-  if (!is_at_risk(file) || !current_plan.load()->strikes(kind)) return false;
+  if (!is_at_risk(file) || !fault_plan::strikes_now(kind)) return false;
   errno = kind == hazard::file_write ? ENOSPC : EIO;
   return true;
 }
@@ -28,23 +27,18 @@ std::size_t part_of(int file, std::size_t count) {
   return count > 1024 && is_at_risk(file) ? count - 100 : count;
 }
 
-template <auto Function>
-auto original(const char* name) {
-  static const auto found = reinterpret_cast<decltype(Function)>(dlsym(RTLD_NEXT, name));
-  return found;
-}
-
 }  // namespace
 
-fault_plan::fault_plan(long failing_operation, bool lasts)
-    : failing_operation_(failing_operation), lasts_(lasts) {
+fault_plan::fault_plan(long failing_operation, bool lasts, bool on_heap)
+    : failing_operation_(failing_operation), lasts_(lasts), on_heap_(on_heap) {
   if (failing_operation != 0) current_plan = this;
 }
 
 fault_plan::~fault_plan() { current_plan = nullptr; }
 
 bool fault_plan::strikes(hazard kind) {
-  if (suspended.load(std::memory_order_relaxed)) return false;
+  if (suspended.load(std::memory_order_relaxed) || on_heap_ != (kind == hazard::heap_allocation))
+    return false;
   // Relaxed, so that counting hides no race from ThreadSanitizer.
   if (operations_.fetch_add(1, std::memory_order_relaxed) + 1 != failing_operation_)
     return lasts_ && struck_kind_.load(std::memory_order_relaxed) == static_cast<int>(kind);
@@ -52,10 +46,15 @@ bool fault_plan::strikes(hazard kind) {
   return true;
 }
 
+bool fault_plan::strikes_now(hazard kind) {
+  fault_plan* plan = current_plan.load();
+  return plan != nullptr && plan->strikes(kind);
+}
+
 const char* fault_plan::struck() const {
-  constexpr const char* names[] = {"host allocations", "device allocations", "pinned allocations",
-                                   "copies",           "launches",           "kernels",
-                                   "events",           "file writes",        "file reads"};
+  constexpr const char* names[] = {
+      "host allocations", "device allocations", "pinned allocations", "copies",      "launches", "kernels",
+      "events",           "file writes",        "file reads",         "operator new"};
   return struck_kind_ < 0 ? nullptr : names[struck_kind_];
 }
 
@@ -65,23 +64,24 @@ const char* fault_plan::struck() const {
 extern "C" ssize_t pread(int file, void* bytes, std::size_t count, off_t offset) {
   using namespace sidus::test;
   if (fails_on(file, hazard::file_read)) return -1;
-  return original<&pread>("pread")(file, bytes, part_of(file, count), offset);
+  return original<decltype(pread)>("pread")(file, bytes, part_of(file, count), offset);
 }
 
 extern "C" ssize_t pwrite(int file, const void* bytes, std::size_t count, off_t offset) {
   using namespace sidus::test;
   if (fails_on(file, hazard::file_write)) return -1;
-  return original<&pwrite>("pwrite")(file, bytes, part_of(file, count), offset);
+  return original<decltype(pwrite)>("pwrite")(file, bytes, part_of(file, count), offset);
 }
 
 extern "C" ssize_t write(int file, const void* bytes, std::size_t count) {
   using namespace sidus::test;
-  return fails_on(file, hazard::file_write) ? -1
-                                            : original<&write>("write")(file, bytes, part_of(file, count));
+  return fails_on(file, hazard::file_write)
+             ? -1
+             : original<decltype(write)>("write")(file, bytes, part_of(file, count));
 }
 
 extern "C" int fsync(int file) {
   using namespace sidus::test;
-  return fails_on(file, hazard::file_write) ? -1 : original<&fsync>("fsync")(file);
+  return fails_on(file, hazard::file_write) ? -1 : original<decltype(fsync)>("fsync")(file);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

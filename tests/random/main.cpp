@@ -14,6 +14,7 @@
 #include <sidus/mpi.hpp>
 #endif
 
+#include "random/heap.hpp"
 #include "random/supervisor.hpp"
 #include "random/trial.hpp"
 
@@ -27,7 +28,8 @@ constexpr const char* usage = R"(usage: random_programs [NAME=VALUE]...
   ranks=1                more need launcher=, such as launcher=mpirun
   threads=multiple|serialized|funneled
   devices=simulated|real real ones are those of CUDA and OpenCL, if there are any
-  faults=off|on          run each program again for every operation that can fail
+  faults=off|on|heap     run each program again for every operation that can fail, or every operator new
+  every=1                let only one in so many of those fail
   patience=60            the seconds after which a program counts as hung
   shrink=60              the seconds to spend on shrinking a failure
   here=off|on            run in this process, as under a debugger; the rest need this
@@ -62,12 +64,15 @@ class options {
 
   [[nodiscard]] program_kind kind() const {
     if (number("ranks") == 0) throw std::invalid_argument("ranks cannot be 0");
-    if (text("api") == "c" && is_on("faults"))
-      throw std::invalid_argument("faults need api=c++, since any failure ends a C program");
+    if (number("every") == 0) throw std::invalid_argument("every cannot be 0");
+    if (text("api") == "c" && text("faults") == "on")
+      throw std::invalid_argument("faults=on needs api=c++, since any failure ends a C program");
+    if (text("faults") == "heap" && (number("ranks") != 1 || text("devices") != "simulated"))
+      throw std::invalid_argument("faults=heap needs one rank and simulated devices, since it forks");
     return {.c_api = choice("api", {"c++", "c"}) == 1,
             .ranks = static_cast<int>(number("ranks")),
             .real_devices = choice("devices", {"simulated", "real"}) == 1,
-            .faults = is_on("faults")};
+            .faults = choice("faults", {"off", "on", "heap"}) != 0};
   }
 
  private:
@@ -79,6 +84,7 @@ class options {
                                              {"threads", "multiple"},
                                              {"devices", "simulated"},
                                              {"faults", "off"},
+                                             {"every", "1"},
                                              {"patience", "60"},
                                              {"shrink", "60"},
                                              {"here", "off"},
@@ -135,23 +141,41 @@ program chosen_program(const options& given, unsigned seed) {
 
 void run_here(const options& given) {
   const team ranks(given);
+  const own_allocations mine;
+  const bool on_heap = given.text("faults") == "heap";
   coverage seen;
   // Returns whether the fault struck.
-  const auto run_once = [&](const program& whole, long failing_operation, bool lasts) {
+  const auto run_with = [&](const program& whole, long failing_operation, bool lasts, coverage& tally) {
     alarm(given.number("patience"));
     const bool is_mine = static_cast<int>(whole.seed % given.number("ranks")) == ranks.rank;
-    fault_plan faults(is_mine ? failing_operation : 0, lasts);
-    run_trial(whole, ranks.rank, faults, seen);
-    if (faults.struck() != nullptr) ++seen[std::string("faults in ") + faults.struck()];
+    fault_plan faults(is_mine ? failing_operation : 0, lasts, on_heap);
+    run_trial(whole, ranks.rank, faults, tally);
+    if (faults.struck() != nullptr) ++tally[std::string("faults in ") + faults.struck()];
     return ranks.any(faults.struck() != nullptr);
+  };
+  const auto run_once = [&](const program& whole, long failing_operation, bool lasts) {
+    if (!on_heap) return run_with(whole, failing_operation, lasts, seen);
+    alarm(0);
+    const heap_ending ending = run_short_of_heap(
+        [&] {
+          coverage unseen;
+          return run_with(whole, failing_operation, lasts, unseen);
+        },
+        whole.kind.c_api);
+    if (ending == heap_ending::unharmed) return false;
+    ++seen[ending == heap_ending::ended ? "ended for want of heap" : "survived the want of heap"];
+    return true;
   };
   const unsigned first = given.number("first");
   for (unsigned seed = first; seed != first + given.number("count"); ++seed) {
     if (ranks.rank == 0) fmt::print("seed {}\n", seed);
     std::fflush(stdout);
     const program whole = chosen_program(given, seed);
+    if (on_heap) run_with(whole, 0, false, seen);  // What is allocated once for good is then no leak.
+    const long every = given.number("every");
     for (unsigned run = 0; run != given.number("repeat"); ++run) {
-      for (long operation = whole.kind.faults ? 1 : 0; run_once(whole, operation, false); ++operation)
+      for (long operation = whole.kind.faults ? 1 + seed % every : 0; run_once(whole, operation, false);
+           operation += every)
         run_once(whole, operation, true);
     }
   }
@@ -165,7 +189,7 @@ bool run_elsewhere(const options& given, const std::string& self) {
   std::string command = fmt::format("'{}' here=on", self);
   if (given.kind().ranks > 1)
     command = fmt::format("{} -np {} {}", given.text("launcher"), given.number("ranks"), command);
-  for (const char* name : {"api", "ranks", "threads", "devices", "faults", "patience"})
+  for (const char* name : {"api", "ranks", "threads", "devices", "faults", "every", "patience"})
     command += fmt::format(" {}={}", name, given.text(name));
   return supervise({command, given.kind(), given.number("first"), given.number("count"),
                     std::chrono::seconds(given.number("shrink"))});

@@ -8,6 +8,7 @@ random_programs = executable(
   'cpp_performer.cpp',
   'faults.cpp',
   'files.cpp',
+  'heap.cpp',
   'main.cpp',
   'model.cpp',
   'program.cpp',
@@ -26,6 +27,8 @@ random_runs = {
   'C++': [['count=150'], on_devices + '.* failures'],
   'C': [['count=100', 'api=c'], on_devices],
   'faults': [['count=3', 'faults=on'], every_fault],
+  'heap faults': [['first=5', 'count=2', 'faults=heap', 'every=7'], 'ended for want of heap.* survived'],
+  'heap faults in C': [['first=5', 'count=2', 'faults=heap', 'every=7', 'api=c'], 'ended for want of heap'],
 }
 if have_mpi
   random_runs += {

@@ -6,8 +6,10 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <new>
 
 #include "random/files.hpp"
+#include "random/heap.hpp"
 #include "random/model.hpp"
 #include "random/performer.hpp"
 
@@ -40,7 +42,7 @@ bool has_gpu() {
 bool names_cause(std::string_view message) {
   return std::ranges::any_of(
       std::array{"the program says so", "cancelled", "the simulation", "memory", "no room", "No space left",
-                 "Input/output error"},
+                 "Input/output error", "bad_alloc"},
       [&](const char* cause) { return message.find(cause) != std::string_view::npos; });
 }
 
@@ -66,14 +68,14 @@ class trial {
         let_go();
         end(root);
       }
-    } catch (const error& refusal) {
+    } catch (const std::exception& refusal) {
       if (faults_.struck() == nullptr || program_.kind.ranks > 1) differ(refusal.what());
       require_cause(refusal);
       ++seen_["refusals"];
       held_.reset();
       if (!api_) return look_for_leaks();
-      api_->let_go();
-      for (std::size_t root = 0; root != program_.roots.size(); ++root) api_->end(root);
+      on_sidus([&] { api_->let_go(); });
+      for (std::size_t root = 0; root != program_.roots.size(); ++root) on_sidus([&] { api_->end(root); });
     }
     wait();
     finish();
@@ -96,9 +98,22 @@ class trial {
     std::_Exit(1);
   }
 
-  void require_cause(const error& thrown) const {
+  void require_cause(const std::exception& thrown) const {
     if (!names_cause(thrown.what()))
       differ(fmt::format("this error does not name its cause: {}", thrown.what()));
+  }
+
+  /// A call that throws `bad_alloc` must have changed nothing, so it is made once more. C cannot catch one.
+  template <class Call>
+  void on_sidus(Call call) {
+    try {
+      const own_allocations at_risk(false);
+      return call();
+    } catch (const std::bad_alloc&) {
+      if (program_.kind.c_api) std::terminate();
+    }
+    const own_allocations at_risk(false);
+    call();
   }
 
   /// A call that throws on one rank alone ends the job, by design.
@@ -126,7 +141,9 @@ class trial {
     world_.can_pin = program_.can_pin;
     world_.connected = program_.connected;
     if (program_.kind.faults) world_.fails = [this](hazard kind) { return faults_.strikes(kind); };
-    local_ = program_.kind.real_devices ? std::make_unique<runtime>(wanted) : simulate(world_, wanted);
+    on_sidus([&] {
+      local_ = program_.kind.real_devices ? std::make_unique<runtime>(wanted) : simulate(world_, wanted);
+    });
     api_ = (program_.kind.c_api ? c_performer : cpp_performer)(program_, *local_);
     for (std::size_t root = 0; root != program_.roots.size(); ++root) create(root, 0);
   }
@@ -144,12 +161,19 @@ class trial {
       memory = lent_part(root, 0, shape.rows);
       fill_matrix(memory, salt);
     }
-    api_->create(root, memory);
-    api_->partition(root);
+    on_sidus([&] { api_->create(root, memory); });
+    partition(root);
+  }
+
+  void partition(std::size_t root) {
+    on_sidus([&] {
+      api_->unpartition(root);
+      api_->partition(root);
+    });
   }
 
   void end(std::size_t root) {
-    api_->end(root);
+    on_sidus([&] { api_->end(root); });
     if (lent_[root].empty()) return;
     const piece& shape = program_.pieces[root];
     if (lent_[root].size() != shape.size() &&
@@ -165,7 +189,7 @@ class trial {
   /// Returns whether the call succeeded.
   bool attempt(verdict expected, const std::string& what, const std::function<void()>& call) {
     try {
-      call();
+      on_sidus(call);
     } catch (const task_error& failure) {
       if (expected == verdict::succeeds) differ(fmt::format("{} threw: {}", what, failure.what()));
       require_cause(failure);
@@ -177,7 +201,16 @@ class trial {
   }
 
   void wait() {
-    if (!attempt(expected_.of_waiting(), "a wait", [&] { api_->wait(); })) a_wait_threw_ = true;
+    const auto call = [&] {
+      const bool threw_before = std::exchange(a_wait_threw_, true);
+      api_->wait();
+      a_wait_threw_ = threw_before;
+    };
+    try {
+      attempt(expected_.of_waiting(), "a wait", call);
+    } catch (const std::bad_alloc&) {
+      if (faults_.struck() == nullptr) throw;
+    }
   }
 
   void compare(const held_access& held, std::string_view when) {
@@ -205,7 +238,7 @@ class trial {
     compare(*held_, "after it was held");
     if (held_->by.what != action::acquire_read) fill_matrix(held_->elements, held_->by.salt);
     held_.reset();
-    api_->let_go();
+    on_sidus([&] { api_->let_go(); });
   }
 
   void take(const step& next) {
@@ -220,14 +253,14 @@ class trial {
       case action::let_go: break;
       case action::wait: wait(); break;
       case action::cut_again:
-        api_->unpartition(next.out);
-        unharmed_across_ranks([&] { api_->partition(next.out); });
+        on_sidus([&] { api_->unpartition(next.out); });
+        unharmed_across_ranks([&] { partition(next.out); });
         break;
       case action::renew:
         end(next.out);
         unharmed_across_ranks([&] { create(next.out, next.salt); });
         break;
-      default: api_->submit(next);
+      default: on_sidus([&] { api_->submit(next); });
     }
     expected_.apply(next);
     ++seen_["steps"];
@@ -253,7 +286,7 @@ class trial {
   }
 
   void look_for_leaks() {
-    local_.reset();
+    on_sidus([&] { local_.reset(); });
     if (world_.live_allocations != 0) differ("a buffer was never freed");
     if (const std::string litter = files_ ? files_->litter() : ""; !litter.empty()) differ(litter);
   }

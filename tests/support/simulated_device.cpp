@@ -73,9 +73,11 @@ class simulated_device final : public detail::accelerator {
     if (bytes > capacity - used_ || (world.refuse_one_in != 0 && ++requests_ % world.refuse_one_in == 0))
       return nullptr;
     if (goes_wrong(world, hazard::device_allocation)) return nullptr;
+    void* buffer = poisoned(buffers_, bytes);
+    if (buffer == nullptr) return nullptr;
     used_ += bytes;
     ++world.allocations;
-    return poisoned(buffers_, bytes);
+    return buffer;
   }
   void free(void* buffer) noexcept override {
     const std::lock_guard held(lock_);
@@ -110,7 +112,12 @@ class simulated_device final : public detail::accelerator {
 
   void* poisoned(allocations& list, std::size_t bytes) {
     void* memory = std::memset(std::aligned_alloc(256, bytes), 0xDB, bytes);
-    list.emplace(memory, bytes);
+    try {
+      list.emplace(memory, bytes);
+    } catch (const std::bad_alloc&) {
+      std::free(memory);
+      return nullptr;
+    }
     ++world.live_allocations;
     return memory;
   }

@@ -28,6 +28,7 @@ enum class hazard : std::uint8_t {
   event,
   file_write,
   file_read,
+  heap_allocation,
 };
 
 struct simulation {
