@@ -81,12 +81,12 @@ void fatal(std::string_view text) {
 }
 
 void out_of_memory() noexcept {
-  std::array<char, 200> line{};
-  char* end = fmt::format_to(line.data(), "sidus: ");
-  if (const int rank = rank_in_job(); rank >= 0) end = fmt::format_to(end, "rank {}: ", rank);
-  fmt::format_to(end, "out of memory for the runtime's own records; lower host_memory or pending_tasks\n");
+  // fmt may allocate and throw.
+  std::array<char, 32> place{};
+  if (const int rank = rank_in_job(); rank >= 0) std::snprintf(place.data(), place.size(), "rank %d: ", rank);
   std::fflush(stdout);
-  std::fputs(line.data(), stderr);
+  std::fprintf(stderr, "sidus: %sout of memory for the runtime's own records; %s\n", place.data(),
+               "lower host_memory or pending_tasks");
   std::abort();
 }
 

@@ -105,7 +105,7 @@ class trial {
 
   /// A call that throws `bad_alloc` must have changed nothing, so it is made once more. C cannot catch one.
   template <class Call>
-  void on_sidus(Call call) {
+  void on_sidus(const Call& call) {
     try {
       const own_allocations at_risk(false);
       return call();
