@@ -85,6 +85,8 @@ static void work_out_of_core(void) {
     starpu_vector_data_register(&tiles[tile], -1, 0, LENGTH, sizeof(int));
     CHECK(starpu_task_insert(&filling, STARPU_W, tiles[tile], STARPU_VALUE, &tile, sizeof tile, 0) == 0);
   }
+  /* Else the first tiles may be unregistered before the last have a value. */
+  CHECK(starpu_task_wait_for_all() == 0);
   for (int step = 0; step != 2 * TILES; ++step)
     CHECK(starpu_task_insert(&incrementing, STARPU_RW, tiles[step % TILES], 0) == 0);
   for (int tile = 0; tile != TILES; ++tile) {
@@ -96,10 +98,10 @@ static void work_out_of_core(void) {
   starpu_shutdown();
 }
 
-static int objects, most_objects, unplugs;
+static int objects, allocations, unplugs;
 
 static void* count_allocation(void* base, size_t size) {
-  ADD(objects, 1), ADD(most_objects, 1);
+  ADD(objects, 1), ADD(allocations, 1);
   return starpu_disk_unistd_ops.alloc(base, size);
 }
 
@@ -122,7 +124,8 @@ static void a_disk_is_swap_space(void) {
   CHECK(setenv("STARPU_LIMIT_CPU_MEM", "2", 1) == 0);
   (void)start_disk(&counting);
   work_out_of_core();
-  CHECK(most_objects >= TILES * 2 / 3 && objects == 0 && unplugs == 1);
+  CHECK(allocations >= TILES * 2 / 3);
+  CHECK(objects == 0 && unplugs == 1);
 
   CHECK(setenv("STARPU_DISK_SWAP", directory, 1) == 0);
   start_cpus(2);
