@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <thread>
 
 #include <sidus/cuda.hpp>
 
@@ -135,6 +136,18 @@ struct tiled_lower {
     const word noise = mix(static_cast<word>(i + 1), static_cast<word>(j + 1) << 32) >> 11;
     return static_cast<double>(i == j ? order : 0) + static_cast<double>(noise) * 0x1p-53;
   }
+  void fill() const {
+    constexpr long threads = 8;
+    std::vector<std::jthread> fillers;
+    fillers.reserve(threads);
+    for (long first = 0; first != threads; ++first) {
+      fillers.emplace_back([this, first] {
+        for (long j = first; j < order; j += threads) {
+          for (long i = j; i != order; ++i) at(i, j) = entry(i, j);
+        }
+      });
+    }
+  }
 };
 
 /// One cuSOLVER call on a matrix that is already on the device; its copies are not timed.
@@ -208,9 +221,7 @@ double cholesky(job& me, long order, long tile) {
   factoriser factor;
   double elapsed = 0;
   for (int run = 0; run != 2; ++run) {
-    for (long j = 0; j != order; ++j) {
-      for (long i = j; i != order; ++i) a.at(i, j) = a.entry(i, j);
-    }
+    a.fill();
     elapsed = me.raw() ? raw_cholesky(a, factor) : tiled_cholesky(me.rt(), a, factor);
   }
   for (word sample = 0; sample != 500; ++sample) {
