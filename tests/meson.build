@@ -63,6 +63,7 @@ driver_tests = executable(
   'drivers/memory_test.cpp',
   'drivers/mixed_test.cpp',
   'drivers/opencl_test.cpp',
+  'drivers/stream_threads_test.cpp',
   dependencies: [support_dep, gtest_main_dep],
   override_options: quick,
 )

@@ -46,7 +46,12 @@ class cuda_device final : public accelerator {
  public:
   cuda_device(device_info about, int ordinal) : accelerator(std::move(about)), ordinal_(ordinal) {}
 
-  void start() override { check(cudaSetDevice(ordinal_), "cudaSetDevice"); }
+  void start() override {
+    check(cudaSetDevice(ordinal_), "cudaSetDevice");
+    // Otherwise a body that captures a graph would forbid the device's other threads to poll or allocate.
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    check(cudaThreadExchangeStreamCaptureMode(&mode), "cudaThreadExchangeStreamCaptureMode");
+  }
   std::unique_ptr<stream> open_stream() override { return open_cuda_stream(); }
   void while_current(const std::function<void()>& function) override {
     const current_device scope(ordinal_);

@@ -76,6 +76,10 @@ struct settings {
 
   /// A submission waits while this many tasks are unfinished; 0 means no limit. Default: 0.
   std::optional<int> pending_tasks{};
+
+  /// Whether the bodies of each CUDA stream are called on a thread of its own. Default: C++ bodies are, while
+  /// they are slow to return, others are waiting, and a core is idle.
+  std::optional<bool> stream_threads{};
 };
 
 }  // namespace sidus

@@ -47,6 +47,7 @@ constexpr setting table[] = {
     {"stats", {"SIDUS_STATS"}, &settings::stats},
     {"progress", {"SIDUS_PROGRESS"}, &settings::progress},
     {"pending_tasks", {"SIDUS_PENDING_TASKS"}, &settings::pending_tasks, 0, std::numeric_limits<int>::max()},
+    {"stream_threads", {"SIDUS_STREAM_THREADS", "STARPU_CUDA_THREAD_PER_WORKER"}, &settings::stream_threads},
 };
 
 /// Takes a finite number that is not negative off the front of `text`.

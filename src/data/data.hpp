@@ -44,6 +44,8 @@ struct replica {
   std::array<std::uint64_t, max_streams + 2> read_at{};
   /// How many copies other devices are making of it. It rises under the handle's lock.
   std::atomic<int> loans{0};
+  /// How many bodies that use it are running on their streams' threads.
+  int in_bodies = 0;
 
   // For eviction.
   std::size_t position = 0;

@@ -20,6 +20,7 @@ constexpr std::uint32_t search_limit = 64;
 
 bool device_worker::issue_head() {
   node& task = *head_;
+  if (free_lanes(task) == 0) return false;
   const footprint needed = footprint_of(task);
   const footprint most = room();
   if (!fault_.empty()) {
@@ -63,12 +64,15 @@ void device_worker::reject(const failure_ptr& why) {
   context_.flow.executed(*me_, task, not_timed);
 }
 
-lane& device_worker::choose_lane(node& task) {
+unsigned device_worker::free_lanes(node& task) const {
   const node::device_notes notes = task.notes();
   const unsigned allowed = kind() == processor::cuda ? notes.cuda_lanes : notes.opencl_lanes;
-  const auto may_use = [&](std::size_t index) {
-    return index < options_.streams && (allowed == 0 || (allowed >> index & 1U) != 0);
-  };
+  return (allowed != 0 ? allowed : all_lanes()) & ~handed_;
+}
+
+lane& device_worker::choose_lane(node& task) {
+  const unsigned allowed = free_lanes(task);
+  const auto may_use = [&](std::size_t index) { return (allowed >> index & 1U) != 0; };
   // A chain stays in one stream, where it needs no events.
   for (const node_access access : task.accesses()) {
     const replica& copy = replica_of(access);
@@ -76,7 +80,7 @@ lane& device_worker::choose_lane(node& task) {
     lane& writer = (*lanes_)[copy.written_on];
     if (copy.written_at == writer.last_point() && !writer.reached(copy.written_at)) return writer;
   }
-  std::size_t best = allowed != 0 ? static_cast<std::size_t>(std::countr_zero(allowed)) : 0;
+  auto best = static_cast<std::size_t>(std::countr_zero(allowed));
   for (std::size_t index = best + 1; index < options_.streams; ++index) {
     if (may_use(index) && lane_load_ns_[index] < lane_load_ns_[best]) best = index;
   }
@@ -107,6 +111,7 @@ void device_worker::launch(node& task) {
   me_->working.store(true, std::memory_order_relaxed);
 
   try {
+    if (options_.threading == stream_threading::always) open_thread(chosen);
     for (const node_access access : task.accesses()) {
       if (access.reads()) fetch(replica_of(access), flying);
     }
@@ -115,14 +120,19 @@ void device_worker::launch(node& task) {
   } catch (...) {
     context_.flow.fail(task, context_.failures.add_for(task, std::current_exception()));
   }
-  bindings_.clear();
   for (const node_access access : task.accesses()) {
     lanes_->order(chosen, replica_of(access), access.writes());
-    bindings_.push_back(&replica_of(access).copy);
     if (access.writes() && !task.failed) context_.values.claim_device(data_of(access), memory_);
   }
-  if (!task.failed)
-    options_.checks&& task.is_users() ? run_and_check(flying, chosen) : run_body(flying, chosen);
+  if (!task.failed) {
+    if (should_hand_over(task, chosen)) return hand_over(flying, chosen);
+    (options_.checks && task.is_users()) ? run_and_check(flying, chosen) : run_body(flying, chosen);
+  }
+  end_launch(flying, chosen);
+}
+
+void device_worker::end_launch(flight& flying, lane& chosen) {
+  node& task = *flying.task;
   flying.point = chosen.advance();
   for (const node_access access : task.accesses())
     lane_set::note_use(chosen, replica_of(access), access.writes());
@@ -130,29 +140,6 @@ void device_worker::launch(node& task) {
   const bool awaited = serve_host_readers(task);
   if (awaited || task.expected_ns >= short_task_ns) chosen.mark();
   if (!task.type->careful) context_.flow.issued(*me_, task);
-}
-
-void device_worker::run_body(flight& flying, lane& chosen) {
-  node& task = *flying.task;
-  clock::time_point began;
-  if (lane_tracer* tracer = chosen.tracer()) tracer->begin(task, memory_);
-  if (task.timed) {
-    flying.began = chosen.queue().record(true);
-    began = clock::now();
-  }
-  try {
-    task.type->bodies[static_cast<std::size_t>(kind())](
-        task.closure(), task.type->internal ? &chosen.queue() : chosen.queue().body_queue(),
-        bindings_.data());
-  } catch (...) {
-    // It may have enqueued work before it threw, so it stays in flight like any other.
-    context_.flow.fail(task, context_.failures.add_for(task, std::current_exception()));
-  }
-  if (task.timed) {
-    flying.host_time = clock::now() - began;
-    flying.ended = chosen.queue().record(true);
-  }
-  if (lane_tracer* tracer = chosen.tracer()) tracer->end();
 }
 
 bool device_worker::serve_host_readers(node& task) {

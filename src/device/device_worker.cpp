@@ -36,7 +36,8 @@ device_worker::device_worker(accelerator& device, memory_id memory, const device
       options_(options),
       replicas_(device, memory, options.budget, context.values, context.trace),
       flights_(options.streams + 1),
-      lane_load_ns_(options.streams) {
+      lane_load_ns_(options.streams),
+      callers_(options.streams) {
   const auto started = std::make_shared<std::promise<void>>();
   std::future<void> outcome = started->get_future();
   thread_ = std::thread([this, plan, started] { run(plan, *started); });
@@ -151,6 +152,7 @@ void device_worker::run(const thread_plan& plan, std::promise<void>& started) tr
     }
   }
   lanes_->drain();
+  callers_.clear();
   copier_.reset();
   lanes_.reset();
 } catch (const std::bad_alloc&) {
@@ -187,7 +189,9 @@ bool device_worker::step() {
 
 bool device_worker::issue_some() {
   int count = 0;
+  bool collected = false;
   for (; count != issues_between_polls; ++count) {
+    collected = collect_bodies() || collected;
     if (head_ == nullptr && !hints_.empty() && flights_.back().size() < hint_limit) {
       follow_hint(*hints_.pop());
       continue;
@@ -196,7 +200,7 @@ bool device_worker::issue_some() {
     if (head_ == nullptr || context_.room.is_paused() || !issue_head()) break;
     read_inbox();
   }
-  return count != 0;
+  return count != 0 || collected;
 }
 
 void device_worker::idle(const thread_plan& plan, clock::duration quiet) {
@@ -237,6 +241,7 @@ std::optional<device_worker::memory_shortage> device_worker::shortage() {
 }
 
 bool device_worker::has_room() const {
+  if (handed_ == all_lanes()) return false;
   if (flying_ < 2 * options_.streams) return true;
   return flying_ < flight_limit && std::reduce(lane_load_ns_.begin(), lane_load_ns_.end()) < load_limit_ns;
 }
@@ -277,6 +282,9 @@ void device_worker::give_up() {
   // A fault surfaces in a later, unrelated call, so no task in flight can be blamed or trusted.
   failed_.store(true);
   context_.tasks.retire(memory_);
+  for (std::size_t index = 0; handed_ != 0; ++index) {
+    if ((handed_ >> index & 1U) != 0) take_back(index);
+  }
   lanes_->drain();
   const failure_ptr why = context_.failures.add(located_on_rank(fault_));
   for (const std::deque<flight>& flights : flights_) {

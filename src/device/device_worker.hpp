@@ -21,9 +21,11 @@
 #include "device/copier.hpp"
 #include "device/lanes.hpp"
 #include "device/residency.hpp"
+#include "device/stream_thread.hpp"
 #include "device/task_backlog.hpp"
 #include "driver/driver.hpp"
 #include "machine/core_budget.hpp"
+#include "sched/parking.hpp"
 #include "sched/progress.hpp"
 #include "sched/scheduler.hpp"
 #include "sched/task_flow.hpp"
@@ -39,8 +41,12 @@ struct device_context {
   scheduler& tasks;
   wait_room& room;
   progress& polled;
+  const parking& beds;
   recorder* trace;
 };
+
+/// When bodies are called on their stream's own thread.
+enum class stream_threading : std::uint8_t { never, if_slow, always };
 
 struct device_options {
   std::size_t streams;
@@ -48,6 +54,8 @@ struct device_options {
   bool prefetches;
   /// Whether each body is waited for, and its inputs compared before and after.
   bool checks = false;
+  stream_threading threading = stream_threading::never;
+  lent_cores lent{};
 };
 
 class device_worker final : public device_memory, public device_queue {
@@ -102,6 +110,12 @@ class device_worker final : public device_memory, public device_queue {
     std::vector<replica*> loans{};
   };
 
+  struct alignas(cache_line) caller {
+    body_call call;
+    /// Starts when it is first needed.
+    std::unique_ptr<stream_thread> thread;
+  };
+
   // The thread's loop (device_worker.cpp)
   void run(const thread_plan& plan, std::promise<void>& started);
   bool step();
@@ -118,18 +132,33 @@ class device_worker final : public device_memory, public device_queue {
   void give_up();
 
   // One task (device_issue.cpp)
-  /// Returns false if `head_` must wait for memory.
+  /// Returns false if `head_` must wait for memory, or for a lane.
   bool issue_head();
   void turn_away(const std::string& reason);
   void reject(const failure_ptr& why);
   void launch(node& task);
+  void end_launch(flight& flying, lane& chosen);
   void fetch(replica& copy, flight& user);
+  [[nodiscard]] unsigned all_lanes() const { return (1U << options_.streams) - 1; }
+  /// A bit for each that the task may use now.
+  [[nodiscard]] unsigned free_lanes(node& task) const;
   [[nodiscard]] lane& choose_lane(node& task);
-  void run_body(flight& flying, lane& chosen);
   /// For the checking mode (device_checks.cpp).
   void run_and_check(flight& flying, lane& chosen);
   /// Returns whether anything off this device waits for the task.
   bool serve_host_readers(node& task);
+
+  // Bodies (device_bodies.cpp)
+  void open_thread(const lane& chosen);
+  [[nodiscard]] bool should_hand_over(node& task, const lane& chosen);
+  void begin_body(flight& flying, lane& chosen);
+  void end_body(flight& flying, lane& chosen);
+  void run_body(flight& flying, lane& chosen);
+  void hand_over(flight& flying, lane& chosen);
+  /// Waits for the body.
+  flight& take_back(std::size_t index);
+  /// Ends the launches whose bodies have returned. Returns whether there were any.
+  bool collect_bodies();
 
   // Prefetch (device_prefetch.cpp)
   void follow_hint(node& hint);
@@ -167,7 +196,12 @@ class device_worker final : public device_memory, public device_queue {
   std::vector<double> lane_load_ns_;
   /// On the compute lanes.
   std::size_t flying_ = 0;
-  std::vector<const binding*> bindings_;
+  /// For each compute lane.
+  std::vector<caller> callers_;
+  /// A bit for each lane whose thread has a body.
+  unsigned handed_ = 0;
+  /// A moving average of how long a body keeps its thread.
+  nanoseconds launch_time_{};
   node_list resumed_;
   bool may_pull_ = false;
   /// Whether anything has changed since `fetch_ahead` last found nothing to do.

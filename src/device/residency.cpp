@@ -155,6 +155,7 @@ residency::outcome residency::evict_one(Filter may_go, bool needed) {
 }
 
 residency::outcome residency::evict(replica& copy, bool may_drop, bool needed) {
+  if (copy.in_bodies != 0) return outcome::later;
   switch (values_.evict(copy, memory_, may_drop && lanes_->is_idle(copy), needed)) {
     case coherence::eviction::done:
       evictions_.fetch_add(1, std::memory_order_relaxed);

@@ -37,7 +37,8 @@ struct copy_region {
 /// A point in a stream's work.
 using event = void*;
 
-/// An in-order queue of asynchronous work. One thread uses all the streams of a device.
+/// An in-order queue of asynchronous work. One thread uses all the streams of a device, except that a CUDA
+/// body on another may use its queue and drain its stream, to which nothing else is added meanwhile.
 class stream {
  public:
   virtual ~stream() = default;
@@ -98,7 +99,7 @@ class accelerator : public device {
  public:
   using device::device;
 
-  /// Makes the device ready, and current on the calling thread. Comes before every other call.
+  /// Makes the device ready, and current on the calling thread. Comes before every other call there.
   virtual void start() = 0;
   [[nodiscard]] virtual std::unique_ptr<stream> open_stream() = 0;
   /// Calls a function on any thread, for a library that needs the device to be current.

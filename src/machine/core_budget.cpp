@@ -127,6 +127,11 @@ core_plan plan_cores(const machine_view& machine, int devices, std::optional<int
     thread.numa_node = numa_node_of(machine, thread.cpus);
     (index < devices ? plan.devices : plan.workers).push_back(std::move(thread));
   }
+  plan.lent = {.count = share.oversubscribed ? 0 : share.count - devices - 1,
+               .borrowers = std::max(devices, 1)};
+  const std::size_t taken = share.count > devices ? static_cast<std::size_t>(devices) : 0;
+  for (std::size_t index = taken; bind && index < share.cores.size(); ++index)
+    plan.lent.cpus.insert(plan.lent.cpus.end(), share.cores[index].begin(), share.cores[index].end());
   return plan;
 }
 

@@ -47,11 +47,21 @@ struct thread_plan {
   int numa_node = unknown_node;
 };
 
+/// The cores that the threads of devices' streams may use while no CPU worker does.
+struct lent_cores {
+  cpu_list cpus{};
+  /// One is kept back for the application's thread.
+  int count = 0;
+  /// How many devices share them.
+  int borrowers = 1;
+};
+
 struct core_plan {
   std::vector<thread_plan> devices;
   std::vector<thread_plan> workers;
   /// Whether a core is left over for the application's thread.
   bool spare_core = false;
+  lent_cores lent{};
 };
 
 /// `near` lists, for the first devices, the hardware threads that are close to each.

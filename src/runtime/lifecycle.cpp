@@ -36,6 +36,12 @@ void warn_of_unknown_variables() {
   }
 }
 
+/// OpenCL bodies share kernel objects, which are not thread-safe.
+stream_threading threading_of(const settings& wanted, processor kind) {
+  if (kind != processor::cuda || wanted.stream_threads == false) return stream_threading::never;
+  return wanted.stream_threads ? stream_threading::always : stream_threading::if_slow;
+}
+
 }  // namespace
 
 std::shared_ptr<engine> engine::start(const settings& given, const driver_set& drivers,
@@ -95,7 +101,7 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
 engine::~engine() = default;
 
 void engine::start_devices(const settings& wanted, const core_plan& plan) {
-  const device_context context{*this, values_, failures_, scheduler_, room_, progress_, trace()};
+  const device_context context{*this, values_, failures_, scheduler_, room_, progress_, parking_, trace()};
   bool pinning = false;
   for (std::size_t index = 0; index != hardware_.accelerators.size(); ++index) {
     accelerator& device = *hardware_.accelerators[index];
@@ -103,7 +109,10 @@ void engine::start_devices(const settings& wanted, const core_plan& plan) {
     const device_options options{
         static_cast<std::size_t>(wanted.device_streams.value_or(4)),
         device_budget(wanted, device.info, static_cast<std::size_t>(workers(kind)), hardware_.sharers[index]),
-        wanted.prefetch.value_or(true), checker_ != nullptr};
+        wanted.prefetch.value_or(true),
+        checker_ != nullptr,
+        threading_of(wanted, kind),
+        plan.lent};
     try {
       devices_.push_back(std::make_unique<device_worker>(device, static_cast<memory_id>(devices_.size() + 1),
                                                          context, plan.devices[index], options));

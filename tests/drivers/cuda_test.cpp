@@ -94,6 +94,26 @@ TEST_P(Cuda, ALaunchThatFailsFailsItsTask) {
   EXPECT_EQ(store(1), 1);
 }
 
+TEST_P(Cuda, BodiesOnTheirStreamsThreadsMayCaptureGraphs) {
+  restart({.stream_threads = true});
+  std::vector<handle<int, 0>> cells;
+  for (int i = 0; i != 200; ++i) {
+    rt->submit("capture", write(cells.emplace_back(rt->value<int>("cell"))),
+               on_cuda([](cuda_queue& queue, auto cell) {
+                 cudaGraph_t graph = nullptr;
+                 cudaGraphExec_t runnable = nullptr;
+                 ASSERT_EQ(cudaStreamBeginCapture(queue.stream(), cudaStreamCaptureModeGlobal), cudaSuccess);
+                 launch_store(queue.stream(), cell.data(), 1);
+                 ASSERT_EQ(cudaStreamEndCapture(queue.stream(), &graph), cudaSuccess);
+                 ASSERT_EQ(cudaGraphInstantiate(&runnable, graph), cudaSuccess);
+                 EXPECT_EQ(cudaGraphLaunch(runnable, queue.stream()), cudaSuccess);
+                 cudaGraphExecDestroy(runnable);
+                 cudaGraphDestroy(graph);
+               }));
+  }
+  for (const auto& cell : cells) EXPECT_EQ(*rt->acquire(read(cell)), 1);
+}
+
 TEST_P(Cuda, TheSameGpuIsNotAlsoUsedThroughOpenCl) {
   rt.reset();
   const runtime both({.cpu_workers = 1, .cuda_devices = 24, .opencl_devices = 24, .opencl_on_cpus = false});

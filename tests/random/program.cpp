@@ -115,6 +115,7 @@ class drawing {
     wanted.device_streams = one_of({1, 2, 4});
     wanted.policy = one_of({"default", "default", "eager", "priority", "work_stealing", "earliest_finish"});
     wanted.prefetch = !one_in(4);
+    if (made_.seed % 3 == 0) wanted.stream_threads = true;
     wanted.check = one_in(8);
     wanted.shuffle = one_in(6) ? 1 + static_cast<int>(below(1000)) : 0;
     wanted.tree_readers = one_of({0, 2, 2, 4});
@@ -249,9 +250,10 @@ std::string describe_setting(const program& whole) {
   const settings& wanted = whole.wanted;
   const auto when = [](bool holds, const char* text) { return holds ? text : ""; };
   std::string text = fmt::format(
-      "{} workers, policy {}, {} devices with {} streams{}{}{}{}{}{}{}{}{}\n", *wanted.cpu_workers,
+      "{} workers, policy {}, {} devices with {} streams{}{}{}{}{}{}{}{}{}{}\n", *wanted.cpu_workers,
       *wanted.policy, whole.kind.real_devices ? "real" : fmt::format("{} simulated", whole.devices),
-      *wanted.device_streams, when(whole.direct, ", direct"), when(!whole.can_pin, ", unpinned"),
+      *wanted.device_streams, when(wanted.stream_threads.has_value(), ", their own threads"),
+      when(whole.direct, ", direct"), when(!whole.can_pin, ", unpinned"),
       when(whole.connected, ", connected"), when(wanted.cuda_memory.has_value(), ", small"),
       when(whole.has_disk, ", a disk"), when(whole.has_own_layout, ", its own layout"),
       when(whole.is_traced, ", traced"), when(*wanted.check, ", checked"),

@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <set>
+#include <thread>
 
 #include <sidus/starpu.hpp>
 
@@ -66,7 +68,7 @@ class cuda_workers : public testing::Test {
     c_api.reset();
   }
 
-  sidus::test::simulation world{.devices = 2};
+  sidus::test::simulation world{.devices = 2, .lent_cores = 16};
   std::unique_ptr<sidus::runtime> rt = sidus::test::simulate(world, {.cpu_workers = 1});
   std::optional<sidus::starpu::scope> c_api;
   std::array<unsigned, 7> values{1, 2, 3, 4, 5, 6, 7};
@@ -92,6 +94,30 @@ TEST_F(cuda_workers, each_has_a_number_and_a_stream) {
       queues.data(), STARPU_CUDA);
   EXPECT_EQ(std::ranges::count(queues, nullptr), 0);
   EXPECT_EQ(std::set(queues.begin(), queues.end()).size(), device_workers);
+}
+
+TEST_F(cuda_workers, slow_kernels_share_a_thread_unless_each_worker_is_given_one) {
+  static std::array<std::set<std::thread::id>, device_workers> callers;
+  callers = {};
+  starpu_codelet slow = asynchronous_codelet(
+      [](void** /*buffers*/, void* /*argument*/) {
+        std::this_thread::sleep_for(std::chrono::microseconds(50));
+        callers.at(starpu_worker_get_id_check()).insert(std::this_thread::get_id());
+      },
+      0);
+  starpu_pause();
+  for (int step = 0; step != 300; ++step) ASSERT_EQ(starpu_task_insert(&slow, 0), 0);
+  starpu_resume();
+  starpu_task_wait_for_all();
+  starpu_execute_on_each_worker(
+      [](void*) { callers.at(starpu_worker_get_id_check()).insert(std::this_thread::get_id()); }, nullptr,
+      STARPU_CUDA);
+  std::set<std::thread::id> all;
+  for (const auto& threads : callers) {
+    EXPECT_EQ(threads.size(), 1);
+    all.insert(threads.begin(), threads.end());
+  }
+  EXPECT_EQ(all.size(), std::getenv("STARPU_CUDA_THREAD_PER_WORKER") != nullptr ? device_workers : 2);
 }
 
 TEST_F(cuda_workers, tasks_keep_their_order_and_their_workers) {

@@ -46,6 +46,8 @@ if have_cuda
     test('cuda_helpers with @0@ on each device'.format(workers), program, env: {'STARPU_NWORKER_PER_CUDA': workers},
          depends: drivers, suite: 'starpu', timeout: 120)
   endforeach
+  test('cuda_helpers with a thread for each worker', program, depends: drivers, suite: 'starpu', timeout: 120,
+       env: {'STARPU_NWORKER_PER_CUDA': '3', 'STARPU_CUDA_THREAD_PER_WORKER': '1'})
 endif
 
 header_packages = ['hwloc'] + (have_opencl ? ['OpenCL'] : []) + (have_mpi ? [mpi_dep.name()] : [])
@@ -72,6 +74,8 @@ endforeach
 bridge = executable('bridge', 'bridge_test.cpp', 'cuda_workers_test.cpp',
                     dependencies: [starpu_dep, support_dep, gtest_main_dep], override_options: quick)
 test('bridge', bridge, depends: drivers, suite: 'starpu', timeout: 120)
+test('bridge with a thread for each worker', bridge, env: {'STARPU_CUDA_THREAD_PER_WORKER': '1'}, depends: drivers,
+     suite: 'starpu', timeout: 120)
 if have_mpi
   subdir('mpi')
 endif

@@ -106,6 +106,8 @@ class simulated_device final : public detail::accelerator {
   const int number;
   std::vector<simulated_stream*> streams;
   bool faulted = false;
+  /// Guards those two and all the streams' work, since any stream may run any other's.
+  std::recursive_mutex turn;
 
  private:
   using allocations = std::map<void*, std::size_t>;
@@ -144,6 +146,7 @@ class simulated_stream final : public detail::stream {
   void upload(const copy_region& region) override { copy_rows(region, true); }
   void download(const copy_region& region) override { copy_rows(region, false); }
   void copy(void* to, void* from, std::size_t bytes) override {
+    const std::lock_guard held(device_.turn);
     device_.risk(hazard::copy);
     ++(device_.owns(from) ? device_.world.local_copies : device_.world.peer_copies);
     spend(bytes);
@@ -152,17 +155,20 @@ class simulated_stream final : public detail::stream {
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
   event record(bool /*timed*/) override {
+    const std::lock_guard held(device_.turn);
     device_.risk(hazard::event);
     auto mark = std::make_shared<moment>(moment{false, time_});
     add([mark] { mark->reached = true; });
     return new flag(mark);
   }
   void wait(event other) override {
+    const std::lock_guard held(device_.turn);
     device_.risk(hazard::event);
     ++device_.world.stream_waits;
     work_.emplace_back([mark = *static_cast<flag*>(other)] { return mark->reached; });
   }
   bool finished(event recorded) override {
+    const std::lock_guard held(device_.turn);
     if (device_.world.broken || device_.faulted) throw detail::device_fault("the simulation says so");
     ++device_.world.polls;
     device_.tick();
@@ -173,6 +179,7 @@ class simulated_stream final : public detail::stream {
   }
   void recycle(event recorded, bool /*timed*/) noexcept override { delete static_cast<flag*>(recorded); }
   void drain() noexcept override {
+    const std::lock_guard held(device_.turn);
     const simulation& world = device_.world;
     while (!work_.empty() && !device_.faulted && !world.broken && !world.frozen && !world.kernels_frozen &&
            world.downloads_allowed > 0)
@@ -196,6 +203,7 @@ class simulated_stream final : public detail::stream {
     explicit queue(simulated_stream& owner) : owner_(owner) {}
     void enqueue(std::function<void()> kernel) override {
       simulated_device& device = owner_.device_;
+      const std::lock_guard held(device.turn);
       if (goes_wrong(device.world, hazard::launch)) throw error("the simulation refuses the launch");
       if (goes_wrong(device.world, hazard::kernel)) kernel = [&device] { device.faulted = true; };
       owner_.work_.emplace_back([&world = owner_.device_.world] { return !world.kernels_frozen; });
@@ -227,6 +235,7 @@ class simulated_stream final : public detail::stream {
   }
 
   void copy_rows(const copy_region& region, bool up) {
+    const std::lock_guard held(device_.turn);
     device_.risk(hazard::copy);
     ++(up ? device_.world.uploads : device_.world.downloads);
     spend(region.rows * region.row_bytes);
@@ -278,9 +287,11 @@ std::unique_ptr<runtime> simulate(simulation& world, settings wanted) {
       found.devices[0] = std::make_unique<unreliable_host>(world, std::move(found.devices[0]));
     };
   }
+  detail::start_hooks hooks;
+  hooks.change_plan = [&](detail::core_plan& plan) { plan.lent.count = world.lent_cores; };
   // NOLINTNEXTLINE(modernize-make-unique): a runtime cannot be moved.
   return std::unique_ptr<runtime>(
-      new runtime(detail::door::make<runtime>(detail::engine::start(wanted, drivers))));
+      new runtime(detail::door::make<runtime>(detail::engine::start(wanted, drivers, hooks))));
 }
 
 }  // namespace sidus::test

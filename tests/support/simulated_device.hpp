@@ -46,6 +46,8 @@ struct simulation {
   std::optional<std::size_t> capacity_of_last{};
   /// The memory that each device says it has; none means no limit. `capacity` is what it really gives.
   std::vector<std::size_t> memories{};
+  /// The cores that CPU workers and the threads of streams are taken to share.
+  int lent_cores = 0;
   /// What timed events report for a copy.
   double copy_latency_ns = 1000;
   double copy_bytes_per_ns = 20;
