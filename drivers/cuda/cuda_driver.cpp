@@ -15,8 +15,10 @@ class current_device {
   explicit current_device(int ordinal) {
     if (calls().get != nullptr) calls().get(&before_);
     cudaSetDevice(ordinal);
+    cudaThreadExchangeStreamCaptureMode(&capture_mode_);
   }
   ~current_device() {
+    cudaThreadExchangeStreamCaptureMode(&capture_mode_);
     if (calls().set != nullptr) calls().set(before_);
   }
   current_device(const current_device&) = delete;
@@ -40,6 +42,8 @@ class current_device {
   }
 
   void* before_ = nullptr;
+  /// Lets the thread allocate while a body captures a graph.
+  cudaStreamCaptureMode capture_mode_ = cudaStreamCaptureModeRelaxed;
 };
 
 class cuda_device final : public accelerator {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <limits>
+#include <mutex>
 #include <vector>
 
 #include <sidus/cuda.hpp>
@@ -44,6 +45,7 @@ class cuda_stream final : public stream {
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
   event record(bool timed) override {
+    const std::lock_guard held(spare_lock_);
     std::vector<cudaEvent_t>& spare = spare_events_[timed ? 1 : 0];
     if (spare.empty()) {
       cudaEvent_t created = nullptr;
@@ -75,6 +77,7 @@ class cuda_stream final : public stream {
   }
 
   void recycle(event recorded, bool timed) noexcept override {
+    const std::lock_guard held(spare_lock_);
     spare_events_[timed ? 1 : 0].push_back(native(recorded));
   }
   void drain() noexcept override { cudaStreamSynchronize(stream_.get()); }
@@ -113,6 +116,7 @@ class cuda_stream final : public stream {
 
   stream_owner stream_ = create_stream();
   queue queue_{stream_.get()};
+  std::mutex spare_lock_;
   std::array<std::vector<cudaEvent_t>, 2> spare_events_;
 };
 

@@ -20,11 +20,12 @@ namespace {
 /// One plain kernel launch takes less, and gains nothing from another thread.
 constexpr nanoseconds slow_launch{6'000};
 
-/// Reducers share the device's private copy, and an involved value may be converted as the body starts.
+/// Reducers share the device's private copy, and an application's layout may be converted as the body starts.
 bool may_overlap(node& task) {
   return task.is_users() && !task.type->careful &&
-         std::ranges::none_of(task.accesses(),
-                              [](node_access each) { return each.reduces() || data_of(each).involved; });
+         std::ranges::none_of(task.accesses(), [](node_access each) {
+           return each.reduces() || data_of(each).involved || data_of(each).foreign;
+         });
 }
 
 }  // namespace
@@ -40,9 +41,15 @@ void device_worker::open_thread(const lane& chosen) {
   });
 }
 
+/// The device's thread is a C program's first worker, in kernels as in callbacks and copies.
+bool device_worker::belongs_on_thread(const node& task, const lane& chosen) const {
+  return options_.threading == stream_threading::always && (chosen.index() != 0 || !task.type->internal);
+}
+
 bool device_worker::should_hand_over(node& task, const lane& chosen) {
   if (options_.threading == stream_threading::never || options_.checks) return false;
-  if (options_.threading == stream_threading::always) return may_overlap(task);
+  if (options_.threading == stream_threading::always)
+    return belongs_on_thread(task, chosen) && may_overlap(task);
   // A C program may count on one thread for all the workers of a device, as StarPU has by default.
   if (launch_time_ < slow_launch || (ready_.empty() && handed_ == 0) || task.type->is_programs) return false;
   const int idle_cores = options_.lent.count - static_cast<int>(context_.beds.awake());
@@ -64,6 +71,8 @@ void device_worker::begin_body(flight& flying, lane& chosen) {
   call.closure = task.closure();
   call.queue = task.type->internal ? &chosen.queue() : chosen.queue().body_queue();
   call.took = {};
+  call.line = &chosen.queue();
+  call.wants_end = {task.timed, chosen.tracer() != nullptr};
   call.bindings.clear();
   for (const node_access access : task.accesses()) call.bindings.push_back(&replica_of(access).copy);
 }
@@ -75,17 +84,16 @@ void device_worker::end_body(flight& flying, lane& chosen) {
   if (call.thrown) context_.flow.fail(task, context_.failures.add_for(task, std::exchange(call.thrown, {})));
   if (call.took != nanoseconds::zero())
     launch_time_ += (std::min(call.took, 4 * slow_launch) - launch_time_) / 16;
-  if (task.timed) {
-    flying.host_time = call.took;
-    flying.ended = chosen.queue().record(true);
-  }
-  if (lane_tracer* tracer = chosen.tracer()) tracer->end();
+  flying.host_time = call.took;
+  flying.ended = std::exchange(call.ends[0], nullptr);
+  if (lane_tracer* tracer = chosen.tracer()) tracer->end(std::exchange(call.ends[1], nullptr));
+  if (call.fault) std::rethrow_exception(std::exchange(call.fault, {}));
 }
 
 void device_worker::run_body(flight& flying, lane& chosen) {
   begin_body(flying, chosen);
   auto& [call, thread] = callers_[chosen.index()];
-  if (options_.threading == stream_threading::always) {
+  if (belongs_on_thread(*flying.task, chosen)) {
     thread->start(call);
     thread->await();
   } else {

@@ -111,7 +111,7 @@ void device_worker::launch(node& task) {
   me_->working.store(true, std::memory_order_relaxed);
 
   try {
-    if (options_.threading == stream_threading::always) open_thread(chosen);
+    if (belongs_on_thread(task, chosen)) open_thread(chosen);
     for (const node_access access : task.accesses()) {
       if (access.reads()) fetch(replica_of(access), flying);
     }

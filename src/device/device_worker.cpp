@@ -283,7 +283,11 @@ void device_worker::give_up() {
   failed_.store(true);
   context_.tasks.retire(memory_);
   for (std::size_t index = 0; handed_ != 0; ++index) {
-    if ((handed_ >> index & 1U) != 0) take_back(index);
+    if ((handed_ >> index & 1U) == 0) continue;
+    take_back(index);
+    for (event& unused : callers_[index].call.ends) {
+      if (unused != nullptr) (*lanes_)[index].queue().recycle(std::exchange(unused, nullptr), true);
+    }
   }
   lanes_->drain();
   const failure_ptr why = context_.failures.add(located_on_rank(fault_));

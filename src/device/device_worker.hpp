@@ -150,6 +150,7 @@ class device_worker final : public device_memory, public device_queue {
 
   // Bodies (device_bodies.cpp)
   void open_thread(const lane& chosen);
+  [[nodiscard]] bool belongs_on_thread(const node& task, const lane& chosen) const;
   [[nodiscard]] bool should_hand_over(node& task, const lane& chosen);
   void begin_body(flight& flying, lane& chosen);
   void end_body(flight& flying, lane& chosen);

@@ -37,8 +37,12 @@ void lane_tracer::open(work next) {
 }
 
 void lane_tracer::end() {
-  if (open_.began == nullptr) return;
-  open_.ended = queue_.record(true);
+  if (open_.began != nullptr) end(queue_.record(true));
+}
+
+void lane_tracer::end(event ended) {
+  if (ended == nullptr) return;
+  open_.ended = ended;
   enqueued_.push_back(std::exchange(open_, {}));
 }
 

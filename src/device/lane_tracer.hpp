@@ -26,6 +26,8 @@ class lane_tracer {
   void begin(node& task, memory_id device);
   void begin(copy_note copy);
   void end();
+  /// With a timed event that is recorded already. Null leaves the work out.
+  void end(event ended);
 
   /// Records the work that is over.
   void collect();

@@ -18,6 +18,13 @@ void body_call::make(bool timed) noexcept {
     thrown = std::current_exception();
   }
   if (timed) took = clock::now() - began;
+  try {
+    for (std::size_t which = 0; which != ends.size(); ++which) {
+      if (wants_end[which]) ends[which] = line->record(true);
+    }
+  } catch (...) {
+    fault = std::current_exception();
+  }
 }
 
 stream_thread::stream_thread(std::function<void()> prepare)

@@ -3,6 +3,7 @@
 // A thread that calls the bodies of one stream, so that slow launches overlap. The device's thread hands it
 // one body at a time, and adds nothing to the stream until that has returned.
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -13,6 +14,7 @@
 #include <sidus/detail/submission.hpp>
 
 #include "base/sync.hpp"
+#include "driver/driver.hpp"
 
 namespace sidus::detail {
 
@@ -21,7 +23,13 @@ struct body_call {
   void* closure = nullptr;
   void* queue = nullptr;
   std::vector<const binding*> bindings{};
+  stream* line = nullptr;
+  /// Whether a timed event is to follow the body at once, for the model and for the trace.
+  std::array<bool, 2> wants_end{};
 
+  std::array<event, 2> ends{};
+  /// What recording them threw, and what the body did.
+  std::exception_ptr fault{};
   std::exception_ptr thrown{};
   /// How long the body kept its thread, if that was asked for.
   nanoseconds took{};

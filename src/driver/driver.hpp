@@ -37,8 +37,8 @@ struct copy_region {
 /// A point in a stream's work.
 using event = void*;
 
-/// An in-order queue of asynchronous work. One thread uses all the streams of a device, except that a CUDA
-/// body on another may use its queue and drain its stream, to which nothing else is added meanwhile.
+/// An in-order queue of asynchronous work. One thread uses all the streams of a device, but may lend a CUDA
+/// stream to another. Meanwhile it only looks at, waits for and recycles that stream's events, or drains it.
 class stream {
  public:
   virtual ~stream() = default;

@@ -140,6 +140,7 @@ TEST_F(StreamThreads, AFaultWaitsForTheBodyAndFailsItsTask) {
   const task held = hold_body(x, released);
   device.broken = true;
   rt->submit("other", on_cuda([](cuda_queue& /*queue*/) {}));
+  spin_until([&] { return device.failed_polls != 0; });
   EXPECT_FALSE(held.done());
   released.open();
   EXPECT_THAT([&] { rt->wait(); }, throws<task_error>("has failed"));

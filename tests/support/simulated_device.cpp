@@ -169,7 +169,10 @@ class simulated_stream final : public detail::stream {
   }
   bool finished(event recorded) override {
     const std::lock_guard held(device_.turn);
-    if (device_.world.broken || device_.faulted) throw detail::device_fault("the simulation says so");
+    if (device_.world.broken || device_.faulted) {
+      ++device_.world.failed_polls;
+      throw detail::device_fault("the simulation says so");
+    }
     ++device_.world.polls;
     device_.tick();
     return (*static_cast<flag*>(recorded))->reached;

@@ -66,6 +66,7 @@ struct simulation {
 
   std::atomic<int> kernels_enqueued{0};
   std::atomic<int> polls{0};
+  std::atomic<int> failed_polls{0};
   std::atomic<int> uploads{0};
   std::atomic<int> downloads{0};
   std::atomic<int> local_copies{0};
