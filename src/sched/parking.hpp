@@ -26,6 +26,11 @@ class parking {
 
   [[nodiscard]] std::size_t awake() const { return beds_.size() - sleepers_.load(std::memory_order_relaxed); }
 
+  /// Only a hint.
+  [[nodiscard]] bool all_busy() const {
+    return !beds_.empty() && awake() == beds_.size() && searchers_.load(std::memory_order_relaxed) == 0;
+  }
+
   void start_searching() { searchers_.fetch_add(1); }
 
   /// The last searcher to leave passes the search on if there is more to find.

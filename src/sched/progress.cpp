@@ -11,6 +11,12 @@ namespace {
 /// How long the worker on duty may stay away before another takes over.
 constexpr microseconds duty_lapse{20};
 constexpr microseconds backup_period{250};
+/// Each look interrupts a busy worker, so after a quiet spell the period grows to a fraction of that spell.
+constexpr microseconds longest_backup_period{1000};
+constexpr int quiet_fraction = 4;
+/// A poll that takes this long has copied something. The backup keeps a busy worker's core for no longer than
+/// that without one.
+constexpr microseconds useful_poll{20};
 /// The backup outlasts short gaps in the work, so that ending a gap needs no system call.
 constexpr int backup_idle_periods = 40;
 constexpr microseconds listening_period{4000};
@@ -97,24 +103,42 @@ void progress::duty::resign() {
   }
 }
 
+bool progress::poll_as_backup(thread_state& me) {
+  bool moving = false;
+  std::uint64_t finished = me.finished.load(std::memory_order_relaxed);
+  for (clock::time_point began = clock::now(), useful = began; poll(); began = clock::now()) {
+    moving = true;
+    room_.notice_idle(me);
+    if (wanted()) workers_.notify();
+    const clock::time_point now = clock::now();
+    const std::uint64_t before = std::exchange(finished, me.finished.load(std::memory_order_relaxed));
+    if (finished != before || now - began > useful_poll) useful = now;
+    if (!workers_.all_busy()) {
+      std::this_thread::yield();
+    } else if (now - useful > useful_poll) {
+      break;
+    }
+  }
+  return moving;
+}
+
 void progress::back_up() try {
   become_runtime_thread("sidus-progress", {});
   thread_state& me = room_.threads.mine();
   std::uint64_t polls_seen = 0;
   int idle_periods = 0;
+  clock::time_point quiet_since = clock::now();
   for (std::uint32_t ticket = backup_bell_.ticket(); !stopping_; ticket = backup_bell_.ticket()) {
     const bool listening = listeners_.load() != 0;
     idle_periods = wanted() ? 0 : std::min(idle_periods, backup_idle_periods) + 1;
-    if ((wanted() || listening) && polls_.load(std::memory_order_relaxed) == polls_seen) {
-      while (poll()) {
-        room_.notice_idle(me);
-        if (wanted()) workers_.notify();
-        std::this_thread::yield();
-      }
-    }
+    const bool others_poll = polls_.load(std::memory_order_relaxed) != polls_seen;
+    const bool moving = !others_poll && (wanted() || listening) && poll_as_backup(me);
+    const clock::time_point now = clock::now();
+    if (others_poll || moving || !wanted() || !workers_.all_busy()) quiet_since = now;
     polls_seen = polls_.load(std::memory_order_relaxed);
     if (idle_periods <= backup_idle_periods) {
-      backup_bell_.sleep_for(ticket, backup_period);
+      backup_bell_.sleep_for(ticket, std::clamp<nanoseconds>((now - quiet_since) / quiet_fraction,
+                                                             backup_period, longest_backup_period));
       continue;
     }
     backup_asleep_.store(true);

@@ -100,6 +100,8 @@ class progress {
   };
 
   void back_up();
+  /// Returns whether anything was moving.
+  bool poll_as_backup(thread_state& me);
 
   parking& workers_;
   wait_room& room_;
