@@ -23,10 +23,24 @@ void potrf(tile a, sidus::view<int, 0> info) {
   }
 }
 
-void trsm(const_tile l, tile a) {
-  cblas_dtrsm(CblasColMajor, CblasRight, CblasLower, CblasTrans, CblasNonUnit, blas_size(a.rows()),
-              blas_size(a.columns()), 1, l.data(), blas_size(l.ld()), a.data(), blas_size(a.ld()));
+/// On some processors OpenBLAS solves at under half the rate at which it multiplies, so this halves the
+/// columns until nearly all the work is in products.
+void solve_columns(const_tile l, tile a, std::size_t first, std::size_t count) {
+  constexpr std::size_t narrow = 32;
+  if (count <= narrow) {
+    return cblas_dtrsm(CblasColMajor, CblasRight, CblasLower, CblasTrans, CblasNonUnit, blas_size(a.rows()),
+                       blas_size(count), 1, &l(first, first), blas_size(l.ld()), &a(0, first),
+                       blas_size(a.ld()));
+  }
+  const std::size_t half = count / 2;
+  solve_columns(l, a, first, half);
+  cblas_dgemm(CblasColMajor, CblasNoTrans, CblasTrans, blas_size(a.rows()), blas_size(count - half),
+              blas_size(half), -1, &a(0, first), blas_size(a.ld()), &l(first + half, first),
+              blas_size(l.ld()), 1, &a(0, first + half), blas_size(a.ld()));
+  solve_columns(l, a, first + half, count - half);
 }
+
+void trsm(const_tile l, tile a) { solve_columns(l, a, 0, a.columns()); }
 
 void syrk(const_tile a, tile c) {
   cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, blas_size(c.rows()), blas_size(a.columns()), -1,

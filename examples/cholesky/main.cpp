@@ -45,11 +45,13 @@ double seconds_for(Step step) {
 
 problem agree_on_problem(const sidus::runtime& rt, const cluster& world, const options& given) {
   const memory_budget budget(machine_memory_bytes() / ranks_on_this_machine());
+  const bool has_gpu = given.only != "cpu" && rt.workers(sidus::processor::cuda) > 0;
+  const bool uses_gpus = sum_over_ranks(has_gpu ? 1 : 0) != 0;
   problem posed = all_or_none([&] {
     if (rt.workers(sidus::processor::cpu) == 0) {
       throw std::runtime_error("building the tiles needs a CPU worker; set SIDUS_CPU_WORKERS to 1 or more");
     }
-    return prepare(given, world.rank(), world.size(), budget);
+    return prepare(given, world.rank(), world.size(), uses_gpus, budget);
   });
   if (!same_on_all_ranks(fingerprint(posed))) {
     throw shared_failure("the ranks have different problems; give them the same file and the same options");

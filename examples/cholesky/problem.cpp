@@ -28,9 +28,9 @@ std::pair<std::string, std::unique_ptr<const symmetric_matrix>> load(const optio
 }
 
 /// Small tiles skip more zeros. Large ones run faster, once there are enough to keep every worker busy.
-std::size_t default_tile(const symmetric_matrix& matrix) {
+std::size_t default_tile(const symmetric_matrix& matrix, bool uses_gpus) {
   if (!matrix.dense() || matrix.order() < 8192) return 256;
-  return matrix.order() < 16384 ? 512 : 1024;
+  return matrix.order() < (uses_gpus ? 16384 : 32768) ? 512 : 1024;
 }
 
 sidus::mpi::block_cyclic squarest_grid(int ranks) {
@@ -49,10 +49,10 @@ bool may_hold(int rank, sidus::mpi::block_cyclic grid, std::size_t row) {
 
 }  // namespace
 
-problem prepare(const options& given, int rank, int ranks, memory_budget budget) {
+problem prepare(const options& given, int rank, int ranks, bool uses_gpus, memory_budget budget) {
   auto [name, matrix] = load(given, budget);
   const std::size_t order = matrix->order();
-  const blocking blocks{order, std::min(order, given.tile.value_or(default_tile(*matrix)))};
+  const blocking blocks{order, std::min(order, given.tile.value_or(default_tile(*matrix, uses_gpus)))};
   const sidus::mpi::block_cyclic grid = squarest_grid(ranks);
 
   const std::string what = fmt::format("the factor of order {} in tiles of {}", order, blocks.tile);

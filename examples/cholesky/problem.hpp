@@ -23,7 +23,8 @@ struct problem {
 
 /// Reads or generates the matrix and finds the tiles of its factor, without communicating. Throws a
 /// `std::runtime_error` if the input is bad, or if this rank's part would not fit in `budget`.
-[[nodiscard]] problem prepare(const options& given, int rank, int ranks, memory_budget budget);
+[[nodiscard]] problem prepare(const options& given, int rank, int ranks, bool uses_gpus,
+                              memory_budget budget);
 
 /// A hash of the matrix and the tile size, by which ranks can tell that they were given the same problem.
 [[nodiscard]] std::uint64_t fingerprint(const problem& posed);

@@ -26,7 +26,7 @@ options parse(std::vector<const char*> words) {
 }
 
 problem within_100_megabytes(const std::vector<const char*>& words, int ranks = 1) {
-  return prepare(parse(words), 0, ranks, memory_budget(100e6));
+  return prepare(parse(words), 0, ranks, false, memory_budget(100e6));
 }
 
 auto refused_as(const char* text) { return ThrowsMessage<std::runtime_error>(HasSubstr(text)); }
@@ -52,6 +52,14 @@ TEST(Laplacian, HasTheOrderAskedForEvenIfThatIsNoSquare) {
 TEST(Problem, ShrinksATileToTheMatrix) {
   EXPECT_EQ(within_100_megabytes({"--dense", "9", "--tile", "18446744073709551615"}).pattern.blocks().tile,
             9U);
+}
+
+TEST(Problem, HasLargerTilesForAGpu) {
+  const auto tile = [](bool uses_gpus) {
+    return prepare(parse({"--dense", "16384"}), 0, 1, uses_gpus, memory_budget(1e10)).pattern.blocks().tile;
+  };
+  EXPECT_EQ(tile(false), 512U);
+  EXPECT_EQ(tile(true), 1024U);
 }
 
 TEST(Problem, IsRefusedForItsOrderItsFillOrItsTiles) {
