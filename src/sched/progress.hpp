@@ -5,7 +5,7 @@
 // While work is outstanding, one idle worker has the duty to poll, and runs the tasks that it thereby
 // releases, so a message and its consumer stay on one thread. It keeps the duty through short tasks; another
 // idle worker takes over when the polls stop. A backup thread looks in a few thousand times a second, for
-// when every worker is busy or asleep.
+// when every worker is busy or asleep. It has no core of its own, so it does not spin while they are busy.
 
 #include <algorithm>
 #include <atomic>
