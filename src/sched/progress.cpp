@@ -17,6 +17,8 @@ constexpr int quiet_fraction = 4;
 /// A poll that takes this long has copied something. The backup keeps a busy worker's core for no longer than
 /// that without one.
 constexpr microseconds useful_poll{20};
+/// Or it has tested many transfers, so after this many with none ending, the backup offers the core back.
+constexpr std::uint64_t fruitless_polls = 4;
 /// The backup outlasts short gaps in the work, so that ending a gap needs no system call.
 constexpr int backup_idle_periods = 40;
 constexpr microseconds listening_period{4000};
@@ -105,6 +107,7 @@ void progress::duty::resign() {
 
 bool progress::poll_as_backup(thread_state& me) {
   bool moving = false;
+  std::uint64_t fruitless = 0;
   std::uint64_t finished = me.finished.load(std::memory_order_relaxed);
   for (clock::time_point began = clock::now(), useful = began; poll(); began = clock::now()) {
     moving = true;
@@ -112,12 +115,12 @@ bool progress::poll_as_backup(thread_state& me) {
     if (wanted()) workers_.notify();
     const clock::time_point now = clock::now();
     const std::uint64_t before = std::exchange(finished, me.finished.load(std::memory_order_relaxed));
-    if (finished != before || now - began > useful_poll) useful = now;
-    if (!workers_.all_busy()) {
-      std::this_thread::yield();
-    } else if (now - useful > useful_poll) {
-      break;
-    }
+    const bool was_long = now - began > useful_poll;
+    if (finished != before || was_long) useful = now;
+    fruitless = finished != before ? 0 : fruitless + (was_long ? 1 : 0);
+    const bool displaces = workers_.all_busy();
+    if (displaces && now - useful > useful_poll) break;
+    if (!displaces || fruitless > fruitless_polls) std::this_thread::yield();
   }
   return moving;
 }
@@ -133,6 +136,7 @@ void progress::back_up() try {
     idle_periods = wanted() ? 0 : std::min(idle_periods, backup_idle_periods) + 1;
     const bool others_poll = polls_.load(std::memory_order_relaxed) != polls_seen;
     const bool moving = !others_poll && (wanted() || listening) && poll_as_backup(me);
+    if (moving) idle_periods = 0;  // A relay has nothing outstanding, however much is queued for it.
     const clock::time_point now = clock::now();
     if (others_poll || moving || !wanted() || !workers_.all_busy()) quiet_since = now;
     polls_seen = polls_.load(std::memory_order_relaxed);
