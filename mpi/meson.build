@@ -1,33 +1,7 @@
-mpi_sources = files(
-  'any_source.cpp',
-  'api.cpp',
-  'cluster_state.cpp',
-  'deadlock.cpp',
-  'copies.cpp',
-  'credit.cpp',
-  'distributed_data.cpp',
-  'distributed_reductions.cpp',
-  'gather.cpp',
-  'mpi_cluster.cpp',
-  'mpi_endpoint.cpp',
-  'ownership.cpp',
-  'posting.cpp',
-  'program_check.cpp',
-  'program_log.cpp',
-  'receiving.cpp',
-  'records.cpp',
-  'reuse_ledger.cpp',
-  'reusing.cpp',
-  'sending.cpp',
-  'session.cpp',
-  'stalled_messages.cpp',
-  'tagged_channels.cpp',
-  'task_checks.cpp',
-  'task_insertion.cpp',
-  'tiling.cpp',
-  'transport.cpp',
-  'wire.cpp',
-)
+mpi_sources = []
+foreach folder : ['net', 'transport', 'distribution', 'cluster']
+  subdir(folder)
+endforeach
 
 libsidus_mpi = shared_library(
   'sidus-mpi',

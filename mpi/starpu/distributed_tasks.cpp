@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "distribution.hpp"
-#include "starpu/insertion.hpp"
+#include "starpu/tasks/insertion.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -79,7 +79,7 @@ class distributed_task {
   void return_outputs() const {
     bool has_copies = false;
     for (const starpu_data_descr& each : buffers_) {
-      if (!is_plain(each, STARPU_W)) continue;
+      if (!has_mode(each, STARPU_W)) continue;
       distribution& shared = owned(call_, each.handle);
       has_copies = has_copies || shared.is_cached.load(std::memory_order_relaxed);
       log_write(shared);
@@ -98,17 +98,17 @@ class distributed_task {
     // A handle may be named twice, so nothing is invalidated until all is sent.
     if (has_copies) {
       for (const starpu_data_descr& each : buffers_) {
-        if (is_plain(each, STARPU_W)) forget_copies(call_.now, owned(call_, each.handle));
+        if (has_mode(each, STARPU_W)) forget_copies(call_.now, owned(call_, each.handle));
       }
     }
     if (call_.now.caches.load(std::memory_order_relaxed) || !runs_here()) return;
     for (const starpu_data_descr& each : buffers_) {
-      if (is_plain(each, STARPU_R) && travels(owned(call_, each.handle))) drop_value(call_.now, *each.handle);
+      if (has_mode(each, STARPU_R) && travels(owned(call_, each.handle))) drop_value(call_.now, *each.handle);
     }
   }
 
  private:
-  [[nodiscard]] static bool is_plain(const starpu_data_descr& buffer, int how) {
+  [[nodiscard]] static bool has_mode(const starpu_data_descr& buffer, int how) {
     return (buffer.mode & (how | reducing_modes)) == how && buffer.handle != nullptr;
   }
   [[nodiscard]] bool travels(const distribution& shared) const {

@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-#include "letters.hpp"
+#include "transfer_requests.hpp"
 
 namespace sidus::detail::capi {
 

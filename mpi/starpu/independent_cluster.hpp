@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "mpi_endpoint.hpp"
+#include "cluster/mpi_endpoint.hpp"
 #include "shared_wire.hpp"
 
 namespace sidus::detail::capi {

@@ -5,9 +5,9 @@
 #include <fmt/core.h>
 
 #include "base/diagnostics.hpp"
+#include "cluster/mpi_cluster.hpp"
 #include "distribution.hpp"
 #include "independent_cluster.hpp"
-#include "mpi_cluster.hpp"
 
 namespace sidus::detail::capi {
 

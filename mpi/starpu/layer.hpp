@@ -5,7 +5,7 @@
 
 // The cluster's header comes first: it keeps MPI's C++ bindings out.
 // clang-format off
-#include "mpi_endpoint.hpp"
+#include "cluster/mpi_endpoint.hpp"
 #include <starpu_mpi.h>
 // clang-format on
 
@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "communicators.hpp"
-#include "starpu/handle.hpp"
+#include "starpu/data/handle.hpp"
 
 namespace sidus::detail::capi {
 

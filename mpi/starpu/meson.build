@@ -4,7 +4,6 @@ starpu_mpi_sources = files(
   'distribution.cpp',
   'independent_cluster.cpp',
   'layer.cpp',
-  'letters.cpp',
   'moves.cpp',
   'packers.cpp',
   'point_to_point.cpp',
@@ -14,6 +13,7 @@ starpu_mpi_sources = files(
   'selection.cpp',
   'shared_wire.cpp',
   'tag_ranges.cpp',
+  'transfer_requests.cpp',
 )
 
 libstarpumpi = shared_library(

@@ -36,7 +36,7 @@ int copy_across(const mpi_call& call, starpu_data_handle_t to, starpu_data_handl
     posted.push_back(post(call, {to, false, source.owner, tag_of(call, target), priority, done}));
   }
   if (!waits) return result;
-  for (const task_ref each : posted) wait_for_letter(call.now, each, call.function);
+  for (const task_ref each : posted) wait_for_request(call.now, each, call.function);
   return result;
 }
 
@@ -67,7 +67,7 @@ int starpu_mpi_get_data_on_node(MPI_Comm comm, starpu_data_handle_t handle, int 
   const mpi_call call(comm);
   require_may_wait_for_ranks();
   const task_ref posted = fetch(call, owned(call, handle), rank);
-  if (posted.block != nullptr) wait_for_letter(call.now, posted, __func__);
+  if (posted.block != nullptr) wait_for_request(call.now, posted, __func__);
   return 0;
 }
 

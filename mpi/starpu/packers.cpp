@@ -6,7 +6,7 @@
 #include <array>
 #include <climits>
 
-#include "letters.hpp"
+#include "transfer_requests.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "letters.hpp"
+#include "transfer_requests.hpp"
 
 namespace sidus::detail::capi {
 namespace {
 
 struct open_request {
-  open_request(const mpi_call& call, letter wanted)
+  open_request(const mpi_call& call, transfer_request wanted)
       : peer(wanted.peer), tag(wanted.tag), cluster(call.cluster()) {
     if (peer == MPI_ANY_SOURCE) sources = call.ranks.shared_from_this();
     wanted.outcome = &outcome;
@@ -37,19 +37,19 @@ struct open_request {
   task_ref posted;
 };
 
-int exchange_now(const mpi_call& call, const letter& wanted, MPI_Status* status) {
+int exchange_now(const mpi_call& call, const transfer_request& wanted, MPI_Status* status) {
   require_may_wait_for_ranks(call.function);
   if (status == MPI_STATUS_IGNORE) {
-    wait_for_letter(call.now, post(call, wanted), call.function);
+    wait_for_request(call.now, post(call, wanted), call.function);
     return 0;
   }
   const open_request pending(call, wanted);
-  wait_for_letter(call.now, pending.posted, call.function);
+  wait_for_request(call.now, pending.posted, call.function);
   pending.describe(status);
   return 0;
 }
 
-int begin_request(const mpi_call& call, const letter& wanted, starpu_mpi_req* request) {
+int begin_request(const mpi_call& call, const transfer_request& wanted, starpu_mpi_req* request) {
   if (request == nullptr) refuse(call.function, "the pointer to the request is NULL");
   *request = new open_request(call, wanted);
   return 0;
@@ -66,7 +66,7 @@ void end_request(starpu_mpi_req* request, MPI_Status* status) {
   if (over) over->describe(status);
 }
 
-int detach(const mpi_call& call, const letter& wanted) {
+int detach(const mpi_call& call, const transfer_request& wanted) {
   call.now.runtime.keep_pace();
   post(call, wanted);
   return 0;
@@ -139,7 +139,7 @@ int starpu_mpi_irecv(starpu_data_handle_t handle, starpu_mpi_req* request, int s
 
 int starpu_mpi_wait(starpu_mpi_req* request, MPI_Status* status) {
   if (const open_request* pending = request_at(request))
-    wait_for_letter(current_layer(), pending->posted, __func__);
+    wait_for_request(current_layer(), pending->posted, __func__);
   end_request(request, status);
   return 0;
 }

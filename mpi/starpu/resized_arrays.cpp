@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "letters.hpp"
+#include "transfer_requests.hpp"
 
 namespace sidus::detail::capi {
 namespace {

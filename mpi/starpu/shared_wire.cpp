@@ -7,8 +7,8 @@
 #include <map>
 #include <mutex>
 
-#include "messages.hpp"
-#include "session.hpp"
+#include "net/mpi_lifetime.hpp"
+#include "transport/messages.hpp"
 
 namespace sidus::detail::capi {
 

@@ -12,8 +12,8 @@
 #include <memory>
 #include <vector>
 
+#include "net/wire.hpp"
 #include "sched/progress.hpp"
-#include "wire.hpp"
 
 namespace sidus::detail::capi {
 

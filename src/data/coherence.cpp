@@ -14,16 +14,16 @@ std::uint32_t status_of(const data& target) { return target.status.load(std::mem
 
 /// Gives the handle a new value, held as `holder` says. The caller has its lock.
 void replace_value(data& target, std::uint32_t holder, failure_ptr why_failed = nullptr) {
-  target.homebound_is_stale = true;
+  target.write_back_is_stale = true;
   target.why_failed = std::move(why_failed);
   target.why_stranded = nullptr;
-  target.status.store(holder | (status_of(target) & data::homebound), std::memory_order_release);
+  target.status.store(holder | (status_of(target) & data::writing_back), std::memory_order_release);
 }
 
 void set_out(data& target) {
-  target.homebound_is_stale = false;
+  target.write_back_is_stale = false;
   target.arrived_bytes.store(0, std::memory_order_relaxed);
-  target.status.store(status_of(target) | data::homebound, std::memory_order_release);
+  target.status.store(status_of(target) | data::writing_back, std::memory_order_release);
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ void coherence::adopt(data& fresh) {
     measure(fresh);
   } else if (can_be_paged(fresh)) {
     fresh.paging = std::make_shared<page>();
-    fresh.involved = true;
+    fresh.slow_path = true;
   }
 }
 
@@ -51,9 +51,9 @@ void coherence::start_paging(data& root) {
   if (root.paging || !can_be_paged(root)) return;
   {
     const std::lock_guard held(root.lock);
-    if ((status_of(root) & data::homebound) != 0) return;
+    if ((status_of(root) & data::writing_back) != 0) return;
     root.paging = std::make_shared<page>();
-    root.involved = true;
+    root.slow_path = true;
   }
   paged()->enlist(root);
 }
@@ -86,7 +86,7 @@ void coherence::start_from_home(data& fresh, memory_id memory) {
 void coherence::evict_from_host(data& root) {
   const std::lock_guard held(root.lock);
   const std::uint32_t status = status_of(root);
-  if ((status & (data::homebound | data::stranded | data::failed)) != 0 || status == data::on_host) return;
+  if ((status & (data::writing_back | data::stranded | data::failed)) != 0 || status == data::on_host) return;
   if (const std::uint32_t elsewhere = status & ~data::on_host; elsewhere != 0 && elsewhere != status)
     root.origin = static_cast<memory_id>(std::countr_zero(elsewhere));
   root.status.store(status & ~data::on_host, std::memory_order_release);
@@ -159,7 +159,7 @@ coherence::gathered coherence::demand(node_access access, memory_id memory, node
     return {};
   }
   // A failure waits for a stale write-back too: a handle's last access frees the buffers that it is using.
-  if ((status & data::homebound) == 0) {
+  if ((status & data::writing_back) == 0) {
     if (!access.reads()) {
       target.status.store(status & data::failed, std::memory_order_release);
       return {};
@@ -184,7 +184,7 @@ coherence::homecoming coherence::follow_home(data& target) {
   const auto [waiting, failed_input] = demand({&target, mode::read}, memory_id::host, nullptr, false);
   if (!waiting) return {true, target.bytes(), failed_input};
   const std::lock_guard held(target.lock);
-  return {false, target.homebound_is_stale ? 0 : target.arrived_bytes.load(std::memory_order_acquire)};
+  return {false, target.write_back_is_stale ? 0 : target.arrived_bytes.load(std::memory_order_acquire)};
 }
 
 memory_id coherence::likely_reader(data& target) const {
@@ -269,7 +269,7 @@ void coherence::add_holder(data& target, memory_id memory) {
   target.status.store(status_of(target) | status_bit(memory), std::memory_order_release);
 }
 
-void coherence::spoil(data& target, const failure_ptr& why) {
+void coherence::mark_failed(data& target, const failure_ptr& why) {
   const std::lock_guard held(target.lock);
   replace_value(target, data::failed, why);
 }
@@ -281,7 +281,7 @@ failure_ptr coherence::failure_of(data& target) {
 
 bool coherence::begin_write_back(data& target) {
   const std::lock_guard held(target.lock);
-  if ((status_of(target) & (data::on_host | data::homebound | data::failed)) != 0) return false;
+  if ((status_of(target) & (data::on_host | data::writing_back | data::failed)) != 0) return false;
   if (target.why_stranded || !allocate_host(target)) return false;
   set_out(target);
   return true;
@@ -292,7 +292,7 @@ coherence::eviction coherence::evict(replica& copy, memory_id memory, bool may_d
   const std::lock_guard held(target.lock);
   const std::uint32_t status = status_of(target);
   if ((target.borrowed_on & status_bit(memory)) != 0) return eviction::impossible;
-  if ((status & data::homebound) != 0) return eviction::not_yet;
+  if ((status & data::writing_back) != 0) return eviction::not_yet;
   if ((status & (data::on_host | status_bit(memory))) == status_bit(memory) && target.origin == memory &&
       !target.scratch) {
     // Room that a strict budget gives away here never comes back.
@@ -309,21 +309,21 @@ coherence::eviction coherence::evict(replica& copy, memory_id memory, bool may_d
 
 bool coherence::write_back_is_stale(data& target) {
   const std::lock_guard held(target.lock);
-  return target.homebound_is_stale;
+  return target.write_back_is_stale;
 }
 
-node_list coherence::land(data& target, std::string_view problem, bool is_lost) {
+node_list coherence::complete_write_back(data& target, std::string_view problem, bool is_lost) {
   const std::lock_guard held(target.lock);
-  std::uint32_t status = status_of(target) & ~data::homebound;
-  if (!target.homebound_is_stale && problem.empty()) {
+  std::uint32_t status = status_of(target) & ~data::writing_back;
+  if (!target.write_back_is_stale && problem.empty()) {
     status |= data::on_host;
-  } else if (!target.homebound_is_stale && !is_lost) {
+  } else if (!target.write_back_is_stale && !is_lost) {
     status |= data::stranded;
     target.why_stranded = std::make_shared<failure>(
         located(target.where,
                 fmt::format("the value of \"{}\" cannot come to the host: {}", target.name, problem)),
         nullptr);
-  } else if (!target.homebound_is_stale) {
+  } else if (!target.write_back_is_stale) {
     target.why_failed = failures_.add(
         located(target.where, fmt::format("the value of \"{}\" is lost: {}", target.name, problem)));
     status = data::failed;

@@ -12,7 +12,7 @@
 // the origin's only once the host has the value.
 //
 // A write-back is not a node of the graph: it may outlive the reader that asked for it, and eviction may
-// begin one at any time. So while one is `homebound`, nothing else writes or frees the host buffer, and a
+// begin one at any time. So while one is `writing_back`, nothing else writes or frees the host buffer, and a
 // writer on a device makes it stale. A node that needs it to land waits in the handle's list. A pure write on
 // the host takes the devices' bits away as it is gathered, after which none can begin.
 
@@ -54,7 +54,7 @@ struct inflow {
 /// The hook through which coherence reaches a device. Any thread may call it.
 class device_memory {
  public:
-  /// Copies the replica to the host buffer, then calls `coherence::land`.
+  /// Copies the replica to the host buffer, then calls `coherence::complete_write_back`.
   virtual void request_write_back(data& target) = 0;
   /// Frees the replica, if there is one, of a handle that has ended.
   virtual void drop(data& target) = 0;
@@ -122,8 +122,8 @@ class coherence {
     failure_ptr failed_input{};
   };
   /// Sees to it that each value that the node reads is within reach of `memory`, and that the host buffers
-  /// that it writes are free. A failed input is reported only then. Call it again for a node that `land`
-  /// returns.
+  /// that it writes are free. A failed input is reported only then. Call it again for a node that
+  /// `complete_write_back` returns.
   [[nodiscard]] gathered gather(node& task, memory_id memory);
 
   struct homecoming {
@@ -178,10 +178,11 @@ class coherence {
   /// caller ends once it has its copy, or the host and null.
   [[nodiscard]] static std::pair<memory_id, replica*> borrow(data& target);
   static void add_holder(data& target, memory_id memory);
-  static void spoil(data& target, const failure_ptr& why);
+  static void mark_failed(data& target, const failure_ptr& why);
   [[nodiscard]] static failure_ptr failure_of(data& target);
 
-  /// Lets a device write back a value that nobody waits for yet. If true, it must, and then call `land`.
+  /// Lets a device write back a value that nobody waits for yet. If true, it must, and then call
+  /// `complete_write_back`.
   [[nodiscard]] bool begin_write_back(data& target);
   enum class eviction : std::uint8_t {
     /// The device holds the value no longer, and may free the replica.
@@ -199,7 +200,7 @@ class coherence {
   [[nodiscard]] static bool write_back_is_stale(data& target);
   /// Ends a write-back; after a `problem` the value is lost, or else stays on its device. Returns the nodes
   /// that waited. The handle may be gone afterwards.
-  [[nodiscard]] node_list land(data& target, std::string_view problem, bool is_lost);
+  [[nodiscard]] node_list complete_write_back(data& target, std::string_view problem, bool is_lost);
 
  private:
   gathered demand(node_access access, memory_id memory, node* waiter, bool for_hint);

@@ -65,12 +65,12 @@ struct attachment {
 class data : public resource {
  public:
   /// The bits of `status`, after one for each memory that holds the value.
-  static constexpr std::uint32_t on_host = 1, stranded = 1U << 29, homebound = 1U << 30, failed = 1U << 31;
+  static constexpr std::uint32_t on_host = 1, stranded = 1U << 29, writing_back = 1U << 30, failed = 1U << 31;
   static_assert(max_devices < 29);
 
   data(std::shared_ptr<engine> runtime, const label& named, const layout& elements,
        const object_type* packed_as)
-      : involved(packed_as != nullptr),
+      : slow_path(packed_as != nullptr),
         owner(std::move(runtime)),
         shape(elements),
         object(packed_as),
@@ -91,7 +91,7 @@ class data : public resource {
   /// For the scheduler: the NUMA node of the host buffer, or -1 until that is known.
   std::atomic<std::int16_t> numa_node{-1};
   /// Whether the host buffer needs care around each use: the value is an object, or is paged.
-  bool involved;
+  bool slow_path;
   /// Whether `outside` has the buffers. The shape then only gives their size, and addresses are mere tokens.
   bool foreign = false;
   binding host;
@@ -135,8 +135,8 @@ class data : public resource {
   std::mutex lock;
   /// The device that wrote the value, which keeps it until the host has it.
   memory_id origin{};
-  /// Whether the value has changed since the copy that is homebound set out.
-  bool homebound_is_stale = false;
+  /// Whether the value has changed since the copy in flight to the host set out.
+  bool write_back_is_stale = false;
   /// How much of it has arrived, in packed order. It is kept up piece by piece once the handle is `streamed`.
   std::atomic<std::size_t> arrived_bytes{0};
   std::atomic<bool> streamed{false};

@@ -38,7 +38,7 @@ class host_lease {
   [[nodiscard]] const layout& shape() const { return image_ ? image_->shape : target_->shape; }
   [[nodiscard]] std::byte* address() const { return image_ ? image_->address : target_->host_bytes(); }
   /// Whether the bytes stay there after the lease.
-  [[nodiscard]] bool is_permanent() const { return !target_->involved; }
+  [[nodiscard]] bool is_permanent() const { return !target_->slow_path; }
 
   /// For a foreign handle: says where its bytes are.
   void redirect(std::span<std::byte> bytes) { image_ = std::make_unique<image>(bytes.data(), bytes.size()); }

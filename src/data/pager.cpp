@@ -132,8 +132,8 @@ bool pager::evict(data& root, guard& held) {
   unlist(entry);
   // Without a hold, a buffer can only lose its worth. A write-back lets go just before it lands.
   const std::uint32_t status = root.status.load();
-  const bool worth_keeping =
-      entry.partitioned || (status & data::on_host) != 0 || (entry.filled && (status & data::homebound) != 0);
+  const bool worth_keeping = entry.partitioned || (status & data::on_host) != 0 ||
+                             (entry.filled && (status & data::writing_back) != 0);
   if (!worth_keeping) drop_saved(root, held);
   if (worth_keeping && !entry.is_saved() && !save(root, held)) {
     list_if_idle(root);

@@ -208,15 +208,15 @@ bool copier::collect(node_list& resumed) {
     } catch (...) {
       job.problem = text_of(std::current_exception());
     }
-    land(job.problem, false, resumed);
+    complete_write_back(job.problem, false, resumed);
     moved = true;
   }
   return moved;
 }
 
-void copier::land(std::string_view problem, bool is_lost, node_list& resumed) {
+void copier::complete_write_back(std::string_view problem, bool is_lost, node_list& resumed) {
   downloads_.front().host = {};
-  node_list waiting = values_.land(*downloads_.front().copy->of, problem, is_lost);
+  node_list waiting = values_.complete_write_back(*downloads_.front().copy->of, problem, is_lost);
   downloads_.pop_front();
   while (node* task = waiting.pop()) resumed.push(*task);
 }
@@ -228,7 +228,7 @@ bool copier::poll(node_list& resumed) {
 }
 
 void copier::abandon(std::string_view problem, node_list& resumed) {
-  while (!downloads_.empty()) land(problem, true, resumed);
+  while (!downloads_.empty()) complete_write_back(problem, true, resumed);
   enqueued_ = 0;
 }
 

@@ -80,7 +80,7 @@ class copier {
   bool enqueue(download& job);
   [[nodiscard]] bool enqueue_bytes(download& job);
   bool collect(node_list& resumed);
-  void land(std::string_view problem, bool is_lost, node_list& resumed);
+  void complete_write_back(std::string_view problem, bool is_lost, node_list& resumed);
 
   accelerator& device_;
   const memory_id memory_;

@@ -22,9 +22,9 @@ constexpr nanoseconds slow_launch{6'000};
 
 /// Reducers share the device's private copy.
 bool may_overlap(node& task, const kernel_traits& traits) {
-  return task.is_users() && !task.type->careful && !traits.exclusive &&
+  return task.is_users() && !task.type->gated && !traits.exclusive &&
          std::ranges::none_of(task.accesses(),
-                              [](node_access each) { return each.reduces() || data_of(each).involved; });
+                              [](node_access each) { return each.reduces() || data_of(each).slow_path; });
 }
 
 }  // namespace
@@ -32,10 +32,10 @@ bool may_overlap(node& task, const kernel_traits& traits) {
 void device_worker::open_thread(const lane& chosen) {
   std::unique_ptr<stream_thread>& thread = threads_[chosen.index()];
   if (thread) return;
-  thread = std::make_unique<stream_thread>([this, index = chosen.index(), seat = current_worker] {
+  thread = std::make_unique<stream_thread>([this, index = chosen.index(), engine_worker = current_worker] {
     become_runtime_thread(fmt::format("sidus-stream{}", index), options_.lent.cpus);
     (void)context_.room.threads.mine();
-    current_worker = seat;
+    current_worker = engine_worker;
     device_.start();
   });
 }
@@ -56,7 +56,7 @@ bool device_worker::should_hand_over(node& task, const lane& chosen) {
     return belongs_on_thread(task, chosen) && may_overlap(task, head_traits_);
   // A C program may count on one thread for all the workers of a device, as StarPU has by default.
   if (launch_time_ < slow_launch || (ready_.empty() && handed_ == 0) || task.type->is_programs) return false;
-  const int idle_cores = options_.lent.count - static_cast<int>(context_.beds.awake());
+  const int idle_cores = options_.lent.count - static_cast<int>(context_.parking_slots.awake());
   if (std::popcount(handed_) >= idle_cores / options_.lent.borrowers || !may_overlap(task, head_traits_))
     return false;
   try {

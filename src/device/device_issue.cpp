@@ -41,7 +41,8 @@ void device_worker::prepare_head() {
   } else if (needed.largest > most.largest) {
     turn_away(fmt::format("it needs a buffer of {} bytes, but the largest that {} allows has {}",
                           needed.largest, device_.info.name, most.largest));
-  } else if (const failure_ptr unbound = task.involved ? context_.flow.bind_copies(task, memory_) : nullptr) {
+  } else if (const failure_ptr unbound =
+                 task.slow_path ? context_.flow.bind_copies(task, memory_) : nullptr) {
     reject(unbound);
   } else if (const auto [waiting, failed_input] = context_.values.gather(task, memory_); waiting) {
     head_ = nullptr;
@@ -81,8 +82,8 @@ void device_worker::reject(const failure_ptr& why) {
 
 unsigned device_worker::free_lanes() const {
   const node::device_notes notes = head_->notes();
-  unsigned allowed = kind() == processor::cuda ? notes.cuda_lanes : notes.opencl_lanes;
-  if (allowed == 0) allowed = all_lanes();
+  unsigned allowed = kind() == processor::cuda ? notes.cuda_streams : notes.opencl_streams;
+  if (allowed == 0) allowed = all_streams();
   if (!head_prefers_thread()) return allowed & ~handed_;
   // The first lane's kernels are called on this thread, which meanwhile cannot feed the other lanes.
   if (std::popcount(allowed) > (head_traits_.blocks ? 1 : 2)) allowed &= ~1U;
@@ -158,7 +159,7 @@ void device_worker::launch(flight prepared, bool fenced) {
   // which pays if the wait for this one would leave the device idle for much of the time.
   const bool is_short_chain = device_.info.has_fences && head_traits_.accepts_fence &&
                               task.expected_ns < short_task_ns && ready_.empty() && input_waits_->empty();
-  flying.lets_successors_follow = !task.type->careful && (!head_traits_.needs_ready_data || is_short_chain);
+  flying.lets_successors_follow = !task.type->gated && (!head_traits_.needs_ready_data || is_short_chain);
 
   try {
     if (belongs_on_thread(task, chosen)) open_thread(chosen);

@@ -44,8 +44,8 @@ bool device_worker::fetch_ahead() {
     for (const node_access access : task->accesses()) {
       data& target = data_of(access);
       const std::uint32_t status = target.status.load(std::memory_order_acquire);
-      // An involved value needs packing or the disk, which would keep this thread from its tasks.
-      if (!access.reads() || access.reduces() || target.involved ||
+      // A slow-path value needs packing or the disk, which would keep this thread from its tasks.
+      if (!access.reads() || access.reduces() || target.slow_path ||
           (status & (data::on_host | status_bit(memory_))) != data::on_host)
         continue;
       replica* copy = footprint_of(*task).fits(room()) ? replicas_.reserve_spare(target, when) : nullptr;

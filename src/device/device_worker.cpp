@@ -264,7 +264,7 @@ std::optional<device_worker::memory_shortage> device_worker::shortage() {
 }
 
 bool device_worker::has_room() const {
-  if (full_ == all_lanes()) return false;
+  if (full_ == all_streams()) return false;
   if (flying_ < 2 * options_.streams) return true;
   return flying_ < flight_limit && std::reduce(lane_load_ns_.begin(), lane_load_ns_.end()) < load_limit_ns;
 }

@@ -46,7 +46,7 @@ struct device_context {
   scheduler& tasks;
   wait_room& room;
   progress& polled;
-  const parking& beds;
+  const parking& parking_slots;
   recorder* trace;
 };
 
@@ -150,7 +150,7 @@ class device_worker final : public device_memory, public device_queue {
   void end_launch(flight& flying, lane& chosen, event milestone = nullptr);
   void fetch(replica& copy, flight& user);
   void fetch_inputs(flight& user);
-  [[nodiscard]] unsigned all_lanes() const { return (1U << options_.streams) - 1; }
+  [[nodiscard]] unsigned all_streams() const { return (1U << options_.streams) - 1; }
   /// A bit for each that `head_` may use now.
   [[nodiscard]] unsigned free_lanes() const;
   [[nodiscard]] lane& choose_lane();

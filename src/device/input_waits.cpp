@@ -42,8 +42,8 @@ void input_waits::fetch(node& task) try {
   for (const node_access access : task.accesses()) {
     if (!lacks(access)) continue;
     data& target = data_of(access);
-    // An involved value needs packing or the disk, which would keep this thread from its tasks.
-    if (target.involved || (target.status.load(std::memory_order_acquire) & data::on_host) == 0) return;
+    // A slow-path value needs packing or the disk, which would keep this thread from its tasks.
+    if (target.slow_path || (target.status.load(std::memory_order_acquire) & data::on_host) == 0) return;
     replica* copy = replicas_.reserve_spare(target, turn::of(task));
     if (copy == nullptr) return;
     copier_.upload(*copy);

@@ -142,9 +142,9 @@ struct node {
   /// Waiting for everything does not wait for it.
   bool uncounted : 1 = false;
   /// Starting or finishing it takes more than a plain CPU task does.
-  bool involved : 1 = false;
+  bool slow_path : 1 = false;
   /// It is not issued before its predecessors have finished.
-  bool patient : 1 = false;
+  bool never_ahead : 1 = false;
   /// A pointer to its team follows its name and submitter.
   bool has_team : 1 = false;
 
@@ -155,10 +155,10 @@ struct node {
     return was;
   }
   [[nodiscard]] bool has_device_body() const { return processors > bit(processor::cpu); }
-  [[nodiscard]] bool runs_ahead() const { return has_device_body() && !patient; }
+  [[nodiscard]] bool runs_ahead() const { return has_device_body() && !never_ahead; }
   /// Whether its body is the program's own, in either language.
   [[nodiscard]] bool is_users() const { return !type->internal || type->is_programs; }
-  [[nodiscard]] bool is_plain() const { return processors == bit(processor::cpu) && !involved; }
+  [[nodiscard]] bool is_plain() const { return processors == bit(processor::cpu) && !slow_path; }
 
   [[nodiscard]] static std::size_t closure_offset(std::size_t accesses, const task_type& type) {
     const std::size_t end = sizeof(node) + accesses * sizeof(node_access);
@@ -193,9 +193,9 @@ struct node {
     std::uint64_t sequence = 0;
     /// A bit for each memory whose device has turned it away.
     std::uint32_t refused_by = 0;
-    /// A bit for each compute lane that it may use; 0 for all.
-    std::uint16_t cuda_lanes = 0;
-    std::uint16_t opencl_lanes = 0;
+    /// A bit for each compute stream that it may use; 0 for all.
+    std::uint16_t cuda_streams = 0;
+    std::uint16_t opencl_streams = 0;
   };
   /// For a node that has a team already.
   void set_workers(team* changed) { std::memcpy(team_bytes(), &changed, sizeof(void*)); }

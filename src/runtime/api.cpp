@@ -3,8 +3,8 @@
 #include <sidus/sidus.hpp>
 
 #include "base/diagnostics.hpp"
+#include "exec/write_back.hpp"
 #include "runtime/engine.hpp"
-#include "runtime/write_back.hpp"
 
 namespace sidus {
 

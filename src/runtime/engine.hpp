@@ -19,18 +19,18 @@
 #include "data/coherence.hpp"
 #include "data/exclusion.hpp"
 #include "device/device_worker.hpp"
+#include "diagnose/checker.hpp"
+#include "diagnose/stall_watch.hpp"
+#include "exec/admission.hpp"
+#include "exec/cancellation.hpp"
+#include "exec/held_accesses.hpp"
+#include "exec/submission_limit.hpp"
+#include "exec/subtasks.hpp"
 #include "graph/failure.hpp"
+#include "graph/operation.hpp"
 #include "graph/ordering.hpp"
-#include "runtime/admission.hpp"
-#include "runtime/cancellation.hpp"
-#include "runtime/checker.hpp"
+#include "plan/planner.hpp"
 #include "runtime/discovery.hpp"
-#include "runtime/held_accesses.hpp"
-#include "runtime/operation.hpp"
-#include "runtime/planner.hpp"
-#include "runtime/stall_watch.hpp"
-#include "runtime/submission_limit.hpp"
-#include "runtime/subtasks.hpp"
 #include "sched/progress.hpp"
 #include "sched/scheduler.hpp"
 #include "sched/shuffler.hpp"
@@ -151,7 +151,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   void complete(node& operation, const failure_ptr& why = nullptr);
   /// Has a task fail where it would have started. It is behind an operation that the caller has yet to end.
   void skip(node& blocked, const failure_ptr& why) {
-    blocked.involved = blocked.failed = true;
+    blocked.slow_path = blocked.failed = true;
     failures_.blame(ref_to(blocked), why);
   }
   /// Throws unless the handle is one of this engine's.
@@ -181,7 +181,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   void end_access(node& held) noexcept;
   void wait_for(data& target, bool writes_back, std::source_location where);
 
-  // The engine's own tasks (errands.cpp)
+  // The engine's own tasks (internal_tasks.cpp)
 
   /// Checks a copy, and gives `sink` its submission.
   static task copy_through(const std::function<task(const submission&)>& sink, data& to, data& from,
@@ -299,7 +299,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   /// Whether any node may finish without the program's help.
   [[nodiscard]] bool may_progress();
   /// The engine's own part of a stall report.
-  void testify(stall_report& report);
+  void report_stall(stall_report& report);
 
   // task_flow (flow.cpp)
   node* run_on_cpu(thread_state& me, node& task) override;
@@ -362,7 +362,7 @@ class engine final : public std::enable_shared_from_this<engine>, private task_f
   alignas(cache_line) message_tallies messages_;
   std::unique_ptr<monitor> monitor_;
   held_accesses held_accesses_;
-  stall_witness witness_{stalls_, [this](stall_report& report) { testify(report); }};
+  stall_reporter reporter_{stalls_, [this](stall_report& report) { report_stall(report); }};
 };
 
 }  // namespace sidus::detail

@@ -35,9 +35,9 @@ namespace sidus::detail {
 /// A further place where workers look for tasks. It wakes them itself.
 class task_source {
  public:
-  [[nodiscard]] virtual node* pop(seat_id me) = 0;
+  [[nodiscard]] virtual node* pop(worker_index me) = 0;
   /// Whether the worker must call `pop` before it sleeps.
-  [[nodiscard]] virtual bool has_work(seat_id me) const = 0;
+  [[nodiscard]] virtual bool has_work(worker_index me) const = 0;
 
  protected:
   ~task_source() = default;
@@ -45,8 +45,9 @@ class task_source {
 
 class cpu_workers {
  public:
-  cpu_workers(task_flow& flow, wait_room& room, parking& beds, progress& polled, shared_queues& shared)
-      : flow_(flow), room_(room), parking_(beds), progress_(polled), shared_(shared) {}
+  cpu_workers(task_flow& flow, wait_room& room, parking& parking_slots, progress& polled,
+              shared_queues& shared)
+      : flow_(flow), room_(room), parking_(parking_slots), progress_(polled), shared_(shared) {}
   ~cpu_workers() { stop(); }
   cpu_workers(const cpu_workers&) = delete;
   cpu_workers& operator=(const cpu_workers&) = delete;

@@ -9,9 +9,9 @@
 namespace sidus::detail {
 namespace {
 
-/// An involved handle's buffer is an object, or may be moving to the disk.
+/// A slow-path handle's buffer is an object, or may be moving to the disk.
 bool is_large(node_access access) {
-  return !access.repeats() && !data_of(access).involved && !data_of(access).foreign &&
+  return !access.repeats() && !data_of(access).slow_path && !data_of(access).foreign &&
          data_of(access).bytes() >= numa_homes::large_bytes;
 }
 
@@ -42,10 +42,10 @@ std::unique_ptr<numa_homes> numa_homes::make(const std::vector<thread_plan>& wor
   auto homes = std::make_unique<numa_homes>();
   homes->queues_.resize(static_cast<std::size_t>(*nodes.rbegin()) + 1);
   for (const int home : nodes) {
-    std::vector<seat_id> near;
-    std::vector<seat_id> far;
-    for (seat_id seat = 0; seat != workers.size(); ++seat) {
-      (workers[seat].numa_node == home ? near : far).push_back(seat);
+    std::vector<worker_index> near;
+    std::vector<worker_index> far;
+    for (worker_index worker_id = 0; worker_id != workers.size(); ++worker_id) {
+      (workers[worker_id].numa_node == home ? near : far).push_back(worker_id);
     }
     homes->queues_[static_cast<std::size_t>(home)] = &queues.create(std::move(near), std::move(far));
   }

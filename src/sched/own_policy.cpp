@@ -32,12 +32,14 @@ policies_in_use& in_use() {
 
 }  // namespace
 
-std::optional<seat_id> ticket::seat_for(worker candidate) const {
+std::optional<worker_index> ticket::worker_for(worker candidate) const {
   if (task == nullptr) return std::nullopt;
   const place_table& table = owner->parts().places;
-  const std::optional<seat_id> seat = table.find(candidate);
-  if (!seat || (places & only(table.place_of(*seat))) == 0) return std::nullopt;
-  return !task->has_team || std::ranges::binary_search(task->workers()->seats, *seat) ? seat : std::nullopt;
+  const std::optional<worker_index> worker_id = table.find(candidate);
+  if (!worker_id || (places & only(table.place_of(*worker_id))) == 0) return std::nullopt;
+  return !task->has_team || std::ranges::binary_search(task->workers()->worker_slots, *worker_id)
+             ? worker_id
+             : std::nullopt;
 }
 
 own_policy::own_policy(std::shared_ptr<scheduling_policy> policy, context parts)
@@ -89,7 +91,7 @@ void own_policy::push(node& task, place_set places) {
   if (consult("push", [&] { policy_->push(ready_task(fresh)); })) start_round(held);
 }
 
-node* own_policy::pop(seat_id me) {
+node* own_policy::pop(worker_index me) {
   while (has_work(me)) {
     std::unique_lock held(lock_);
     std::optional<ready_task> answer;
@@ -107,13 +109,13 @@ node* own_policy::pop(seat_id me) {
   return nullptr;
 }
 
-node* own_policy::redeem(ticket& offered, seat_id me) {
+node* own_policy::redeem(ticket& offered, worker_index me) {
   const worker asking = parts_.places.workers()[me];
   if (offered.task == nullptr) {
     dismiss(fmt::format("returned task \"{}\" twice", offered.name));
     return nullptr;
   }
-  if (offered.owner != this || !offered.seat_for(asking)) {
+  if (offered.owner != this || !offered.worker_for(asking)) {
     dismiss(fmt::format("gave task \"{}\" to {}, which cannot run it (ask can_run_on first)", offered.name,
                         describe(asking)));
     return nullptr;
@@ -130,7 +132,7 @@ node* own_policy::redeem(ticket& offered, seat_id me) {
   return &task;
 }
 
-std::optional<seat_id> own_policy::worker_of(node& task) {
+std::optional<worker_index> own_policy::worker_of(node& task) {
   const std::lock_guard held(lock_);
   const auto found = given_.find(&task);
   return found != given_.end() ? std::optional(found->second) : std::nullopt;
@@ -161,10 +163,10 @@ void own_policy::start_round(std::unique_lock<std::recursive_mutex>& held) {
   round_.fetch_add(1);
   held.unlock();
   if (!holding) return;
-  parts_.beds.wake_all();
+  parts_.parking_slots.wake_all();
   const place_table& table = parts_.places;
-  for (seat_id seat = table.cpu_count(); seat != table.workers().size(); ++seat) {
-    table.device(table.place_of(seat)).wake();
+  for (worker_index worker_id = table.cpu_count(); worker_id != table.workers().size(); ++worker_id) {
+    table.device(table.place_of(worker_id)).wake();
   }
 }
 
@@ -205,19 +207,20 @@ std::string_view ready_task::name() const noexcept { return state_->name; }
 int ready_task::priority() const noexcept { return state_->priority; }
 
 bool ready_task::can_run_on(worker candidate) const noexcept {
-  return state_->seat_for(candidate).has_value();
+  return state_->worker_for(candidate).has_value();
 }
 
 std::size_t ready_task::bytes_missing_at(worker candidate) const {
-  const std::optional<detail::seat_id> seat = state_->seat_for(candidate);
-  return seat ? detail::missing_bytes(*state_->task, state_->owner->parts().places.place_of(*seat)) : 0;
+  const std::optional<detail::worker_index> worker_id = state_->worker_for(candidate);
+  return worker_id ? detail::missing_bytes(*state_->task, state_->owner->parts().places.place_of(*worker_id))
+                   : 0;
 }
 
 std::optional<std::chrono::nanoseconds> ready_task::expected_time_on(worker candidate) const {
-  const std::optional<detail::seat_id> seat = state_->seat_for(candidate);
-  if (!seat) return std::nullopt;
+  const std::optional<detail::worker_index> worker_id = state_->worker_for(candidate);
+  if (!worker_id) return std::nullopt;
   const detail::own_policy::context& parts = state_->owner->parts();
-  return parts.models.expected_time(*state_->task, parts.places.place_of(*seat));
+  return parts.models.expected_time(*state_->task, parts.places.place_of(*worker_id));
 }
 
 }  // namespace sidus

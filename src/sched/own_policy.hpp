@@ -34,8 +34,8 @@ namespace sidus::detail {
 
 /// What a `ready_task` refers to. Under its owner's lock.
 struct ticket {
-  /// The worker's seat, if the task is still held and can run there.
-  [[nodiscard]] std::optional<seat_id> seat_for(worker candidate) const;
+  /// The worker's index, if the task is still held and can run there.
+  [[nodiscard]] std::optional<worker_index> worker_for(worker candidate) const;
 
   std::string name;
   int priority;
@@ -51,7 +51,7 @@ class own_policy final : public task_source {
   struct context {
     const place_table& places;
     placement& models;
-    parking& beds;
+    parking& parking_slots;
     wait_room& room;
     failure_log& failures;
     /// Queues a task without the policy. It may be called under this object's lock.
@@ -72,12 +72,12 @@ class own_policy final : public task_source {
   /// `places` is not empty, and stays the task's choice even if one of them is retired.
   void push(node& task, place_set places);
   /// The task has its place, and is known to `placement`.
-  [[nodiscard]] node* pop(seat_id me) override;
-  [[nodiscard]] bool has_work(seat_id me) const override {
+  [[nodiscard]] node* pop(worker_index me) override;
+  [[nodiscard]] bool has_work(worker_index me) const override {
     return holding_.load() && refused_in_[me].load() != round_.load();
   }
   /// The worker that the policy gave an unfinished task to.
-  [[nodiscard]] std::optional<seat_id> worker_of(node& task);
+  [[nodiscard]] std::optional<worker_index> worker_of(node& task);
   void finished(node& task);
 
   [[nodiscard]] const context& parts() const { return parts_; }
@@ -86,7 +86,7 @@ class own_policy final : public task_source {
   /// Calls the policy. Returns false if that got it dismissed.
   template <class Call>
   bool consult(const char* function, Call call);
-  [[nodiscard]] node* redeem(ticket& offered, seat_id me);
+  [[nodiscard]] node* redeem(ticket& offered, worker_index me);
   void dismiss(std::string_view offence, std::exception_ptr cause = nullptr);
   /// Releases the lock.
   void start_round(std::unique_lock<std::recursive_mutex>& held);
@@ -99,7 +99,7 @@ class own_policy final : public task_source {
   std::shared_ptr<scheduling_policy> policy_;
   /// Oldest first.
   std::list<std::shared_ptr<ticket>> held_;
-  std::unordered_map<const node*, seat_id> given_;
+  std::unordered_map<const node*, worker_index> given_;
   bool consulting_ = false;
   bool dismissed_ = false;
 

@@ -18,17 +18,20 @@ namespace sidus::detail {
 
 class parking {
  public:
-  explicit parking(std::size_t workers) : beds_(workers) {}
+  explicit parking(std::size_t workers) : parking_slots_(workers) {}
 
   void notify() {
     if (sleepers_.load() != 0 && searchers_.load() == 0) wake_one();
   }
 
-  [[nodiscard]] std::size_t awake() const { return beds_.size() - sleepers_.load(std::memory_order_relaxed); }
+  [[nodiscard]] std::size_t awake() const {
+    return parking_slots_.size() - sleepers_.load(std::memory_order_relaxed);
+  }
 
   /// Only a hint.
   [[nodiscard]] bool all_busy() const {
-    return !beds_.empty() && awake() == beds_.size() && searchers_.load(std::memory_order_relaxed) == 0;
+    return !parking_slots_.empty() && awake() == parking_slots_.size() &&
+           searchers_.load(std::memory_order_relaxed) == 0;
   }
 
   void start_searching() { searchers_.fetch_add(1); }
@@ -42,7 +45,7 @@ class parking {
   /// A searcher sleeps, unless there is work. It is searching again when this returns.
   template <class HasWork>
   void sleep(std::size_t worker, HasWork has_work) {
-    bed& mine = beds_[worker];
+    bed& mine = parking_slots_[worker];
     {
       const std::lock_guard held(lock_);
       mine.occupied.store(true);
@@ -60,19 +63,19 @@ class parking {
 
   /// For work that only some workers may take. Whoever publishes it, and then finds a worker not asleep,
   /// knows that the worker will look again before it sleeps.
-  [[nodiscard]] bool is_asleep(std::size_t worker) const { return beds_[worker].occupied.load(); }
+  [[nodiscard]] bool is_asleep(std::size_t worker) const { return parking_slots_[worker].occupied.load(); }
 
   void wake(std::size_t worker) {
     std::unique_lock held(lock_);
-    if (!rouse(beds_[worker])) return;
+    if (!rouse(parking_slots_[worker])) return;
     held.unlock();
-    beds_[worker].bell.ring();
+    parking_slots_[worker].bell.ring();
   }
 
   void wake_all() {
     if (sleepers_.load() == 0) return;
     const std::lock_guard held(lock_);
-    for (bed& each : beds_) {
+    for (bed& each : parking_slots_) {
       if (rouse(each)) each.bell.ring();
     }
   }
@@ -95,14 +98,14 @@ class parking {
   void wake_one() {
     std::unique_lock held(lock_);
     if (searchers_.load() != 0) return;
-    for (bed& each : beds_) {
+    for (bed& each : parking_slots_) {
       if (!rouse(each)) continue;
       held.unlock();
       return each.bell.ring();
     }
   }
 
-  std::vector<bed> beds_;
+  std::vector<bed> parking_slots_;
   alignas(cache_line) std::atomic<std::size_t> sleepers_{0};
   alignas(cache_line) std::atomic<std::size_t> searchers_{0};
   alignas(cache_line) spin_lock lock_;

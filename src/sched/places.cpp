@@ -42,11 +42,11 @@ int place_table::count(processor kind) const {
   return static_cast<int>(std::ranges::count(workers_, kind, &worker::kind));
 }
 
-std::optional<seat_id> place_table::find(worker which) const {
+std::optional<worker_index> place_table::find(worker which) const {
   const auto index = static_cast<std::size_t>(which.index);
   if (which.kind == processor::cpu && index < cpu_count_) return index;
-  for (seat_id seat = cpu_count_; seat != workers_.size(); ++seat) {
-    if (workers_[seat] == which) return seat;
+  for (worker_index worker_id = cpu_count_; worker_id != workers_.size(); ++worker_id) {
+    if (workers_[worker_id] == which) return worker_id;
   }
   return std::nullopt;
 }

@@ -37,7 +37,7 @@ using place_set = std::uint32_t;
 }
 
 /// Numbers all the workers: the CPU workers, then the devices in the order of their memories.
-using seat_id = std::size_t;
+using worker_index = std::size_t;
 
 /// Set on the threads of CPU workers and devices.
 inline constinit thread_local std::optional<worker> current_worker;
@@ -54,18 +54,18 @@ class place_table {
   explicit place_table(std::size_t cpu_workers);
   void add_device(processor kind, footprint room, device_queue& queue);
 
-  /// By seat.
+  /// By index.
   [[nodiscard]] const std::vector<worker>& workers() const { return workers_; }
   [[nodiscard]] std::size_t cpu_count() const { return cpu_count_; }
   [[nodiscard]] std::size_t device_count() const { return devices_.size(); }
   [[nodiscard]] int count(processor kind) const;
 
-  [[nodiscard]] std::optional<seat_id> find(worker which) const;
-  [[nodiscard]] seat_id seat_of(memory_id device) const {
+  [[nodiscard]] std::optional<worker_index> find(worker which) const;
+  [[nodiscard]] worker_index index_of(memory_id device) const {
     return cpu_count_ + static_cast<std::size_t>(device) - 1;
   }
-  [[nodiscard]] memory_id place_of(seat_id seat) const {
-    return seat < cpu_count_ ? memory_id::host : static_cast<memory_id>(seat - cpu_count_ + 1);
+  [[nodiscard]] memory_id place_of(worker_index worker_id) const {
+    return worker_id < cpu_count_ ? memory_id::host : static_cast<memory_id>(worker_id - cpu_count_ + 1);
   }
   [[nodiscard]] device_queue& device(memory_id place) const {
     return *devices_[static_cast<std::size_t>(place) - 1].queue;

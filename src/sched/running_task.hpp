@@ -23,7 +23,7 @@ class running_task {
 
   node& task;
   const bool is_body;
-  /// Made by the body's first submission (runtime/subtasks.hpp).
+  /// Made by the body's first submission (exec/subtasks.hpp).
   std::shared_ptr<subtask_scope> subtasks;
 
  private:

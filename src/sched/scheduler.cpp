@@ -61,15 +61,16 @@ scheduler::scheduler(const settings& wanted, const scheduler_context& context, c
                      const core_plan& plan)
     : policy_(policy_of(wanted)),
       table_(plan.workers.size()),
-      queues_(table_, context.beds),
+      queues_(table_, context.parking_slots),
       teams_(table_, context.room, context.failures),
       placement_(wanted, [this](node& task) { return options_of(task); }),
-      cpus_(context.flow, context.room, context.beds, context.polled, queues_) {
+      cpus_(context.flow, context.room, context.parking_slots, context.polled, queues_) {
   placement_.add_place(host, static_cast<int>(table_.cpu_count()), {host.memory_bytes, host.largest_buffer});
   if (policy_ != policy::own) return;
   own_ = std::make_unique<own_policy>(
-      wanted.own_policy, own_policy::context{table_, placement_, context.beds, context.room, context.failures,
-                                             [this](node& task) { share(task, table_.places_for(task)); }});
+      wanted.own_policy,
+      own_policy::context{table_, placement_, context.parking_slots, context.room, context.failures,
+                          [this](node& task) { share(task, table_.places_for(task)); }});
 }
 
 scheduler::~scheduler() = default;
@@ -84,16 +85,16 @@ void scheduler::start(const core_plan& plan) {
   if (own_) own_->start();
   placement_.start();
   // A device's first pull tells its thread which worker it is, and must come before its first task.
-  for (seat_id seat = table_.cpu_count(); seat != table_.workers().size(); ++seat) {
-    table_.device(table_.place_of(seat)).wake();
+  for (worker_index worker_id = table_.cpu_count(); worker_id != table_.workers().size(); ++worker_id) {
+    table_.device(table_.place_of(worker_id)).wake();
   }
   cpus_.start(plan.workers, own_.get());
   for (spinner spin; devices_met_.load() != table_.device_count();) spin.pause();
 }
 
 bool scheduler::has_ready_tasks() const {
-  for (seat_id seat = 0; seat != table_.workers().size(); ++seat) {
-    if (queues_.has_work(seat)) return true;
+  for (worker_index worker_id = 0; worker_id != table_.workers().size(); ++worker_id) {
+    if (queues_.has_work(worker_id)) return true;
   }
   return cpus_.has_work();
 }
@@ -145,8 +146,8 @@ bool scheduler::push_ahead(thread_state& me, node& task, memory_id device) {
 
 void scheduler::resume(thread_state& me, node& task) {
   if (task.place != memory_id::host) return table_.device(task.place).push(me, task);
-  if (const std::optional<seat_id> seat = own_ ? own_->worker_of(task) : std::nullopt) {
-    team& alone = *teams_.everyone().singles[*seat];
+  if (const std::optional<worker_index> worker_id = own_ ? own_->worker_of(task) : std::nullopt) {
+    team& alone = *teams_.everyone().singles[*worker_id];
     return queues_.push(alone.queue(queues_, table_, only(memory_id::host), {}), task, task.priority);
   }
   send_to_cpus(me, task);
@@ -191,16 +192,16 @@ void scheduler::finished(thread_state& me, node& task, nanoseconds took) try {
 }
 
 node* scheduler::pull(thread_state& /*me*/, memory_id device) {
-  const seat_id seat = table_.seat_of(device);
+  const worker_index worker_id = table_.index_of(device);
   if (!current_worker) {
-    current_worker = table_.workers()[seat];
+    current_worker = table_.workers()[worker_id];
     devices_met_.fetch_add(1);
   }
-  if (node* task = queues_.pull(seat)) {
+  if (node* task = queues_.pull(worker_id)) {
     leave_unmodelled(*task, device);
     return task;
   }
-  return own_ ? own_->pop(seat) : nullptr;
+  return own_ ? own_->pop(worker_id) : nullptr;
 }
 
 void scheduler::retire(memory_id device) {

@@ -28,7 +28,7 @@ class own_policy;
 struct scheduler_context {
   task_flow& flow;
   wait_room& room;
-  parking& beds;
+  parking& parking_slots;
   progress& polled;
   failure_log& failures;
 };

@@ -5,10 +5,10 @@
 
 namespace sidus::detail {
 
-shared_queue& shared_queues::create(std::vector<seat_id> owners, std::vector<seat_id> thieves) {
+shared_queue& shared_queues::create(std::vector<worker_index> owners, std::vector<worker_index> thieves) {
   place_set places = 0;
-  for (const seat_id who : owners) places |= only(places_.place_of(who));
-  for (const seat_id who : thieves) places |= only(places_.place_of(who));
+  for (const worker_index who : owners) places |= only(places_.place_of(who));
+  for (const worker_index who : thieves) places |= only(places_.place_of(who));
 
   const std::lock_guard held(creating_);
   // Workers look through all their queues, so teams with the same members share one.
@@ -18,8 +18,8 @@ shared_queue& shared_queues::create(std::vector<seat_id> owners, std::vector<sea
   const auto add_to = [&](std::atomic<const link*>& list) {
     list.store(&links_.emplace_back(link{&queue, list.load()}));
   };
-  for (const seat_id who : queue.owners) add_to(seats_[who].owned);
-  for (const seat_id who : queue.thieves) add_to(seats_[who].robbed);
+  for (const worker_index who : queue.owners) add_to(worker_slots_[who].owned);
+  for (const worker_index who : queue.thieves) add_to(worker_slots_[who].robbed);
   return queue;
 }
 
@@ -49,10 +49,10 @@ node* shared_queues::take(const offer& chosen) {
   return &task;
 }
 
-shared_queues::offer shared_queues::best(seat_id me, bool stealing) const {
+shared_queues::offer shared_queues::best(worker_index me, bool stealing) const {
   offer found;
   std::uint64_t earliest = 0;
-  for (const link* at = (stealing ? seats_[me].robbed : seats_[me].owned).load(); at != nullptr;
+  for (const link* at = (stealing ? worker_slots_[me].robbed : worker_slots_[me].owned).load(); at != nullptr;
        at = at->next) {
     shared_queue& queue = *at->queue;
     const std::int64_t priority = queue.top_priority_.load();
@@ -60,7 +60,7 @@ shared_queues::offer shared_queues::best(seat_id me, bool stealing) const {
     const std::uint64_t arrival = queue.top_arrival_.load(std::memory_order_relaxed);
     if (priority == found.priority && arrival > earliest) continue;
     if (stealing &&
-        std::ranges::any_of(queue.owners, [&](seat_id who) { return is_available(who, queue); })) {
+        std::ranges::any_of(queue.owners, [&](worker_index who) { return is_available(who, queue); })) {
       continue;
     }
     found = {&queue, priority};
@@ -69,14 +69,14 @@ shared_queues::offer shared_queues::best(seat_id me, bool stealing) const {
   return found;
 }
 
-node* shared_queues::take_best(seat_id me, bool stealing) {
+node* shared_queues::take_best(worker_index me, bool stealing) {
   for (offer found = best(me, stealing); found.queue != nullptr; found = best(me, stealing)) {
     if (node* task = take(found)) return task;
   }
   return nullptr;
 }
 
-node* shared_queues::pull(seat_id me) {
+node* shared_queues::pull(worker_index me) {
   for (;;) {
     node* task = take_best(me, false);
     if (task == nullptr) task = steal(me);
@@ -87,7 +87,7 @@ node* shared_queues::pull(seat_id me) {
     begin_idling(me);
     if (!has_work(me)) break;
   }
-  if (seats_[me].relieved.exchange(false)) {
+  if (worker_slots_[me].relieved.exchange(false)) {
     // It may not have seen the task that it was given, so only its next pull can show that it is idle.
     end_idling(me);
     places_.device(places_.place_of(me)).wake();
@@ -95,8 +95,8 @@ node* shared_queues::pull(seat_id me) {
   return nullptr;
 }
 
-void shared_queues::end_idling(seat_id me) {
-  seat& mine = seats_[me];
+void shared_queues::end_idling(worker_index me) {
+  worker_id& mine = worker_slots_[me];
   mine.idle.store(false);
   for (const link* first : {mine.owned.load(), mine.robbed.load()}) {
     for (const link* at = first; at != nullptr; at = at->next) {
@@ -106,24 +106,24 @@ void shared_queues::end_idling(seat_id me) {
 }
 
 void shared_queues::relieve(memory_id device) {
-  seats_[places_.seat_of(device)].relieved.store(true);
-  end_idling(places_.seat_of(device));
+  worker_slots_[places_.index_of(device)].relieved.store(true);
+  end_idling(places_.index_of(device));
   places_.device(device).wake();  // Only a pull makes it idle again, and only the idle are summoned.
 }
 
-bool shared_queues::serves(seat_id who, const shared_queue& queue) const {
+bool shared_queues::serves(worker_index who, const shared_queue& queue) const {
   return who < places_.cpu_count() || (places_.usable(queue.places) & only(places_.place_of(who))) != 0;
 }
 
-bool shared_queues::is_available(seat_id who, const shared_queue& queue) const {
-  return seats_[who].idle.load() && serves(who, queue);
+bool shared_queues::is_available(worker_index who, const shared_queue& queue) const {
+  return worker_slots_[who].idle.load() && serves(who, queue);
 }
 
 void shared_queues::summon(const shared_queue& queue) {
   if (!summon_among(queue.owners, queue)) summon_among(queue.thieves, queue);
 }
 
-bool shared_queues::summon_among(std::span<const seat_id> workers, const shared_queue& queue) {
+bool shared_queues::summon_among(std::span<const worker_index> workers, const shared_queue& queue) {
   // Every idle device is woken, since waking one costs little and it may have no room.
   bool found = false;
   for (; !workers.empty() && workers.back() >= places_.cpu_count();
@@ -132,9 +132,9 @@ bool shared_queues::summon_among(std::span<const seat_id> workers, const shared_
     places_.device(places_.place_of(workers.back())).wake();
     found = true;
   }
-  std::optional<seat_id> sleeper;
-  for (const seat_id who : workers) {
-    if (!seats_[who].idle.load()) continue;
+  std::optional<worker_index> sleeper;
+  for (const worker_index who : workers) {
+    if (!worker_slots_[who].idle.load()) continue;
     if (!parking_.is_asleep(who)) return true;
     if (!sleeper) sleeper = who;
   }

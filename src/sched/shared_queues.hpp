@@ -31,12 +31,12 @@ inline constexpr std::int64_t no_priority = std::numeric_limits<std::int64_t>::m
 
 class shared_queue {
  public:
-  shared_queue(std::vector<seat_id> owning, std::vector<seat_id> stealing, place_set able)
+  shared_queue(std::vector<worker_index> owning, std::vector<worker_index> stealing, place_set able)
       : owners(std::move(owning)), thieves(std::move(stealing)), places(able) {}
 
   /// Both are in ascending order.
-  const std::vector<seat_id> owners;
-  const std::vector<seat_id> thieves;
+  const std::vector<worker_index> owners;
+  const std::vector<worker_index> thieves;
   /// Those of the owners and the thieves.
   const place_set places;
 
@@ -58,29 +58,29 @@ class shared_queues {
     std::int64_t priority = no_priority;
   };
 
-  shared_queues(const place_table& places, parking& beds)
-      : places_(places), parking_(beds), seats_(places.cpu_count() + max_devices) {}
+  shared_queues(const place_table& places, parking& parking_slots)
+      : places_(places), parking_(parking_slots), worker_slots_(places.cpu_count() + max_devices) {}
 
   /// The queue lasts as long as this object.
-  [[nodiscard]] shared_queue& create(std::vector<seat_id> owners, std::vector<seat_id> thieves);
+  [[nodiscard]] shared_queue& create(std::vector<worker_index> owners, std::vector<worker_index> thieves);
   void push(shared_queue& queue, node& task, int priority);
 
   // A worker calls these for itself.
 
-  [[nodiscard]] bool owns_any(seat_id me) const {
-    return seats_[me].owned.load(std::memory_order_relaxed) != nullptr;
+  [[nodiscard]] bool owns_any(worker_index me) const {
+    return worker_slots_[me].owned.load(std::memory_order_relaxed) != nullptr;
   }
-  [[nodiscard]] offer best_owned(seat_id me) const { return best(me, false); }
+  [[nodiscard]] offer best_owned(worker_index me) const { return best(me, false); }
   /// Null if another worker has changed the queue since the offer was made.
   [[nodiscard]] static node* take(const offer& chosen);
-  [[nodiscard]] node* steal(seat_id me) { return take_best(me, true); }
-  [[nodiscard]] bool has_work(seat_id me) const {
+  [[nodiscard]] node* steal(worker_index me) { return take_best(me, true); }
+  [[nodiscard]] bool has_work(worker_index me) const {
     return best(me, false).queue != nullptr || best(me, true).queue != nullptr;
   }
-  void begin_idling(seat_id me) { seats_[me].idle.store(true); }
-  void end_idling(seat_id me);
+  void begin_idling(worker_index me) { worker_slots_[me].idle.store(true); }
+  void end_idling(worker_index me);
   /// A device's whole search. If this returns null, the device is idle or has been woken again.
-  [[nodiscard]] node* pull(seat_id me);
+  [[nodiscard]] node* pull(worker_index me);
 
   /// The device has been given a task directly, or has been retired, so others should not leave work to it.
   void relieve(memory_id device);
@@ -90,7 +90,7 @@ class shared_queues {
     shared_queue* queue;
     const link* next;
   };
-  struct alignas(cache_line) seat {
+  struct alignas(cache_line) worker_id {
     std::atomic<const link*> owned{nullptr};
     std::atomic<const link*> robbed{nullptr};
     std::atomic<bool> idle{false};
@@ -98,22 +98,22 @@ class shared_queues {
     std::atomic<bool> relieved{false};
   };
 
-  [[nodiscard]] offer best(seat_id me, bool stealing) const;
-  [[nodiscard]] node* take_best(seat_id me, bool stealing);
+  [[nodiscard]] offer best(worker_index me, bool stealing) const;
+  [[nodiscard]] node* take_best(worker_index me, bool stealing);
   /// A retired device serves only the queues that nothing else does.
-  [[nodiscard]] bool serves(seat_id who, const shared_queue& queue) const;
-  [[nodiscard]] bool is_available(seat_id who, const shared_queue& queue) const;
+  [[nodiscard]] bool serves(worker_index who, const shared_queue& queue) const;
+  [[nodiscard]] bool is_available(worker_index who, const shared_queue& queue) const;
   void summon(const shared_queue& queue);
   /// Returns whether one of these workers is idle, and so will look at the queue.
-  bool summon_among(std::span<const seat_id> workers, const shared_queue& queue);
+  bool summon_among(std::span<const worker_index> workers, const shared_queue& queue);
 
   const place_table& places_;
   parking& parking_;
-  std::vector<seat> seats_;
+  std::vector<worker_id> worker_slots_;
 
   std::mutex creating_;
   std::deque<shared_queue> queues_;
-  std::map<std::pair<std::vector<seat_id>, std::vector<seat_id>>, shared_queue*> by_members_;
+  std::map<std::pair<std::vector<worker_index>, std::vector<worker_index>>, shared_queue*> by_members_;
   std::deque<link> links_;
 
   alignas(cache_line) std::atomic<std::uint64_t> arrivals_{0};

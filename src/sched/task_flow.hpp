@@ -14,7 +14,7 @@ class task_flow {
 
   /// The task is about to start. Returns why it must not, if so.
   [[nodiscard]] virtual failure_ptr veto(node& task) = 0;
-  /// Gives an involved task the device's private copy for each of its reductions. Returns why it could not.
+  /// Gives a slow-path task the device's private copy for each of its reductions. Returns why it could not.
   [[nodiscard]] virtual failure_ptr bind_copies(node& task, memory_id device) = 0;
   /// The task's work is in a stream of its place, so its successors may follow it there.
   virtual void issued(thread_state& me, node& task) = 0;

@@ -20,14 +20,14 @@ std::string list_of(const std::vector<worker>& workers) {
 team::team(const place_table& table, std::vector<worker> workers) : members(std::move(workers)) {
   std::ranges::sort(members);
   for (const worker member : members) {
-    const std::optional<seat_id> seat = table.find(member);
-    if (!seat) fatal("a team has a member that does not exist");
-    seats.push_back(*seat);
-    places |= only(table.place_of(*seat));
+    const std::optional<worker_index> worker_id = table.find(member);
+    if (!worker_id) fatal("a team has a member that does not exist");
+    worker_slots.push_back(*worker_id);
+    places |= only(table.place_of(*worker_id));
     kinds |= bit(member.kind);
     cpu_count += member.kind == processor::cpu ? 1 : 0;
   }
-  std::ranges::sort(seats);
+  std::ranges::sort(worker_slots);
 }
 
 shared_queue& team::queue(shared_queues& all, const place_table& table, place_set able,
@@ -42,11 +42,11 @@ shared_queue& team::queue(shared_queues& all, const place_table& table, place_se
   const std::lock_guard held(lock);
   if (shared_queue* found = look_up()) return *found;
 
-  std::vector<seat_id> owners;
-  std::vector<seat_id> thieves;
-  for (const seat_id seat : seats) {
-    const memory_id place = table.place_of(seat);
-    if ((able & only(place)) != 0) (place == home.value_or(place) ? owners : thieves).push_back(seat);
+  std::vector<worker_index> owners;
+  std::vector<worker_index> thieves;
+  for (const worker_index worker_id : worker_slots) {
+    const memory_id place = table.place_of(worker_id);
+    if ((able & only(place)) != 0) (place == home.value_or(place) ? owners : thieves).push_back(worker_id);
   }
   shared_queue& made = all.create(std::move(owners), std::move(thieves));
   queues_.push_back(std::make_unique<known_queue>(known_queue{able, home, &made, first_queue_.load()}));

@@ -33,7 +33,7 @@ struct team {
   std::uint64_t runtime = 0;
   std::string name;
   std::vector<worker> members;
-  std::vector<seat_id> seats;
+  std::vector<worker_index> worker_slots;
   std::size_t cpu_count = 0;
   place_set places = 0;
   std::uint8_t kinds = 0;

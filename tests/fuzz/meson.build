@@ -11,7 +11,7 @@ endforeach
 fuzzed = {
   'settings': [[root / 'src/base/settings.cpp', diagnostics_source], []],
   'models': [[root / 'src/placement/records.cpp'], placement_deps],
-  'messages': [[root / 'mpi/records.cpp', diagnostics_source], declare_dependency(include_directories: '../../mpi')],
+  'messages': [[root / 'mpi/transport/records.cpp', diagnostics_source], declare_dependency(include_directories: '../../mpi')],
   'matrix_market': [example_readers, [dependency('zlib', required: cpp.get_id() == 'clang'),
                                       declare_dependency(include_directories: '../../examples/common')]],
   'trace': [[], traces_dep],

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <random>
 
-#include "copy_cache.hpp"
+#include "distribution/copy_cache.hpp"
 #include "fake_job.hpp"
 #include "support/helpers.hpp"
 

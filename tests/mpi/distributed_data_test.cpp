@@ -6,8 +6,8 @@
 
 #include <sidus/sparse.hpp>
 
+#include "distribution/ownership.hpp"
 #include "fixture.hpp"
-#include "ownership.hpp"
 #include "support/mixed_program.hpp"
 #include "support/phrase.hpp"
 #include "support/simulated_device.hpp"

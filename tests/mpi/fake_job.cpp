@@ -5,7 +5,7 @@
 #include <deque>
 #include <random>
 
-#include "cluster_state.hpp"
+#include "cluster/cluster_state.hpp"
 #include "support/helpers.hpp"
 
 namespace sidus::test {

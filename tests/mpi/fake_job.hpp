@@ -13,7 +13,7 @@
 
 #include <sidus/mpi.hpp>
 
-#include "transport.hpp"
+#include "transport/transport.hpp"
 
 namespace sidus::test {
 

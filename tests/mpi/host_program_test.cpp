@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "deadlock.hpp"
+#include "cluster/deadlock.hpp"
 #include "fixture.hpp"
 
 namespace sidus::test {

@@ -1,7 +1,7 @@
 // Device data on its way between ranks, watched on simulated devices.
 
+#include "cluster/mpi_cluster.hpp"
 #include "fixture.hpp"
-#include "mpi_cluster.hpp"
 #include "support/blend.hpp"
 #include "support/simulated_device.hpp"
 

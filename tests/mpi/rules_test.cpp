@@ -5,8 +5,8 @@
 #include <deque>
 #include <random>
 
-#include "matching.hpp"
-#include "ownership.hpp"
+#include "distribution/ownership.hpp"
+#include "transport/matching.hpp"
 
 namespace sidus::detail {
 namespace {

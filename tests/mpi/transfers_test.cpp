@@ -4,8 +4,8 @@
 #include <numeric>
 #include <vector>
 
+#include "cluster/mpi_cluster.hpp"
 #include "fixture.hpp"
-#include "mpi_cluster.hpp"
 
 namespace sidus::test {
 namespace {

@@ -14,7 +14,7 @@
 #include "random/c_detours.hpp"
 #include "random/c_layout.hpp"
 #include "random/performer.hpp"
-#include "starpu/session.hpp"
+#include "starpu/core/session.hpp"
 
 namespace sidus::test {
 namespace {

@@ -43,7 +43,7 @@ TEST(ReadyQueue, EveryItemComesOutOnceWhileTheRingWrapsAndGrows) {
 
 TEST(Parking, NoWakeUpIsLostWhenWorkersNeverSpin) {
   constexpr std::size_t workers = 3;
-  detail::parking beds(workers);
+  detail::parking parking_slots(workers);
   std::atomic<int> queued{0};
   std::atomic<int> running{0};
   std::atomic<int> done{0};
@@ -59,9 +59,9 @@ TEST(Parking, NoWakeUpIsLostWhenWorkersNeverSpin) {
   for (std::size_t index = 0; index != workers; ++index) {
     threads.emplace_back([&, index] {
       for (;;) {
-        beds.start_searching();
-        while (!stopping && !take()) beds.sleep(index, has_work);
-        beds.stop_searching(has_work);
+        parking_slots.start_searching();
+        while (!stopping && !take()) parking_slots.sleep(index, has_work);
+        parking_slots.stop_searching(has_work);
         if (stopping) return;
         // Jobs come in pairs that must run together, so a second worker has to be woken as well.
         const int partner = running++ / 2 * 2 + 2;
@@ -74,20 +74,20 @@ TEST(Parking, NoWakeUpIsLostWhenWorkersNeverSpin) {
   for (int job = 2; job <= jobs; job += 2) {
     for (int half = 0; half != 2; ++half) {
       ++queued;
-      beds.notify();
+      parking_slots.notify();
     }
     spin_until([&] { return done == job; });
   }
   stopping = true;
-  beds.wake_all();
+  parking_slots.wake_all();
   threads.clear();
   EXPECT_EQ(done, jobs);
 }
 
 TEST(SharedQueues, AThiefLeavesATaskToAnIdleOwner) {
   const detail::place_table places(2);
-  detail::parking beds(2);
-  detail::shared_queues queues(places, beds);
+  detail::parking parking_slots(2);
+  detail::shared_queues queues(places, parking_slots);
   detail::node task;
   queues.begin_idling(0);
   queues.push(queues.create({0}, {1}), task, 0);
@@ -100,8 +100,8 @@ TEST(SharedQueues, AThiefLeavesATaskToAnIdleOwner) {
 TEST(SharedQueues, NoWakeUpIsLostWhenWorkersNeverSpin) {
   constexpr std::size_t workers = 4;
   const detail::place_table places(workers);
-  detail::parking beds(workers);
-  detail::shared_queues queues(places, beds);
+  detail::parking parking_slots(workers);
+  detail::shared_queues queues(places, parking_slots);
   detail::shared_queue* const overlapping[] = {&queues.create({1, 2}, {}), &queues.create({2, 3}, {}),
                                                &queues.create({3}, {1})};
   std::atomic<int> running{0};
@@ -115,10 +115,10 @@ TEST(SharedQueues, NoWakeUpIsLostWhenWorkersNeverSpin) {
         return (best.queue != nullptr ? detail::shared_queues::take(best) : queues.steal(me)) != nullptr;
       };
       for (;;) {
-        beds.start_searching();
+        parking_slots.start_searching();
         queues.begin_idling(me);
-        while (!stopping && !take()) beds.sleep(me, [&] { return stopping || queues.has_work(me); });
-        beds.stop_searching([] { return false; });
+        while (!stopping && !take()) parking_slots.sleep(me, [&] { return stopping || queues.has_work(me); });
+        parking_slots.stop_searching([] { return false; });
         queues.end_idling(me);
         if (stopping) return;
         const int partner = running++ / 2 * 2 + 2;
@@ -136,7 +136,7 @@ TEST(SharedQueues, NoWakeUpIsLostWhenWorkersNeverSpin) {
     spin_until([&] { return done == 2 * round + 2; });
   }
   stopping = true;
-  beds.wake_all();
+  parking_slots.wake_all();
   threads.clear();
   EXPECT_EQ(done, 2 * rounds);
 }

@@ -10,7 +10,7 @@
 
 #include <sidus/starpu.hpp>
 
-#include "starpu/session.hpp"
+#include "starpu/core/session.hpp"
 #include "support/helpers.hpp"
 #include "support/simulated_device.hpp"
 

@@ -1,10 +1,10 @@
-#include "records.hpp"
+#include "transport/records.hpp"
 
 #include <gmock/gmock.h>
 
 #include <cstring>
 
-#include "program_log.hpp"
+#include "distribution/program_log.hpp"
 
 namespace sidus::detail {
 namespace {

@@ -193,7 +193,7 @@ TEST(Stall, ALayerAboveAddsItsOwnLinesWhileItsWitnessLives) {
   const auto wait = [&] { inside.wait_until([&] { return over.exchange(false); }); };
   const auto cure = [&] { over = true; };
   {
-    const detail::stall_witness witness(
+    const detail::stall_reporter reporter(
         inside.stalls(), [](detail::stall_report& report) { report.note("the moon is down"); });
     EXPECT_THAT(report_of(wait, cure), HasSubstr("  the moon is down\n"));
   }

@@ -82,7 +82,7 @@ struct task_type {
   /// It goes straight to the device that is its place, and may be dropped.
   bool hint = false;
   /// The rest are for internal types. It has the hooks `admit` and `may_finish`, and never runs ahead.
-  bool careful = false;
+  bool gated = false;
   /// A send or a receive.
   bool transfer = false;
   /// A task of a C program, which has no way to hear of a failure.

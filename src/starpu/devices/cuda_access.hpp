@@ -7,7 +7,7 @@
 
 #include <sidus/cuda.hpp>
 
-#include "starpu/session.hpp"
+#include "starpu/core/session.hpp"
 
 namespace sidus::detail::capi {
 

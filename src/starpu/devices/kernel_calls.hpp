@@ -6,7 +6,7 @@
 // every stream of the device waits for it. SIDUS_RUN_AHEAD, or the setting async_run_ahead, lets an
 // asynchronous one be called as soon as its own stream does.
 
-#include "starpu/kernels.hpp"
+#include "starpu/tasks/kernels.hpp"
 
 namespace sidus::detail::capi {
 

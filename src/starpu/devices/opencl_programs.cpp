@@ -11,7 +11,7 @@
 
 #include "base/diagnostics.hpp"
 #include "base/process.hpp"
-#include "starpu/session.hpp"
+#include "starpu/core/session.hpp"
 
 namespace sidus::detail::capi {
 namespace {

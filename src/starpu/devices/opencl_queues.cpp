@@ -5,8 +5,8 @@
 #include <sidus/opencl.hpp>
 #include <vector>
 
+#include "starpu/core/session.hpp"
 #include "starpu/layouts/dense_form.hpp"
-#include "starpu/session.hpp"
 
 namespace capi = sidus::detail::capi;
 

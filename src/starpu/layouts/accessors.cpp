@@ -5,7 +5,7 @@
 #include <starpu.h>
 
 #include "base/diagnostics.hpp"
-#include "starpu/handle.hpp"
+#include "starpu/data/handle.hpp"
 
 namespace {
 

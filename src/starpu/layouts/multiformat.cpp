@@ -6,8 +6,8 @@
 
 #include <fmt/format.h>
 
-#include "starpu/kernels.hpp"
 #include "starpu/layouts/dense_form.hpp"
+#include "starpu/tasks/kernels.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "starpu/core/session.hpp"
 #include "starpu/services/profiling.hpp"
-#include "starpu/session.hpp"
 
 namespace sidus::detail::capi {
 namespace {

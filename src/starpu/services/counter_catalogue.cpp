@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "starpu/session.hpp"
+#include "starpu/core/session.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -7,9 +7,9 @@
 
 #include <fmt/core.h>
 
-#include "starpu/inherited.hpp"
-#include "starpu/job.hpp"
+#include "starpu/core/inherited.hpp"
 #include "starpu/services/counter_catalogue.hpp"
+#include "starpu/tasks/job.hpp"
 
 struct starpu_perf_counter_listener {
   starpu_perf_counter_set* set;

@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
-#include "starpu/handle.hpp"
+#include "starpu/core/workers.hpp"
+#include "starpu/data/handle.hpp"
 #include "starpu/services/disks.hpp"
-#include "starpu/workers.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -24,7 +24,7 @@ std::pair<unsigned, unsigned> disks_for(const handle_state& handle) {
 }
 
 void copy_with_home(handle_state& handle, bool towards_home) {
-  const on_lane on_host(nullptr);
+  const on_stream on_host(nullptr);
   handle.bind(STARPU_MAIN_RAM, handle.target->host);
   if (handle.lives_on_disk) return towards_home ? store_on_disk(handle) : load_from_disk(handle);
   const auto home = static_cast<unsigned>(handle.home);
@@ -107,7 +107,7 @@ bool _starpu_data_state::swap_out() {
     if (lives_on_disk || (target->status >> home & 1U) == 0) capi::copy_with_home(*this, true);
     return true;
   }
-  const capi::on_lane on_host(nullptr);
+  const capi::on_stream on_host(nullptr);
   for (auto [node, end] = capi::disks_for(*this); node < end; ++node) {
     if (ops->allocate_data_on_node(descriptor(node), node) < 0) continue;
     swap_node = node;
@@ -120,7 +120,7 @@ bool _starpu_data_state::swap_out() {
 
 void _starpu_data_state::swap_in() {
   if (target->swaps_to_home) return capi::copy_with_home(*this, false);
-  const capi::on_lane on_host(nullptr);
+  const capi::on_stream on_host(nullptr);
   const unsigned node = swap_node;
   ops->copy_methods->any_to_any(descriptor(node), node, descriptor(STARPU_MAIN_RAM), STARPU_MAIN_RAM,
                                 nullptr);

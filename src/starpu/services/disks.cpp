@@ -7,8 +7,8 @@
 #include <unordered_map>
 
 #include "base/diagnostics.hpp"
-#include "starpu/handle.hpp"
-#include "starpu/inherited.hpp"
+#include "starpu/core/inherited.hpp"
+#include "starpu/data/handle.hpp"
 #include "starpu/layouts/dense_form.hpp"
 
 int starpu_disk_swap_node = -1;

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <limits>
 
-#include "starpu/handle.hpp"
+#include "starpu/data/handle.hpp"
 #include "starpu/services/history.hpp"
 #include "starpu/services/perfmodel.hpp"
 
@@ -184,7 +184,8 @@ void starpu_perfmodel_update_history_n(starpu_perfmodel* model, starpu_task* tas
   const history_key key = history_key_of(*model, *task, arch, implementation);
   const worker_entry& where = worker_at(worker);
   if (task->cl != nullptr && model == task->cl->energy_model && model != task->cl->model)
-    return known_costs().record_energy(name_for_sizes(*model, key), where.seat.kind, key.bytes, measured);
+    return known_costs().record_energy(name_for_sizes(*model, key), where.engine_worker.kind, key.bytes,
+                                       measured);
   const auto memory = static_cast<sidus::detail::memory_id>(where.node);
   add_to_history(key, memory, measured, count);
   if (!key.regresses && model->footprint == nullptr) {

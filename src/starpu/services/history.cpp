@@ -11,8 +11,8 @@
 
 #include "base/settings.hpp"
 #include "placement/products.hpp"
-#include "starpu/configuration.hpp"
-#include "starpu/inherited.hpp"
+#include "starpu/core/configuration.hpp"
+#include "starpu/core/inherited.hpp"
 
 namespace sidus::detail::capi {
 namespace {

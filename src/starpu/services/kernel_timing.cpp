@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "starpu/tasks.hpp"
+#include "starpu/tasks/tasks.hpp"
 
 namespace sidus::detail::capi {
 namespace {

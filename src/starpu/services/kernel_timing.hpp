@@ -8,8 +8,8 @@
 #include <memory>
 
 #include "base/sync.hpp"
-#include "starpu/kernels.hpp"
 #include "starpu/services/history.hpp"
+#include "starpu/tasks/kernels.hpp"
 
 namespace sidus::detail::capi {
 

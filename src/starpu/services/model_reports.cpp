@@ -8,7 +8,7 @@
 
 #include "base/settings.hpp"
 #include "placement/products.hpp"
-#include "starpu/configuration.hpp"
+#include "starpu/core/configuration.hpp"
 #include "starpu/services/history.hpp"
 #include "starpu/services/perfmodel.hpp"
 

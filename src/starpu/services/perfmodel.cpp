@@ -9,9 +9,9 @@
 #include <deque>
 #include <map>
 
-#include "starpu/scheduling/combined_workers.hpp"
+#include "starpu/core/session.hpp"
+#include "starpu/sched/combined_workers.hpp"
 #include "starpu/services/history.hpp"
-#include "starpu/session.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "starpu/codelets.hpp"
-#include "starpu/job.hpp"
+#include "starpu/tasks/codelets.hpp"
+#include "starpu/tasks/job.hpp"
 
 namespace sidus::detail::capi {
 namespace {

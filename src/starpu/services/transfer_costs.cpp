@@ -5,7 +5,7 @@
 #include <bit>
 #include <limits>
 
-#include "starpu/handle.hpp"
+#include "starpu/data/handle.hpp"
 
 namespace sidus::detail::capi {
 namespace {

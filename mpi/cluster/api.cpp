@@ -1,0 +1,213 @@
+// The compiled half of the public classes.
+
+#include <fmt/core.h>
+
+#include <sidus/mpi.hpp>
+
+#include "base/diagnostics.hpp"
+#include "cluster/mpi_cluster.hpp"
+#include "cluster/tiling.hpp"
+#include "exec/write_back.hpp"
+
+namespace sidus::detail {
+namespace {
+
+void require_tiles(const tiling* tiles, std::source_location where) {
+  if (tiles == nullptr) misuse(where, "the tiled matrix is empty or moved-from");
+}
+
+tiling& own_tiles(tiling* tiles, const cluster_state& user, std::source_location where) {
+  require_tiles(tiles, where);
+  tiles->require_cluster(user, where);
+  return *tiles;
+}
+
+}  // namespace
+
+void messenger::refuse_wait_in_task(std::source_location where) const {
+  state_->require_may_wait_for_messages(where);
+}
+
+task messenger::transfer(std::span<const use> what, int peer, std::int64_t tag, transfer_callback done,
+                         std::source_location where, mpi::send_options how) {
+  return state_->transfer_by_tag(what, peer, tag, std::move(done), where, how);
+}
+
+int owner_of(const data* target) noexcept {
+  const std::lock_guard held(submission_lock());
+  return target != nullptr ? membership_of(*target).rules.owner : -1;
+}
+
+void tiling_releaser::operator()(tiling* tiles) const noexcept { delete tiles; }
+
+data* tile_of(tiling* tiles, std::size_t row, std::size_t column, std::source_location where) {
+  require_tiles(tiles, where);
+  return tiles->tile(row, column, where);
+}
+
+int tile_owner(const tiling* tiles, std::size_t row, std::size_t column, std::source_location where) {
+  require_tiles(tiles, where);
+  return tiles->owner(row, column, where);
+}
+
+std::size_t tile_count(const tiling* tiles, std::size_t dimension) noexcept {
+  return tiles != nullptr ? tiles->count(dimension) : 0;
+}
+
+}  // namespace sidus::detail
+
+namespace sidus::mpi {
+
+bool request::test() const {
+  const auto owner = owner_.lock();
+  return !owner || owner->test(detail::ref_of(transfer_));
+}
+
+void request::wait(std::source_location where) const {
+  if (const auto owner = owner_.lock()) {
+    owner->wait_for(detail::ref_of(transfer_), where);
+  } else {
+    transfer_.wait(where);
+  }
+}
+
+cluster::cluster(runtime& local, MPI_Comm ranks)
+    : messenger(
+          std::make_shared<detail::mpi_cluster>(detail::door::inside(local)->shared_from_this(), ranks)) {}
+
+cluster::~cluster() { state_->close(); }
+
+int cluster::rank() const noexcept { return state_->rank(); }
+
+int cluster::size() const noexcept { return state_->size(); }
+
+void cluster::wait(std::source_location where) {
+  try {
+    state_->wait(where);
+  } catch (const task_error&) {
+    (void)detail::write_back_all(state_->runtime(), where);  // The values that have not failed.
+    throw;
+  }
+  const detail::failure_ptr why = detail::write_back_all(state_->runtime(), where);
+  if (why && !why->reported) throw why->report();
+}
+
+void cluster::wait(no_write_back_t /*tag*/, std::source_location where) { state_->wait(where); }
+
+void cluster::adopt_erased(detail::data* target, std::optional<int> owner, std::optional<std::int64_t> name,
+                           std::source_location where) {
+  state_->require_open(where);
+  state_->runtime().check_handle(target, label("distribute", where));
+  if (owner && !state_->has_rank(*owner)) {
+    state_->require_rank(
+        *owner,
+        fmt::format("the owner of \"{}\"{}", target->name, name ? fmt::format(" with tag {}", *name) : ""),
+        where);
+  }
+  if (name) return state_->give_tag(*target, *name, owner.value_or(every_rank), where);
+  if (state_->checks())
+    state_->log_creation(label(target->name, where),
+                         owner ? fmt::format("owned by rank {}", *owner) : "replicated");
+  state_->give_owner(*target, state_->reserve_ids(1), owner.value_or(every_rank));
+}
+
+detail::tiling_pointer cluster::create_tiling(const label& name, std::size_t element_bytes,
+                                              const std::array<std::size_t, 2>& size,
+                                              const std::array<std::size_t, 2>& tile,
+                                              detail::tile_grid grid) {
+  return detail::tiling_pointer(new detail::tiling(state_, name, element_bytes, size, tile, grid));
+}
+
+void cluster::visit_tiles(detail::tiling* tiles, reach near,
+                          const std::function<void(std::size_t, std::size_t)>& visit,
+                          std::source_location where) {
+  detail::own_tiles(tiles, *state_, where).for_each_near(near, visit, where);
+}
+
+void cluster::redistribute_erased(detail::tiling* tiles, detail::tile_grid grid, std::source_location where) {
+  detail::own_tiles(tiles, *state_, where).redistribute(grid, where);
+}
+
+void cluster::exchange_tiles(detail::tiling* tiles, detail::data* whole, int root, bool scatters,
+                             std::source_location where) {
+  detail::own_tiles(tiles, *state_, where).exchange_with_root(whole, root, scatters, where);
+}
+
+void cluster::exchange_erased(std::span<const detail::use> spread, std::span<const detail::use> local,
+                              int root, std::source_location where) {
+  const label user(!spread.empty() && spread.front().how == detail::mode::write ? "scatter" : "gather",
+                   where);
+  state_->require_rank(root, "the root", where);
+  state_->check_movable(spread, user);
+  const std::string problem = state_->failure_of_root([&] {
+    if (rank() != root) return;
+    state_->runtime().check_handles(local, user);
+    detail::engine::check_copy(spread, local, where);
+    for (const detail::use& each : local) state_->runtime().plans().check({&each, 1}, user);
+  });
+  for (std::size_t index = 0; index != spread.size(); ++index) {
+    state_->exchange_with_root(spread[index],
+                               rank() == root && problem.empty() ? local[index].target : nullptr, root, user,
+                               problem);
+  }
+}
+
+void cluster::open_erased(detail::use total, std::source_location where) {
+  state_->open_reduction(total, where);
+}
+
+void cluster::migrate_erased(std::span<const detail::use> targets, int owner, std::source_location where) {
+  state_->migrate(targets, owner, where);
+}
+
+void cluster::flush_erased(std::span<const detail::use> targets, std::source_location where) {
+  state_->flush(targets, where);
+}
+
+void cluster::flush(std::source_location where) { state_->flush_all(where); }
+
+task cluster::submit_erased(const detail::submission& wanted) { return state_->submit(wanted); }
+
+detail::access_guard cluster::acquire_erased(std::span<const detail::use> wanted,
+                                             std::source_location where) {
+  return state_->acquire(wanted, where);
+}
+
+detail::partition_parts cluster::partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
+                                                  std::source_location where) {
+  return state_->partition(parent, cuts, where);
+}
+
+void cluster::copy_erased(std::span<const detail::use> to, std::span<const detail::use> from,
+                          std::source_location where) {
+  state_->check_distributed(to, label("copy", where));
+  state_->check_distributed(from, label("copy", where));
+  detail::engine::check_copy(to, from, where);
+  for (std::size_t index = 0; index != to.size(); ++index)
+    state_->check_distributed(std::array{to[index], from[index]}, label("copy", where));
+  for (std::size_t index = 0; index != to.size(); ++index) {
+    detail::engine::copy_through([this](const detail::submission& copy) { return state_->submit(copy); },
+                                 *to[index].target, *from[index].target, where);
+  }
+}
+
+void cluster::discard_erased(std::span<const detail::use> targets, std::source_location where) {
+  state_->discard(targets, where);
+}
+
+void cluster::prefetch_erased(std::span<const detail::use> targets, std::optional<int> to,
+                              std::source_location where) {
+  state_->prefetch(targets, to, where);
+}
+
+void cluster::wont_use_erased(std::span<const detail::use> targets, std::source_location where) {
+  state_->wont_use(targets, where);
+}
+
+void cluster::check_owned(const detail::data* target, std::source_location where) const {
+  state_->runtime().check_handle(target, label("release", where));
+}
+
+task cluster::release_erased(detail::data& target) { return state_->runtime().release_later(target); }
+
+}  // namespace sidus::mpi

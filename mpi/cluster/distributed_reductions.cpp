@@ -1,0 +1,106 @@
+// Reductions across ranks. Each rank sums its own contributions in its copy of the handle, and the sums go up
+// a tree.
+
+#include "cluster/cluster_state.hpp"
+
+namespace sidus::detail {
+
+void cluster_state::open_reduction(use total, std::source_location where) {
+  const label user("open_reduction", where);
+  const std::lock_guard held(submission_lock());
+  check_distributed({&total, 1}, user);
+  settle_reductions(*total.target);
+  contribute(total, mpi::every_rank, user);
+  try {
+    runtime_->contribute_nothing(total, where);
+  } catch (const error& mistake) {
+    runtime_->submit_failure(*total.target, user, mistake.what());
+  }
+}
+
+void cluster_state::contribute(const use& access, int contributor, const label& user) {
+  data& target = *access.target;
+  membership& shared = membership_of(target);
+  const int owner = shared.rules.owner;
+  if (!shared.reducing) {
+    shared.reducing = static_cast<const reduction_rule*>(access.details)->shared_from_this();
+    reducing_.emplace(std::pair(shared.kind, shared.id), &target);
+    if (shared.rules.family) shared.rules.family->count(lineage::mark::reduction, 1);
+    note_write(target, owner, user);
+  }
+  std::vector<int>& listed = shared.parts.listed;
+  if (contributor == owner || shared.parts.everyone != 0 || std::ranges::binary_search(listed, contributor))
+    return;
+  // A contributor's copy becomes its part of the sum, which starts from the identity.
+  const bool joins = contributor == mpi::every_rank
+                         ? rank_ != owner && !std::ranges::binary_search(listed, rank_)
+                         : contributor == rank_;
+  if (joins) runtime_->plans().discard(target, user.where);
+  if (contributor == mpi::every_rank) {
+    shared.parts = {size_};
+  } else {
+    listed.insert(std::ranges::lower_bound(listed, contributor), contributor);
+  }
+}
+
+void cluster_state::settle_reductions(data& target, const reduction_rule* continued) {
+  const membership& shared = membership_of(target);
+  if (shared.reducing) {
+    // While it is open, none that overlaps it can be.
+    if (shared.reducing.get() != continued) settle_reduction(target);
+    return;
+  }
+  if (!shared.rules.family) return;
+  for (data* open : open_reductions_near(*shared.rules.family)) settle_reduction(*open);
+}
+
+void cluster_state::settle_within(data& target) {
+  // Ranks may get here at different points, so the reductions of handles that live on are left open.
+  const membership& shared = membership_of(target);
+  if (closed_) return;
+  if (shared.reducing) settle_reduction(target);
+  if (!shared.rules.family) return;
+  for (data* open : open_reductions_near(*shared.rules.family)) {
+    if (shared.rules.family->contains(*membership_of(*open).rules.family)) settle_reduction(*open);
+  }
+}
+
+void cluster_state::settle_reductions(bool only_of_everyone) {
+  const std::lock_guard held(submission_lock());
+  if (!only_of_everyone) ++waits_;
+  for (auto at = reducing_.begin(); at != reducing_.end();) {
+    const auto [name, open] = *at;
+    if (!only_of_everyone || membership_of(*open).parts.everyone != 0) settle_reduction(*open);
+    at = reducing_.upper_bound(name);
+  }
+}
+
+std::vector<data*> cluster_state::open_reductions_near(lineage& family) const {
+  std::vector<data*> found;
+  const auto count = static_cast<std::size_t>(family.overlapping(lineage::mark::reduction));
+  for (auto each = reducing_.begin(); found.size() != count; ++each) {
+    const auto& theirs = membership_of(*each->second).rules.family;
+    if (theirs && theirs->overlaps(family)) found.push_back(each->second);
+  }
+  return found;
+}
+
+void cluster_state::settle_reduction(data& target) {
+  membership& shared = membership_of(target);
+  const std::shared_ptr<const reduction_rule> rule = std::move(shared.reducing);
+  reducing_.erase({shared.kind, shared.id});
+  if (shared.rules.family) shared.rules.family->count(lineage::mark::reduction, -1);
+  for (const exchange step : reduction_steps(shared.rules.owner, std::exchange(shared.parts, {}), rank_)) {
+    data& part = step.sending ? target : *runtime_->create_like(target).release();
+    post_inferred(target, step, {.target = &part}, target.where);
+    if (step.sending) {
+      shared.set_occupied(target, is_worth_shedding(target));
+      shed(target);
+    } else {
+      submit_fold(*runtime_, target, part, *rule, target.where);
+      runtime_->launch(runtime_->link_release(part));
+    }
+  }
+}
+
+}  // namespace sidus::detail

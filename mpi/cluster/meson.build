@@ -1,0 +1,16 @@
+mpi_sources += files(
+  'api.cpp',
+  'cluster_state.cpp',
+  'copies.cpp',
+  'deadlock.cpp',
+  'distributed_data.cpp',
+  'distributed_reductions.cpp',
+  'gather.cpp',
+  'mpi_cluster.cpp',
+  'mpi_endpoint.cpp',
+  'posting.cpp',
+  'program_check.cpp',
+  'task_checks.cpp',
+  'task_insertion.cpp',
+  'tiling.cpp',
+)

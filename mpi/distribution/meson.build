@@ -1,0 +1,4 @@
+mpi_sources += files(
+  'ownership.cpp',
+  'program_log.cpp',
+)

@@ -1,0 +1,4 @@
+mpi_sources += files(
+  'mpi_lifetime.cpp',
+  'wire.cpp',
+)

@@ -1,0 +1,299 @@
+#pragma once
+
+// The things that the transport deals in.
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/host_lease.hpp"
+#include "net/network.hpp"
+#include "transport/matching.hpp"
+#include "transport/reuse_ledger.hpp"
+
+namespace sidus::detail {
+
+class transport;
+struct message;
+
+/// A batch is a row of these. Each is followed by its hops, the name of its handle, and then a value or a
+/// failure's text.
+struct record {
+  enum class kind : std::uint8_t {
+    value,
+    failure,
+    /// The handle has no value, and that is no failure yet.
+    absent,
+    /// A large or synchronous value, which follows in chunks once it is granted.
+    offer,
+    grant,
+    /// Whether a value that was offered from a device or the disk has reached its host: if not, the text says
+    /// why.
+    verdict,
+    /// A failure that the program asked for.
+    cancelled,
+    /// The sender owes a message, and last knew of some activity `number` nanoseconds ago.
+    busy,
+    /// The rank has no room to relay an offer, so its sender must serve the hops.
+    decline,
+    credit_request,
+    /// For `number` bytes of values that ride in records. 0 is a refusal.
+    credit,
+    /// A list of `reuse_notice`.
+    reuses,
+    /// A list of tags' channels that the sender would like to forget.
+    forget,
+    /// `number` has a bit for each of those that the receiver has forgotten.
+    forgotten,
+  };
+  static constexpr kind last_kind = kind::forgotten;
+
+  kind what;
+  bool ends_run = false;
+  bool synchronous = false;
+  bool has_verdict = false;
+  std::uint16_t name_bytes = 0;
+  std::uint16_t hops = 0;
+  /// The rank whose value it is or, for a grant and a verdict, the slot.
+  std::int32_t origin = 0;
+  std::int32_t priority = 0;
+  std::uint64_t space = 0;
+  std::int64_t tag = 0;
+  std::uint64_t number = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t offer = 0;
+};
+
+/// A rank that a value is for, and its number in that rank's channel.
+struct hop {
+  std::int64_t rank;
+  std::uint64_t number;
+};
+
+/// Finds the bytes of a foreign handle, for one message. The poller calls it under `mpi_lock`, with the
+/// handle on the host. The bytes last as long as it does. Each function may throw.
+class packer {
+ public:
+  virtual ~packer() = default;
+  [[nodiscard]] virtual std::span<std::byte> outgoing() = 0;
+  [[nodiscard]] virtual std::span<std::byte> incoming(std::size_t bytes) = 0;
+  /// The incoming bytes have arrived.
+  virtual void commit() = 0;
+};
+
+/// The nodes that have used a copy so far. Copies of the list share their entries, so each costs the same
+/// however long it is, and another thread may read one while this one grows.
+class copy_users {
+ public:
+  explicit operator bool() const { return entries_ != nullptr; }
+  [[nodiscard]] std::span<const task_ref> all() const { return {entries_.get(), size_}; }
+  void add(task_ref user) {
+    if (size_ == capacity_) {
+      const copy_users full = std::exchange(*this, {});
+      capacity_ = 2 * (full.size_ - static_cast<std::size_t>(std::ranges::count_if(full.all(), is_done))) + 8;
+      entries_ = std::make_shared<task_ref[]>(capacity_);
+      for (const task_ref each : full.all()) {
+        if (!is_done(each)) add(each);
+      }
+    }
+    entries_.get()[size_++] = user;
+  }
+
+ private:
+  std::shared_ptr<task_ref[]> entries_;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+};
+
+/// A copy that is stale at a read, on a rank that then submits a write, is what ranks see that swap the two.
+/// The poller finds the one and the submitter the other, in either order, and the second reports it.
+struct swap_evidence {
+  static constexpr unsigned found_stale = 1, written = 2;
+  /// Returns whether this completes it.
+  [[nodiscard]] bool add(unsigned fact) { return found.fetch_or(fact) == ((found_stale | written) ^ fact); }
+
+  /// No swap spans a `cluster::wait()`.
+  std::uint64_t waits_before = 0;
+  std::atomic<unsigned> found{0};
+};
+
+/// Logs that as a failure.
+void report_swap(engine& runtime, const data& target, int owner);
+
+/// For a transfer that stands for a read of a copy which the reader has had already.
+struct reuse_details {
+  std::shared_ptr<reuse> read;
+  /// The reader still has the copy, and only waits to hear that it is current.
+  bool is_check;
+  /// What must end before a stale copy is replaced.
+  copy_users earlier{};
+  std::shared_ptr<swap_evidence> evidence{};
+  /// The task that is skipped if the check fails.
+  task_ref reader{};
+  bool has_found_stale = false;
+  /// What this sum gains if the read turns out to take a message.
+  std::atomic<std::uint64_t>* imbalance;
+  std::uint64_t correction;
+};
+
+/// The closure of a send or a receive in the graph.
+struct transfer {
+  static constexpr bool is_transfer = true;
+  bool streams();
+  bool start(engine& runtime, node& started, const failure_ptr& input_failure);
+  [[nodiscard]] std::string describe() const;
+  [[nodiscard]] bool is_check() const { return reuses && reuses->is_check; }
+
+  data* target;
+  channel route{};
+  bool sending = false;
+  bool synchronous = false;
+  bool absent = false;
+  /// A value that is known to be absent is sent as that, not as a failure.
+  bool migrates = false;
+  /// A receive takes a shorter message too, into its first elements.
+  bool may_be_short = false;
+  int priority = 0;
+  /// Given with an inferred transfer whose handle has no tag, and otherwise the poller's.
+  std::uint64_t number = 0;
+  /// Unless it is 0, sends of one handle with the same version carry the same value.
+  std::uint64_t version = 0;
+  /// Set if the handle is foreign.
+  std::unique_ptr<packer> packed_by{};
+  std::unique_ptr<reuse_details> reuses{};
+  /// For a handle that is named by a tag: it expires when the handle ends.
+  std::weak_ptr<const void> named_by_tag{};
+
+  transport* carrier = nullptr;
+  node* self = nullptr;
+  failure_ptr failed_input{};
+  /// The value was still on a device when the send's turn came.
+  bool on_device = false;
+
+  // The poller's.
+  bool ready = false;
+  bool in_group = false;
+  /// Another send has carried the value for it.
+  bool served = false;
+  memory_id lender{};
+  int outflows = 0;
+  std::size_t received_bytes = 0;
+  replica* loan = nullptr;
+  host_lease host{};
+  std::shared_ptr<message> matched{};
+};
+
+/// The chunks of one large value between two ranks.
+struct flow {
+  struct piece {
+    network::chunk started;
+    std::size_t bytes;
+    /// Set if the handle is not contiguous.
+    std::unique_ptr<std::byte[]> packed;
+  };
+
+  int peer = 0;
+  int slot = 0;
+  int priority = 0;
+  std::size_t bytes = 0;
+  std::size_t chunk_bytes = 0;
+  std::size_t posted = 0;
+  std::size_t done = 0;
+  bool owes_verdict = false;
+  /// Oldest first.
+  std::vector<piece> pieces{};
+};
+
+/// A message that has yet to leave. Its bytes are a send's, or those of a message that this rank relays.
+struct held_message {
+  record header;
+  std::vector<hop> onward;
+  std::string name;
+  transfer* send;
+  std::shared_ptr<message> relayed;
+};
+
+/// Its bytes are those of one of the two.
+struct outflow : flow {
+  transfer* send = nullptr;
+  std::shared_ptr<message> relayed{};
+  /// Set if the peer is to relay it, which it may decline.
+  std::unique_ptr<held_message> branch{};
+};
+
+/// Memory for a message that has no destination yet, which counts in the host's budget and in `total`.
+class staging {
+ public:
+  staging() = default;
+  ~staging() { clear(); }
+  staging(const staging&) = delete;
+  staging& operator=(const staging&) = delete;
+
+  void allocate(std::size_t bytes, host_memory& memory, std::size_t& total) {
+    clear();
+    buffer_ = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    memory_ = &memory;
+    total_ = &total;
+    size_ = bytes;
+    memory.charge_early(bytes);
+    total += weight(bytes);
+  }
+  /// The bytes stay, but count no longer.
+  void refund() {
+    if (memory_ == nullptr) return;
+    std::exchange(memory_, nullptr)->refund_early(size_);
+    *total_ -= weight(size_);
+  }
+  void clear() {
+    refund();
+    buffer_.reset();
+  }
+
+  explicit operator bool() const { return buffer_ != nullptr; }
+  [[nodiscard]] std::span<std::byte> bytes() const { return {buffer_.get(), size_}; }
+
+ private:
+  /// A message takes about this much however little it carries.
+  static std::size_t weight(std::size_t bytes) { return std::max<std::size_t>(bytes, 320); }
+
+  std::unique_ptr<std::byte[]> buffer_;
+  std::size_t size_ = 0;
+  host_memory* memory_ = nullptr;
+  std::size_t* total_ = nullptr;
+};
+
+/// What has come for a receive, unless it could go straight in. The flow is for an offer.
+struct message : flow {
+  record header{};
+  std::string name;
+  /// The ranks that this one must pass it on to.
+  std::vector<hop> onward;
+  /// Whether the staging holds all of the value, or the failure's text.
+  bool arrived = false;
+  staging staged;
+  transfer* receive = nullptr;
+  /// Orders the offers that wait for a grant.
+  std::uint64_t arrival = 0;
+  bool has_destination = false;
+  /// Set while a device takes part.
+  std::unique_ptr<inflow> for_device;
+  memory_id device{};
+  std::string verdict;
+};
+
+/// "with tag 7", for a channel that has one.
+[[nodiscard]] std::string describe_tag(const channel& route);
+
+/// The low bits of a channel's space; the rest tell clusters apart.
+enum class space_kind : std::uint8_t { counted = 1, tagged = 2, edge = 3 };
+
+[[nodiscard]] inline bool is_named_by_tag(const channel& route) {
+  return static_cast<space_kind>(route.space % 4) == space_kind::tagged;
+}
+
+}  // namespace sidus::detail

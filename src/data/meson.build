@@ -1,0 +1,12 @@
+core_sources += files(
+  'borrowed_memory.cpp',
+  'buffer_pool.cpp',
+  'coherence.cpp',
+  'host_lease.cpp',
+  'host_memory.cpp',
+  'input_check.cpp',
+  'layout.cpp',
+  'output_check.cpp',
+  'pager.cpp',
+  'upcoming_uses.cpp',
+)

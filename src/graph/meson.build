@@ -1,0 +1,5 @@
+core_sources += files(
+  'failure.cpp',
+  'node_pool.cpp',
+  'ordering.cpp',
+)

@@ -1,0 +1,64 @@
+#pragma once
+
+// Which worker the calling thread is.
+
+#include "starpu/core/session.hpp"
+
+namespace sidus::detail::capi {
+
+struct work;
+
+struct calling_context {
+  /// The task whose kernel or callback is running, and its node's closure. A light task has only the latter.
+  starpu_task* task = nullptr;
+  work* closure = nullptr;
+  /// Which of its device's workers the thread is.
+  unsigned stream_index = 0;
+  /// A device's thread is working in host memory.
+  bool on_host = false;
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local calling_context calling;
+
+/// Makes a device's thread the worker that has this stream, for a scope. Null means the host's memory.
+class on_stream {
+ public:
+  explicit on_stream(stream* line);
+  ~on_stream() {
+    calling.stream_index = stream_before_;
+    calling.on_host = on_host_before_;
+  }
+  on_stream(const on_stream&) = delete;
+  on_stream& operator=(const on_stream&) = delete;
+
+ private:
+  unsigned stream_before_ = calling.stream_index;
+  bool on_host_before_ = calling.on_host;
+};
+
+void list_workers(session& fresh);
+
+/// Those of the running session, or else of the last one. Then their pointers must not be followed.
+[[nodiscard]] std::span<const worker_entry> known_workers();
+
+[[nodiscard]] inline const worker_set& cpu_workers_of(const session& now) {
+  return now.of_kind[static_cast<std::size_t>(processor::cpu)];
+}
+/// In ascending order.
+[[nodiscard]] std::vector<int> ids_in(const worker_set& workers);
+/// The set is not empty.
+[[nodiscard]] std::size_t first_in(const worker_set& workers);
+
+/// As `run_on_worker`, but no wait covers it, not even that of starpu_shutdown.
+void run_uncounted_on_worker(int id, std::function<void()> function, int priority);
+
+/// Gives a linked node that may run on a device its streams.
+inline void set_streams(node& linked, const node::device_notes& streams) {
+  if (!linked.has_device_body()) return;
+  node::device_notes notes = linked.notes();
+  notes.cuda_streams = streams.cuda_streams;
+  notes.opencl_streams = streams.opencl_streams;
+  linked.set_notes(notes);
+}
+
+}  // namespace sidus::detail::capi

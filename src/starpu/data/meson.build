@@ -1,0 +1,15 @@
+starpu_sources += files(
+  'access.cpp',
+  'allocation.cpp',
+  'bridge.cpp',
+  'copies.cpp',
+  'data_hints.cpp',
+  'data_queries.cpp',
+  'data_uses.cpp',
+  'duplicates.cpp',
+  'handle.cpp',
+  'memory.cpp',
+  'partitions.cpp',
+  'reductions.cpp',
+  'registration.cpp',
+)

@@ -1,0 +1,191 @@
+// Reading the keywords of an insertion.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "starpu/tasks/insertion.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+using callback_function = void (*)(void*);
+
+}  // namespace
+
+arguments::arguments(starpu_codelet* codelet, va_list list, const char* function, starpu_task* onto)
+    : function_(function), codelet_(codelet), onto_(onto), task_(onto) {
+  if (onto != nullptr) {
+    name_ = onto->name;
+    priority_ = onto->priority;
+    flops_ = onto->flops;
+  }
+  va_list rest;
+  va_copy(rest, list);
+  parse(rest);
+  va_end(rest);
+}
+
+starpu_task& arguments::task() {
+  if (task_ == nullptr) task_ = starpu_task_create();
+  return *task_;
+}
+
+void arguments::drop_unused_task() {
+  starpu_task_init(task_);
+  starpu_task_destroy(task_);
+}
+
+inline void arguments::add_buffer(starpu_data_handle_t handle, int how) {
+  if ((how & STARPU_NONE) == 0) buffers_.add({handle, static_cast<starpu_data_access_mode>(how)});
+}
+
+void arguments::note_rank() { buffers_before_rank = std::min(buffers_before_rank, buffers_.size()); }
+
+// Libraries pass several keywords at every call with the value that means "none"; those cost nothing.
+inline void arguments::parse(va_list& list) {
+  for (int keyword = va_arg(list, int); keyword != 0; keyword = va_arg(list, int)) {
+    if (static_cast<unsigned>(keyword) < STARPU_ACCESS_MODE_MAX) [[likely]] {
+      add_buffer(va_arg(list, starpu_data_handle_t), keyword);
+      continue;
+    }
+    switch (keyword) {
+      case STARPU_VALUE: {
+        const void* bytes = va_arg(list, const void*);
+        const std::size_t size = va_arg(list, std::size_t);
+        if (bytes == nullptr && size != 0) refuse(function_, "a STARPU_VALUE is NULL");
+        values_.add({bytes, size});
+        value_bytes_ += sizeof size + size;
+        break;
+      }
+      case STARPU_CL_ARGS:
+      case STARPU_CL_ARGS_NFREE:
+        argument_ = va_arg(list, void*);
+        argument_bytes_ = va_arg(list, std::size_t);
+        owns_argument_ = keyword == STARPU_CL_ARGS;
+        break;
+      case STARPU_DATA_ARRAY: {
+        const starpu_data_handle_t* handles = va_arg(list, starpu_data_handle_t*);
+        for (int count = va_arg(list, int); count > 0; --count)
+          add_buffer(*handles++, declared_mode(codelet_, buffers_.size()));
+        break;
+      }
+      case STARPU_DATA_MODE_ARRAY: {
+        const starpu_data_descr* next = va_arg(list, starpu_data_descr*);
+        for (int count = va_arg(list, int); count > 0; --count, ++next) add_buffer(next->handle, next->mode);
+        break;
+      }
+      case STARPU_PRIORITY: priority_ = va_arg(list, int); break;
+      case STARPU_NAME: name_ = va_arg(list, const char*); break;
+      case STARPU_FLOPS: flops_ = va_arg(list, double); break;
+      case STARPU_CALLBACK:
+        if (const auto function = va_arg(list, callback_function); function != nullptr || task_ != nullptr)
+          task().callback_func = function;
+        break;
+      case STARPU_POSSIBLY_PARALLEL:
+        if (const unsigned flag = va_arg(list, unsigned); flag != 0 || task_ != nullptr)
+          task().possibly_parallel = flag;
+        break;
+      case STARPU_TASK_SYNCHRONOUS:
+        if (const int flag = va_arg(list, int); flag != 0 || task_ != nullptr) task().synchronous = flag != 0;
+        break;
+      case STARPU_EXECUTE_ON_WORKER:
+        if (const int id = va_arg(list, int); id != -1) {
+          task().execute_on_a_specific_worker = 1;
+          task_->workerid = static_cast<unsigned>(id);
+        }
+        break;
+      case STARPU_EXECUTE_ON_NODE:
+        if (const int rank = va_arg(list, int); rank != -1) {
+          execute_on_node = rank;
+          note_rank();
+        }
+        break;
+      case STARPU_EXECUTE_ON_DATA:
+        execute_on_data = va_arg(list, starpu_data_handle_t);
+        if (execute_on_data != nullptr) note_rank();
+        break;
+      case STARPU_NODE_SELECTION_POLICY: selection_policy = va_arg(list, int); break;
+      default:
+        if (!parse_callback(keyword, list)) parse_rare(keyword, list);
+    }
+  }
+}
+
+bool arguments::parse_callback(int keyword, va_list& list) {
+  starpu_task& made = task();
+  switch (keyword) {
+    case STARPU_CALLBACK_WITH_ARG:
+    case STARPU_CALLBACK_WITH_ARG_NFREE:
+      made.callback_func = va_arg(list, callback_function);
+      [[fallthrough]];
+    case STARPU_CALLBACK_ARG:
+    case STARPU_CALLBACK_ARG_NFREE:
+      made.callback_arg = va_arg(list, void*);
+      made.callback_arg_free = keyword == STARPU_CALLBACK_WITH_ARG || keyword == STARPU_CALLBACK_ARG;
+      return true;
+    case STARPU_PROLOGUE_CALLBACK: made.prologue_callback_func = va_arg(list, callback_function); return true;
+    case STARPU_PROLOGUE_CALLBACK_ARG:
+    case STARPU_PROLOGUE_CALLBACK_ARG_NFREE:
+      made.prologue_callback_arg = va_arg(list, void*);
+      made.prologue_callback_arg_free = keyword == STARPU_PROLOGUE_CALLBACK_ARG;
+      return true;
+    case STARPU_PROLOGUE_CALLBACK_POP:
+      made.prologue_callback_pop_func = va_arg(list, callback_function);
+      return true;
+    case STARPU_PROLOGUE_CALLBACK_POP_ARG:
+    case STARPU_PROLOGUE_CALLBACK_POP_ARG_NFREE:
+      made.prologue_callback_pop_arg = va_arg(list, void*);
+      made.prologue_callback_pop_arg_free = keyword == STARPU_PROLOGUE_CALLBACK_POP_ARG;
+      return true;
+    case STARPU_EPILOGUE_CALLBACK: made.epilogue_callback_func = va_arg(list, callback_function); return true;
+    case STARPU_EPILOGUE_CALLBACK_ARG:
+      made.epilogue_callback_arg = va_arg(list, void*);
+      made.epilogue_callback_arg_free = 1;
+      return true;
+    default: return false;
+  }
+}
+
+void arguments::parse_rare(int keyword, va_list& list) {
+  starpu_task& made = task();
+  switch (keyword) {
+    case STARPU_TAG: made.use_tag = 1; [[fallthrough]];
+    case STARPU_TAG_ONLY: made.tag_id = va_arg(list, starpu_tag_t); break;
+    case STARPU_EXECUTE_WHERE:
+      made.where = static_cast<std::int32_t>(va_arg(list, unsigned long long));
+      break;
+    case STARPU_SCHED_CTX: made.sched_ctx = va_arg(list, unsigned); break;
+    case STARPU_HYPERVISOR_TAG: made.hypervisor_tag = va_arg(list, int); break;
+    case STARPU_WORKER_ORDER: made.workerorder = va_arg(list, unsigned); break;
+    case STARPU_TASK_COLOR: made.color = static_cast<unsigned>(va_arg(list, int)); break;
+    case STARPU_SEQUENTIAL_CONSISTENCY: made.sequential_consistency = va_arg(list, unsigned) != 0; break;
+    case STARPU_HANDLES_SEQUENTIAL_CONSISTENCY:
+      made.handles_sequential_consistency = va_arg(list, unsigned char*);
+      break;
+    case STARPU_TASK_PROFILING_INFO: made.profiling_info = va_arg(list, starpu_profiling_task_info*); break;
+    case STARPU_TASK_NO_SUBMITORDER: made.no_submitorder = va_arg(list, unsigned) != 0; break;
+    case STARPU_TASK_SCHED_DATA: made.sched_data = va_arg(list, void*); break;
+    case STARPU_TRANSACTION: made.transaction = va_arg(list, starpu_transaction*); break;
+    case STARPU_TASK_FILE: made.file = va_arg(list, const char*); break;
+    case STARPU_TASK_LINE: made.line = va_arg(list, int); break;
+    case STARPU_TASK_END_DEP: end_holds_ += va_arg(list, int); break;
+    case STARPU_TASK_WORKERIDS:
+      made.workerids_len = va_arg(list, unsigned);
+      made.workerids = va_arg(list, std::uint32_t*);
+      break;
+    case STARPU_TASK_DEPS_ARRAY:
+    case STARPU_TASK_END_DEPS_ARRAY: {
+      std::span<starpu_task*>& predecessors = keyword == STARPU_TASK_DEPS_ARRAY ? after_ : ends_after_;
+      if (!predecessors.empty()) refuse(function_, "each array of dependencies may be given only once");
+      const unsigned count = va_arg(list, unsigned);
+      predecessors = {va_arg(list, starpu_task**), count};
+      break;
+    }
+    default:
+      refuse(function_,
+             fmt::format("{} is neither an access mode nor a keyword; does the list end with 0?", keyword));
+  }
+}
+
+}  // namespace sidus::detail::capi

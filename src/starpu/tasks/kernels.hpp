@@ -1,0 +1,109 @@
+#pragma once
+
+// A C task as a node of the graph, and the call of its kernel.
+//
+// There are three weights. A light task comes from an insertion and has no `starpu_task` unless its kernel
+// asks for one. A plain task has one, which ends with it. A gated task also has a `job`.
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "starpu/core/workers.hpp"
+#include "starpu/tasks/job.hpp"
+
+namespace sidus::detail::capi {
+
+/// The closure of all three, so that a running task can become a heavier one. The fields after `task` are a
+/// light task's.
+struct work {
+  node* self = nullptr;
+  starpu_task* task = nullptr;
+  starpu_codelet* codelet = nullptr;
+  void* argument = nullptr;
+  std::size_t argument_bytes = 0;
+  const char* name = nullptr;
+  double flops = 0;
+};
+
+/// The second frees its argument.
+extern const operation_type light_type, light_owning_type;
+/// A light task with up to this many bytes of packed values carries them in its node, after the closure. The
+/// closure that is submitted has the `arguments` for its argument. The kernel gets a copy from malloc, since
+/// a program may take its task's `cl_arg` over. A CPU worker uses one block for all its kernels, but what a
+/// device's kernel has queued may read the copy until the task ends.
+inline constexpr std::size_t most_carried_bytes = 512;
+[[nodiscard]] const operation_type& light_carrying_type(std::size_t bytes, bool may_use_device);
+extern const operation_type plain_type, plain_calling_type;
+/// The second has no kernel.
+extern const operation_type gated_type, gated_empty_type;
+
+/// Room for one item for each buffer, which is on the stack unless there are many.
+template <class Item>
+class buffer_array {
+ public:
+  explicit buffer_array(std::size_t count) : many_(count > few ? count : 0), count_(count) {}
+  [[nodiscard]] Item* data() { return count_ > few ? many_.data() : reinterpret_cast<Item*>(few_); }
+  [[nodiscard]] std::span<Item> all() { return {data(), count_}; }
+  Item& operator[](std::size_t index) { return data()[index]; }
+
+ private:
+  static constexpr std::size_t few = 2 * std::size_t{STARPU_NMAXBUFS};
+  alignas(Item) std::byte few_[few * sizeof(Item)];
+  std::vector<Item> many_;
+  std::size_t count_;
+};
+
+/// Null if there is none. The function in the old scalar field is number 0.
+[[nodiscard]] inline starpu_cpu_func_t kernel_of(const starpu_codelet& codelet, processor kind,
+                                                 unsigned index) {
+  const starpu_cpu_func_t* listed = kind == processor::cpu    ? codelet.cpu_funcs
+                                    : kind == processor::cuda ? codelet.cuda_funcs
+                                                              : codelet.opencl_funcs;
+  if (listed[index] != nullptr || index != 0) return listed[index];
+  return kind == processor::cpu    ? codelet.cpu_func
+         : kind == processor::cuda ? codelet.cuda_func
+                                   : codelet.opencl_func;
+}
+
+/// STARPU_MAXIMPLEMENTATIONS if there is none.
+[[nodiscard]] inline unsigned first_kernel(const starpu_codelet& codelet, processor kind) {
+  unsigned index = 0;
+  while (index != STARPU_MAXIMPLEMENTATIONS && kernel_of(codelet, kind, index) == nullptr) ++index;
+  return index;
+}
+
+/// Those of `among` that the codelet has a function for, and that `where` allows. -1 means the codelet's.
+[[nodiscard]] inline std::uint8_t kinds_of(const starpu_codelet& codelet, std::int32_t where,
+                                           std::uint8_t among) {
+  const std::uint32_t allowed = where != -1 ? static_cast<std::uint32_t>(where) : codelet.where;
+  std::uint8_t kinds = among & (allowed != 0 ? allowed / STARPU_CPU : 0xFF);
+  const auto require = [&](processor kind) {
+    if ((kinds & bit(kind)) != 0 && first_kernel(codelet, kind) == STARPU_MAXIMPLEMENTATIONS)
+      kinds ^= bit(kind);
+  };
+  require(processor::cpu);
+  require(processor::cuda);
+  require(processor::opencl);
+  return kinds;
+}
+static_assert(STARPU_CUDA == STARPU_CPU * bit(processor::cuda) &&
+              STARPU_OPENCL == STARPU_CPU * bit(processor::opencl));
+
+/// Calls a codelet that is no task's, as the calling worker if `line` is its stream, and otherwise on the
+/// host.
+void call_codelet(const starpu_codelet& codelet, stream* line, void** buffers, void* argument);
+
+/// Fills in what a program may ask of a light task. The result owns nothing.
+void describe_light_task(const work& closure, starpu_task& blank);
+
+/// A scratch handle may end before the tasks that name it. This puts the node's own copies in their place.
+void name_scratch_copies(node& c_task, starpu_data_handle_t* handles);
+
+[[nodiscard]] bool is_c_task(const node& any);
+/// Makes a light task plain. The caller runs its kernel, or keeps it blocked.
+[[nodiscard]] starpu_task& task_of(node& c_task);
+/// Gives a plain task a job, under `edges_lock`. The caller runs its kernel, or keeps it blocked.
+void make_gated(node& c_task, bool is_running);
+
+}  // namespace sidus::detail::capi

@@ -1,0 +1,25 @@
+#pragma once
+
+// Lets a task without sequential consistency run before earlier ones on its handles, where no single job can
+// lend it those (loans.hpp), and the earlier ones may be waiting for it.
+//
+// Ordered tasks take no lock on their handles, so the only proof that none of them is running is the graph.
+// The search starts from the nodes that wait for the outside: jobs at a gate, held acquires, open transfers.
+// It ends them in thought, and with them every node that has no other unfinished predecessor. If that reaches
+// the node that asks for a task's turn, everything before that node is standing still. Those of them that use
+// the task's handles then get an extra blocker until the task has run.
+//
+// Tasks pay nothing for this. A thread starts with the first request that has to wait, and searches when the
+// oldest request has not changed since its last look.
+
+#include "starpu/core/session.hpp"
+
+namespace sidus::detail::capi {
+
+/// A request for a turn has to wait.
+void watch_for_overtaking();
+
+/// Whether no task is ready, running or able to overtake. The caller may block.
+[[nodiscard]] bool is_nothing_ready(engine& runtime);
+
+}  // namespace sidus::detail::capi

@@ -1,0 +1,421 @@
+// From a C task to a node in the graph.
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include <fmt/format.h>
+
+#include "starpu/core/configuration.hpp"
+#include "starpu/sched/combined_workers.hpp"
+#include "starpu/tasks/codelets.hpp"
+#include "starpu/tasks/job_flow.hpp"
+#include "starpu/tasks/tasks.hpp"
+#include "starpu/tasks/transactions.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+constexpr const char* submitting = "starpu_task_submit";
+
+/// Models go by name, so codelets without one must still differ, and stay the same from run to run.
+class task_name {
+ public:
+  task_name(const char* given, const starpu_codelet* codelet) {
+    if (given == nullptr && codelet != nullptr) given = codelet->name;
+    if (given == nullptr && codelet != nullptr && codelet->model != nullptr) given = codelet->model->symbol;
+    if (given != nullptr || codelet == nullptr) {
+      text_ = given != nullptr ? given : "task";
+      return;
+    }
+    starpu_cpu_func_t kernel = kernel_of(*codelet, processor::cpu, 0);
+    if (kernel == nullptr) kernel = kernel_of(*codelet, processor::cuda, 0);
+    if (kernel == nullptr) kernel = kernel_of(*codelet, processor::opencl, 0);
+    const auto place_in_page = reinterpret_cast<std::uintptr_t>(kernel);
+    constexpr const char* digits = "0123456789abcdef";
+    made_[5] = digits[place_in_page >> 8 & 15];
+    made_[6] = digits[place_in_page >> 4 & 15];
+    made_[7] = digits[place_in_page & 15];
+  }
+  task_name(const task_name&) = delete;
+  task_name& operator=(const task_name&) = delete;
+
+  [[nodiscard]] label get() const { return {text_, nowhere}; }
+
+ private:
+  char made_[9] = "task 000";
+  std::string_view text_{made_, sizeof made_ - 1};
+};
+
+int refuse_for_lack_of_worker(session& now, const starpu_task& task) {
+  std::string reasons;
+  const std::uint8_t wanted = kinds_of(*task.cl, task.where, 7);
+  for (const processor kind : {processor::cpu, processor::cuda, processor::opencl}) {
+    if ((wanted & bit(kind)) == 0) continue;
+    reasons +=
+        fmt::format("{}{}: {}", reasons.empty() ? "" : "; ", name_of(kind),
+                    now.runtime->workers(kind) == 0
+                        ? now.runtime->lack_of(kind)
+                        : "can_execute, the task's context or its choice of worker rules them all out");
+  }
+  remark(fmt::format(
+      "no worker can run task \"{}\": {}", task_name(task.name, task.cl).get().text,
+      wanted != 0 ? reasons : "its codelet has no CPU, CUDA or OpenCL function that `where` allows"));
+  return -ENODEV;
+}
+
+/// Submits a task that writes nothing to the handle, after which it counts as having a value. The task has a
+/// kernel so that its buffer waits for memory like any other. Returns false if no worker can run it.
+bool give_unspecified_value(starpu_data_handle_t handle) {
+  static starpu_codelet writes_nothing = [] {
+    starpu_codelet codelet{};
+    codelet.cpu_funcs[0] = codelet.cuda_funcs[0] = codelet.opencl_funcs[0] = [](void**, void*) {};
+    codelet.nbuffers = 1;
+    codelet.modes[0] = STARPU_W;
+    codelet.name = "first value";
+    return codelet;
+  }();
+  // The caller is halfway through a submission, where it must not block.
+  const scoped_flag no_waits(this_thread.inside_runtime);
+  return starpu_task_insert(&writes_nothing, STARPU_W, handle, 0) == 0;
+}
+
+use use_of(starpu_data_handle_t handle, int how) {
+  handle_state& state = checked(handle, submitting);
+  const mode wanted = engine_mode(how, submitting);
+  // To the engine a commuter also reads, so it needs a value.
+  if ((how & STARPU_COMMUTE) != 0 && wanted == mode::write &&
+      (has_value(state) || give_unspecified_value(handle)))
+    return {state.target, mode::commute};
+  if (wanted == mode::reduce && !state.reduction)
+    refuse(submitting,
+           fmt::format("\"{}\" is used as STARPU_REDUX; call starpu_data_set_reduction_methods first",
+                       state.target->name));
+  return {state.target, wanted, wanted == mode::reduce ? state.reduction.get() : nullptr};
+}
+
+bool is_loose(const use& access) {
+  const handle_state& state = state_of(*access.target);
+  return state.special.load(std::memory_order_relaxed) && !state.sequential;
+}
+
+/// Links a task whose handles are not special, and leaves it to the caller to launch.
+inline linked_node link_as_it_is(session& now, const submission& wanted, std::uint8_t kinds,
+                                 const node::device_notes& streams) {
+  const linked_node linked = now.runtime->link(wanted, kinds);
+  operation_of<work>(linked.self).self = &linked.self;
+  set_streams(linked.self, streams);
+  return linked;
+}
+
+/// The same for any handles.
+linked_node link_work(session& now, const submission& wanted, std::uint8_t kinds,
+                      const node::device_notes& streams) {
+  bool special = false;
+  for (const use& each : wanted.uses) {
+    handle_state& state = state_of(*each.target);
+    if (!state.special.load(std::memory_order_relaxed) || is_unordered(each.how)) continue;
+    special = true;
+    (void)prepare(&state, each.how, submitting);
+  }
+  const linked_node linked = link_as_it_is(now, wanted, kinds, streams);
+  for (const use& each : special ? wanted.uses : std::span<const use>()) {
+    if (each.how >= mode::write && each.how <= mode::commute) write_through(state_of(*each.target));
+  }
+  return linked;
+}
+
+bool is_simple(const session& now, const starpu_codelet& codelet) {
+  return codelet.can_execute == nullptr && codelet.type == STARPU_SEQ && codelet.specific_nodes == 0 &&
+         now.watchers.load(std::memory_order_relaxed) == 0;
+}
+
+bool needs_no_job(const session& now, const starpu_task& task) {
+  return task.starpu_private == nullptr && task.cl != nullptr && is_simple(now, *task.cl) && task.detach &&
+         task.destroy && task.sequential_consistency && !task.use_tag && !task.synchronous &&
+         !task.regenerate && task.handles_sequential_consistency == nullptr &&
+         task.epilogue_callback_func == nullptr && task.prologue_callback_func == nullptr &&
+         task.prologue_callback_pop_func == nullptr && task.workerorder == 0 && task.workerids == nullptr &&
+         task.transaction == nullptr && task.profiling_info == nullptr &&
+         (task.sched_ctx == 0 || task.sched_ctx == STARPU_NMAX_SCHED_CTXS);
+}
+
+worker_set workers_for(session& now, starpu_task& task) {
+  worker_set able;
+  const std::uint8_t kinds = kinds_of(*task.cl, task.where, now.runtime->processors());
+  for (std::size_t kind = 0; kind != processor_kinds; ++kind) {
+    if ((kinds >> kind & 1U) != 0) able |= now.of_kind[kind];
+  }
+  if (task.execute_on_a_specific_worker) able &= workers_named_by(task);
+  for (unsigned id = 0;
+       (task.workerids != nullptr || task.cl->can_execute != nullptr) && id != now.workers.size(); ++id) {
+    const bool is_listed = task.workerids == nullptr ||
+                           (id / 32 < task.workerids_len && (task.workerids[id / 32] >> id % 32 & 1U) != 0);
+    if (able[id] && (!is_listed || !implementation_for(task, id))) able.reset(id);
+  }
+  return able;
+}
+
+/// Returns false if the task needs a job after all.
+bool submit_plain(session& now, starpu_task& task, std::span<const use> uses) {
+  std::uint8_t kinds = kinds_of(*task.cl, task.where, now.runtime->processors());
+  worker_choice chosen{nullptr, now.all_streams()};
+  if (task.execute_on_a_specific_worker) {
+    if (task.workerid >= now.workers.size()) return false;
+    kinds &= bit(now.workers[task.workerid].engine_worker.kind);
+    chosen = worker_choice_of(now, worker_set().set(task.workerid));
+  }
+  if (kinds == 0 || std::ranges::any_of(uses, is_loose)) return false;
+  work closure{.task = &task};
+  const bool calls_back = task.callback_func != nullptr || task.cl->callback_func != nullptr;
+  task.status = STARPU_TASK_BLOCKED;
+  task.sched_ctx = 0;
+  const linked_node linked = link_work(now,
+                                       {task_name(task.name, task.cl).get(),
+                                        calls_back ? &plain_calling_type : &plain_type,
+                                        &closure,
+                                        uses,
+                                        task.priority,
+                                        {.group = chosen.members}},
+                                       kinds, chosen.streams);
+  task.sidus_private = &linked.self;
+  now.runtime->launch(linked);
+  return true;
+}
+
+/// Notes the buffers that a device kernel is to get on the host.
+void find_host_buffers(session& now, job& fresh, std::span<use> uses) {
+  const starpu_codelet& codelet = *fresh.task.cl;
+  for (unsigned index = 0; index != uses.size(); ++index) {
+    const int node = codelet.dyn_nodes != nullptr || index < STARPU_NMAXBUFS
+                         ? STARPU_CODELET_GET_NODE(&codelet, index)
+                         : STARPU_SPECIFIC_NODE_LOCAL;
+    for (std::size_t id = 0; node > 0 && id != now.workers.size(); ++id) {
+      if (std::cmp_not_equal(now.workers[id].node, node)) fresh.workers.reset(id);
+    }
+    const bool on_host =
+        node == STARPU_MAIN_RAM || node == STARPU_SPECIFIC_NODE_CPU || node == STARPU_SPECIFIC_NODE_SLOW;
+    if (!on_host || (fresh.workers & ~now.of_kind[0]).none()) continue;
+    // A contribution goes to the worker's own copy, wherever the codelet wants the handle.
+    if (uses[index].how == mode::reduce) continue;
+    if (uses[index].how == mode::commute) uses[index].how = mode::read_write;
+    fresh.on_host.emplace_back(index, use{});
+  }
+}
+
+/// Takes the accesses that have no sequential order out of it, and gives them to the job.
+void loosen(job& fresh, std::span<use> uses, task_order order) {
+  const starpu_task& task = fresh.task;
+  std::vector<std::size_t> positions;
+  for (std::size_t index = 0; index != uses.size(); ++index) {
+    const bool unordered =
+        order != task_order::usual || !task.sequential_consistency || is_loose(uses[index]) ||
+        (task.handles_sequential_consistency != nullptr && task.handles_sequential_consistency[index] == 0);
+    if (unordered && uses[index].how <= mode::commute) positions.push_back(index);
+  }
+  for (const std::size_t index : positions) {
+    data* target = uses[index].target;
+    if (std::ranges::count(fresh.loose, target, &use::target) != 0) continue;
+    // Its own ordered access would keep it waiting for ever, so the handle is loose throughout.
+    unsigned merged = 0;
+    const auto is_same = [&](const use& each) { return each.target == target && each.how <= mode::commute; };
+    for (const use& each : uses) merged |= is_same(each) ? static_cast<unsigned>(each.how) & 3U : 0;
+    for (use& each : uses) each.how = is_same(each) ? loosened(static_cast<mode>(merged)) : each.how;
+    // The task that holds the handle for this one also keeps it alive.
+    if (order == task_order::none) continue;
+    fresh.loose.push_back({target, static_cast<mode>(merged)});
+    ++state_of(*target).claims;
+  }
+}
+
+/// The task's `interfaces`, or its `dyn_interfaces` with room for this many.
+void** room_for_interfaces(starpu_task& task, std::size_t count) {
+  if (task.dyn_handles == nullptr) return task.interfaces;
+  void** const allocated = task.dyn_interfaces != task.interfaces ? task.dyn_interfaces : nullptr;
+  if (allocated == nullptr && count <= STARPU_NMAXBUFS) return task.dyn_interfaces = task.interfaces;
+  void* const resized = std::realloc(allocated, (count + 1) * sizeof(void*));
+  if (resized == nullptr) refuse(submitting, "there is no memory for the task's dyn_interfaces");
+  return task.dyn_interfaces = static_cast<void**>(resized);
+}
+
+int submit_gated(session& now, starpu_task& task, std::span<use> uses, task_order order) {
+  const bool synchronous = task.synchronous;
+  if (synchronous) require_may_block(submitting);
+  if (task.regenerate && (!task.detach || task.destroy || synchronous))
+    refuse(submitting, "a task that regenerates must be detached, and neither synchronous nor destroyed");
+  job& fresh = job_of(task);
+  fresh.begin_submission();
+  fresh.has_kernel = !lacks_kernel(task);
+  fresh.where =
+      task.where != -1 || task.cl == nullptr ? task.where : static_cast<std::int32_t>(task.cl->where);
+  fresh.workers = fresh.has_kernel ? workers_for(now, task) : now.everyone;
+  for (steward* each : stewards()) each->choose_workers(fresh);
+  // Without a kernel, scratch buffers are taken out, and the others would lose their numbers.
+  if (task.cl != nullptr && task.cl->specific_nodes != 0 &&
+      (fresh.has_kernel || std::ranges::count(uses, mode::scratch, &use::how) == 0))
+    find_host_buffers(now, fresh, uses);
+  if (fresh.has_kernel && fresh.workers.none()) {
+    for (steward* each : stewards()) each->refused(fresh);
+    return refuse_for_lack_of_worker(now, task);
+  }
+  if (!fresh.has_kernel) {
+    uses = uses.first(
+        static_cast<std::size_t>(std::ranges::remove(uses, mode::scratch, &use::how).begin() - uses.begin()));
+    for (use& each : uses)
+      each = {each.target, each.how == mode::reduce ? mode::write : std::min(each.how, mode::read_write)};
+  }
+  loosen(fresh, uses, order);
+  std::vector<use> with_transaction;
+  fresh.transaction = order != task_order::none ? task.transaction : nullptr;
+  if (fresh.transaction != nullptr) {
+    with_transaction.assign(uses.begin(), uses.end());
+    with_transaction.push_back({checked(fresh.transaction->epochs, submitting).target, mode::read});
+    uses = with_transaction;
+  }
+  const worker_choice chosen = fresh.has_kernel ? worker_choice_of(now, fresh.workers) : worker_choice{};
+  work closure{.task = &task};
+  const linked_node linked = link_work(
+      now,
+      {task_name(task.name, task.cl).get(),
+       fresh.has_kernel ? &gated_type : &gated_empty_type,
+       &closure,
+       uses,
+       task.priority,
+       {.group = chosen.members}},
+      fresh.has_kernel ? chosen.members->kinds & kinds_of(*task.cl, task.where, 7) : 0, chosen.streams);
+  for (steward* each : stewards()) each->submitted(fresh);
+  enter_job(fresh, linked.self, order != task_order::none);
+  const unsigned context = task.sched_ctx;
+  now.runtime->launch(linked);
+  for (steward* each : stewards()) each->launched(context);
+  if (!synchronous) return 0;
+  wait_for_job(fresh, submitting);
+  if (task.destroy) starpu_task_destroy(&task);
+  return 0;
+}
+
+}  // namespace
+
+bool lacks_kernel(const starpu_task& task) {
+  if (task.cl == nullptr) return true;
+  const std::uint32_t where = task.where != -1 ? static_cast<std::uint32_t>(task.where) : task.cl->where;
+  return where == STARPU_NOWHERE ||
+         (where == 0 && kinds_of(*task.cl, -1, 7) == 0 && task.cl->hip_funcs[0] == nullptr &&
+          task.cl->max_fpga_funcs[0] == nullptr);
+}
+
+int submit_task(starpu_task& task, task_order order) {
+  session& now = current(submitting);
+  if (task.magic != 42)
+    refuse(submitting, "the task comes from neither starpu_task_create nor starpu_task_init");
+  const std::size_t count = task.cl != nullptr ? STARPU_TASK_GET_NBUFFERS(&task) : 0;
+  if (count > STARPU_NMAXBUFS &&
+      (task.dyn_handles == nullptr || count > 1U << 24 ||
+       (task.dyn_modes == nullptr &&
+        (task.cl->dyn_modes == nullptr || task.cl->nbuffers == STARPU_VARIABLE_NBUFFERS)))) {
+    refuse(submitting, fmt::format("the task has {} buffers; more than {} need dyn_handles and dyn_modes",
+                                   static_cast<int>(count), STARPU_NMAXBUFS));
+  }
+  return guarded(
+      [&] {
+        if (order != task_order::none) now.runtime->respect_limit({std::string_view(), nowhere});
+        if (task.cl != nullptr) adopt_if_new(*task.cl);
+        buffer_array<use> uses(count);
+        void** const interfaces = room_for_interfaces(task, count);
+        for (std::size_t index = 0; index != count; ++index) {
+          handle_state* const handle = STARPU_TASK_GET_HANDLE(&task, index);
+          uses[index] = use_of(handle, STARPU_TASK_GET_MODE(&task, index));
+          interfaces[index] = handle->descriptor(STARPU_MAIN_RAM);
+        }
+        if (order == task_order::usual && needs_no_job(now, task) && submit_plain(now, task, uses.all()))
+          return 0;
+        return submit_gated(now, task, uses.all(), order);
+      },
+      submitting);
+}
+
+bool submit_light(work& closure, const operation_type* type, std::span<const starpu_data_descr> buffers,
+                  int priority) {
+  session& now = current("starpu_task_insert");
+  starpu_codelet& codelet = *closure.codelet;
+  adopt_if_new(codelet);
+  const std::uint8_t kinds = kinds_of(codelet, -1, now.runtime->processors());
+  if (kinds == 0 || !is_simple(now, codelet) || codelet.callback_func != nullptr) return false;
+  buffer_array<use> room(buffers.size());
+  const std::span<use> uses = room.all();
+  bool is_usual = true;
+  for (use* next = uses.data(); const starpu_data_descr& each : buffers) {
+    const handle_state& state = checked(each.handle, submitting);
+    if (each.mode >= STARPU_R && each.mode <= STARPU_RW && !state.special.load(std::memory_order_relaxed))
+        [[likely]] {
+      *next = {state.target, static_cast<mode>(each.mode)};
+    } else {
+      *next = use_of(each.handle, each.mode);
+      if (next->how > mode::commute || is_loose(*next)) return false;
+      is_usual = false;
+    }
+    ++next;
+  }
+  guarded(
+      [&] {
+        const task_name name(closure.name, &codelet);
+        if (type == nullptr)
+          type = &light_carrying_type(closure.argument_bytes, kinds != bit(processor::cpu));
+        const submission wanted{name.get(), type, &closure, uses, priority};
+        now.runtime->respect_limit(wanted.name);
+        now.runtime->launch(is_usual ? link_as_it_is(now, wanted, kinds, now.all_streams())
+                                     : link_work(now, wanted, kinds, now.all_streams()));
+      },
+      "starpu_task_insert");
+  return true;
+}
+
+bool can_execute(starpu_task& task, unsigned worker, unsigned implementation) {
+  const processor kind = worker_at(static_cast<int>(worker)).engine_worker.kind;
+  const std::int32_t where =
+      task.where == -1 && task.starpu_private != nullptr ? job_of(task).where : task.where;
+  return task.cl != nullptr && implementation < STARPU_MAXIMPLEMENTATIONS &&
+         kinds_of(*task.cl, where, bit(kind)) != 0 && kernel_of(*task.cl, kind, implementation) != nullptr &&
+         (task.cl->can_execute == nullptr || task.cl->can_execute(worker, &task, implementation) != 0);
+}
+
+std::optional<unsigned> implementation_for(starpu_task& task, unsigned worker) {
+  const int preferred = task.starpu_private != nullptr ? job_of(task).implementation : -1;
+  if (preferred >= 0 && can_execute(task, worker, static_cast<unsigned>(preferred))) return preferred;
+  for (unsigned index = 0; index != STARPU_MAXIMPLEMENTATIONS; ++index) {
+    if (can_execute(task, worker, index)) return index;
+  }
+  return std::nullopt;
+}
+
+}  // namespace sidus::detail::capi
+
+using namespace sidus::detail::capi;
+
+int starpu_task_submit(starpu_task* task) {
+  if (task == nullptr) refuse(__func__, "the task is NULL");
+  return submit_task(*task);
+}
+
+int starpu_task_submit_nodeps(starpu_task* task) {
+  if (task == nullptr) refuse(__func__, "the task is NULL");
+  return submit_task(*task, task_order::none);
+}
+
+void starpu_create_callback_task(void (*callback)(void*), void* argument) {
+  starpu_task* task = starpu_task_create();
+  task->callback_func = callback;
+  task->callback_arg = argument;
+  (void)submit_task(*task);
+}
+
+void starpu_create_sync_task(starpu_tag_t tag, unsigned count, starpu_tag_t* predecessors,
+                             void (*callback)(void*), void* argument) {
+  starpu_tag_declare_deps_array(tag, count, predecessors);
+  starpu_task* task = starpu_task_create();
+  task->use_tag = 1;
+  task->tag_id = tag;
+  task->callback_func = callback;
+  task->callback_arg = argument;
+  (void)submit_task(*task);
+}

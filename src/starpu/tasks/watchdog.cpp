@@ -1,0 +1,102 @@
+// StarPU's watchdog, which runs only if STARPU_WATCHDOG_TIMEOUT is set.
+//
+// Unlike the engine's stall reports it needs no waiting thread, and a running kernel does not calm it. So it
+// also finds a kernel that never returns, and a program that waits on a lock of its own.
+
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+
+#include <fmt/core.h>
+
+#include "base/settings.hpp"
+#include "starpu/core/timer_thread.hpp"
+#include "starpu/data/access.hpp"
+#include "starpu/tasks/job_flow.hpp"
+
+namespace sidus::detail::capi {
+namespace {
+
+struct watchdog_hook {
+  void (*function)(void*) = nullptr;
+  void* argument = nullptr;
+};
+constinit std::mutex watchdog_hook_lock;
+constinit watchdog_hook chosen_watchdog_hook;
+
+/// Zero if it is unset or -1. An hour does not fit in an int.
+microseconds microseconds_variable(const char* name) {
+  constexpr std::int64_t ten_years = std::int64_t{10} * 365 * 24 * 3600 * 1'000'000;
+  const char* given = std::getenv(name);
+  const std::string_view text = trimmed(given != nullptr ? given : "");
+  std::int64_t count = 0;
+  const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (!text.empty() && (status != std::errc{} || end != text.data() + text.size() || count < -1))
+    fatal(fmt::format("{} is \"{}\", but must be a whole number of microseconds", name, text));
+  return microseconds(std::clamp<std::int64_t>(count, 0, ten_years));
+}
+
+class watchdog {
+ public:
+  watchdog(engine& runtime, microseconds timeout)
+      : runtime_(runtime),
+        timeout_(timeout),
+        crashes_(is_switched_on("STARPU_WATCHDOG_CRASH")),
+        timer_("sidus-watchdog", microseconds_variable("STARPU_WATCHDOG_DELAY"), [this] { return look(); }) {}
+
+ private:
+  microseconds look() {
+    const wait_room& room = runtime_.room();
+    // A policy's workers poll it with tasks of the runtime's own, and then each of the program's has a job.
+    const std::uint64_t finished = running->watchers.load() != 0 ? jobs_finished() : room.threads.finished();
+    // An acquire is no task here, but one that waits for another is as much of a deadlock.
+    const bool has_work = room.threads.tasks_left() != 0 || (room.waiting.load() != 0 && has_holds());
+    if (has_work && finished_with_work_ == finished) raise_alarm();
+    finished_with_work_ = has_work ? std::optional(finished) : std::nullopt;
+    return timeout_;
+  }
+
+  void raise_alarm() {
+    std::unique_lock held(watchdog_hook_lock);
+    const watchdog_hook hook = chosen_watchdog_hook;
+    held.unlock();
+    if (hook.function != nullptr) {
+      hook.function(hook.argument);
+    } else {
+      const std::string headline =
+          fmt::format("the watchdog has seen no task end for {:g} s; unfinished tasks: {}",
+                      std::chrono::duration<double>(timeout_).count(), runtime_.room().threads.tasks_left());
+      std::fputs(runtime_.stalls().explain(headline).c_str(), stderr);
+    }
+    if (crashes_) fatal(located_on_rank("the watchdog ends the process, since STARPU_WATCHDOG_CRASH is set"));
+  }
+
+  engine& runtime_;
+  const microseconds timeout_;
+  const bool crashes_;
+  /// How many had finished at the last look, if there was work to do then.
+  std::optional<std::uint64_t> finished_with_work_;
+  timer_thread timer_;
+};
+
+/// A plain pointer, since a program may exit without shutting down.
+watchdog* running_watchdog = nullptr;
+
+void start_watchdog(session& now) {
+  const microseconds timeout = microseconds_variable("STARPU_WATCHDOG_TIMEOUT");
+  running_watchdog = timeout.count() != 0 ? new watchdog(*now.runtime, timeout) : nullptr;
+}
+
+const part watchdog_part{start_watchdog,
+                         [](session& /*now*/) { delete std::exchange(running_watchdog, nullptr); }};
+
+}  // namespace
+}  // namespace sidus::detail::capi
+
+using namespace sidus::detail::capi;
+
+void starpu_task_watchdog_set_hook(void (*hook)(void*), void* argument) {
+  const std::lock_guard held(watchdog_hook_lock);
+  chosen_watchdog_hook = {hook, argument};
+}
