@@ -34,20 +34,12 @@ support_dep = declare_dependency(
   dependencies: [engine_dep, gtest_dep],
 )
 
+engine_test_sources = files('base/settings_test.cpp', 'graph/ordering_test.cpp')
+subdir('data')
+subdir('runtime')
 engine_tests = executable(
   'engine_tests',
-  'base/settings_test.cpp',
-  'data/buffer_pool_test.cpp',
-  'data/layout_test.cpp',
-  'graph/ordering_test.cpp',
-  'runtime/failure_test.cpp',
-  'runtime/handles_test.cpp',
-  'runtime/modes_test.cpp',
-  'runtime/paging_test.cpp',
-  'runtime/partitions_test.cpp',
-  'runtime/running_ahead_test.cpp',
-  'runtime/subtasks_test.cpp',
-  'runtime/tasks_test.cpp',
+  engine_test_sources,
   cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   dependencies: [support_dep, gtest_main_dep],
   override_options: quick,
@@ -57,15 +49,10 @@ may_run_out = environment({'ASAN_OPTIONS': 'allocator_may_return_null=1', 'TSAN_
                           method: 'append')
 test('engine', engine_tests, env: may_run_out, suite: 'engine', timeout: 300)
 
+subdir('drivers')
 driver_tests = executable(
   'driver_tests',
-  'drivers/device_engine_test.cpp',
-  'drivers/every_driver_test.cpp',
-  'drivers/layouts_test.cpp',
-  'drivers/memory_test.cpp',
-  'drivers/mixed_test.cpp',
-  'drivers/opencl_test.cpp',
-  'drivers/stream_threads_test.cpp',
+  driver_test_sources,
   dependencies: [support_dep, gtest_main_dep],
   override_options: quick,
 )

@@ -1,0 +1,4 @@
+engine_test_sources += files(
+  'buffer_pool_test.cpp',
+  'layout_test.cpp',
+)

@@ -1,0 +1,10 @@
+engine_test_sources += files(
+  'failure_test.cpp',
+  'handles_test.cpp',
+  'modes_test.cpp',
+  'paging_test.cpp',
+  'partitions_test.cpp',
+  'running_ahead_test.cpp',
+  'subtasks_test.cpp',
+  'tasks_test.cpp',
+)
