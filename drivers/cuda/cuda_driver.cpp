@@ -126,7 +126,7 @@ void discover(discovery& found) {
 }  // namespace
 }  // namespace sidus::detail
 
-extern "C" [[gnu::visibility("default")]] void sidus_driver_4(const sidus::settings& /*wanted*/,
+extern "C" [[gnu::visibility("default")]] void sidus_driver_5(const sidus::settings& /*wanted*/,
                                                               sidus::detail::discovery& found) {
   sidus::detail::discover(found);
 }

@@ -32,16 +32,12 @@ class cuda_stream final : public stream {
   }
 
   void upload(const copy_region& region) override {
-    copy_rows(on_device(region), region.row_bytes, region.host, region.host_pitch, region,
-              cudaMemcpyHostToDevice);
+    copy_rows({on_device(region), on_host(region), region.row_bytes, region.rows}, cudaMemcpyHostToDevice);
   }
   void download(const copy_region& region) override {
-    copy_rows(region.host, region.host_pitch, on_device(region), region.row_bytes, region,
-              cudaMemcpyDeviceToHost);
+    copy_rows({on_host(region), on_device(region), region.row_bytes, region.rows}, cudaMemcpyDeviceToHost);
   }
-  void copy(void* to, void* from, std::size_t bytes) override {
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()), "cudaMemcpyAsync");
-  }
+  void copy_on_device(const buffer_copy& region) override { copy_rows(region, cudaMemcpyDefault); }
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
   event record(bool timed) override {
@@ -104,21 +100,23 @@ class cuda_stream final : public stream {
     math_handles handles_;
   };
 
-  static std::byte* on_device(const copy_region& region) {
-    return static_cast<std::byte*>(region.buffer) + region.buffer_offset;
+  static buffer_copy::side on_device(const copy_region& region) {
+    return {region.buffer, region.buffer_offset, region.buffer_pitch};
   }
+  static buffer_copy::side on_host(const copy_region& region) { return {region.host, 0, region.host_pitch}; }
 
-  void copy_rows(std::byte* to, std::size_t to_pitch, const std::byte* from, std::size_t from_pitch,
-                 const copy_region& region, cudaMemcpyKind direction) {
+  void copy_rows(const buffer_copy& region, cudaMemcpyKind direction) {
     constexpr std::size_t pitch_limit = std::numeric_limits<int>::max();
-    if (region.rows > 1 && region.host_pitch <= pitch_limit) {
-      return check(cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, region.row_bytes, region.rows, direction,
-                                     stream_.get()),
+    std::byte* const to = static_cast<std::byte*>(region.to.buffer) + region.to.offset;
+    const std::byte* const from = static_cast<std::byte*>(region.from.buffer) + region.from.offset;
+    if (region.rows > 1 && region.to.pitch <= pitch_limit && region.from.pitch <= pitch_limit) {
+      return check(cudaMemcpy2DAsync(to, region.to.pitch, from, region.from.pitch, region.row_bytes,
+                                     region.rows, direction, stream_.get()),
                    "cudaMemcpy2DAsync");
     }
     for (std::size_t row = 0; row != region.rows; ++row) {
-      check(cudaMemcpyAsync(to + row * to_pitch, from + row * from_pitch, region.row_bytes, direction,
-                            stream_.get()),
+      check(cudaMemcpyAsync(to + row * region.to.pitch, from + row * region.from.pitch, region.row_bytes,
+                            direction, stream_.get()),
             "cudaMemcpyAsync");
     }
   }

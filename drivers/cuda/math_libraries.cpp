@@ -2,10 +2,9 @@
 
 #include <cublas_v2.h>
 #include <cusolverDn.h>
-#include <dlfcn.h>
 #include <fmt/core.h>
 
-#include <string>
+#include "cuda_library.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -14,14 +13,11 @@ namespace {
 template <class Handle, class Status>
 class library {
  public:
-  library(const std::string& file, const char* create_name, const char* bind_name, const char* destroy_name)
-      : file_(file), module_(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-    // The loader's own search comes first, so that a library that the program links is the one that we use.
-    if (module_ == nullptr) module_ = dlopen((SIDUS_CUDA_LIBDIR "/" + file).c_str(), RTLD_NOW | RTLD_LOCAL);
-    find(create_, create_name);
-    find(bind_, bind_name);
-    find(destroy_, destroy_name);
-  }
+  library(const char* name, int version, const char* create, const char* bind, const char* destroy)
+      : name_(name),
+        create_(reinterpret_cast<decltype(create_)>(load_cuda_function(name, version, create))),
+        bind_(reinterpret_cast<decltype(bind_)>(load_cuda_function(name, version, bind))),
+        destroy_(reinterpret_cast<decltype(destroy_)>(load_cuda_function(name, version, destroy))) {}
 
   [[nodiscard]] Handle open(cudaStream_t stream) const {
     Handle handle = nullptr;
@@ -31,38 +27,29 @@ class library {
       if (status != Status{}) destroy_(handle);
     }
     if (status != Status{}) {
-      throw error(fmt::format("{} could not make a handle: status {}", file_, static_cast<int>(status)));
+      throw error(fmt::format("lib{} could not make a handle: status {}", name_, static_cast<int>(status)));
     }
     return handle;
   }
   void close(Handle handle) const { destroy_(handle); }
 
  private:
-  template <class Function>
-  void find(Function*& function, const char* name) {
-    function = module_ != nullptr ? reinterpret_cast<Function*>(dlsym(module_, name)) : nullptr;
-    if (function == nullptr) throw error(fmt::format("cannot load {}: {}", file_, dlerror()));
-  }
-
-  std::string file_;
-  void* module_;
-  Status (*create_)(Handle*) = nullptr;
-  Status (*bind_)(Handle, cudaStream_t) = nullptr;
-  Status (*destroy_)(Handle) = nullptr;
+  const char* name_;
+  Status (*create_)(Handle*);
+  Status (*bind_)(Handle, cudaStream_t);
+  Status (*destroy_)(Handle);
 };
 
 // Never destroyed, since a static runtime may stop after they would have been.
 const auto& cublas_library() {
   static const auto& loaded = *new library<cublasHandle_t, cublasStatus_t>(
-      fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR), "cublasCreate_v2", "cublasSetStream_v2",
-      "cublasDestroy_v2");
+      "cublas", CUBLAS_VER_MAJOR, "cublasCreate_v2", "cublasSetStream_v2", "cublasDestroy_v2");
   return loaded;
 }
 
 const auto& cusolver_library() {
   static const auto& loaded = *new library<cusolverDnHandle_t, cusolverStatus_t>(
-      fmt::format("libcusolver.so.{}", CUSOLVER_VER_MAJOR), "cusolverDnCreate", "cusolverDnSetStream",
-      "cusolverDnDestroy");
+      "cusolver", CUSOLVER_VER_MAJOR, "cusolverDnCreate", "cusolverDnSetStream", "cusolverDnDestroy");
   return loaded;
 }
 

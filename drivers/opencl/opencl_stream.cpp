@@ -21,6 +21,10 @@ bool has_ended(cl_event command) {
   return true;
 }
 
+std::array<std::size_t, 3> origin_at(std::size_t offset, std::size_t pitch) {
+  return {offset % pitch, offset / pitch, 0};
+}
+
 std::string name_of(cl_kernel kernel) {
   return query_text([&](std::size_t capacity, void* buffer, std::size_t* size) {
     return clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, capacity, buffer, size);
@@ -42,10 +46,23 @@ class opencl_stream final : public stream, public opencl_queue {
   void download(const copy_region& region) override {
     copy_rows(region, clEnqueueReadBuffer, clEnqueueReadBufferRect);
   }
-  void copy(void* to, void* from, std::size_t bytes) override {
-    check(command(clEnqueueCopyBuffer, static_cast<cl_mem>(from), static_cast<cl_mem>(to), std::size_t{0},
-                  std::size_t{0}, bytes),
-          "a copy");
+  void copy_on_device(const buffer_copy& region) override {
+    auto* to = static_cast<cl_mem>(region.to.buffer);
+    auto* from = static_cast<cl_mem>(region.from.buffer);
+    // Within one buffer, OpenCL refuses rectangles of different pitches.
+    if (region.rows == 1 || to == from) {
+      for (std::size_t row = 0; row != region.rows; ++row) {
+        check(command(clEnqueueCopyBuffer, from, to, region.from.offset + row * region.from.pitch,
+                      region.to.offset + row * region.to.pitch, region.row_bytes),
+              "a copy");
+      }
+      return;
+    }
+    const std::array<std::size_t, 3> size{region.row_bytes, region.rows, 1};
+    check(command(clEnqueueCopyBufferRect, from, to, origin_at(region.from.offset, region.from.pitch).data(),
+                  origin_at(region.to.offset, region.to.pitch).data(), size.data(), region.from.pitch,
+                  std::size_t{0}, region.to.pitch, std::size_t{0}),
+          "a strided copy");
   }
   void* body_queue() override { return static_cast<opencl_queue*>(this); }
 
@@ -117,13 +134,12 @@ class opencl_stream final : public stream, public opencl_queue {
           command(linear, buffer, cl_bool{CL_FALSE}, region.buffer_offset, region.row_bytes, region.host),
           "a copy");
     }
-    const std::array<std::size_t, 3> buffer_origin{region.buffer_offset % region.row_bytes,
-                                                   region.buffer_offset / region.row_bytes, 0};
+    const std::array<std::size_t, 3> buffer_origin = origin_at(region.buffer_offset, region.buffer_pitch);
     const std::array<std::size_t, 3> host_origin{};
     const std::array<std::size_t, 3> size{region.row_bytes, region.rows, 1};
     check(
         command(rectangular, buffer, cl_bool{CL_FALSE}, buffer_origin.data(), host_origin.data(), size.data(),
-                region.row_bytes, std::size_t{0}, region.host_pitch, std::size_t{0}, region.host),
+                region.buffer_pitch, std::size_t{0}, region.host_pitch, std::size_t{0}, region.host),
         "a strided copy");
   }
 

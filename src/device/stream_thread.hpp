@@ -22,6 +22,9 @@
 
 namespace sidus::detail {
 
+/// The index of the stream whose own thread this is, and 0 on any other thread.
+inline constinit thread_local unsigned own_stream_index = 0;
+
 struct body_call {
   node* task = nullptr;
   body_function body = nullptr;

@@ -24,7 +24,8 @@ class device_fault : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// `rows` runs of `row_bytes` each, `host_pitch` bytes apart on the host and packed on the device.
+/// A copy between the host and a device: `rows` runs of `row_bytes` each. A pitch is the distance from the
+/// start of one row to the next, and is at least `row_bytes`.
 struct copy_region {
   void* buffer = nullptr;
   std::size_t buffer_offset = 0;
@@ -32,6 +33,21 @@ struct copy_region {
   std::size_t row_bytes = 0;
   std::size_t rows = 1;
   std::size_t host_pitch = 0;
+  std::size_t buffer_pitch = row_bytes;
+};
+
+/// A copy of rows from one device buffer to another. No byte is both read and written.
+struct buffer_copy {
+  struct side {
+    void* buffer = nullptr;
+    std::size_t offset = 0;
+    std::size_t pitch = 0;
+  };
+
+  side to;
+  side from;
+  std::size_t row_bytes = 0;
+  std::size_t rows = 1;
 };
 
 /// A point in a stream's work.
@@ -46,8 +62,12 @@ class stream {
   /// Both return at once. The region is not empty, and stays valid until a later event has finished.
   virtual void upload(const copy_region& region) = 0;
   virtual void download(const copy_region& region) = 0;
-  /// From a buffer of this device, or of one that it is connected to. `bytes` is not 0.
-  virtual void copy(void* to, void* from, std::size_t bytes) = 0;
+  /// Copies from a buffer of this device, or of one that it is connected to. The region is not empty.
+  virtual void copy_on_device(const buffer_copy& region) = 0;
+  /// Copies the first bytes of one buffer to the start of another.
+  void copy(void* to, void* from, std::size_t bytes) {
+    copy_on_device({{to, 0, bytes}, {from, 0, bytes}, bytes});
+  }
   /// What bodies get: a `cuda_queue*` or an `opencl_queue*`.
   [[nodiscard]] virtual void* body_queue() = 0;
 
@@ -143,7 +163,7 @@ struct discovery {
 
 /// A driver's one entry point. A module exports it under the name `driver_symbol`.
 using driver_function = void (*)(const settings& wanted, discovery& found);
-inline constexpr const char* driver_symbol = "sidus_driver_4";
+inline constexpr const char* driver_symbol = "sidus_driver_5";
 
 /// The CPU and disk drivers, which are linked in. The latter throws `std::system_error`.
 void discover_cpu(const settings& wanted, discovery& found);

@@ -5,5 +5,6 @@ driver_test_sources = files(
   'memory_test.cpp',
   'mixed_test.cpp',
   'opencl_test.cpp',
+  'regions_test.cpp',
   'stream_threads_test.cpp',
 )

@@ -150,12 +150,19 @@ class simulated_stream final : public detail::stream {
 
   void upload(const copy_region& region) override { copy_rows(region, true); }
   void download(const copy_region& region) override { copy_rows(region, false); }
-  void copy(void* to, void* from, std::size_t bytes) override {
+  void copy_on_device(const detail::buffer_copy& region) override {
     const std::lock_guard held(device_.turn);
     device_.risk(hazard::copy);
-    ++(device_.owns(from) ? device_.world.local_copies : device_.world.peer_copies);
-    spend(bytes);
-    add([=] { std::memcpy(to, from, bytes); });
+    ++(device_.owns(region.from.buffer) ? device_.world.local_copies : device_.world.peer_copies);
+    spend(region.rows * region.row_bytes);
+    add([region] {
+      for (std::size_t row = 0; row != region.rows; ++row) {
+        const auto start = [row](const detail::buffer_copy::side& side) {
+          return static_cast<std::byte*>(side.buffer) + side.offset + row * side.pitch;
+        };
+        std::memcpy(start(region.to), start(region.from), region.row_bytes);
+      }
+    });
   }
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
@@ -259,7 +266,7 @@ class simulated_stream final : public detail::stream {
     add([region, up] {
       for (std::size_t row = 0; row != region.rows; ++row) {
         std::byte* there =
-            static_cast<std::byte*>(region.buffer) + region.buffer_offset + row * region.row_bytes;
+            static_cast<std::byte*>(region.buffer) + region.buffer_offset + row * region.buffer_pitch;
         std::byte* here = region.host + row * region.host_pitch;
         std::memcpy(up ? there : here, up ? here : there, region.row_bytes);
       }
@@ -283,6 +290,10 @@ void simulated_device::tick() {
 }
 
 }  // namespace
+
+std::unique_ptr<detail::accelerator> simulate_device(simulation& world) {
+  return std::make_unique<simulated_device>(world, 0);
+}
 
 std::unique_ptr<runtime> simulate(simulation& world, settings wanted) {
   wanted.cuda_devices = world.devices;

@@ -15,6 +15,10 @@
 
 #include <sidus/cuda.hpp>
 
+namespace sidus::detail {
+class accelerator;
+}  // namespace sidus::detail
+
 namespace sidus::test {
 
 /// Whether the calling thread is inside `while_current` of a simulated device.
@@ -92,6 +96,9 @@ class simulated_queue : public cuda_queue {
  protected:
   ~simulated_queue() = default;
 };
+
+/// One device without a runtime. `world` must outlive it.
+[[nodiscard]] std::unique_ptr<detail::accelerator> simulate_device(simulation& world);
 
 /// A runtime with simulated devices in place of real ones. `world` must outlive it. It stores no
 /// models unless `wanted` names a directory for them.

@@ -7,6 +7,7 @@
 
 #include <sidus/cuda.hpp>
 
+#include "cuda/cuda_library.hpp"
 #include "starpu/core/session.hpp"
 
 namespace sidus::detail::capi {
@@ -14,12 +15,7 @@ namespace sidus::detail::capi {
 /// The program's own copy of a function if it links one, and otherwise that of lib<library>.so.<version>.
 inline void* find_cuda_function(const char* library, int version, const char* name) {
   if (void* linked = dlsym(RTLD_DEFAULT, name)) return linked;
-  const std::string file = fmt::format("lib{}.so.{}", library, version);
-  void* module = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (module == nullptr) module = dlopen((SIDUS_CUDA_LIBDIR "/" + file).c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* found = module != nullptr ? dlsym(module, name) : nullptr;
-  if (found == nullptr) refuse(name, fmt::format("cannot load {}: {}", file, dlerror()));
-  return found;
+  return guarded([&] { return load_cuda_function(library, version, name); }, name);
 }
 
 // CUDA's headers rename some functions with macros, which must be expanded before the name is quoted.

@@ -1,5 +1,6 @@
 starpu_device_sources = files('kernel_calls.cpp')
-starpu_device_deps = []
+# The drivers' folders have the helpers that this shares with them.
+starpu_device_deps = [declare_dependency(include_directories: driver_headers)]
 
 if have_opencl
   starpu_device_sources += files('opencl_errors.cpp', 'opencl_programs.cpp', 'opencl_queues.cpp')
