@@ -3,6 +3,7 @@
 // The things that the transport deals in.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -50,8 +51,10 @@ struct record {
     forget,
     /// `number` has a bit for each of those that the receiver has forgotten.
     forgotten,
+    /// A list of `peer_notice`.
+    notices,
   };
-  static constexpr kind last_kind = kind::forgotten;
+  static constexpr kind last_kind = kind::notices;
 
   kind what;
   bool ends_run = false;
@@ -67,7 +70,11 @@ struct record {
   std::uint64_t number = 0;
   std::uint64_t bytes = 0;
   std::uint64_t offer = 0;
+  std::uint64_t stamp = 0;
 };
+
+/// A few words from the layer above to its counterpart on another rank. The transport does not read them.
+using peer_notice = std::array<std::uint64_t, 4>;
 
 /// A rank that a value is for, and its number in that rank's channel.
 struct hop {
@@ -163,6 +170,9 @@ struct transfer {
   std::uint64_t number = 0;
   /// Unless it is 0, sends of one handle with the same version carry the same value.
   std::uint64_t version = 0;
+  /// A word of the caller's that travels with a send. A receive stores it at `stamp_to` just before it ends.
+  std::uint64_t stamp = 0;
+  std::uint64_t* stamp_to = nullptr;
   /// Set if the handle is foreign.
   std::unique_ptr<packer> packed_by{};
   std::unique_ptr<reuse_details> reuses{};

@@ -41,7 +41,9 @@ bool may_crowd_tasks(const message& offered, const host_memory& memory) {
 void transport::post_receive(transfer& receive) {
   receive.matched = receive.route.inferred() ? matcher_.post_at({receive.route, receive.number}, &receive)
                                              : matcher_.post(receive.route, &receive);
-  if (receive.matched) receive.matched->receive = &receive;
+  if (!receive.matched) return;
+  receive.matched->receive = &receive;
+  receive.stamp = receive.matched->header.stamp;
 }
 
 void transport::note_receive(transfer& receive, bool ready) {
@@ -80,6 +82,7 @@ void transport::accept(int peer, const record& header, std::vector<hop> onward, 
   const channel route{header.tag, header.origin, header.space};
   transfer* receive = route.inferred() ? matcher_.arrive_at({route, header.number}, keep)
                                        : matcher_.arrive(route, header.number, header.ends_run, keep);
+  if (receive != nullptr) receive->stamp = header.stamp;
   if (whole) count_arrival(peer, header, receive);
   if (receive != nullptr && whole && receive->ready && !receive->is_check())
     return deliver(*receive, header.what, payload);

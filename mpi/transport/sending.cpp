@@ -110,7 +110,8 @@ bool transport::announce(transfer& send) {
                       .priority = send.priority,
                       .space = send.route.space,
                       .tag = send.route.tag,
-                      .bytes = send.failed_input ? words_of(*send.failed_input).size() : bytes};
+                      .bytes = send.failed_input ? words_of(*send.failed_input).size() : bytes,
+                      .stamp = send.stamp};
   dispatch(header, group.empty() ? std::span(&alone, 1) : group, target.name, &send, nullptr);
   if (send.outflows == 0) end_send(send);
   return true;

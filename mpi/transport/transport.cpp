@@ -83,10 +83,26 @@ void transport::leave_note(note added, int opened) {
   if (options_.background) runtime_.polled().work_begins();
 }
 
+void transport::tell(int peer, const peer_notice& notice) {
+  const std::lock_guard held(notes_lock_);
+  untold_[peer].push_back(notice);
+  has_notes_.store(true, std::memory_order_relaxed);
+  if (active_.load(std::memory_order_relaxed)) return;
+  active_.store(true);
+  if (options_.background) runtime_.polled().work_begins();
+}
+
+std::optional<std::uint64_t> transport::next_stamp(const channel& from) const {
+  const auto* next = has_notes_.load() ? nullptr : matcher_.next_message(from);
+  return next != nullptr ? std::optional((*next)->header.stamp) : std::nullopt;
+}
+
 void transport::rest_if_idle() {
   if (open_.load() != 0) return;
   const std::lock_guard held(notes_lock_);
-  if (open_.load() != 0 || reuses_.has_notices() || !active_.load(std::memory_order_relaxed)) return;
+  if (open_.load() != 0 || reuses_.has_notices() || !untold_.empty() ||
+      !active_.load(std::memory_order_relaxed))
+    return;
   if (options_.background) runtime_.polled().work_ends();
   active_.store(false);
 }
@@ -134,6 +150,7 @@ bool transport::exchange_messages() {
   line_->flush();
   if (const auto arrived = line_->receive()) {
     read_batch(*arrived);
+    if (std::exchange(has_heard_, false)) read_notes();  // An answer leaves before any transfer ends.
     moved = true;
   }
   if (const auto only_inferred = std::exchange(giving_up_, std::nullopt))
@@ -145,6 +162,7 @@ bool transport::exchange_messages() {
 }
 
 void transport::end(transfer& over, failure_ptr why) {
+  if (over.stamp_to != nullptr) *over.stamp_to = over.stamp;
   if (over.reuses) end_reuse(over, why);
   if (is_named_by_tag(over.route)) --(over.sending ? tagged_sends_ : tagged_receives_).at(over.route).open;
   ended_.emplace_back(&over, std::move(why));
@@ -152,10 +170,19 @@ void transport::end(transfer& over, failure_ptr why) {
 
 bool transport::read_notes() {
   if (!has_notes_.load(std::memory_order_relaxed)) return false;
+  std::map<int, std::vector<peer_notice>> untold;
   {
     const std::lock_guard held(notes_lock_);
     has_notes_.store(false, std::memory_order_relaxed);
     reading_.swap(notes_);
+    untold.swap(untold_);
+  }
+  for (const auto& [peer, notices] : untold) {
+    for (std::span<const peer_notice> rest = notices; !rest.empty();) {
+      const std::size_t count = std::min(rest.size(), record_limits::list_bytes / sizeof(peer_notice));
+      add_list(peer, record::kind::notices, std::as_bytes(rest.first(count)));
+      rest = rest.subspan(count);
+    }
   }
   std::erase_if(reading_,
                 [&](note each) { return is_named_by_tag(each.about->route) && !number_by_tag(each); });
@@ -210,6 +237,12 @@ void transport::read_batch(const network::batch& arrived) try {
       case credit_request: note_credit_request(arrived.peer); break;
       case credit: note_credit(arrived.peer, header.number); break;
       case reuses: note_notices(arrived.peer, payload); break;
+      case notices:
+        has_heard_ = true;
+        for (const peer_notice& each : entries_of<peer_notice>(payload)) {
+          if (listener_) listener_(arrived.peer, each);
+        }
+        break;
       case forget: note_proposal(arrived.peer, payload); break;
       case forgotten: note_forgotten(arrived.peer, header.number); break;
       default: accept(arrived.peer, header, std::move(onward), name, payload);

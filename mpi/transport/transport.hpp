@@ -95,6 +95,16 @@ class transport {
   }
   /// As the ledger's, and sees to it that the notice leaves.
   [[nodiscard]] std::shared_ptr<reuse> declare(const channel& route, reuse& read);
+  /// Any thread may call this. The notice reaches the peer's listener before any message that is submitted
+  /// later reaches the peer.
+  void tell(int peer, const peer_notice& notice);
+  /// Comes before the first poll. The poller calls the listener under `mpi_lock`, and it may `tell`.
+  void listen_to_notices(std::function<void(int peer, const peer_notice&)> listener) {
+    listener_ = std::move(listener);
+  }
+  /// The stamp of the message that the channel's next receive would get. Empty if that has not come, or if a
+  /// transfer has been submitted since the last poll. The poller calls this, under `mpi_lock`.
+  [[nodiscard]] std::optional<std::uint64_t> next_stamp(const channel& from) const;
   /// Throws `error` if a peer has sent nonsense, after which the transport is of no use.
   bool poll();
   /// Any thread may ask, without `mpi_lock`.
@@ -318,8 +328,10 @@ class transport {
   /// Set, to whether only inferred receives are meant, until the next poll.
   std::optional<bool> giving_up_;
   std::vector<note> reading_;
+  std::function<void(int, const peer_notice&)> listener_;
   std::vector<std::pair<transfer*, failure_ptr>> ended_;
   int top_priority_ = 0;
+  bool has_heard_ = false;
   /// For each peer, the sends whose turn has not come.
   std::vector<std::uint32_t> unready_sends_;
   unsigned polls_ = 0;
@@ -361,6 +373,7 @@ class transport {
 
   alignas(cache_line) spin_lock notes_lock_;
   std::vector<note> notes_;
+  std::map<int, std::vector<peer_notice>> untold_;
   std::atomic<bool> has_notes_{false};
   std::atomic<bool> listening_;
   /// Changes under `notes_lock_`.
