@@ -119,24 +119,20 @@ void stop_watching(watched_cluster& cluster);
 /// Fails the waiting receives of every cluster of the process.
 void give_up_all_receives();
 
-class deadlock_detector {
+class deadlock_detector final : public finalize_detector {
  public:
   /// Takes over `own`, a duplicate of the cluster's communicator.
   deadlock_detector(MPI_Comm own, const watched_cluster& cluster, thread_support threading);
-  ~deadlock_detector();
+  ~deadlock_detector() override;
   deadlock_detector(const deadlock_detector&) = delete;
   deadlock_detector& operator=(const deadlock_detector&) = delete;
 
   /// Called by a thread that is blocked in this runtime.
   void look(const wait_room& room);
-  /// For a process that is about to finalise MPI. Returns whether all have got there, or one never will.
-  [[nodiscard]] bool look_before_finalize();
-  [[nodiscard]] int needed_by() const { return needed_by_; }
-
-  /// Ends the looking. Every rank must then `catch_up` with the greatest number that this has returned.
-  [[nodiscard]] std::uint64_t stop();
-  /// Returns whether so many rounds have ended, and the communicator is freed.
-  [[nodiscard]] bool catch_up(std::uint64_t rounds);
+  [[nodiscard]] bool look_before_finalize() override;
+  [[nodiscard]] int needed_by() const override { return needed_by_; }
+  [[nodiscard]] std::uint64_t stop() override;
+  [[nodiscard]] bool catch_up(std::uint64_t rounds) override;
 
  private:
   /// This rank's state, and the cluster whose phase it has.

@@ -15,8 +15,8 @@
 #include "base/diagnostics.hpp"
 #include "base/process.hpp"
 #include "base/runtime_thread.hpp"
-#include "cluster/deadlock.hpp"
 #include "machine/topology.hpp"
+#include "runtime/engine.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -34,7 +34,7 @@ struct session {
   clock::duration stall_timeout{};
   bool aborts_on_stall = false;
   std::vector<open_cluster> open;
-  std::unique_ptr<deadlock_detector> detector;
+  std::unique_ptr<finalize_detector> detector;
 };
 
 /// The `fork_depth` at which MPI was joined, or -1.
@@ -67,7 +67,7 @@ progress_source* newest_open() {
 void wait_for_other_ranks() {
   constexpr microseconds longest_nap{5000};
   std::unique_lock listing(current().lock);
-  std::unique_ptr<deadlock_detector> detector = std::move(current().detector);
+  std::unique_ptr<finalize_detector> detector = std::move(current().detector);
   listing.unlock();
   if (!detector) return;
   std::unique_lock held(mpi_lock());
@@ -291,7 +291,7 @@ bool claim_exit_detector() {
   return std::exchange(current().lacks_exit_detector, false);
 }
 
-void set_exit_detector(std::unique_ptr<deadlock_detector> detector) {
+void set_exit_detector(std::unique_ptr<finalize_detector> detector) {
   const std::lock_guard held(current().lock);
   current().detector = std::move(detector);
 }

@@ -15,7 +15,21 @@
 
 namespace sidus::detail {
 
-class deadlock_detector;
+/// Learns, as the process ends, whether the other ranks are about to finalise MPI too. The caller holds
+/// `mpi_lock`.
+class finalize_detector {
+ public:
+  virtual ~finalize_detector() = default;
+
+  /// Ends the looking. Every rank must then `catch_up` with the greatest number that this has returned.
+  [[nodiscard]] virtual std::uint64_t stop() = 0;
+  /// Returns whether all ranks have got there, or one never will.
+  [[nodiscard]] virtual bool look_before_finalize() = 0;
+  /// The rank in MPI_COMM_WORLD that waits in vain for this one, or -1.
+  [[nodiscard]] virtual int needed_by() const = 0;
+  /// Returns whether so many rounds have ended, and the communicator is freed.
+  [[nodiscard]] virtual bool catch_up(std::uint64_t rounds) = 0;
+};
 
 enum class thread_support : std::uint8_t {
   /// Only the thread that started MPI may call it.
@@ -67,7 +81,7 @@ void forget_before_finalize(progress_source& cluster);
 /// True for the first caller, if MPI will be finalised at exit.
 [[nodiscard]] bool claim_exit_detector();
 /// Before it finalises MPI, the process waits with this for the other ranks, and so learns if they need it.
-void set_exit_detector(std::unique_ptr<deadlock_detector> detector);
+void set_exit_detector(std::unique_ptr<finalize_detector> detector);
 
 /// This rank has left others waiting for it for ever. The program may still say why and choose its status,
 /// but the process will end without finalising MPI, which makes the launcher end the job.
