@@ -32,14 +32,14 @@ copy_region region_of(const replica& copy, std::size_t offset, std::span<std::by
 
 }  // namespace
 
-copier::copier(accelerator& device, memory_id memory, lane_set& lanes, coherence& values, placement& learner,
-               traffic& counts)
+copier::copier(accelerator& device, memory_id memory, stream_set& streams, coherence& values,
+               placement& learner, traffic& counts)
     : device_(device),
       memory_(memory),
-      lanes_(lanes),
+      streams_(streams),
       values_(values),
-      inward_(lanes.uploads(), learner, counts.in),
-      outward_(lanes.downloads(), learner, counts.out),
+      inward_(streams.uploads(), learner, counts.in),
+      outward_(streams.downloads(), learner, counts.out),
       staging_({[&device](std::size_t bytes) { return device.allocate_pinned(bytes); },
                 [&device](void* memory) { device.free_pinned(memory); }}) {}
 
@@ -61,12 +61,26 @@ std::span<std::byte> copier::take_staging(std::size_t bytes_left) {
 }
 
 void copier::reclaim_upload_staging() {
-  lanes_.uploads().poll();
+  streams_.uploads().poll();
   inward_.collect();
-  while (!upload_pieces_.empty() && lanes_.uploads().reached(upload_pieces_.front().point)) {
+  while (!upload_pieces_.empty() && streams_.uploads().reached(upload_pieces_.front().point)) {
     staging_.free(upload_pieces_.front().staging.data());
     upload_pieces_.pop_front();
   }
+}
+
+void copier::fetch_missing(replica& copy, std::vector<replica*>& loans) {
+  if (const auto [origin, source] = coherence::borrow(*copy.of); source != nullptr) {
+    try {
+      loans.push_back(source);
+      copy_from(origin, *source, copy);
+    } catch (const std::bad_alloc&) {
+      out_of_memory();
+    }
+  } else {
+    upload(copy);
+  }
+  coherence::add_holder(*copy.of, memory_);
 }
 
 void copier::upload(replica& copy) { upload(copy, 0, copy.bytes); }
@@ -76,8 +90,8 @@ void copier::upload(replica& copy, std::size_t first, std::size_t last) {
 }
 
 void copier::upload_from(const host_lease& host, replica& copy, std::size_t first, std::size_t last) try {
-  lane& up = lanes_.uploads();
-  lanes_.order(up, copy, true);
+  device_stream& up = streams_.uploads();
+  streams_.order(up, copy, true);
   inward_.begin(memory_id::host, memory_, last - first, *copy.of);
   std::size_t offset = first;
   if (copy.of->foreign) {
@@ -106,7 +120,7 @@ void copier::upload_from(const host_lease& host, replica& copy, std::size_t firs
   if (in_place) up.advance();
   inward_.end();
   up.mark();
-  lane_set::note_use(up, copy, true);
+  stream_set::note_use(up, copy, true);
   if ((in_place || copy.of->foreign) && !host.is_permanent()) finish_uploads();
 } catch (const std::bad_alloc&) {
   out_of_memory();
@@ -114,14 +128,14 @@ void copier::upload_from(const host_lease& host, replica& copy, std::size_t firs
 
 void copier::copy_from(memory_id other, const replica& source, replica& copy) {
   if (copy.bytes == 0) return;
-  lane& up = lanes_.uploads();
-  lanes_.order(up, copy, true);
+  device_stream& up = streams_.uploads();
+  streams_.order(up, copy, true);
   inward_.begin(other, memory_, copy.bytes, *copy.of);
   up.queue().copy(copy.copy.address, source.copy.address, copy.bytes);
   up.advance();
   inward_.end();
   up.mark();
-  lane_set::note_use(up, copy, true);
+  stream_set::note_use(up, copy, true);
 }
 
 void copier::finish_uploads() {
@@ -129,7 +143,7 @@ void copier::finish_uploads() {
 }
 
 bool copier::enqueue(download& job) {
-  lane& down = lanes_.downloads();
+  device_stream& down = streams_.downloads();
   data& target = *job.copy->of;
   if (!coherence::write_back_is_stale(target)) {
     if (!job.host) {
@@ -141,7 +155,7 @@ bool copier::enqueue(download& job) {
         job.problem = text_of(std::current_exception());
         return true;
       }
-      lanes_.order(down, *job.copy, false);
+      streams_.order(down, *job.copy, false);
       outward_.begin(memory_, memory_id::host, job.copy->bytes, target);
     }
     if (!enqueue_bytes(job)) return false;
@@ -153,12 +167,12 @@ bool copier::enqueue(download& job) {
 }
 
 bool copier::enqueue_bytes(download& job) {
-  lane& down = lanes_.downloads();
+  device_stream& down = streams_.downloads();
   replica& copy = *job.copy;
   if (copy.of->foreign) {
     copy.of->outside->copy(memory_, memory_id::host, down.queue());
     down.advance();
-    lane_set::note_use(down, copy, false);
+    stream_set::note_use(down, copy, false);
     return true;
   }
   const bool direct = is_direct(job.host, copy);
@@ -174,7 +188,7 @@ bool copier::enqueue_bytes(download& job) {
     download_pieces_.push_back(
         {direct ? std::span<std::byte>() : to, job.enqueued_bytes, down.advance(), to.size()});
     down.mark();
-    lane_set::note_use(down, copy, false);
+    stream_set::note_use(down, copy, false);
     job.enqueued_bytes += to.size();
     ++job.pieces;
   }
@@ -183,12 +197,12 @@ bool copier::enqueue_bytes(download& job) {
   copy_planes(job.host, copy, job.enqueued_bytes,
               [&](const copy_region& region) { down.queue().download(region); });
   down.advance();
-  lane_set::note_use(down, copy, false);
+  stream_set::note_use(down, copy, false);
   return true;
 }
 
 bool copier::collect(node_list& resumed) {
-  lane& down = lanes_.downloads();
+  device_stream& down = streams_.downloads();
   bool moved = down.poll();
   outward_.collect();
   while (!downloads_.empty()) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Moves values to and from one device, on the device's copy lanes.
+// Moves values to and from one device, on the device's copy streams.
 //
 // Memory that the device reaches directly is copied in place, a plane at a time. Anything else goes in pieces
 // through pinned staging, so that no copy blocks the thread that issues kernels, and packing one piece
@@ -12,12 +12,14 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "data/buffer_pool.hpp"
 #include "data/coherence.hpp"
 #include "data/host_lease.hpp"
 #include "device/copy_meter.hpp"
-#include "device/lanes.hpp"
+#include "device/replica_traffic.hpp"
+#include "device/stream_set.hpp"
 
 namespace sidus::detail {
 
@@ -26,29 +28,36 @@ struct traffic {
   copy_totals out;
 };
 
-class copier {
+class copier final : public replica_traffic {
  public:
-  copier(accelerator& device, memory_id memory, lane_set& lanes, coherence& values, placement& learner,
+  copier(accelerator& device, memory_id memory, stream_set& streams, coherence& values, placement& learner,
          traffic& counts);
 
+  /// Makes the device a holder of a gathered value, copying it from the host or from another device if need
+  /// be. That device's replica is added to `loans`, for the caller to end once the copy is over.
+  void fetch(replica& copy, std::vector<replica*>& loans) {
+    if ((copy.of->status.load(std::memory_order_acquire) & status_bit(memory_)) == 0)
+      fetch_missing(copy, loans);
+  }
   /// Enqueues the whole copy of the host's value into the replica. Besides a fault, it throws what a lease
   /// does.
   void upload(replica& copy);
-  /// The same for a stretch of a contiguous value.
+  /// Enqueues the upload of a stretch of a contiguous value.
   void upload(replica& copy, std::size_t first, std::size_t last);
-  /// The same from another device's replica.
-  void copy_from(memory_id other, const replica& source, replica& copy);
-  [[nodiscard]] bool is_uploading() const { return !lanes_.uploads().reached(lanes_.uploads().last_point()); }
+  [[nodiscard]] bool is_uploading() const {
+    return !streams_.uploads().reached(streams_.uploads().last_point());
+  }
   /// Whether an upload that is under way goes through staging.
   [[nodiscard]] bool is_staging() const { return !upload_pieces_.empty(); }
   void finish_uploads();
 
-  /// Takes on a write-back that coherence has begun. `poll` does the work.
-  void write_back(replica& copy) { downloads_.push_back({&copy}); }
+  [[nodiscard]] bool is_idle(const replica& copy) const override { return streams_.is_idle(copy); }
+  /// `poll` does the work.
+  void write_back(replica& copy) override { downloads_.push_back({&copy}); }
 
-  /// Adds the nodes whose write-backs have landed to `resumed`. Returns whether anything moved.
+  /// Adds the nodes whose write-backs have ended to `resumed`. Returns whether anything moved.
   bool poll(node_list& resumed);
-  /// Gives up every write-back. The lanes are drained.
+  /// Gives up every write-back. The streams are drained.
   void abandon(std::string_view problem, node_list& resumed);
 
   [[nodiscard]] bool has_write_backs() const { return !downloads_.empty(); }
@@ -72,6 +81,8 @@ class copier {
     std::uint64_t point = 0;
   };
 
+  void fetch_missing(replica& copy, std::vector<replica*>& loans);
+  void copy_from(memory_id other, const replica& source, replica& copy);
   void upload_from(const host_lease& host, replica& copy, std::size_t first, std::size_t last);
   [[nodiscard]] bool is_direct(const host_lease& host, replica& copy);
   [[nodiscard]] std::span<std::byte> take_staging(std::size_t bytes_left);
@@ -84,7 +95,7 @@ class copier {
 
   accelerator& device_;
   const memory_id memory_;
-  lane_set& lanes_;
+  stream_set& streams_;
   coherence& values_;
   copy_meter inward_;
   copy_meter outward_;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "device/lanes.hpp"
+#include "device/stream_set.hpp"
 #include "placement/placement.hpp"
 
 namespace sidus::detail {
@@ -14,11 +14,11 @@ struct copy_totals {
   std::atomic<std::uint64_t> copies{0};
 };
 
-/// Counts the copies on one lane, and times a sample of them for the models of the links.
+/// Counts the copies on one stream, and times a sample of them for the models of the links.
 class copy_meter {
  public:
-  copy_meter(lane& watched, placement& learner, copy_totals& totals)
-      : lane_(watched), learner_(learner), totals_(totals) {}
+  copy_meter(device_stream& watched, placement& learner, copy_totals& totals)
+      : watched_(watched), learner_(learner), totals_(totals) {}
   ~copy_meter() {
     for (const sample& left : samples_) recycle(left);
     recycle(open_);
@@ -31,28 +31,28 @@ class copy_meter {
     recycle(std::exchange(open_, {from, to, bytes}));
     totals_.bytes.fetch_add(bytes, std::memory_order_relaxed);
     if (bytes == 0) return;
-    if (lane_tracer* tracer = lane_.tracer()) tracer->begin({from, to, bytes, &of, of.name});
+    if (stream_tracer* tracer = watched_.tracer()) tracer->begin({from, to, bytes, &of, of.name});
     const std::uint64_t copies = totals_.copies.fetch_add(1, std::memory_order_relaxed) + 1;
     if (bytes >= worth_timing || copies <= period || copies % period == 0)
-      open_.began = lane_.queue().record(true);
+      open_.began = watched_.queue().record(true);
   }
   void end() {
-    if (lane_tracer* tracer = lane_.tracer()) {
+    if (stream_tracer* tracer = watched_.tracer()) {
       tracer->end();
-      lane_.advance();  // The copy is not over until the tracer's event is.
+      watched_.advance();  // The copy is not over until the tracer's event is.
     }
     if (open_.began == nullptr) return;
-    open_.ended = lane_.queue().record(true);
-    open_.point = lane_.advance();
+    open_.ended = watched_.queue().record(true);
+    open_.point = watched_.advance();
     samples_.push_back(std::exchange(open_, {}));
-    lane_.mark();
+    watched_.mark();
   }
 
-  /// After the lane has been polled.
+  /// After the stream has been polled.
   void collect() {
-    for (; !samples_.empty() && lane_.reached(samples_.front().point); samples_.pop_front()) {
+    for (; !samples_.empty() && watched_.reached(samples_.front().point); samples_.pop_front()) {
       const sample& done = samples_.front();
-      learner_.observe_copy(done.from, done.to, done.bytes, lane_.queue().between(done.began, done.ended));
+      learner_.observe_copy(done.from, done.to, done.bytes, watched_.queue().between(done.began, done.ended));
       recycle(done);
     }
   }
@@ -73,11 +73,11 @@ class copy_meter {
 
   void recycle(const sample& used) {
     for (event timer : {used.began, used.ended}) {
-      if (timer != nullptr) lane_.queue().recycle(timer, true);
+      if (timer != nullptr) watched_.queue().recycle(timer, true);
     }
   }
 
-  lane& lane_;
+  device_stream& watched_;
   placement& learner_;
   copy_totals& totals_;
   sample open_;

@@ -23,7 +23,7 @@ bool input_waits::takes(node& task) {
 }
 
 bool input_waits::takes_until_uploaded(node& task) {
-  lane& up = lanes_.uploads();
+  device_stream& up = streams_.uploads();
   if (up.reached(up.last_point())) return false;
   std::uint64_t last = 0;
   for (const node_access access : task.accesses()) {
@@ -48,7 +48,7 @@ void input_waits::fetch(node& task) try {
     if (copy == nullptr) return;
     copier_.upload(*copy);
     coherence::add_holder(target, memory_);
-    uploads_.push_back({lanes_.uploads().last_point(), copy->bytes});
+    uploads_.push_back({streams_.uploads().last_point(), copy->bytes});
     uploading_bytes_ += copy->bytes;
   }
 } catch (const device_fault&) {
@@ -59,9 +59,8 @@ void input_waits::fetch(node& task) try {
 }
 
 bool input_waits::advance(bool may_fetch) {
-  if (empty()) return false;
   bool moved = false;
-  const lane& up = lanes_.uploads();
+  const device_stream& up = streams_.uploads();
   for (; !uploads_.empty() && up.reached(uploads_.front().point); uploads_.pop_front())
     uploading_bytes_ -= uploads_.front().bytes;
   for (; !arriving_.empty() && up.reached(arriving_.begin()->first); moved = true)

@@ -15,16 +15,17 @@
 #include <map>
 
 #include "device/copier.hpp"
-#include "device/lanes.hpp"
 #include "device/residency.hpp"
+#include "device/stream_set.hpp"
 #include "device/task_backlog.hpp"
 
 namespace sidus::detail {
 
 class input_waits {
  public:
-  input_waits(memory_id memory, residency& replicas, lane_set& lanes, copier& copies, task_backlog& backlog)
-      : memory_(memory), replicas_(replicas), lanes_(lanes), copier_(copies), backlog_(backlog) {}
+  input_waits(memory_id memory, residency& replicas, stream_set& streams, copier& copies,
+              task_backlog& backlog)
+      : memory_(memory), replicas_(replicas), streams_(streams), copier_(copies), backlog_(backlog) {}
 
   [[nodiscard]] bool empty() const { return unfetched_.empty() && arriving_.empty(); }
 
@@ -53,12 +54,12 @@ class input_waits {
 
   const memory_id memory_;
   residency& replicas_;
-  lane_set& lanes_;
+  stream_set& streams_;
   copier& copier_;
   task_backlog& backlog_;
 
   task_backlog unfetched_;
-  /// By the point of the upload lane that each waits for.
+  /// By the point of the upload stream that each waits for.
   std::multimap<std::uint64_t, node*> arriving_;
   /// Those that this has started and not seen end, oldest first, and the sum of their sizes.
   std::deque<upload> uploads_;

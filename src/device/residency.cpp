@@ -180,7 +180,7 @@ residency::outcome residency::evict_one(Filter may_go, bool needed) {
 residency::outcome residency::evict(replica& copy, bool may_drop, bool needed) {
   if (copy.in_bodies != 0) return outcome::later;
   data& target = *copy.of;
-  const auto step = [&] { return values_.evict(copy, memory_, may_drop && lanes_->is_idle(copy), needed); };
+  const auto step = [&] { return values_.evict(copy, memory_, may_drop && traffic_->is_idle(copy), needed); };
   switch (target.foreign ? unlocked(target, step) : step()) {
     case coherence::eviction::done:
       evictions_.fetch_add(1, std::memory_order_relaxed);
@@ -190,7 +190,7 @@ residency::outcome residency::evict(replica& copy, bool may_drop, bool needed) {
       return outcome::granted;
     case coherence::eviction::must_write_back:
       if (trace_ != nullptr) trace_->evicted(memory_, copy.of, false);
-      copier_->write_back(copy);
+      traffic_->write_back(copy);
       return outcome::later;
     case coherence::eviction::not_yet: return outcome::later;
     default: copy.last_use = now_; return outcome::refused;

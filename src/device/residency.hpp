@@ -23,8 +23,9 @@
 
 #include "data/buffer_pool.hpp"
 #include "data/coherence.hpp"
-#include "device/copier.hpp"
-#include "device/lanes.hpp"
+#include "device/replica_traffic.hpp"
+#include "driver/driver.hpp"
+#include "trace/recorder.hpp"
 
 namespace sidus::detail {
 
@@ -32,10 +33,7 @@ class residency {
  public:
   residency(accelerator& device, memory_id memory, memory_budget budget, coherence& values, recorder* trace);
   /// Comes before the first reservation.
-  void work_with(lane_set& lanes, copier& copies) {
-    lanes_ = &lanes;
-    copier_ = &copies;
-  }
+  void work_with(replica_traffic& copies) { traffic_ = &copies; }
 
   enum class outcome : std::uint8_t {
     granted,
@@ -53,6 +51,8 @@ class residency {
   [[nodiscard]] bool has_ample_room_for(std::size_t bytes) const;
 
   [[nodiscard]] replica* replica_of(const data& target) const { return target.replicas[slot_].get(); }
+  /// For an access of a task that has been granted its memory.
+  [[nodiscard]] replica& replica_of(node_access access) const { return *replica_of(data_of(access)); }
   void drop(data& target);
 
   /// Changes a budget that the user did not set. Any thread may call it.
@@ -99,8 +99,7 @@ class residency {
   std::atomic<std::size_t> aim_{budget_.aim};
   coherence& values_;
   recorder* const trace_;
-  lane_set* lanes_ = nullptr;
-  copier* copier_ = nullptr;
+  replica_traffic* traffic_ = nullptr;
   buffer_pool buffers_;
 
   /// Counts reservations. A replica whose last use is now is not evicted.

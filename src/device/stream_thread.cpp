@@ -56,11 +56,35 @@ body_call& stream_thread::take_back() {
   return calls_[taken_back_++ % capacity];
 }
 
+void stream_thread::post(std::function<void()> job) {
+  {
+    const std::lock_guard held(posted_lock_);
+    posted_.push_back(std::move(job));
+    has_posted_.store(true);
+  }
+  bell_.ring();
+}
+
+void stream_thread::run_posted() {
+  std::vector<std::function<void()>> jobs;
+  {
+    const std::lock_guard held(posted_lock_);
+    jobs.swap(posted_);
+    has_posted_.store(false);
+  }
+  for (const std::function<void()>& job : jobs) job();
+}
+
 body_call* stream_thread::await_call() {
   const std::size_t next = returned_.load(std::memory_order_relaxed);
-  for (const clock::time_point since = clock::now();;) {
+  for (clock::time_point since = clock::now();;) {
     const std::uint32_t ticket = bell_.ticket();
-    if (started_.load() != next) return &calls_[next % capacity];
+    const bool has_call = started_.load() != next;
+    if (has_posted_.load()) {
+      run_posted();
+      since = clock::now();
+    }
+    if (has_call) return &calls_[next % capacity];
     if (stopping_.load()) return nullptr;
     clock::now() - since < stream_spin_limit ? std::this_thread::yield() : bell_.sleep(ticket);
   }

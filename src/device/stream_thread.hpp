@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <mutex>
 #include <vector>
 
 #include <sidus/detail/submission.hpp>
@@ -73,9 +74,13 @@ class stream_thread {
   [[nodiscard]] bool has_returned() const { return returned_.load(std::memory_order_acquire) != taken_back_; }
   [[nodiscard]] body_call& take_back();
 
+  /// Has the thread call a function, before any body that is started later.
+  void post(std::function<void()> job);
+
  private:
+  void run_posted();
   void run(const std::function<void()>& prepare);
-  /// Null when the thread is to end.
+  /// Runs posted jobs meanwhile. Returns null when the thread is to end.
   [[nodiscard]] body_call* await_call();
 
   std::array<body_call, capacity> calls_;
@@ -83,6 +88,9 @@ class stream_thread {
   alignas(cache_line) std::atomic<std::size_t> started_{0};
   std::size_t taken_back_ = 0;
   std::atomic<bool> stopping_{false};
+  std::atomic<bool> has_posted_{false};
+  spin_lock posted_lock_;
+  std::vector<std::function<void()>> posted_;
   doorbell bell_;
   runtime_thread thread_;
 };

@@ -5,14 +5,29 @@
 
 #include "base/diagnostics.hpp"
 #include "data/upcoming_uses.hpp"
+#include "sched/priority_heap.hpp"
 
 namespace sidus::detail {
 
-/// The tasks that wait for a device, in the order of their turns. Not thread-safe.
+/// The tasks that wait for a device, in the order of their turns. Once there are many, those of a recursion
+/// come first within their priority, and newest first, so that it needs memory only for its depth. Not
+/// thread-safe.
 class task_backlog {
  public:
   [[nodiscard]] bool empty() const { return tasks_.empty(); }
-  void push(node& task) { tasks_.emplace_hint(tasks_.end(), turn::of(task), &task); }
+  [[nodiscard]] node& front() const { return *tasks_.begin()->second; }
+  /// Compares the first tasks. Neither backlog is empty.
+  [[nodiscard]] bool comes_before(const task_backlog& other) const {
+    return tasks_.begin()->first < other.tasks_.begin()->first;
+  }
+
+  void push(node& task) {
+    constexpr std::uint64_t middle = std::uint64_t{1} << 63;
+    if (task.depth > 1 && tasks_.size() < short_queue) task.depth = 1;
+    turn order = turn::of(task);
+    order.sequence = task.depth > 1 ? middle - order.sequence : middle + order.sequence;
+    tasks_.emplace_hint(tasks_.end(), order, &task);
+  }
   node& pop() {
     node& task = *tasks_.begin()->second;
     tasks_.erase(tasks_.begin());

@@ -1,6 +1,8 @@
 // What the engine does with a device, watched on a simulated one.
 
 #include <algorithm>
+#include <functional>
+#include <mutex>
 #include <set>
 
 #include "runtime/discovery.hpp"
@@ -36,6 +38,42 @@ TEST_F(DeviceEngine, AChainIsIssuedInOneStreamBeforeItsFirstKernelEnds) {
   EXPECT_FALSE(first.done());
   EXPECT_EQ(device.stream_waits, 1) << "only the first kernel waits, for its upload";
   device.frozen = false;
+}
+
+TEST_F(DeviceEngine, ARecursionNeedsMemoryForItsDepthAndNotItsWidth) {
+  constexpr int levels = 14;
+  for (const int priority : {0, 3}) {
+    std::atomic<int> waiting{0};
+    int most_waiting = 0;
+    int calls = 0;
+    std::mutex lock;
+    const std::function<void(int)> spawn = [&](int level) {
+      ++waiting;
+      rt->submit("branch", sidus::priority{priority}, on_cuda([&, level](cuda_queue& /*queue*/) {
+                   const std::lock_guard held(lock);
+                   ++calls;
+                   most_waiting = std::max(most_waiting, waiting--);
+                   for (int child = 0; child != 2 && level != levels; ++child) spawn(level + 1);
+                 }));
+    };
+    spawn(0);
+    rt->wait();
+    EXPECT_EQ(calls, (2 << levels) - 1);
+    EXPECT_LT(most_waiting, 1 << (levels - 4));
+  }
+}
+
+TEST(DeviceBacklog, TheTasksThatOneBodySubmitsKeepTheirOrderHoweverMany) {
+  simulation device;
+  const auto rt = simulate(device, {.cpu_workers = 0, .policy = "work_stealing", .stream_threads = false});
+  std::vector<int> order;
+  rt->submit("parent", on_cuda([&](cuda_queue& /*queue*/) {
+               for (int child = 0; child != 500; ++child)
+                 rt->submit("child", on_cuda([&, child](cuda_queue& /*queue*/) { order.push_back(child); }));
+             }));
+  rt->wait();
+  EXPECT_EQ(order.size(), 500U);
+  EXPECT_TRUE(std::ranges::is_sorted(order));
 }
 
 TEST_F(DeviceEngine, AWaitCopiesOnlyWhatIsOutOfDateAndTheDeviceKeepsItsCopy) {

@@ -6,5 +6,6 @@ driver_test_sources = files(
   'mixed_test.cpp',
   'opencl_test.cpp',
   'regions_test.cpp',
+  'residency_test.cpp',
   'stream_threads_test.cpp',
 )

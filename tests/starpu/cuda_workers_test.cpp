@@ -210,6 +210,71 @@ TEST_F(cuda_workers, all_contribute_to_a_reduction) {
   }
 }
 
+/// The fixture's devices, with a thread for each worker whatever the environment says.
+class cuda_worker_threads : public cuda_workers {
+ protected:
+  cuda_worker_threads() {
+    rt = sidus::test::simulate(world,
+                               {.cpu_workers = 1, .device_streams = workers_on_each, .stream_threads = true});
+    arrivals = 0;
+  }
+
+  /// Each kernel returns only when one is running on every worker of the first device.
+  static void meet(void** /*buffers*/, void* /*argument*/) {
+    const int round = arrivals++ / workers_on_each;
+    sidus::test::spin_until([&] { return arrivals >= (round + 1) * workers_on_each; });
+  }
+
+  static inline std::atomic<int> arrivals;
+};
+
+TEST_F(cuda_worker_threads, kernels_on_the_workers_of_one_device_may_wait_for_each_other) {
+  constexpr int rounds = 6;
+  for (const bool has_tags : {false, true}) {
+    for (const int flags : {0, STARPU_CUDA_ASYNC}) {
+      starpu_codelet meeting = asynchronous_codelet(&meet, 0);
+      meeting.cuda_flags[0] = static_cast<char>(flags);
+      // All of one worker's tasks come before the next worker's first.
+      for (int step = 0; step != rounds * workers_on_each; ++step) {
+        starpu_task* task = starpu_task_create();
+        task->cl = &meeting;
+        task->execute_on_a_specific_worker = 1;
+        task->workerid = static_cast<unsigned>(step / rounds);
+        task->use_tag = has_tags ? 1 : 0;
+        task->tag_id = static_cast<starpu_tag_t>(100 * flags + step);
+        ASSERT_EQ(starpu_task_submit(task), 0);
+      }
+      starpu_task_wait_for_all();
+    }
+  }
+  EXPECT_EQ(arrivals, 4 * rounds * workers_on_each);
+}
+
+TEST_F(cuda_worker_threads, the_first_worker_takes_tasks_that_are_not_pinned) {
+  static sidus::test::gate released;
+  static std::atomic<int> ran_on;
+  starpu_codelet holding = asynchronous_codelet(
+      [](void** /*buffers*/, void* /*argument*/) {
+        ++arrivals;
+        released.pass();
+      },
+      0);
+  starpu_codelet releasing = asynchronous_codelet(
+      [](void** /*buffers*/, void* /*argument*/) {
+        ran_on = starpu_worker_get_id();
+        released.open();
+      },
+      0);
+  for (int worker = 0; worker != device_workers; ++worker) {
+    if (worker % workers_on_each == 0) continue;
+    ASSERT_EQ(starpu_task_insert(&holding, STARPU_EXECUTE_ON_WORKER, worker, 0), 0);
+    sidus::test::spin_until([&] { return arrivals == worker - worker / workers_on_each; });
+  }
+  ASSERT_EQ(starpu_task_insert(&releasing, 0), 0);
+  starpu_task_wait_for_all();
+  EXPECT_EQ(ran_on % workers_on_each, 0);
+}
+
 /// Runs three short kernels in a chain on a device that has fences, and returns how many it used.
 int fences_in_a_chain(std::optional<bool> run_ahead) {
   sidus::test::simulation world{.has_fences = true};

@@ -1,4 +1,4 @@
-#include "device/lane_tracer.hpp"
+#include "device/stream_tracer.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 
 namespace sidus::detail {
 
-lane_tracer::~lane_tracer() {
+stream_tracer::~stream_tracer() {
   try {
     collect();
   } catch (const device_fault&) {  // What a failed device did last is not known.
@@ -19,34 +19,34 @@ lane_tracer::~lane_tracer() {
   recycle(last_);
 }
 
-void lane_tracer::recycle(event used) noexcept {
+void stream_tracer::recycle(event used) noexcept {
   if (used != nullptr) queue_.recycle(used, true);
 }
 
-void lane_tracer::begin(node& task, memory_id device) {
+void stream_tracer::begin(node& task, memory_id device) {
   trace_.issued(task, device, index_);
   open({.task = ref_to(task)});
 }
 
-void lane_tracer::begin(copy_note copy) { open({.copy = std::move(copy)}); }
+void stream_tracer::begin(copy_note copy) { open({.copy = std::move(copy)}); }
 
-void lane_tracer::open(work next) {
+void stream_tracer::open(work next) {
   recycle(std::exchange(open_, std::move(next)).began);
   open_.enqueued = clock::now();
   open_.began = queue_.record(true);
 }
 
-void lane_tracer::end() {
+void stream_tracer::end() {
   if (open_.began != nullptr) end(queue_.record(true));
 }
 
-void lane_tracer::end(event ended) {
+void stream_tracer::end(event ended) {
   if (ended == nullptr) return;
   open_.ended = ended;
   enqueued_.push_back(std::exchange(open_, {}));
 }
 
-void lane_tracer::collect() {
+void stream_tracer::collect() {
   for (; !enqueued_.empty() && queue_.finished(enqueued_.front().ended); enqueued_.pop_front()) {
     const work& over = enqueued_.front();
     const clock::time_point seen = clock::now();

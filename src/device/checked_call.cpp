@@ -1,12 +1,12 @@
-// A device's part of the checking mode. Each body is waited for, so whatever goes wrong has one task to
-// blame.
+#include "device/checked_call.hpp"
 
 #include <fmt/core.h>
+
+#include <thread>
 
 #include "base/diagnostics.hpp"
 #include "data/input_check.hpp"
 #include "data/output_check.hpp"
-#include "device/device_worker.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -43,27 +43,26 @@ std::size_t digest_on_device(const replica& copy, stream& queue) {
 
 }  // namespace
 
-void device_worker::run_and_check(flight& flying, lane& chosen) {
-  node& task = *flying.task;
-  try {
-    const input_check inputs(
-        task, [&](data& target) { return digest_on_device(*replicas_.replica_of(target), chosen.queue()); });
-    const auto copier_for = [&](auto direction) {
-      return [&, direction](data& target, std::span<std::byte> bytes) {
-        copy_and_wait(direction, *replicas_.replica_of(target), bytes, chosen.queue());
-      };
+std::exception_ptr call_checked(node& task, const residency& replicas, stream& queue,
+                                const std::function<void()>& call_body) try {
+  const input_check inputs(
+      task, [&](data& target) { return digest_on_device(*replicas.replica_of(target), queue); });
+  const auto copier_for = [&](auto direction) {
+    return [&, direction](data& target, std::span<std::byte> bytes) {
+      copy_and_wait(direction, *replicas.replica_of(target), bytes, queue);
     };
-    const output_check outputs(task, copier_for(&stream::upload));
-    run_body(flying, chosen);
-    await_stream(chosen.queue());
-    if (!task.failed) inputs.verify();
-    if (!task.failed) outputs.verify(copier_for(&stream::download));
-  } catch (const device_fault& fault) {
-    throw device_fault(
-        fmt::format("{}, in task \"{}\"{}", fault.what(), task.name(), describe_site(task.where)));
-  } catch (...) {
-    context_.flow.fail(task, context_.failures.add_for(task, std::current_exception()));
-  }
+  };
+  const output_check outputs(task, copier_for(&stream::upload));
+  call_body();
+  await_stream(queue);
+  if (!task.failed) inputs.verify();
+  if (!task.failed) outputs.verify(copier_for(&stream::download));
+  return nullptr;
+} catch (const device_fault& fault) {
+  throw device_fault(
+      fmt::format("{}, in task \"{}\"{}", fault.what(), task.name(), describe_site(task.where)));
+} catch (...) {
+  return std::current_exception();
 }
 
 }  // namespace sidus::detail

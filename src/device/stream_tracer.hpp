@@ -13,14 +13,14 @@
 
 namespace sidus::detail {
 
-class lane_tracer {
+class stream_tracer {
  public:
-  lane_tracer(recorder& trace, stream& queue, std::size_t index)
+  stream_tracer(recorder& trace, stream& queue, std::size_t index)
       : trace_(trace), queue_(queue), index_(index) {}
   /// The stream is drained.
-  ~lane_tracer();
-  lane_tracer(const lane_tracer&) = delete;
-  lane_tracer& operator=(const lane_tracer&) = delete;
+  ~stream_tracer();
+  stream_tracer(const stream_tracer&) = delete;
+  stream_tracer& operator=(const stream_tracer&) = delete;
 
   /// These bracket what is enqueued for one task or copy. One that never ends is forgotten.
   void begin(node& task, memory_id device);

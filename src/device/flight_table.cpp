@@ -1,0 +1,42 @@
+#include "device/flight_table.hpp"
+
+#include <algorithm>
+
+namespace sidus::detail {
+namespace {
+
+// The bounds of run-ahead. Each stream may always have two tasks: one running, and one whose inputs are on
+// the way.
+constexpr std::size_t flight_limit = 256;
+constexpr double load_limit_ns = 3e6;
+
+}  // namespace
+
+bool flight_table::has_room() const {
+  if (tasks_ < 2 * streams_.compute_count()) return true;
+  if (tasks_ >= flight_limit) return false;
+  double total_ns = 0;
+  for (const stream_flights& each : on_stream_) total_ns += each.load_ns;
+  return total_ns < load_limit_ns;
+}
+
+ended_flight flight_table::end_oldest(device_stream& used, bool may_measure) {
+  stream_flights& there = on_stream_[used.index()];
+  const flight& oldest = there.flights.front();
+  // This comes first, so that a fault here leaves the flight in the table.
+  const nanoseconds took = may_measure && oldest.ended != nullptr && !oldest.task->failed
+                               ? std::max(oldest.host_time, used.queue().between(oldest.began, oldest.ended))
+                               : not_timed;
+  const ended_flight over{*oldest.task, used.index(), took, oldest.finishes_on_thread};
+  if (oldest.began != nullptr) used.queue().recycle(oldest.began, true);
+  if (oldest.ended != nullptr) used.queue().recycle(oldest.ended, true);
+  for (replica* source : oldest.loans) --source->loans;
+  there.flights.pop_front();
+  if (&there != &on_stream_.back()) {
+    --tasks_;
+    there.load_ns = there.flights.empty() ? 0 : there.load_ns - over.task.expected_ns;
+  }
+  return over;
+}
+
+}  // namespace sidus::detail
