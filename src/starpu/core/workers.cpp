@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "device/stream_thread.hpp"
 #include "starpu/core/topology.hpp"
 
 namespace sidus::detail::capi {
@@ -65,7 +66,8 @@ on_stream::on_stream(stream* line) {
   calling.on_host = line == nullptr;
   if (line == nullptr) return;
   calling.stream_index = 0;
-  for (const worker_entry* each = &worker_at(starpu_worker_get_id()); each->line != line; ++each)
+  const int first_worker = starpu_worker_get_id() - static_cast<int>(own_stream_index);
+  for (const worker_entry* each = &worker_at(first_worker); each->line != line; ++each)
     ++calling.stream_index;
 }
 
@@ -181,7 +183,7 @@ int starpu_worker_get_id() {
   if (sidus::detail::this_thread.home_runtime != 0 && running->runtime->may_wait()) return -1;
   const auto kind = static_cast<std::size_t>(engine_worker->kind);
   return running->first_worker[kind] + engine_worker->index * running->streams[kind] +
-         static_cast<int>(calling.stream_index);
+         static_cast<int>(calling.stream_index != 0 ? calling.stream_index : sidus::detail::own_stream_index);
 }
 
 unsigned starpu_worker_get_id_check() {
