@@ -4,17 +4,16 @@
 
 #include <algorithm>
 
+#include "driver/device_kinds.hpp"
 #include "sched/teams.hpp"
 
 namespace sidus::detail {
 
 std::string describe(worker which) {
-  switch (which.kind) {
-    case processor::cpu: return fmt::format("CPU worker {}", which.index);
-    case processor::cuda: return fmt::format("CUDA device {}", which.index);
-    case processor::opencl: return fmt::format("OpenCL device {}", which.index);
-  }
-  return fmt::format("worker {} of an unknown kind", which.index);
+  if (static_cast<std::size_t>(which.kind) >= processor_kinds)
+    return fmt::format("worker {} of an unknown kind", which.index);
+  return fmt::format("{} {} {}", about_kind(which.kind).name,
+                     which.kind == processor::cpu ? "worker" : "device", which.index);
 }
 
 std::size_t missing_bytes(node& task, memory_id place) {
