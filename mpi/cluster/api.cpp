@@ -25,12 +25,12 @@ tiling& own_tiles(tiling* tiles, const cluster_state& user, std::source_location
 }  // namespace
 
 void messenger::refuse_wait_in_task(std::source_location where) const {
-  state_->require_may_wait_for_messages(where);
+  state_->messages().require_may_wait_for_messages(where);
 }
 
 task messenger::transfer(std::span<const use> what, int peer, std::int64_t tag, transfer_callback done,
                          std::source_location where, mpi::send_options how) {
-  return state_->transfer_by_tag(what, peer, tag, std::move(done), where, how);
+  return state_->messages().transfer_by_tag(what, peer, tag, std::move(done), where, how);
 }
 
 int owner_of(const data* target) noexcept {
@@ -60,12 +60,12 @@ namespace sidus::mpi {
 
 bool request::test() const {
   const auto owner = owner_.lock();
-  return !owner || owner->test(detail::ref_of(transfer_));
+  return !owner || owner->messages().test(detail::ref_of(transfer_));
 }
 
 void request::wait(std::source_location where) const {
   if (const auto owner = owner_.lock()) {
-    owner->wait_for(detail::ref_of(transfer_), where);
+    owner->messages().wait_for(detail::ref_of(transfer_), where);
   } else {
     transfer_.wait(where);
   }
@@ -77,9 +77,9 @@ cluster::cluster(runtime& local, MPI_Comm ranks)
 
 cluster::~cluster() { state_->close(); }
 
-int cluster::rank() const noexcept { return state_->rank(); }
+int cluster::rank() const noexcept { return state_->messages().rank(); }
 
-int cluster::size() const noexcept { return state_->size(); }
+int cluster::size() const noexcept { return state_->messages().size(); }
 
 void cluster::wait(std::source_location where) {
   try {
@@ -96,19 +96,19 @@ void cluster::wait(no_write_back_t /*tag*/, std::source_location where) { state_
 
 void cluster::adopt_erased(detail::data* target, std::optional<int> owner, std::optional<std::int64_t> name,
                            std::source_location where) {
-  state_->require_open(where);
+  state_->messages().require_open(where);
   state_->runtime().check_handle(target, label("distribute", where));
-  if (owner && !state_->has_rank(*owner)) {
-    state_->require_rank(
+  if (owner && !state_->messages().has_rank(*owner)) {
+    state_->messages().require_rank(
         *owner,
         fmt::format("the owner of \"{}\"{}", target->name, name ? fmt::format(" with tag {}", *name) : ""),
         where);
   }
-  if (name) return state_->give_tag(*target, *name, owner.value_or(every_rank), where);
-  if (state_->checks())
-    state_->log_creation(label(target->name, where),
-                         owner ? fmt::format("owned by rank {}", *owner) : "replicated");
-  state_->give_owner(*target, state_->reserve_ids(1), owner.value_or(every_rank));
+  if (name) return state_->handles().give_tag(*target, *name, owner.value_or(every_rank), where);
+  if (state_->checks().is_on())
+    state_->checks().log_creation(label(target->name, where),
+                                  owner ? fmt::format("owned by rank {}", *owner) : "replicated");
+  state_->handles().give_owner(*target, state_->handles().reserve_ids(1), owner.value_or(every_rank));
 }
 
 detail::tiling_pointer cluster::create_tiling(const label& name, std::size_t element_bytes,
@@ -137,71 +137,72 @@ void cluster::exchange_erased(std::span<const detail::use> spread, std::span<con
                               int root, std::source_location where) {
   const label user(!spread.empty() && spread.front().how == detail::mode::write ? "scatter" : "gather",
                    where);
-  state_->require_rank(root, "the root", where);
-  state_->check_movable(spread, user);
-  const std::string problem = state_->failure_of_root([&] {
+  state_->messages().require_rank(root, "the root", where);
+  state_->validator().check_movable(spread, user);
+  const std::string problem = state_->handles().failure_of_root([&] {
     if (rank() != root) return;
     state_->runtime().check_handles(local, user);
     detail::engine::check_copy(spread, local, where);
     for (const detail::use& each : local) state_->runtime().plans().check({&each, 1}, user);
   });
   for (std::size_t index = 0; index != spread.size(); ++index) {
-    state_->exchange_with_root(spread[index],
-                               rank() == root && problem.empty() ? local[index].target : nullptr, root, user,
-                               problem);
+    state_->handles().exchange_with_root(spread[index],
+                                         rank() == root && problem.empty() ? local[index].target : nullptr,
+                                         root, user, problem);
   }
 }
 
 void cluster::open_erased(detail::use total, std::source_location where) {
-  state_->open_reduction(total, where);
+  state_->tasks().open_reduction(total, where);
 }
 
 void cluster::migrate_erased(std::span<const detail::use> targets, int owner, std::source_location where) {
-  state_->migrate(targets, owner, where);
+  state_->handles().migrate(targets, owner, where);
 }
 
 void cluster::flush_erased(std::span<const detail::use> targets, std::source_location where) {
-  state_->flush(targets, where);
+  state_->handles().flush(targets, where);
 }
 
-void cluster::flush(std::source_location where) { state_->flush_all(where); }
+void cluster::flush(std::source_location where) { state_->handles().flush_all(where); }
 
-task cluster::submit_erased(const detail::submission& wanted) { return state_->submit(wanted); }
+task cluster::submit_erased(const detail::submission& wanted) { return state_->tasks().submit(wanted); }
 
 detail::access_guard cluster::acquire_erased(std::span<const detail::use> wanted,
                                              std::source_location where) {
-  return state_->acquire(wanted, where);
+  return state_->tasks().acquire(wanted, where);
 }
 
 detail::partition_parts cluster::partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
                                                   std::source_location where) {
-  return state_->partition(parent, cuts, where);
+  return state_->handles().partition(parent, cuts, where);
 }
 
 void cluster::copy_erased(std::span<const detail::use> to, std::span<const detail::use> from,
                           std::source_location where) {
-  state_->check_distributed(to, label("copy", where));
-  state_->check_distributed(from, label("copy", where));
+  state_->validator().check_distributed(to, label("copy", where));
+  state_->validator().check_distributed(from, label("copy", where));
   detail::engine::check_copy(to, from, where);
   for (std::size_t index = 0; index != to.size(); ++index)
-    state_->check_distributed(std::array{to[index], from[index]}, label("copy", where));
+    state_->validator().check_distributed(std::array{to[index], from[index]}, label("copy", where));
   for (std::size_t index = 0; index != to.size(); ++index) {
-    detail::engine::copy_through([this](const detail::submission& copy) { return state_->submit(copy); },
-                                 *to[index].target, *from[index].target, where);
+    detail::engine::copy_through(
+        [this](const detail::submission& copy) { return state_->tasks().submit(copy); }, *to[index].target,
+        *from[index].target, where);
   }
 }
 
 void cluster::discard_erased(std::span<const detail::use> targets, std::source_location where) {
-  state_->discard(targets, where);
+  state_->handles().discard(targets, where);
 }
 
 void cluster::prefetch_erased(std::span<const detail::use> targets, std::optional<int> to,
                               std::source_location where) {
-  state_->prefetch(targets, to, where);
+  state_->handles().prefetch(targets, to, where);
 }
 
 void cluster::wont_use_erased(std::span<const detail::use> targets, std::source_location where) {
-  state_->wont_use(targets, where);
+  state_->handles().wont_use(targets, where);
 }
 
 void cluster::check_owned(const detail::data* target, std::source_location where) const {

@@ -1,24 +1,18 @@
-// Reductions across ranks. Each rank sums its own contributions in its copy of the handle, and the sums go up
-// a tree.
-
-#include "cluster/cluster_state.hpp"
+#include "cluster/distributed_reductions.hpp"
 
 namespace sidus::detail {
 
-void cluster_state::open_reduction(use total, std::source_location where) {
-  const label user("open_reduction", where);
-  const std::lock_guard held(submission_lock());
-  check_distributed({&total, 1}, user);
-  settle_reductions(*total.target);
+void distributed_reductions::open(use total, const label& user) {
+  settle(*total.target);
   contribute(total, mpi::every_rank, user);
   try {
-    runtime_->contribute_nothing(total, where);
+    runtime_.contribute_nothing(total, user.where);
   } catch (const error& mistake) {
-    runtime_->submit_failure(*total.target, user, mistake.what());
+    runtime_.submit_failure(*total.target, user, mistake.what());
   }
 }
 
-void cluster_state::contribute(const use& access, int contributor, const label& user) {
+void distributed_reductions::contribute(const use& access, int contributor, const label& user) {
   data& target = *access.target;
   membership& shared = membership_of(target);
   const int owner = shared.rules.owner;
@@ -26,56 +20,50 @@ void cluster_state::contribute(const use& access, int contributor, const label& 
     shared.reducing = static_cast<const reduction_rule*>(access.details)->shared_from_this();
     reducing_.emplace(std::pair(shared.kind, shared.id), &target);
     if (shared.rules.family) shared.rules.family->count(lineage::mark::reduction, 1);
-    note_write(target, owner, user);
+    copies_.note_write(target, owner, user);
   }
-  std::vector<int>& listed = shared.parts.listed;
-  if (contributor == owner || shared.parts.everyone != 0 || std::ranges::binary_search(listed, contributor))
-    return;
+  if (contributor == owner || shared.parts.has(contributor)) return;
   // A contributor's copy becomes its part of the sum, which starts from the identity.
-  const bool joins = contributor == mpi::every_rank
-                         ? rank_ != owner && !std::ranges::binary_search(listed, rank_)
-                         : contributor == rank_;
-  if (joins) runtime_->plans().discard(target, user.where);
+  const bool joins = contributor == mpi::every_rank ? port_.rank() != owner && !shared.parts.has(port_.rank())
+                                                    : contributor == port_.rank();
+  if (joins) runtime_.plans().discard(target, user.where);
   if (contributor == mpi::every_rank) {
-    shared.parts = {size_};
+    shared.parts = {port_.size()};
   } else {
-    listed.insert(std::ranges::lower_bound(listed, contributor), contributor);
+    shared.parts.add(contributor);
   }
 }
 
-void cluster_state::settle_reductions(data& target, const reduction_rule* continued) {
+void distributed_reductions::settle(data& target, const reduction_rule* continued) {
   const membership& shared = membership_of(target);
   if (shared.reducing) {
     // While it is open, none that overlaps it can be.
-    if (shared.reducing.get() != continued) settle_reduction(target);
+    if (shared.reducing.get() != continued) settle_one(target);
     return;
   }
   if (!shared.rules.family) return;
-  for (data* open : open_reductions_near(*shared.rules.family)) settle_reduction(*open);
+  for (data* open : open_reductions_near(*shared.rules.family)) settle_one(*open);
 }
 
-void cluster_state::settle_within(data& target) {
+void distributed_reductions::settle_within(data& target) {
   // Ranks may get here at different points, so the reductions of handles that live on are left open.
   const membership& shared = membership_of(target);
-  if (closed_) return;
-  if (shared.reducing) settle_reduction(target);
+  if (shared.reducing) settle_one(target);
   if (!shared.rules.family) return;
   for (data* open : open_reductions_near(*shared.rules.family)) {
-    if (shared.rules.family->contains(*membership_of(*open).rules.family)) settle_reduction(*open);
+    if (shared.rules.family->contains(*membership_of(*open).rules.family)) settle_one(*open);
   }
 }
 
-void cluster_state::settle_reductions(bool only_of_everyone) {
-  const std::lock_guard held(submission_lock());
-  if (!only_of_everyone) ++waits_;
+void distributed_reductions::settle_all(bool only_of_everyone) {
   for (auto at = reducing_.begin(); at != reducing_.end();) {
     const auto [name, open] = *at;
-    if (!only_of_everyone || membership_of(*open).parts.everyone != 0) settle_reduction(*open);
+    if (!only_of_everyone || membership_of(*open).parts.everyone != 0) settle_one(*open);
     at = reducing_.upper_bound(name);
   }
 }
 
-std::vector<data*> cluster_state::open_reductions_near(lineage& family) const {
+std::vector<data*> distributed_reductions::open_reductions_near(lineage& family) const {
   std::vector<data*> found;
   const auto count = static_cast<std::size_t>(family.overlapping(lineage::mark::reduction));
   for (auto each = reducing_.begin(); found.size() != count; ++each) {
@@ -85,20 +73,21 @@ std::vector<data*> cluster_state::open_reductions_near(lineage& family) const {
   return found;
 }
 
-void cluster_state::settle_reduction(data& target) {
+void distributed_reductions::settle_one(data& target) {
   membership& shared = membership_of(target);
   const std::shared_ptr<const reduction_rule> rule = std::move(shared.reducing);
   reducing_.erase({shared.kind, shared.id});
   if (shared.rules.family) shared.rules.family->count(lineage::mark::reduction, -1);
-  for (const exchange step : reduction_steps(shared.rules.owner, std::exchange(shared.parts, {}), rank_)) {
-    data& part = step.sending ? target : *runtime_->create_like(target).release();
-    post_inferred(target, step, {.target = &part}, target.where);
+  for (const exchange step :
+       reduction_steps(shared.rules.owner, std::exchange(shared.parts, {}), port_.rank())) {
+    data& part = step.sending ? target : *runtime_.create_like(target).release();
+    transfers_.post(target, step, {.target = &part}, target.where);
     if (step.sending) {
       shared.set_occupied(target, is_worth_shedding(target));
-      shed(target);
+      copies_.shed(target);
     } else {
-      submit_fold(*runtime_, target, part, *rule, target.where);
-      runtime_->launch(runtime_->link_release(part));
+      submit_fold(runtime_, target, part, *rule, target.where);
+      runtime_.launch(runtime_.link_release(part));
     }
   }
 }

@@ -1,7 +1,11 @@
-#include "tools/gather.hpp"
+// The `sidus` command looks this function up by name, to reach its other ranks without linking MPI.
+
+#include <string>
+#include <vector>
 
 #include <sidus/mpi/cluster.hpp>
 
+/// Starts and finalises MPI. Rank 0 gets every rank's text, and the others none. Returns the job's size.
 extern "C" int sidus_gather_texts(const std::string& mine, std::vector<std::string>& all) {
   int rank = 0;
   int size = 0;

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -19,10 +20,12 @@
 #include "data/data.hpp"
 #include "distribution/copy_cache.hpp"
 #include "distribution/ownership.hpp"
+#include "distribution/reduction_tree.hpp"
 #include "transport/messages.hpp"
 
 namespace sidus::detail {
 
+/// Guards the state of distribution in every cluster of the process, and keeps its transfers in order.
 [[nodiscard]] std::recursive_mutex& submission_lock();
 
 /// The ranks of a cluster. Every rank has the same.
@@ -58,16 +61,23 @@ struct roster {
   std::unordered_map<std::uint64_t, int> ranks;
 };
 
-class cluster_state;
-
 /// A smaller copy takes little more memory than its handle, and is worth a node of the graph to free only
 /// under a budget that the user has set.
 inline constexpr std::size_t least_shed_bytes = 1024;
 
 /// What the handles of one home share. It outlives the cluster.
-struct ownership_domain {
+struct ownership_domain : std::enable_shared_from_this<ownership_domain> {
+  // These take any distributed handle, whichever its home is.
+  [[nodiscard]] bool is_home_of(const data& target) const;
+  /// The owner's rank here: `every_rank` for a replicated handle, and -1 if the owner is not a member.
+  [[nodiscard]] int owner_of(const data& target) const;
+  /// The number that one of these ranks has in the handle's home, or -1.
+  [[nodiscard]] int rank_at_home_of(const data& target, int rank) const;
+
+  /// Null until the cluster is open.
   std::shared_ptr<const roster> ranks;
-  std::weak_ptr<cluster_state> cluster{};
+  /// While the cluster is open, it is told of each handle that is about to end.
+  std::function<void(data&)> before_release{};
   /// How often all copies have been flushed.
   std::uint64_t flushes = 0;
   /// The handles that take memory here for others' values, apart from those in families, and then those by
@@ -155,6 +165,10 @@ struct membership final : attachment {
 
 [[nodiscard]] inline membership& membership_of(const data& target) {
   return static_cast<membership&>(*target.extra);
+}
+
+inline bool ownership_domain::is_home_of(const data& target) const {
+  return membership_of(target).home.get() == this;
 }
 
 [[nodiscard]] inline bool is_worth_shedding(const data& target, bool has_strict_budget) {

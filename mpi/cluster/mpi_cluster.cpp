@@ -54,8 +54,8 @@ void mpi_cluster::enter_phase(rank_phase phase, bool unwinding) {
 }
 
 mpi_cluster::mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks,
-                         const transport_limits& limits, bool takes_devices)
-    : mpi_endpoint(runtime, ranks) {
+                         const transport_limits& limits, bool takes_devices, port_client* client)
+    : mpi_endpoint(runtime, ranks, client) {
   const watched_wait watched(runtime_->stalls(), "the start of a cluster");
   collective([&](MPI_Request* request) {
     watch_.identity = hash_of_ranks(watch_.world_ranks);
@@ -93,11 +93,11 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
     MPI_Comm_size(MPI_COMM_WORLD, &world_size);
   }
   const card mine{process_identity(),
-                  serial_,
+                  port_.serial(),
                   wanted.tree_readers.value_or(4),
                   runtime_->processors(),
                   runtime_->host().is_strict(),
-                  threading_ == thread_support::multiple,
+                  port_.threading() == thread_support::multiple,
                   confinement_remedy() != nullptr && !has_warned.exchange(true),
                   cuda_aware && is_known_not_to_take_cuda(),
                   runtime_->trace() != nullptr,
@@ -117,7 +117,7 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
   if (is_first(&card::confined)) warn_of_confinement();
   if (is_first(&card::lacks_cuda)) warn_of_lacking_cuda();
 
-  checks_ = std::ranges::any_of(cards, &card::checks);
+  if (std::ranges::any_of(cards, &card::checks)) checks().turn_on();
   any_traced_ = std::ranges::any_of(cards, &card::traced);
   std::vector<roster::member> members;
   members.reserve(cards.size());
@@ -132,15 +132,16 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
   auto held = enter_mpi();
   auto line = std::make_unique<wire>(ranks_);
   watch_.identity = cards[0].process + cards[0].serial;
-  detector_ = std::make_unique<deadlock_detector>(for_detector, watch_, threading_);
+  detector_ = std::make_unique<deadlock_detector>(for_detector, watch_, port_.threading());
   held.unlock();
   line_ = line.get();
   open(std::make_shared<roster>(cards[0].process + cards[0].serial, std::move(members)), std::move(line),
-       {rank_, threading_ != thread_support::funneled, has_trees,
+       {rank_, port_.threading() != thread_support::funneled, has_trees,
         has_trees ? static_cast<std::size_t>(mine.tree_readers) : 0,
-        takes_devices || (cuda_aware && !mine.lacks_cuda), limits, threading_ == thread_support::serialized});
+        takes_devices || (cuda_aware && !mine.lacks_cuda), limits,
+        port_.threading() == thread_support::serialized});
   held.lock();
-  watch_.carrier = transport_.get();
+  watch_.carrier = &port_.carrier();
   watch_.line = line_;
 }
 
@@ -148,9 +149,9 @@ void mpi_cluster::compare_clocks(std::uint32_t series) {
   for (int meeting = 0; any_traced_ && meeting != meetings_in_series; ++meeting) {
     const clock::time_point entered = clock::now();
     collective([&](MPI_Request* request) { MPI_Ibarrier(ranks_, request); });
-    if (recorder* trace = runtime_->trace()) trace->met(transport_->traced_as(), series, entered);
+    if (recorder* trace = runtime_->trace()) trace->met(port_.carrier().traced_as(), series, entered);
   }
-  if (any_traced_) leave_mpi();
+  if (any_traced_) port_.leave_mpi();
 }
 
 mpi_cluster::verdict mpi_cluster::agree(const stance& mine) {
@@ -158,10 +159,14 @@ mpi_cluster::verdict mpi_cluster::agree(const stance& mine) {
   const bool closing = mine.closing;
   const bool unwinding = mine.unwinding;
   std::unique_lock held(submission_lock());
-  const bool alone =
-      submitters_.empty() || (submitters_.size() == 1 && submitters_[0] == std::this_thread::get_id());
-  agreed_imbalance_ = imbalance_;
-  tally& sums = sums_ = {failed, closing, unwinding, mine.unfinished, mine.moved, agreed_imbalance_, !alone};
+  agreed_imbalance_ = transfers_.imbalance();
+  tally& sums = sums_ = {failed,
+                         closing,
+                         unwinding,
+                         mine.unfinished,
+                         mine.moved,
+                         agreed_imbalance_,
+                         transfers_.has_other_submitters()};
   held.unlock();
   if (!collective([&](MPI_Request* request) {
         MPI_Iallreduce(MPI_IN_PLACE, &sums, 7, MPI_UINT64_T, MPI_SUM, ranks_, request);
@@ -189,7 +194,7 @@ mpi_cluster::verdict mpi_cluster::agree(const stance& mine) {
     return agreed;
   }
   // The process that has left the cluster ends the job, with its own status.
-  const transport::activity listening(*transport_);
+  const transport::activity listening(port_.carrier());
   const stall_reporter reporter(runtime_->stalls(), [&](stall_report& report) {
     report.note(fmt::format("rank {} has destroyed the cluster without this wait()", lowest[1]));
   });
@@ -199,7 +204,7 @@ mpi_cluster::verdict mpi_cluster::agree(const stance& mine) {
 failure_ptr mpi_cluster::explain_imbalance() {
   take_all_batches();
   const std::lock_guard held(mpi_lock());
-  const std::vector<std::string> texts = transport_->unmatched_messages(true);
+  const std::vector<std::string> texts = port_.carrier().unmatched_messages(true);
   const auto news =
       std::ranges::find_if(texts, [&](const std::string& text) { return !reported_.contains(text); });
   failure_ptr found = news != texts.end() ? std::make_shared<failure>(*news, nullptr) : nullptr;
@@ -234,8 +239,8 @@ std::vector<std::string> mpi_cluster::exchange_texts(const std::map<int, std::st
 
 failure_ptr mpi_cluster::compare_programs() {
   failure_ptr first;
-  for (const auto& [log, steps] :
-       {std::pair{&creation_log_, "distributed data"}, {&task_log_, "tasks that concern them both"}}) {
+  for (const auto& [log, steps] : {std::pair{&checks().creations(), "distributed data"},
+                                   {&checks().tasks(), "tasks that concern them both"}}) {
     std::unique_lock held(submission_lock());
     std::map<int, std::string> mine = log->take();
     const std::string own = log->take_own();
@@ -310,7 +315,8 @@ mpi_cluster::verdict mpi_cluster::await_everyone(failure_ptr& mine) {
     const bool moved = await_round([&] { return threads.all_finished(); }, left, style);
     const bool finished = threads.all_finished();
     if (finished) {
-      leave_mpi();  // Our batches must get out now: once the ranks have agreed, the others stop taking them.
+      port_.leave_mpi();  // Our batches must get out now: once the ranks have agreed, the others stop taking
+                          // them.
       keep_gravest(mine, runtime_->failures().take(this));
     }
     const verdict agreed = agree({.failed = mine, .unfinished = !finished, .moved = moved});
@@ -321,15 +327,15 @@ mpi_cluster::verdict mpi_cluster::await_everyone(failure_ptr& mine) {
 
 void mpi_cluster::wait(std::source_location where) {
   if (is_forked_from_mpi()) misuse(where, "the cluster belongs to the process that forked this one");
-  require_may_wait_for_messages(where);
-  settle_reductions();
+  port_.require_may_wait_for_messages(where);
+  prepare_to_wait();
   enter_phase(rank_phase::waiting);
   const auto leave_phase = [](mpi_cluster* self) { self->enter_phase(rank_phase::running); };
   const std::unique_ptr<mpi_cluster, decltype(leave_phase)> in_phase(this, leave_phase);
   const watched_wait watched(runtime_->stalls(), "cluster::wait()", where);
   failure_ptr mine;
   std::optional<verdict> compared;
-  if (checks_) {
+  if (checks().is_on()) {
     (void)agree({});  // No rank is closing instead.
     mine = compare_programs();
     compared = agree({.failed = mine});
@@ -343,16 +349,16 @@ void mpi_cluster::wait(std::source_location where) {
   }
   {
     const std::lock_guard held(submission_lock());
-    submitters_.clear();
+    transfers_.forget_submitters();
     // This wait throws, so what the ranks differ by so far is no news to a later one.
-    if (agreed.out_of_step) imbalance_ -= agreed_imbalance_;
+    if (agreed.out_of_step) transfers_.imbalance() -= agreed_imbalance_;
   }
   const failure_ptr unreceived = agreed.out_of_step ? explain_imbalance() : nullptr;
   if (agreed.failed == size_ && agreed.out_of_step) {
     mine = unreceived;
     agreed = agree({.failed = mine});
     if (agreed.failed == size_) {
-      leave_mpi();
+      port_.leave_mpi();
       throw task_error(
           located(where,
                   "the ranks have inferred different transfers: one has skipped a task that concerns it"),
@@ -360,7 +366,7 @@ void mpi_cluster::wait(std::source_location where) {
     }
   }
   const int reporter = agreed.failed;
-  if (reporter == size_) return leave_mpi();
+  if (reporter == size_) return port_.leave_mpi();
 
   std::string text = reporter == rank_ ? mine->message : std::string();
   std::uint64_t length = text.size();
@@ -369,13 +375,13 @@ void mpi_cluster::wait(std::source_location where) {
   collective([&](MPI_Request* request) {
     MPI_Ibcast(text.data(), static_cast<int>(length), MPI_CHAR, reporter, ranks_, request);
   });
-  leave_mpi();
+  port_.leave_mpi();
   if (agreed.only_cancelled) throw task_error(text, cancelled_cause());
   throw task_error(text, mine && mine->message == text ? mine->cause : nullptr);
 }
 
 void mpi_cluster::wait_while_unwinding(const std::function<bool()>& over) noexcept {
-  const auto is_over = [&] { return over() || !transport_->has_open_work(); };
+  const auto is_over = [&] { return over() || !port_.carrier().has_open_work(); };
   if (is_over()) return;
   // Another thread may be in a call of its own.
   std::unique_lock held(mpi_lock());
@@ -395,14 +401,14 @@ void mpi_cluster::finish_together() {
   const thread_registry& threads = runtime_->room().threads;
   const auto is_finished = [&] {
     const std::lock_guard held(mpi_lock());
-    return threads.all_finished() && !transport_->is_relaying();
+    return threads.all_finished() && !port_.carrier().is_relaying();
   };
   for (;;) {
     patience left(threads, round_length);
     const bool moved = await_round(is_finished, left, wait_style::polling);
     // Work that is waiting for another cluster need not keep this one open.
     const bool is_free =
-        left.has_run_out() && !transport_->active() && runtime_->polled().has_open_work_beside(*this);
+        left.has_run_out() && !port_.carrier().active() && runtime_->polled().has_open_work_beside(*this);
     std::array any{is_finished() || is_free ? 0 : 1, moved ? 1 : 0};
     collective([&](MPI_Request* request) {
       MPI_Iallreduce(MPI_IN_PLACE, any.data(), 2, MPI_INT, MPI_MAX, ranks_, request);
@@ -440,9 +446,9 @@ void mpi_cluster::abandon() {
         if (left.has_run_out()) abort_job();
         const std::lock_guard held(mpi_lock());
         (void)detector_->stop();
-        transport_->wind_down();
+        port_.carrier().wind_down();
         give_up_all_receives();
-        return threads.all_finished() && !transport_->active();
+        return threads.all_finished() && !port_.carrier().active();
       },
       wait_style::polling);
   runtime_->failures().remove_listener(this);
@@ -452,7 +458,7 @@ void mpi_cluster::abandon() {
 
 /// Sends cannot be cancelled, so the ranks count their batches and take every one.
 void mpi_cluster::take_all_batches() {
-  const transport::activity listening(*transport_);
+  const transport::activity listening(port_.carrier());
   std::vector<std::uint64_t> sent;
   std::uint64_t expected = 0;
   collective([&](MPI_Request* request) {
@@ -462,7 +468,7 @@ void mpi_cluster::take_all_batches() {
   runtime_->wait_until(
       [&] {
         const std::lock_guard held(mpi_lock());
-        return line_->batches_received() >= expected && !transport_->has_bulk();
+        return line_->batches_received() >= expected && !port_.carrier().has_bulk();
       },
       wait_style::polling);
 }
@@ -470,7 +476,7 @@ void mpi_cluster::take_all_batches() {
 void mpi_cluster::close() noexcept {
   if (!may_close()) return;
   if (is_job_lost()) return abandon();
-  settle_reductions();
+  prepare_to_wait();
   const watched_wait watched(runtime_->stalls(), "the end of a cluster");
   const bool unwinding = std::uncaught_exceptions() > exceptions_at_start_;
   enter_phase(rank_phase::closing, unwinding);
@@ -485,7 +491,7 @@ void mpi_cluster::close() noexcept {
     }
     return abandon();
   }
-  if (const failure_ptr difference = checks_ && !agreed.any_unwinding ? compare_programs() : nullptr)
+  if (const failure_ptr difference = checks().is_on() && !agreed.any_unwinding ? compare_programs() : nullptr)
     (void)runtime_->failures().add(difference->message);
   enter_phase(rank_phase::finishing, unwinding);
   finish_together();
@@ -493,11 +499,11 @@ void mpi_cluster::close() noexcept {
   retire_detector();
   {
     const std::lock_guard held(mpi_lock());
-    transport_->wind_down();
+    port_.carrier().wind_down();
   }
   compare_clocks(1);
   take_all_batches();
-  runtime_->wait_until([&] { return !transport_->active(); }, wait_style::polling);
+  runtime_->wait_until([&] { return !port_.carrier().active(); }, wait_style::polling);
   runtime_->failures().remove_listener(this);
   finish_closing(reported_);
   // The exception tells the program that the cluster's work is void, and it may well be caught.

@@ -15,7 +15,7 @@ class mpi_cluster final : public mpi_endpoint {
  public:
   /// With `takes_devices`, MPI is given device buffers whatever it and the settings say.
   mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks, const transport_limits& limits = {},
-              bool takes_devices = false);
+              bool takes_devices = false, port_client* client = nullptr);
 
   /// The cluster's destructor, its runtime's or MPI_Finalize does it, whichever comes first.
   void close() noexcept override;
@@ -81,6 +81,9 @@ class mpi_cluster final : public mpi_endpoint {
   const int exceptions_at_start_ = std::uncaught_exceptions();
   bool has_warned_of_doubt_ = false;
   MPI_Comm ranks_ = MPI_COMM_NULL;
+  /// The port has these too, but only once the ranks have met.
+  int rank_ = 0;
+  int size_ = 1;
   bool any_traced_ = false;
   /// The transport's.
   wire* line_ = nullptr;

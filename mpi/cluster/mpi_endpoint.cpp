@@ -10,8 +10,8 @@ namespace {
 
 }  // namespace
 
-mpi_endpoint::mpi_endpoint(const std::shared_ptr<engine>& runtime, MPI_Comm ranks)
-    : cluster_state(runtime, join_mpi(*runtime)), watch_{*runtime} {
+mpi_endpoint::mpi_endpoint(const std::shared_ptr<engine>& runtime, MPI_Comm ranks, port_client* client)
+    : cluster_state(runtime, join_mpi(*runtime), client), watch_{*runtime} {
   if (this_thread.inside_runtime) throw error("a body or a callback may not create a cluster");
   if (is_paused_by_this_thread()) throw error("a thread that holds a scoped_pause may not create a cluster");
   const auto held = enter_mpi();
@@ -25,7 +25,7 @@ mpi_endpoint::mpi_endpoint(const std::shared_ptr<engine>& runtime, MPI_Comm rank
 }
 
 mpi_endpoint::~mpi_endpoint() {
-  if (closed_) return;
+  if (port_.is_closed()) return;
   const std::lock_guard held(mpi_lock());  // Its constructor has thrown.
   stop_watching(watch_);
 }
@@ -38,24 +38,24 @@ bool mpi_endpoint::poll() noexcept {
 bool mpi_endpoint::is_polling() { return this_thread_polls; }
 
 void mpi_endpoint::barrier(MPI_Comm ranks, std::source_location where) {
-  require_open(where);
-  if (threading_ == thread_support::funneled && std::this_thread::get_id() != creator_)
+  port_.require_open(where);
+  if (!port_.may_call_mpi())
     misuse(where, "at this MPI thread level, only the thread that started MPI may enter a barrier");
   if (is_paused_by_this_thread())
     misuse(where, "this thread holds a scoped_pause, so a barrier would never end");
   run_collective([&](MPI_Request* request) { MPI_Ibarrier(ranks, request); }, [](bool over) { return over; });
-  leave_mpi();
+  port_.leave_mpi();
 }
 
 bool mpi_endpoint::may_close() {
-  if (closed_) return false;
+  if (port_.is_closed()) return false;
   if (is_forked_from_mpi() || is_exiting_from_body()) {
     keep_for_ever();
     return false;
   }
   if (this_thread.inside_runtime) fatal("a body or a callback destroyed a cluster");
   if (is_paused_by_this_thread()) fatal("a cluster was destroyed by a thread that holds a scoped_pause");
-  if (threading_ == thread_support::funneled && std::this_thread::get_id() != creator_)
+  if (!port_.may_call_mpi())
     fatal("at this MPI thread level, only the thread that started MPI may destroy a cluster");
   return true;
 }

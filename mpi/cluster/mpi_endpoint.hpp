@@ -26,7 +26,7 @@ class mpi_endpoint : public cluster_state {
 
  protected:
   /// Throws `error` if this thread may not create a cluster, or not over that communicator.
-  mpi_endpoint(const std::shared_ptr<engine>& runtime, MPI_Comm ranks);
+  mpi_endpoint(const std::shared_ptr<engine>& runtime, MPI_Comm ranks, port_client* client);
 
   bool poll() noexcept override;
 
@@ -51,7 +51,7 @@ bool mpi_endpoint::run_collective(Start start, Ends ends) {
   const recorder::waiting traced(runtime_->trace(), true);
   // A rank that has not got here yet may need us to take its messages first.
   std::optional<transport::activity> listening;
-  if (transport_) listening.emplace(*transport_);
+  if (port_.has_carrier()) listening.emplace(port_.carrier());
   const stall_reporter reporter(runtime_->stalls(), [this](stall_report& report) {
     if (!runtime_->room().threads.all_finished()) return;
     report.note(

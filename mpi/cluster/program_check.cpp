@@ -1,4 +1,4 @@
-// For the checking mode: what each rank logs of its program. program_log.hpp says why that is enough.
+#include "cluster/program_check.hpp"
 
 #include <fmt/core.h>
 
@@ -6,25 +6,24 @@
 #include <numeric>
 
 #include "base/diagnostics.hpp"
-#include "cluster/cluster_state.hpp"
 
 namespace sidus::detail {
 
-void cluster_state::log_task(const submission& wanted, int executor) {
+void program_check::log_task(const submission& wanted, int executor) {
   std::vector<int> concerned{executor};
   std::string identity = fmt::format("{} {}", wanted.name.text, executor);
   std::string uses;
   for (const use& each : wanted.uses) {
     if (each.how == mode::scratch) continue;
     const membership& shared = membership_of(*each.target);
-    const int owner = owner_here(*each.target);
+    const int owner = home_.owner_of(*each.target);
     if (owner != mpi::every_rank) concerned.push_back(owner);
     identity += fmt::format(" {},{},{},{}", static_cast<int>(each.how),
                             shared.home->ranks->space(shared.kind), shared.id, owner);
     uses += fmt::format(", {} \"{}\"", verb_of(node_access(nullptr, each.how)), each.target->name);
   }
   if (executor == mpi::every_rank) {
-    concerned.resize(static_cast<std::size_t>(size_));
+    concerned.resize(static_cast<std::size_t>(port_.size()));
     std::iota(concerned.begin(), concerned.end(), 0);
   }
   log_concerning(
@@ -33,13 +32,13 @@ void cluster_state::log_task(const submission& wanted, int executor) {
                   executor == mpi::every_rank ? "every rank" : fmt::format("rank {}", executor), uses));
 }
 
-void cluster_state::log_access(const label& user, const data& target, int other) {
+void program_check::log_access(const label& user, const data& target, int other) {
   const membership& shared = membership_of(target);
   if (shared.is_replicated()) return;
-  const int owner = owner_here(target);
-  std::vector<int> concerned{owner, other == mpi::every_rank ? rank_ : other};
-  if (other == mpi::every_rank && owner == rank_) {
-    concerned.resize(static_cast<std::size_t>(size_));
+  const int owner = home_.owner_of(target);
+  std::vector<int> concerned{owner, other == mpi::every_rank ? port_.rank() : other};
+  if (other == mpi::every_rank && owner == port_.rank()) {
+    concerned.resize(static_cast<std::size_t>(port_.size()));
     std::iota(concerned.begin(), concerned.end(), 0);
   }
   log_concerning(std::move(concerned),
@@ -48,31 +47,31 @@ void cluster_state::log_access(const label& user, const data& target, int other)
                  fmt::format("{} of \"{}\"{}", user.text, target.name, describe_site(user.where)));
 }
 
-void cluster_state::log_concerning(std::vector<int> concerned, std::string_view identity,
+void program_check::log_concerning(std::vector<int> concerned, std::string_view identity,
                                    std::string_view text) {
   std::ranges::sort(concerned);
   concerned.erase(std::unique(concerned.begin(), concerned.end()), concerned.end());
-  if (std::erase(concerned, rank_) != 0) {
+  if (std::erase(concerned, port_.rank()) != 0) {
     task_log_.add(concerned, identity, text);
   } else {
     task_log_.add_optional(concerned, identity, text);
   }
 }
 
-void cluster_state::log_write(int owner, std::string_view identity, std::string_view text) {
+void program_check::log_write(int owner, std::string_view identity, std::string_view text) {
   const std::lock_guard held(submission_lock());
   log_concerning({owner}, identity, text);
 }
 
-void cluster_state::log_step(int peer, std::string_view identity, std::string_view text) {
+void program_check::log_step(int peer, std::string_view identity, std::string_view text) {
   const std::lock_guard held(submission_lock());
   task_log_.add({&peer, 1}, identity, text);
 }
 
-void cluster_state::log_creation(const label& name, std::string_view properties) {
+void program_check::log_creation(const label& name, std::string_view properties) {
   // Every rank must agree with rank 0.
-  std::vector<int> peers(rank_ == 0 ? static_cast<std::size_t>(size_) - 1 : 1);
-  std::iota(peers.begin(), peers.end(), rank_ == 0 ? 1 : 0);
+  std::vector<int> peers(port_.rank() == 0 ? static_cast<std::size_t>(port_.size()) - 1 : 1);
+  std::iota(peers.begin(), peers.end(), port_.rank() == 0 ? 1 : 0);
   const std::lock_guard held(submission_lock());
   creation_log_.add(peers, properties,
                     fmt::format("\"{}\"{}, {}", name.text, describe_site(name.where), properties));

@@ -12,44 +12,11 @@ namespace {
 /// Each tile has an id, whether it is ever named or not.
 constexpr std::size_t tile_limit = std::size_t{1} << 44;
 
-__extension__ using wide = unsigned __int128;
-
 int rank_at(const std::array<axis_distribution, 2>& dealt, std::size_t row, std::size_t column) {
   return static_cast<int>(dealt[0].rank_of(row) * dealt[1].ranks + dealt[1].rank_of(column));
 }
 
 }  // namespace
-
-std::size_t axis_distribution::rank_of(std::size_t tile) const {
-  return in_blocks ? static_cast<std::size_t>(wide{tile} * ranks / tiles) : tile % ranks;
-}
-
-bool axis_distribution::is_near(std::size_t rank, std::size_t tile, std::size_t reach, bool periodic) const {
-  reach = std::min(reach, tiles);
-  for (std::size_t other = tiles + tile - reach; other <= tiles + tile + reach; ++other) {
-    if ((periodic || other / tiles == 1) && rank_of(other % tiles) == rank) return true;
-  }
-  return false;
-}
-
-std::vector<std::size_t> axis_distribution::near(std::size_t rank, std::size_t reach, bool periodic) const {
-  const auto first_of = [&](std::size_t which) {
-    return static_cast<std::size_t>((wide{which} * tiles + ranks - 1) / ranks);
-  };
-  const std::size_t end = in_blocks ? first_of(rank + 1) : tiles;
-  reach = std::min(reach, tiles);
-  // Counted from `tiles`, so that nothing is negative.
-  std::vector<std::size_t> found;
-  for (std::size_t own = in_blocks ? first_of(rank) : rank, next = 0; own < end;
-       own += in_blocks ? 1 : ranks) {
-    for (next = std::max(next, tiles + own - reach); next <= tiles + own + reach; ++next) {
-      if (periodic || next / tiles == 1) found.push_back(next % tiles);
-    }
-  }
-  std::ranges::sort(found);
-  found.erase(std::ranges::unique(found).begin(), found.end());
-  return found;
-}
 
 tiling::tiling(std::shared_ptr<cluster_state> cluster, const label& name, std::size_t element_bytes,
                const std::array<std::size_t, 2>& size, const std::array<std::size_t, 2>& tile, tile_grid grid)
@@ -62,23 +29,23 @@ tiling::tiling(std::shared_ptr<cluster_state> cluster, const label& name, std::s
   const auto refuse = [&](std::string_view reason) {
     misuse(name.where, fmt::format("cannot create \"{}\": {}", name.text, reason));
   };
-  cluster_->require_open(name.where);
+  cluster_->messages().require_open(name.where);
   if (tile[0] == 0 || tile[1] == 0) refuse("a tile needs at least one row and one column");
   for (std::size_t d = 0; d != 2; ++d) counts_[d] = size[d] / tile[d] + (size[d] % tile[d] != 0 ? 1 : 0);
   dealt_ = deal(grid, "create", name.where);
   if (counts_[1] != 0 && counts_[0] > tile_limit / counts_[1]) refuse("it has more than 2^44 tiles");
-  if (cluster_->checks()) {
-    cluster_->log_creation(
+  if (cluster_->checks().is_on()) {
+    cluster_->checks().log_creation(
         name, fmt::format("of {} by {} in tiles of {} by {}, {} over {} by {} ranks", size[0], size[1],
                           tile[0], tile[1], grid.in_blocks ? "blocked" : "cyclic", grid.rows, grid.columns));
   }
-  first_id_ = cluster_->reserve_ids(static_cast<std::int64_t>(counts_[0] * counts_[1]));
+  first_id_ = cluster_->handles().reserve_ids(static_cast<std::int64_t>(counts_[0] * counts_[1]));
 }
 
 tiling::layout_pair tiling::deal(tile_grid grid, std::string_view action, std::source_location where) const {
-  if (grid.rows < 1 || grid.columns < 1 || grid.rows > cluster_->size() / grid.columns) {
+  if (grid.rows < 1 || grid.columns < 1 || grid.rows > cluster_->messages().size() / grid.columns) {
     misuse(where, fmt::format("cannot {} \"{}\": a grid of {} by {} does not fit {} ranks", action, name_,
-                              grid.rows, grid.columns, cluster_->size()));
+                              grid.rows, grid.columns, cluster_->messages().size()));
   }
   return {axis_distribution{counts_[0], static_cast<std::size_t>(grid.rows), grid.in_blocks},
           axis_distribution{counts_[1], static_cast<std::size_t>(grid.columns), grid.in_blocks}};
@@ -86,7 +53,7 @@ tiling::layout_pair tiling::deal(tile_grid grid, std::string_view action, std::s
 
 void tiling::require_cluster(const cluster_state& user, std::source_location where) const {
   if (&user != cluster_.get()) misuse(where, fmt::format("\"{}\" is a matrix of another cluster", name_));
-  user.require_open(where);
+  cluster_->messages().require_open(where);
 }
 
 int tiling::owner(std::size_t row, std::size_t column, std::source_location where) const {
@@ -103,7 +70,7 @@ int tiling::owner(std::size_t row, std::size_t column, std::source_location wher
 data* tiling::tile(std::size_t row, std::size_t column, std::source_location where) {
   const std::size_t index = row + column * counts_[0];
   const std::lock_guard held(submission_lock());
-  cluster_->require_open(where);
+  cluster_->messages().require_open(where);
   if (const auto named = tiles_.find(index); row < counts_[0] && column < counts_[1] && named != tiles_.end())
     return named->second.get();
   const int its_owner = owner(row, column, where);
@@ -111,14 +78,14 @@ data* tiling::tile(std::size_t row, std::size_t column, std::source_location whe
                            std::min(tile_[1], size_[1] - column * tile_[1])};
   const std::string name = fmt::format("{}({},{})", name_, row, column);
   data_pointer made = cluster_->runtime().create({label(name, created_at_), element_bytes_, extents});
-  cluster_->give_owner(*made, first_id_ + static_cast<std::int64_t>(index), its_owner);
+  cluster_->handles().give_owner(*made, first_id_ + static_cast<std::int64_t>(index), its_owner);
   membership_of(*made).strayed = has_strays_;
   membership_of(*made).tile = {row, column};
   return (tiles_[index] = std::move(made)).get();
 }
 
 void tiling::visit_own(const layout_pair& dealt, mpi::reach near, const visitor& visit) const {
-  const auto me = static_cast<std::size_t>(cluster_->rank());
+  const auto me = static_cast<std::size_t>(cluster_->messages().rank());
   if (me >= dealt[0].ranks * dealt[1].ranks) return;
   const std::vector<std::size_t> columns = dealt[1].near(me % dealt[1].ranks, near.columns, near.periodic);
   for (const std::size_t row : dealt[0].near(me / dealt[1].ranks, near.rows, near.periodic)) {
@@ -139,7 +106,7 @@ void tiling::for_each_near(mpi::reach near, const visitor& visit, std::source_lo
            (dealt[0].is_near(at / dealt[1].ranks, row, near.rows, near.periodic) &&
             dealt[1].is_near(at % dealt[1].ranks, column, near.columns, near.periodic));
   };
-  cluster_->with_skipping(sees, [&] { visit_own(dealt, near, visit); });
+  cluster_->tasks().with_skipping(sees, [&] { visit_own(dealt, near, visit); });
 }
 
 void tiling::name_own(const layout_pair& dealt, std::source_location where) {
@@ -162,7 +129,7 @@ void tiling::redistribute(tile_grid grid, std::source_location where) {
   name_own(wanted, where);
   for (const auto& [index, each] : named()) {
     const use what{each, mode::write};
-    cluster_->migrate({&what, 1}, rank_at(wanted, index % counts_[0], index / counts_[0]), where);
+    cluster_->handles().migrate({&what, 1}, rank_at(wanted, index % counts_[0], index / counts_[0]), where);
   }
   dealt_ = wanted;
   *has_strays_ = false;
@@ -189,19 +156,20 @@ partition_parts tiling::cut_like_tiles(data* whole, mode how, const label& user)
 
 void tiling::exchange_with_root(data* whole, int root, bool scatters, std::source_location where) {
   const label user(scatters ? "scatter" : "gather", where);
-  cluster_->require_rank(root, "the root", where);
+  cluster_->messages().require_rank(root, "the root", where);
   const std::lock_guard held(submission_lock());
   std::string problem;
   const auto exchange = [&](data* each, data* local) {
-    cluster_->exchange_with_root({each, scatters ? mode::write : mode::read}, local, root, user, problem);
+    cluster_->handles().exchange_with_root({each, scatters ? mode::write : mode::read}, local, root, user,
+                                           problem);
   };
-  if (cluster_->rank() != root) {
+  if (cluster_->messages().rank() != root) {
     name_own(dealt_, where);
     for (const auto& [index, each] : named()) exchange(each, nullptr);
     return;
   }
   partition_parts pieces;
-  problem = cluster_->failure_of_root(
+  problem = cluster_->handles().failure_of_root(
       [&] { pieces = cut_like_tiles(whole, scatters ? mode::read : mode::write, user); });
   for (std::size_t index = 0; index != counts_[0] * counts_[1]; ++index) {
     exchange(tile(index % counts_[0], index / counts_[0], where),

@@ -9,20 +9,9 @@
 #include <vector>
 
 #include "cluster/cluster_state.hpp"
+#include "distribution/owner_map.hpp"
 
 namespace sidus::detail {
-
-/// How the tiles along one dimension are dealt to the ranks along it.
-struct axis_distribution {
-  std::size_t tiles = 0;
-  std::size_t ranks = 1;
-  bool in_blocks = false;
-
-  [[nodiscard]] std::size_t rank_of(std::size_t tile) const;
-  [[nodiscard]] bool is_near(std::size_t rank, std::size_t tile, std::size_t reach, bool periodic) const;
-  /// In rising order, a rank's tiles and those within `reach` of them.
-  [[nodiscard]] std::vector<std::size_t> near(std::size_t rank, std::size_t reach, bool periodic) const;
-};
 
 /// Under `submission_lock`, which its functions take.
 class tiling {

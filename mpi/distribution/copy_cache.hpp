@@ -9,6 +9,7 @@
 #include <list>
 #include <optional>
 #include <utility>
+#include <vector>
 
 namespace sidus::detail {
 
@@ -16,9 +17,12 @@ class data;
 
 class copy_cache {
  public:
+  struct entry;
+  using order = std::list<std::pair<data*, entry*>>;
+
   /// What is kept with each handle.
   struct entry {
-    std::optional<std::list<data*>::iterator> position;
+    std::optional<order::iterator> position;
     std::size_t bytes = 0;
     /// Its size, if this rank owns it.
     std::size_t owned_bytes = 0;
@@ -28,7 +32,7 @@ class copy_cache {
   };
 
   void add(data& copy, entry& place, std::size_t bytes) {
-    place.position = order_.insert(order_.end(), &copy);
+    place.position = order_.insert(order_.end(), {&copy, &place});
     bytes_ += place.bytes = bytes;
   }
   void remove(entry& place) {
@@ -36,9 +40,24 @@ class copy_cache {
     order_.erase(*std::exchange(place.position, std::nullopt));
     bytes_ -= place.bytes;
   }
+  void clear() {
+    while (!order_.empty()) remove(*order_.front().second);
+  }
   void evict_last(const entry& place) { move_before(order_.end(), place); }
   void evict_first(const entry& place) { move_before(order_.begin(), place); }
-  [[nodiscard]] const std::list<data*>& order() const { return order_; }
+  /// The least recently used copies that add up to `bytes`, or all if they do not, among those that are not
+  /// pinned and for which `may_evict` holds.
+  template <class Predicate>
+  [[nodiscard]] std::vector<data*> choose_victims(std::size_t bytes, Predicate may_evict) const {
+    std::vector<data*> chosen;
+    std::size_t found = 0;
+    for (auto at = order_.begin(); found < bytes && at != order_.end(); ++at) {
+      if (at->second->pins != 0 || !may_evict(*at->first)) continue;
+      chosen.push_back(at->first);
+      found += at->second->bytes;
+    }
+    return chosen;
+  }
 
   void set_owned(entry& place, std::size_t bytes) {
     owned_bytes_ += bytes - std::exchange(place.owned_bytes, bytes);  // It may wrap.
@@ -54,11 +73,11 @@ class copy_cache {
  private:
   static constexpr std::size_t least_allowed = std::size_t{64} << 20;
 
-  void move_before(std::list<data*>::iterator next, const entry& place) {
+  void move_before(order::iterator next, const entry& place) {
     if (place.position) order_.splice(next, order_, *place.position);
   }
 
-  std::list<data*> order_;
+  order order_;
   std::size_t bytes_ = 0;
   std::size_t owned_bytes_ = 0;
   std::size_t refetched_bytes_ = 0;

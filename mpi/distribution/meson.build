@@ -1,4 +1,6 @@
 mpi_sources += files(
-  'ownership.cpp',
+  'copy_ledger.cpp',
+  'owner_map.cpp',
   'program_log.cpp',
+  'reduction_tree.cpp',
 )

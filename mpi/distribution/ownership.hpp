@@ -11,16 +11,11 @@
 #include <span>
 #include <vector>
 
+#include "distribution/copy_directory.hpp"
+#include "distribution/exchange.hpp"
 #include "distribution/lineage.hpp"
 
 namespace sidus::detail {
-
-/// This rank's part in a transfer.
-struct exchange {
-  int peer;
-  bool sending;
-  bool operator==(const exchange&) const = default;
-};
 
 /// How many messages about one thing have been submitted for each peer, each way.
 class message_counts {
@@ -41,14 +36,16 @@ class message_counts {
   std::map<std::pair<int, bool>, counts> counts_;
 };
 
+/// Plans the transfers of one value, as one rank sees them.
 class ownership {
  public:
+  using holder = copy_directory<>::holder;
+
   ownership(int owning_rank, int this_rank) : owner(owning_rank), me(this_rank) {}
 
   /// This rank's part in bringing the value to `reader`, whether or not that has a copy.
   [[nodiscard]] std::optional<exchange> part_in_read(int reader) const {
-    if (reader == owner || (me != owner && me != reader)) return std::nullopt;
-    return me == owner ? exchange{reader, true} : exchange{owner, false};
+    return detail::part_in_read(owner, reader, me);
   }
 
   /// `reader` is about to read the value. Returns that part if it has no copy.
@@ -56,19 +53,16 @@ class ownership {
     const std::optional<exchange> part = part_in_read(reader);
     if (!part) return std::nullopt;
     catch_up();
-    const auto place = std::ranges::lower_bound(copies_, reader);
-    if (place != copies_.end() && *place == reader) return std::nullopt;
-    copies_.insert(place, reader);
-    return part;
+    return copies_.add(reader).second ? part : std::nullopt;
   }
 
   /// `writer` has replaced the value, which outdates every other copy. Its family has heard already.
   [[nodiscard]] std::optional<exchange> after_write(int writer) {
     catch_up();
     forget_copies();
-    if (writer == owner || (me != owner && me != writer)) return std::nullopt;
-    copies_.push_back(writer);
-    return me == owner ? exchange{writer, false} : exchange{owner, true};
+    const std::optional<exchange> part = part_in_write(owner, writer, me);
+    if (part) copies_.add(writer);
+    return part;
   }
 
   void forget_copies() {
@@ -78,12 +72,16 @@ class ownership {
   /// Returns whether any copy is left.
   template <class Holder>
   bool keep_copies_if(Holder keeps) {
-    std::erase_if(copies_, [&](int holder) { return !keeps(holder); });
-    return !copies_.empty();
+    copies_.keep_if(keeps);
+    return !copies_.holders().empty();
   }
-  [[nodiscard]] std::span<const int> copies() {
+  [[nodiscard]] std::span<const holder> copies() {
     catch_up();
-    return copies_;
+    return copies_.holders();
+  }
+  [[nodiscard]] bool has_copy(int rank) {
+    catch_up();
+    return copies_.find(rank) != nullptr;
   }
   /// It stays the same only while the value does, and is never 0.
   [[nodiscard]] std::uint64_t version() const { return version_; }
@@ -97,21 +95,11 @@ class ownership {
     if (family && std::exchange(copied_at_, family->changed_at()) != family->changed_at()) forget_copies();
   }
 
-  /// In rising order, the other ranks that have the current value. The owner knows them all, and each knows
+  /// The other ranks that have the current value. The owner knows them all, and each knows
   /// itself.
-  std::vector<int> copies_;
+  copy_directory<> copies_;
   std::uint64_t copied_at_ = 0;
   std::uint64_t version_ = 1;
 };
-
-/// The ranks that hold a part of a reduction: all of so many, or else those listed in rising order, without
-/// the owner.
-struct contributors {
-  int everyone = 0;
-  std::vector<int> listed{};
-};
-
-/// This rank's steps, in order, in the binomial tree that sums the contributors' parts at the owner.
-[[nodiscard]] std::vector<exchange> reduction_steps(int owner, const contributors& parts, int me);
 
 }  // namespace sidus::detail

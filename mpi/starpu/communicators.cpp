@@ -11,16 +11,13 @@
 namespace sidus::detail::capi {
 namespace {
 
-std::uint64_t hash_of_group(const std::vector<int>& processes, std::uint64_t mixed = 0) {
+std::uint64_t hash_of_group(const std::vector<int>& processes) {
+  std::uint64_t mixed = 0;
   for (const int member : processes) {
     mixed = (mixed + 1) * 0x9E3779B97F4A7C15U;
     mixed = ((mixed ^ mixed >> 29) + static_cast<std::uint64_t>(member)) * 0xC2B2AE3D27D4EB4FU;
   }
   return mixed;
-}
-
-std::uint64_t space_of(const communicator& ranks) {
-  return hash_of_group({static_cast<int>(ranks.ordinal)}, ranks.groups) << 3 | 4U;
 }
 
 /// Each member's rank in another group, or -1.
@@ -121,25 +118,16 @@ const communicator* communicator_table::find(MPI_Comm ranks) {
   return found != known_.end() ? found->get() : nullptr;
 }
 
-const communicator& communicator_table::enrol(MPI_Comm ranks, bool on_request, const char* function) {
+const communicator& communicator_table::enrol(MPI_Comm ranks, const char* function) {
   if (const communicator* found = find(ranks)) return *found;
   if (ranks == MPI_COMM_NULL) refuse(function, "the communicator is MPI_COMM_NULL");
   const auto in_mpi = enter_mpi();
   if (const communicator* found = find(ranks)) return *found;
   const std::shared_ptr<communicator> fresh = describe(ranks, function);
   if (ranks != MPI_COMM_WORLD) {
-    const auto is_twin = [&](const auto& other) {
-      return other->ordinal == fresh->ordinal && other->groups == fresh->groups;
-    };
-    const std::lock_guard held(lock_);
-    for (fresh->ordinal = 1; std::ranges::any_of(known_, is_twin);) ++fresh->ordinal;
+    fresh->names = communicator_names::of(ranks, fresh->size);
+    fresh->space = fresh->names->own();
   }
-  if (fresh->ordinal > 1 && fresh->size > 1 && !on_request) {
-    refuse(function,
-           "another communicator in use has the same ranks as this one; give both to "
-           "starpu_mpi_comm_register first, in the same order on each rank");
-  }
-  if (ranks != MPI_COMM_WORLD) fresh->space = space_of(*fresh);
   add(fresh);
   return *fresh;
 }
@@ -147,7 +135,7 @@ const communicator& communicator_table::enrol(MPI_Comm ranks, bool on_request, c
 extern "C" {
 
 int starpu_mpi_comm_register(MPI_Comm comm) {
-  current_layer().communicators.enrol(comm, true, __func__);
+  (void)current_layer().communicators.at(comm, __func__);
   return 0;
 }
 

@@ -3,16 +3,19 @@
 // The program's communicators. The cluster over the initial one carries those that lie within it, and one
 // over MPI_COMM_WORLD the rest.
 //
-// Each has its own set of tags, named without a collective: by its members and, among those with the same
-// members, by the order of registration.
+// Each has its own set of tags. Those of the world and the initial one have fixed spaces, and
+// communicator_names.hpp says how the others get theirs.
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <sidus/mpi/cluster.hpp>
 
 #include "base/sync.hpp"
+#include "communicator_names.hpp"
+#include "transport/matching.hpp"
 
 namespace sidus::detail::capi {
 
@@ -28,6 +31,16 @@ struct communicator : std::enable_shared_from_this<communicator> {
     return members[static_cast<std::size_t>(other)];
   }
   [[nodiscard]] int process_of(int other) const { return processes[static_cast<std::size_t>(other)]; }
+  /// The space that a rank sends in, once that is known.
+  [[nodiscard]] std::optional<std::uint64_t> space_of(int other) const {
+    if (!names) return space;
+    const std::uint64_t name = names->given_by(other);
+    return name != 0 ? std::optional(name) : std::nullopt;
+  }
+  /// The rank's space is known.
+  [[nodiscard]] channel channel_from(int other, std::int64_t tag) const {
+    return {tag, members[static_cast<std::size_t>(other)], names ? names->given_by(other) : space};
+  }
   [[noreturn]] void refuse_rank(int other, const char* function) const;
 
   /// Null once the program has freed it.
@@ -46,10 +59,10 @@ struct communicator : std::enable_shared_from_this<communicator> {
   std::vector<int> processes;
   /// Names its groups, in the same way on all its ranks.
   std::uint64_t groups = 0;
-  /// 0 for the initial one and the world.
-  unsigned ordinal = 0;
-  /// That of its channels.
+  /// The space that this rank sends in.
   std::uint64_t space = 0;
+  /// Null for the initial one and the world.
+  std::shared_ptr<communicator_names> names;
 };
 
 class communicator_table {
@@ -59,16 +72,16 @@ class communicator_table {
   communicator_table(const communicator_table&) = delete;
   communicator_table& operator=(const communicator_table&) = delete;
 
-  /// Registers one that is new, unless only the program can tell it from another.
+  /// Registers one that is new.
   [[nodiscard]] const communicator& at(MPI_Comm ranks, const char* function) {
-    return ranks == initial_->handle ? *initial_ : enrol(ranks, false, function);
+    return ranks == initial_->handle ? *initial_ : enrol(ranks, function);
   }
-  const communicator& enrol(MPI_Comm ranks, bool on_request, const char* function);
   [[nodiscard]] const communicator& initial() const { return *initial_; }
   /// Null if it is new. This makes no MPI call.
   [[nodiscard]] const communicator* find(MPI_Comm ranks);
 
  private:
+  [[nodiscard]] const communicator& enrol(MPI_Comm ranks, const char* function);
   static int forget(MPI_Comm ranks, int key, void* entry, void* table);
   /// The caller holds `mpi_lock` for these.
   [[nodiscard]] std::shared_ptr<communicator> describe(MPI_Comm ranks, const char* function) const;

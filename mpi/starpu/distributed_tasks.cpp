@@ -59,6 +59,7 @@ class distributed_task {
   }
 
   void bring_inputs() const {
+    pin_copies(1);
     for (const starpu_data_descr& each : buffers_) {
       if (each.handle == nullptr || (each.mode & (STARPU_RW | reducing_modes)) == 0) continue;
       distribution& shared = owned(call_, each.handle);
@@ -70,8 +71,9 @@ class distributed_task {
       }
       if (shared.is_reducing.load(std::memory_order_relaxed))
         settle(call_.now, shared, call_.function, priority_);
-      if ((each.mode & STARPU_R) != 0 && travels(shared) &&
-          bring(call_, shared, executor_, priority_, (each.mode & STARPU_SSEND) != 0).block != nullptr)
+      if ((each.mode & STARPU_R) == 0 || !travels(shared)) continue;
+      if (bring(call_, shared, {executor_, read_kind::task, priority_, (each.mode & STARPU_SSEND) != 0})
+              .is_first)
         log_transfer(shared, "reads");
     }
   }
@@ -86,7 +88,7 @@ class distributed_task {
       if (!travels(shared)) continue;
       log_transfer(shared, "writes");
       const bool sending = runs_here();
-      if (sending) shared.holds_owners_value = true;
+      if (sending) note_spare_value(call_.now, shared);
       post(call_, {each.handle,
                    sending,
                    sending ? shared.owner : executor_,
@@ -95,6 +97,7 @@ class distributed_task {
                    {},
                    sending && (each.mode & STARPU_SSEND) != 0});
     }
+    pin_copies(-1);
     // A handle may be named twice, so nothing is invalidated until all is sent.
     if (has_copies) {
       for (const starpu_data_descr& each : buffers_) {
@@ -114,20 +117,30 @@ class distributed_task {
   [[nodiscard]] bool travels(const distribution& shared) const {
     return crosses(call_, shared, executor_) && status_ == 0;
   }
+  /// No copy is evicted between the transfers of the task that uses it.
+  void pin_copies(int change) const {
+    if (!call_.now.evicts || !runs_here()) return;
+    const std::lock_guard held(submission_lock());
+    for (const starpu_data_descr& each : buffers_) {
+      if (each.handle == nullptr || (each.mode & STARPU_RW) == 0) continue;
+      int& pins = owned(call_, each.handle).evictable.pins;
+      pins = std::max(pins + change, 0);
+    }
+  }
   void log_write(const distribution& shared) const {
-    if (!call_.cluster().checks() || status_ != 0 || shared.owner < 0 || shared.tag == no_tag) return;
-    call_.cluster().log_write(
+    if (!call_.checks().is_on() || status_ != 0 || shared.owner < 0 || shared.tag == no_tag) return;
+    call_.checks().log_write(
         call_.ranks.in_cluster(shared.owner, call_.function),
-        fmt::format("changes {} {} {}", shared.tag, shared.owner, call_.ranks.space),
+        fmt::format("changes {} {} {}", shared.tag, shared.owner, call_.ranks.groups),
         fmt::format("a task that writes \"{}\" (tag {})", shared.handle.target->name, shared.tag));
   }
   /// A rank may skip tasks and leave out handles, so the checking mode compares only writes and transfers.
   void log_transfer(const distribution& shared, const char* verb) const {
-    if (!call_.cluster().checks()) return;
-    call_.cluster().log_step(call_.ranks.in_cluster(runs_here() ? shared.owner : executor_, call_.function),
-                             fmt::format("{} {} {} {}", verb, shared.tag, shared.owner, call_.ranks.space),
-                             fmt::format("a task on rank {} that {} \"{}\" (tag {})", executor_, verb,
-                                         shared.handle.target->name, shared.tag));
+    if (!call_.checks().is_on()) return;
+    call_.checks().log_step(call_.ranks.in_cluster(runs_here() ? shared.owner : executor_, call_.function),
+                            fmt::format("{} {} {} {}", verb, shared.tag, shared.owner, call_.ranks.groups),
+                            fmt::format("a task on rank {} that {} \"{}\" (tag {})", executor_, verb,
+                                        shared.handle.target->name, shared.tag));
   }
   [[noreturn]] void refuse_replica(const distribution& shared) const {
     refuse(call_.function,
@@ -149,7 +162,7 @@ class plain_task {
  public:
   plain_task(const mpi_call& call, const arguments& given) : call_(call), given_(given) {
     if (given.execute_on_data != nullptr || given.buffers().size() > 64 ||
-        !call.now.caches.load(std::memory_order_relaxed) || call.cluster().checks())
+        !call.now.caches.load(std::memory_order_relaxed) || call.now.evicts || call.checks().is_on())
       return;
     int writer = no_rank;
     std::uint64_t reads = 0;
@@ -181,7 +194,7 @@ class plain_task {
 
   void bring_inputs() const {
     for (std::uint64_t left = crossing_; left != 0; left &= left - 1)
-      bring(call_, first_of(left), executor_, given_.priority());
+      bring(call_, first_of(left), {executor_, read_kind::task, given_.priority()});
   }
   void return_outputs() const {
     for (std::uint64_t left = outdated_; left != 0; left &= left - 1)

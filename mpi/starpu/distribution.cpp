@@ -13,31 +13,104 @@ distribution& ensure_distribution(starpu_data_handle_t handle, const char* funct
   return *distribution_of(state);
 }
 
-// The caller holds `submission_lock` for these. The last two return the state before.
-
-bool was_sent(const distribution& shared, int reader) {
-  return std::cmp_less(reader, shared.sent_to.size()) && shared.sent_to[static_cast<std::size_t>(reader)];
-}
+// The caller holds `submission_lock` for these.
 
 void note_cached(layer& now, distribution& shared) {
   shared.is_cached.store(true, std::memory_order_relaxed);
   shared.list(now.cached, &distribution::place_in_cached);
 }
 
-bool mark_received(layer& now, distribution& shared, int me) {
-  if (!now.caches.load(std::memory_order_relaxed)) return false;
-  note_cached(now, shared);
-  return std::exchange(shared.received_as, me) != no_rank;
+/// The reader's part in a read of the copy that it has had already.
+task_ref read_own_copy(const mpi_call& call, distribution& shared, const read_request& wanted) {
+  if (shared.received_by == distribution::origin::by_hand) return {};
+  if (wanted.kind == read_kind::fetch) shared.received_by = distribution::origin::fetch;
+  const bool is_evicted = std::exchange(shared.is_evicted, false);
+  (void)prepare(&shared.handle, is_evicted ? mode::write : mode::read, call.function);
+  const transfer_request receive{.handle = &shared.handle,
+                                 .sending = false,
+                                 .peer = shared.owner,
+                                 .tag = tag_of(call, shared),
+                                 .priority = wanted.priority,
+                                 .done = wanted.done,
+                                 .stamp_to = &shared.received.arrived_stamp};
+  call.now.evictable.evict_last(shared.evictable);
+  if (is_evicted) note_spare_value(call.now, shared);
+  return guarded(
+      [&] {
+        call.cluster().messages().require_open(nowhere);
+        return call.cluster().copies().check(make_transfer(call, receive), call.ranks, shared.owner,
+                                             shared.received, wanted.kind, is_evicted);
+      },
+      call.function);
 }
 
-bool mark_sent(layer& now, distribution& shared, int reader) {
-  if (!now.caches.load(std::memory_order_relaxed)) return false;
-  if (was_sent(shared, reader)) return true;
-  note_cached(now, shared);
-  const auto index = static_cast<std::size_t>(reader);
-  if (index >= shared.sent_to.size()) shared.sent_to.resize(index + 1);
-  shared.sent_to[index] = true;
-  return false;
+/// The owner's part in such a read.
+void serve_given_copy(const mpi_call& call, distribution& shared, given_copy& copy,
+                      const read_request& wanted) {
+  copy_checker& checker = call.cluster().copies();
+  guarded(
+      [&] {
+        call.cluster().messages().require_open(nowhere);
+        if (!checker.read_again(call.ranks.in_cluster(wanted.reader, call.function), copy, wanted.kind))
+          return;
+        (void)prepare(&shared.handle, mode::read, call.function);
+        const transfer_request send{&shared.handle, true, wanted.reader, shared.tag, wanted.priority};
+        checker.hold(make_transfer(call, send), copy, array_counter(call, send));
+      },
+      call.function);
+  call.cluster().messages().poll_if_funneled();
+}
+
+read_outcome receive_copy(const mpi_call& call, distribution& shared, const read_request& wanted) {
+  if (shared.received_as != no_rank) {
+    shared.received_as = wanted.reader;
+    return {read_own_copy(call, shared, wanted), false};
+  }
+  const std::int64_t tag = tag_of(call, shared);
+  shared.holds_owners_value.store(true, std::memory_order_relaxed);
+  if (call.now.caches.load(std::memory_order_relaxed)) {
+    note_cached(call.now, shared);
+    shared.received_as = wanted.reader;
+    shared.received_by =
+        wanted.kind == read_kind::task ? distribution::origin::task : distribution::origin::fetch;
+    note_spare_value(call.now, shared);
+  } else {
+    keep_value(call.now, shared);
+  }
+  return {post(call, {.handle = &shared.handle,
+                      .sending = false,
+                      .peer = shared.owner,
+                      .tag = tag,
+                      .priority = wanted.priority,
+                      .done = wanted.done,
+                      .stamp_to = &shared.received.arrived_stamp}),
+          true};
+}
+
+read_outcome send_copy(const mpi_call& call, distribution& shared, const read_request& wanted) {
+  transfer_request send{&shared.handle,  true, wanted.reader,     shared.tag,
+                        wanted.priority, {},   wanted.synchronous};
+  if (call.now.caches.load(std::memory_order_relaxed)) {
+    const auto [copy, is_new] = shared.sent_to.add(call.ranks.process_of(wanted.reader));
+    if (!is_new) {
+      if (call.now.bytes_spared) *call.now.bytes_spared += starpu_data_get_size(&shared.handle);
+      serve_given_copy(call, shared, copy, wanted);
+      return {{}, false};
+    }
+    note_cached(call.now, shared);
+    guarded([&] { call.cluster().messages().require_open(nowhere); }, call.function);
+    copy = call.cluster().copies().give(call.ranks.in_cluster(wanted.reader, call.function), wanted.kind);
+    send.stamp = copy.stamp();
+  }
+  send.tag = tag_of(call, shared);
+  return {post(call, send), true};
+}
+
+/// Where a handle has an init codelet, a task that the program submits on this rank alone would take a
+/// missing copy for a value to initialise. The buffer of a handle in a family is shared.
+bool may_be_evicted(const handle_state& handle) {
+  return handle.init_codelet == nullptr && handle.parent == nullptr && handle.plans.empty() &&
+         !handle.is_closed;
 }
 
 bool is_worth_freeing(const data& copy) {
@@ -47,6 +120,8 @@ bool is_worth_freeing(const data& copy) {
 void forget_receipt(layer& now, distribution& shared) {
   // The reader may have become the owner since.
   const int me = std::exchange(shared.received_as, no_rank);
+  shared.is_evicted = false;
+  if (me != no_rank) now.evictable.remove(shared.evictable);
   if (me == no_rank || me == shared.owner || shared.owner == STARPU_MPI_PER_NODE) return;
   shared.holds_owners_value.store(false, std::memory_order_relaxed);
   // A small copy keeps its buffers, so outdating it needs no node.
@@ -60,15 +135,15 @@ void forget_all_copies(layer& now) {
   while (!now.cached.empty()) forget_copies(now, *now.cached.back());
 }
 
-/// The process of a rank that is named without a communicator. The world is also what a handle is registered
-/// on by default, so it stands for the initial one.
-int reader_of(const distribution& shared, int rank, const char* function = __builtin_FUNCTION()) {
+/// For a rank that is named without a communicator. The world is also what a handle is registered on by
+/// default, so it stands for the initial one.
+mpi_call call_for_reader(const distribution& shared, int rank, const char* function = __builtin_FUNCTION()) {
   const mpi_call call(shared.registered_on, function);
   const communicator& initial = call.now.communicators.initial();
   const communicator& over =
       shared.registered_on == MPI_COMM_WORLD && rank < initial.size ? initial : call.ranks;
   over.require_rank(rank, function);
-  return over.process_of(rank);
+  return {call.now, over, function};
 }
 
 }  // namespace
@@ -90,6 +165,7 @@ void distribution::before_unregister(starpu_data_handle_t /*ending*/, bool /*coh
   if (running_layer == nullptr) return;
   settle(*running_layer, *this, "starpu_data_unregister");
   const std::lock_guard held(submission_lock());
+  running_layer->evictable.remove(evictable);
   unlist(running_layer->cached, &distribution::place_in_cached);
 }
 
@@ -112,19 +188,50 @@ std::int64_t tag_of(const mpi_call& call, const distribution& shared) {
   return shared.tag;
 }
 
-task_ref bring(const mpi_call& call, distribution& shared, int reader, int priority, bool synchronous,
-               c_callback done) {
+read_outcome bring(const mpi_call& call, distribution& shared, const read_request& wanted) {
   const std::lock_guard held(submission_lock());
-  if (reader == call.ranks.rank) {
-    if (mark_received(call.now, shared, reader)) return {};
-    shared.holds_owners_value.store(true, std::memory_order_relaxed);
-    return post(call, {&shared.handle, false, shared.owner, tag_of(call, shared), priority, done});
+  return wanted.reader == call.ranks.rank ? receive_copy(call, shared, wanted)
+                                          : send_copy(call, shared, wanted);
+}
+
+void note_spare_value(layer& now, distribution& shared) {
+  shared.holds_owners_value.store(true, std::memory_order_relaxed);
+  data& copy = *shared.handle.target;
+  if (!now.evicts || copy.borrowed) return;
+  const std::lock_guard held(submission_lock());
+  now.evictable.remove(shared.evictable);
+  now.evictable.add(copy, shared.evictable, copy.bytes());
+}
+
+void keep_value(layer& now, distribution& shared) {
+  if (!now.evicts) return;
+  const std::lock_guard held(submission_lock());
+  now.evictable.remove(shared.evictable);
+}
+
+bool evict_copies(layer& now, std::size_t bytes, bool only_idle) {
+  // The caller may hold a lock of the C interface's, which another thread takes under this one.
+  const std::unique_lock held(submission_lock(), std::try_to_lock);
+  if (!held) return false;
+  std::size_t freed = 0;
+  // The program may be using a fetched copy directly, so one goes only if the budget cannot be kept
+  // otherwise.
+  for (const bool takes_fetched : {false, true}) {
+    const auto may_go = [&](data& copy) {
+      const distribution& shared = *distribution_of(state_of(copy));
+      const bool is_fetched =
+          shared.received_as != no_rank && shared.received_by == distribution::origin::fetch;
+      return is_fetched == takes_fetched && may_be_evicted(shared.handle) && plainly_has_value(copy) &&
+             !(only_idle && now.runtime.plans().is_busy(copy, true));
+    };
+    for (data* copy : now.evictable.choose_victims(bytes - std::min(freed, bytes), may_go)) {
+      distribution& shared = *distribution_of(state_of(*copy));
+      shared.is_evicted = shared.received_as != no_rank;
+      freed += copy->bytes();
+      drop_value(now, shared.handle);
+    }
   }
-  if (mark_sent(call.now, shared, call.ranks.process_of(reader))) {
-    if (call.now.bytes_spared) *call.now.bytes_spared += starpu_data_get_size(&shared.handle);
-    return {};
-  }
-  return post(call, {&shared.handle, true, reader, tag_of(call, shared), priority, {}, synchronous});
+  return freed != 0;
 }
 
 void forget_copies(layer& now, distribution& shared) {
@@ -132,14 +239,16 @@ void forget_copies(layer& now, distribution& shared) {
   const std::lock_guard held(submission_lock());
   shared.is_cached.store(false, std::memory_order_relaxed);
   shared.unlist(now.cached, &distribution::place_in_cached);
-  std::fill(shared.sent_to.begin(), shared.sent_to.end(), false);
+  shared.sent_to.clear();
   forget_receipt(now, shared);
 }
 
 void drop_value(layer& now, handle_state& handle) {
   data& target = *handle.target;
-  if (distribution* const shared = distribution_of(handle))
+  if (distribution* const shared = distribution_of(handle)) {
     shared->holds_owners_value.store(false, std::memory_order_relaxed);
+    keep_value(now, *shared);
+  }
   if (handle.partitioned || (!target.has_value && !target.plan)) return;
   guarded([&] { now.runtime.plans().discard(target, nowhere, is_worth_freeing(target)); });
 }
@@ -153,11 +262,15 @@ void flush(const mpi_call& call, distribution& shared) {
 
 void forget_distributions(layer& ending) {
   const std::lock_guard held(submission_lock());
-  for (distribution* each : ending.cached) each->received_as = no_rank;
+  for (distribution* each : ending.cached) {
+    each->received_as = no_rank;
+    each->is_evicted = false;
+  }
   forget_all_copies(ending);
+  ending.evictable.clear();
   for (distribution* each : std::exchange(ending.reducing, {})) {
     each->is_reducing = false;
-    each->contributors.clear();
+    each->parts = {};
     each->place_in_reducing = distribution::unlisted;
   }
 }
@@ -172,6 +285,7 @@ void starpu_mpi_data_register_comm(starpu_data_handle_t handle, starpu_mpi_tag_t
   if (rank == no_rank) return;
   if (running_layer != nullptr && rank != shared.owner) {
     settle(*running_layer, shared, __func__);
+    keep_value(*running_layer, shared);
     const communicator* const before =
         shared.owner >= 0 ? running_layer->communicators.find(shared.registered_on) : nullptr;
     if (before != nullptr && before->rank == shared.owner) shared.holds_owners_value = true;
@@ -238,7 +352,17 @@ int starpu_mpi_cached_receive_set(starpu_data_handle_t handle) {
   distribution& shared = ensure_distribution(handle);
   const mpi_call call(shared.registered_on);
   const std::lock_guard held(submission_lock());
-  return mark_received(call.now, shared, call.ranks.rank) ? 1 : 0;
+  if (!call.now.caches.load(std::memory_order_relaxed)) return 0;
+  if (std::exchange(shared.received_as, call.ranks.rank) != no_rank) {
+    // The program will count on the copy, as after a fetch.
+    if (shared.owner >= 0 && shared.owner != call.ranks.rank)
+      read_own_copy(call_for_reader(shared, shared.owner), shared, {call.ranks.rank, read_kind::fetch});
+    return 1;
+  }
+  note_cached(call.now, shared);
+  keep_value(call.now, shared);
+  shared.received_by = distribution::origin::by_hand;
+  return 0;
 }
 
 void starpu_mpi_cached_receive_clear(starpu_data_handle_t handle) {
@@ -247,17 +371,29 @@ void starpu_mpi_cached_receive_clear(starpu_data_handle_t handle) {
 }
 
 int starpu_mpi_cached_send(starpu_data_handle_t handle, int dest) {
-  const distribution& shared = ensure_distribution(handle);
-  const int reader = reader_of(shared, dest);
+  distribution& shared = ensure_distribution(handle);
+  const mpi_call call = call_for_reader(shared, dest);
   const std::lock_guard held(submission_lock());
-  return was_sent(shared, reader) ? 1 : 0;
+  given_copy* const copy = shared.sent_to.find(call.ranks.process_of(dest));
+  if (copy == nullptr) return 0;
+  // A program asks this in order to skip the reader's tasks.
+  if (const std::optional<copy_notice> notice = copy->push();
+      notice && !call.cluster().messages().is_closed()) {
+    call.cluster().copies().tell(call.ranks.in_cluster(dest, __func__), *notice);
+    call.cluster().messages().poll_if_funneled();
+  }
+  return 1;
 }
 
 int starpu_mpi_cached_send_set(starpu_data_handle_t handle, int dest) {
   distribution& shared = ensure_distribution(handle);
-  const int reader = reader_of(shared, dest);
+  const mpi_call call = call_for_reader(shared, dest);
   const std::lock_guard held(submission_lock());
-  return mark_sent(current_layer(), shared, reader) ? 1 : 0;
+  if (!call.now.caches.load(std::memory_order_relaxed)) return 0;
+  note_cached(call.now, shared);
+  const auto [copy, is_new] = shared.sent_to.add(call.ranks.process_of(dest));
+  if (!is_new) serve_given_copy(call, shared, copy, {dest, read_kind::fetch});
+  return is_new ? 0 : 1;
 }
 
 void starpu_mpi_cached_send_clear(starpu_data_handle_t handle) {

@@ -12,6 +12,8 @@
 #include <span>
 #include <vector>
 
+#include "distribution/copy_directory.hpp"
+#include "distribution/reduction_tree.hpp"
 #include "transfer_requests.hpp"
 
 namespace sidus::detail::capi {
@@ -40,12 +42,18 @@ struct distribution final : handle_annex {
 
   /// This rank's number, if it has received the current value.
   int received_as = no_rank;
+  /// How this rank has come by its copy. One that the program has received by hand is never checked or
+  /// evicted.
+  enum class origin : std::uint8_t { task, fetch, by_hand };
+  origin received_by = origin::task;
+  bool is_evicted = false;
   /// By process, since two communicators may give a rank different numbers, or two ranks the same.
-  std::vector<bool> sent_to;
+  copy_directory<given_copy> sent_to;
   std::size_t place_in_cached = unlisted;
+  copy_cache::entry evictable;
+  checked_copy received;
 
-  /// In rising order, without the owner.
-  std::vector<int> contributors;
+  contributors parts;
   std::shared_ptr<const communicator> reduced_over;
   std::size_t place_in_reducing = unlisted;
   /// What starpu_mpi_data_get_redux_map last gave.
@@ -75,11 +83,30 @@ struct distribution final : handle_annex {
 /// Whether this rank has a part in bringing the value to `reader`, or in taking it back.
 [[nodiscard]] inline bool crosses(const mpi_call& call, const distribution& shared, int reader) {
   const int me = call.ranks.rank;
-  return (me == reader) != (me == shared.owner) && shared.owner >= 0 && reader >= 0;
+  return part_in_read(shared.owner, reader, me) && shared.owner >= 0 && reader >= 0;
 }
-/// That part. Only a receive calls `done`. Returns a null reference if the reader has a copy.
-task_ref bring(const mpi_call& call, distribution& shared, int reader, int priority = 0,
-               bool synchronous = false, c_callback done = {});
+struct read_request {
+  int reader;
+  read_kind kind;
+  int priority = 0;
+  bool synchronous = false;
+  /// Only a receive that takes place calls it.
+  c_callback done{};
+};
+struct read_outcome {
+  /// What a blocking call waits for. It may be null.
+  task_ref awaited;
+  /// Whether the reader had no copy, as far as this rank knows.
+  bool is_first;
+};
+/// Does that part.
+read_outcome bring(const mpi_call& call, distribution& shared, const read_request& wanted);
+/// This rank has a value that its owner has too, and that it may evict.
+void note_spare_value(layer& now, distribution& shared);
+/// The program is giving this rank's value a use that Sidus cannot follow, so it is not to be evicted.
+void keep_value(layer& now, distribution& shared);
+/// Tries to free so many bytes, and returns whether it has found any.
+bool evict_copies(layer& now, std::size_t bytes, bool only_idle);
 /// Forgets who has the value, and invalidates this rank's copy if it has received one.
 void forget_copies(layer& now, distribution& shared);
 /// Ordered like a write.

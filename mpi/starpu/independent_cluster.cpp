@@ -11,8 +11,9 @@ constexpr unsigned polls_between_chores = 64;
 
 }  // namespace
 
-independent_cluster::independent_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks)
-    : mpi_endpoint(runtime, ranks) {
+independent_cluster::independent_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks,
+                                         port_client& client)
+    : mpi_endpoint(runtime, ranks, &client) {
   const bool wants_cuda = runtime_->configured().cuda_aware_mpi.value_or(false);
   const bool lacks_cuda = wants_cuda && is_known_not_to_take_cuda();
   static std::atomic<bool> has_warned{false};
@@ -24,7 +25,7 @@ independent_cluster::independent_cluster(const std::shared_ptr<engine>& runtime,
   std::vector<roster::member> members;
   for (std::size_t rank = 0; rank != watch_.world_ranks.size(); ++rank) members.push_back({rank, 0});
   // A peer's send then ends whatever this rank's program is doing.
-  const bool listens = threading_ == thread_support::multiple && members.size() > 1;
+  const bool listens = port_.threading() == thread_support::multiple && members.size() > 1;
 
   auto held = enter_mpi();
   auto line = std::make_unique<shared_wire>(ranks, *this);
@@ -32,38 +33,45 @@ independent_cluster::independent_cluster(const std::shared_ptr<engine>& runtime,
   line_ = line.get();
   open(std::make_shared<roster>(0, std::move(members)), std::move(line),
        {.rank = watch_.rank,
-        .background = threading_ != thread_support::funneled,
+        .background = port_.threading() != thread_support::funneled,
         .listens = listens,
         .tree_readers = 0,
         .cuda_aware = wants_cuda && !lacks_cuda,
         .limits = {},
-        .takes_turns = threading_ == thread_support::serialized});
+        .takes_turns = port_.threading() == thread_support::serialized});
   held.lock();
-  watch_.carrier = transport_.get();
+  watch_.carrier = &port_.carrier();
   held.unlock();
   close_before_finalize(*this, *runtime_);
+}
+
+void independent_cluster::follow_awaited_peers() {
+  std::unique_lock held(mpi_lock());
+  if (!line_->has_kept_batches()) return;
+  held.unlock();
+  const std::vector<int> awaited_above = client_->awaited_peers();
+  held.lock();
+  for (const int peer : awaited_above) line_->follow(peer);
+  for (const int peer : port_.carrier().outlook().awaited) line_->follow(peer);
 }
 
 bool independent_cluster::poll() noexcept {
   if (++polls_ % polls_between_chores != 0) [[likely]]
     return mpi_endpoint::poll();
-  if (transport_->has_open_work()) {
-    const std::lock_guard held(mpi_lock());
-    if (line_->has_kept_batches()) {
-      for (const int peer : transport_->outlook().awaited) line_->follow(peer);
-    }
+  if (port_.carrier().has_open_work()) {
+    follow_awaited_peers();
   } else if (runtime_->polled().has_open_work_beside(*this)) {
     // The peer that the other cluster waits for may first need this one to take a message.
-    const transport::activity listening(*transport_);
+    const transport::activity listening(port_.carrier());
     (void)mpi_endpoint::poll();
   }
   return mpi_endpoint::poll();
 }
 
 void independent_cluster::wait(std::source_location where) {
-  require_may_wait_for_messages(where);
+  port_.require_may_wait_for_messages(where);
   runtime_->wait_for_all();
-  leave_mpi();
+  port_.leave_mpi();
 }
 
 void independent_cluster::close() noexcept {
@@ -72,19 +80,19 @@ void independent_cluster::close() noexcept {
   runtime_->wait_for_all();
   {
     // Messages that have come unasked are taken whole, so that their sends end and they can be named.
-    const transport::activity listening(*transport_);
+    const transport::activity listening(port_.carrier());
     std::unique_lock held(mpi_lock());
-    transport_->wind_down();
-    transport_->give_up_waiting(false);
+    port_.carrier().wind_down();
+    port_.carrier().give_up_waiting(false);
     held.unlock();
     runtime_->wait_until(
         [&] {
           const std::lock_guard looking(mpi_lock());
-          return !transport_->outlook().moves_by_itself;
+          return !port_.carrier().outlook().moves_by_itself;
         },
         wait_style::polling);
   }
-  runtime_->wait_until([&] { return !transport_->active(); }, wait_style::polling);
+  runtime_->wait_until([&] { return !port_.carrier().active(); }, wait_style::polling);
   finish_closing();
 }
 

@@ -5,9 +5,7 @@
 #include <fmt/core.h>
 
 #include "base/diagnostics.hpp"
-#include "cluster/mpi_cluster.hpp"
 #include "distribution.hpp"
-#include "independent_cluster.hpp"
 
 namespace sidus::detail::capi {
 
@@ -57,15 +55,13 @@ void report_bytes(const layer& ending) {
 void stop_layer() {
   if (running_layer == nullptr) return;
   layer& ending = *running_layer;
-  if (!ending.cluster->is_closed()) {
-    settle_all(ending, "starpu_mpi_shutdown");
-  }
-  for (mpi_endpoint* each : {ending.cluster.get(), ending.outer_cluster.get()}) {
+  if (!ending.cluster->messages().is_closed()) settle_all(ending, "starpu_mpi_shutdown");
+  for (const c_cluster* each : {ending.cluster.get(), ending.outer_cluster.get()}) {
     if (each == nullptr) continue;
     const bool was_sound = !ending.runtime.failures().unreported();
-    each->close();
+    each->endpoint().close();
     // A message that nobody asked for has spoiled no result.
-    if (was_sound) each->forgive_failures();
+    if (was_sound) each->endpoint().forgive_failures();
   }
   if (!is_switched_on("STARPU_SILENT")) report_bytes(ending);
   forget_distributions(ending);
@@ -76,10 +72,8 @@ void stop_layer() {
 
 /// Tracing aligns the ranks' clocks and checking compares their programs, so with either they start and close
 /// together.
-std::shared_ptr<mpi_endpoint> start_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks) {
-  if (runtime->trace() != nullptr || runtime->checks() != nullptr)
-    return std::make_shared<mpi_cluster>(runtime, ranks);
-  return std::make_shared<independent_cluster>(runtime, ranks);
+bool needs_collectives(const engine& runtime) {
+  return runtime.trace() != nullptr || runtime.checks() != nullptr;
 }
 
 const part layer_part{nullptr, [](session& /*core*/) {
@@ -91,14 +85,24 @@ const part layer_part{nullptr, [](session& /*core*/) {
 
 layer::layer(const std::shared_ptr<engine>& beneath, MPI_Comm initial)
     : runtime(*beneath),
-      cluster(start_cluster(beneath, initial)),
+      evicts(runtime.host().is_strict() && !runtime.values().has_swap_space()),
+      cluster(std::make_unique<c_cluster>(beneath, initial, needs_collectives(runtime), evicts)),
       communicators(initial),
       caches(is_switched_on("STARPU_MPI_CACHE", true)),
       counts_bytes(is_counting_asked_for()),
-      bytes_sent(static_cast<std::size_t>(cluster->size())) {
-  if (communicators.enrol(MPI_COMM_WORLD, true, "starpu_mpi_init").is_outside)
-    outer_cluster = std::make_shared<independent_cluster>(beneath, MPI_COMM_WORLD);
+      bytes_sent(static_cast<std::size_t>(cluster->messages().size())) {
+  if (communicators.at(MPI_COMM_WORLD, "starpu_mpi_init").is_outside)
+    outer_cluster = std::make_unique<c_cluster>(beneath, MPI_COMM_WORLD, false, evicts);
   if (is_switched_on("STARPU_MPI_CACHE_STATS")) bytes_spared = 0;
+  if (!evicts) return;
+  runtime.admissions().add_shedder(this, [this](std::size_t missing_bytes, bool at_submission) {
+    // A task that is starved already cannot wait for the readers of a copy, which may come after it.
+    return evict_copies(*this, missing_bytes, !at_submission);
+  });
+}
+
+layer::~layer() {
+  if (evicts) runtime.admissions().remove_shedder(this);
 }
 
 layer_registry& registered() {
@@ -151,7 +155,7 @@ int starpu_mpi_barrier(MPI_Comm comm) {
   require_may_wait_for_ranks();
   layer& now = current_layer();
   const watched_wait watched(now.runtime.stalls(), __func__, nowhere);
-  guarded([&] { now.cluster->barrier(comm, nowhere); });
+  guarded([&] { now.cluster->endpoint().barrier(comm, nowhere); });
   now.leave_mpi();
   return 0;
 }

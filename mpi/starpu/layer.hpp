@@ -16,6 +16,7 @@
 #include <optional>
 #include <vector>
 
+#include "c_cluster.hpp"
 #include "communicators.hpp"
 #include "starpu/data/handle.hpp"
 
@@ -50,6 +51,9 @@ struct layer_registry {
 
 struct layer {
   layer(const std::shared_ptr<engine>& beneath, MPI_Comm initial);
+  ~layer();
+  layer(const layer&) = delete;
+  layer& operator=(const layer&) = delete;
 
   /// The counter for a rank of the initial communicator, or null while nothing is counted.
   [[nodiscard]] std::atomic<std::size_t>* counter_for(int peer) {
@@ -59,14 +63,17 @@ struct layer {
   }
   /// Below MPI_THREAD_MULTIPLE, returns once the program may call MPI, unless it has transfers open.
   void leave_mpi() const {
-    if (!cluster->is_closed()) cluster->leave_mpi();
-    if (outer_cluster && !outer_cluster->is_closed()) outer_cluster->leave_mpi();
+    for (const c_cluster* each : {cluster.get(), outer_cluster.get()}) {
+      if (each != nullptr && !each->messages().is_closed()) each->messages().leave_mpi();
+    }
   }
 
   engine& runtime;
-  const std::shared_ptr<mpi_endpoint> cluster;
+  /// Whether copies are evicted: the user has set the host's budget, and there is no disk to take them.
+  const bool evicts;
+  const std::unique_ptr<c_cluster> cluster;
   /// Over the world, if the initial communicator lacks some of it.
-  std::shared_ptr<mpi_endpoint> outer_cluster;
+  std::unique_ptr<c_cluster> outer_cluster;
   communicator_table communicators;
   std::atomic<bool> caches;
   std::atomic<bool> counts_bytes;
@@ -76,6 +83,8 @@ struct layer {
   // Under `submission_lock`. A distribution knows its place in each of the first two.
   std::vector<distribution*> cached;
   std::vector<distribution*> reducing;
+  /// Empty unless `evicts`.
+  copy_cache evictable;
   /// What the cache has saved this rank from sending, if that is counted.
   std::optional<std::size_t> bytes_spared;
 };
@@ -99,7 +108,8 @@ struct mpi_call {
   mpi_call(layer& started, const communicator& over, const char* name)
       : now(started), ranks(over), function(name) {}
 
-  [[nodiscard]] mpi_endpoint& cluster() const { return ranks.is_outside ? *now.outer_cluster : *now.cluster; }
+  [[nodiscard]] c_cluster& cluster() const { return ranks.is_outside ? *now.outer_cluster : *now.cluster; }
+  [[nodiscard]] program_check& checks() const { return cluster().endpoint().checks(); }
 
   layer& now;
   const communicator& ranks;

@@ -10,7 +10,9 @@ namespace {
 task_ref fetch(const mpi_call& call, distribution& shared, int reader, c_callback done = {}) {
   call.ranks.require_rank(reader, call.function);
   settle(call.now, shared, call.function);
-  return crosses(call, shared, reader) ? bring(call, shared, reader, 0, false, done) : task_ref{};
+  return crosses(call, shared, reader)
+             ? bring(call, shared, {reader, read_kind::fetch, 0, false, done}).awaited
+             : task_ref{};
 }
 
 int copy_across(const mpi_call& call, starpu_data_handle_t to, starpu_data_handle_t from, bool waits,
@@ -52,7 +54,10 @@ int exchange_with_root(const mpi_call& call, bool scatters, starpu_data_handle_t
     settle(call.now, shared, call.function);
     if (!crosses(call, shared, root)) continue;
     if (last.function != nullptr && !all) all.emplace(last);
-    if (is_root) shared.holds_owners_value = true;
+    if (is_root) {
+      shared.holds_owners_value = true;
+      keep_value(call.now, shared);
+    }
     post(call, {handles[index], is_root == scatters, is_root ? shared.owner : root, tag_of(call, shared), 0,
                 all ? all->one_more() : c_callback{}});
   }
@@ -90,6 +95,7 @@ void starpu_mpi_data_migrate(MPI_Comm comm, starpu_data_handle_t handle, int ran
   if (rank == shared.owner) return;
   fetch(call, shared, rank);
   if (shared.owner == call.ranks.rank) shared.holds_owners_value = true;
+  keep_value(call.now, shared);
   shared.owner = rank;
   shared.registered_on = comm;
   flush(call, shared);

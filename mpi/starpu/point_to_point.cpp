@@ -9,7 +9,7 @@ namespace {
 
 struct open_request {
   open_request(const mpi_call& call, transfer_request wanted)
-      : peer(wanted.peer), tag(wanted.tag), cluster(call.cluster()) {
+      : peer(wanted.peer), tag(wanted.tag), port(call.cluster().messages()) {
     if (peer == MPI_ANY_SOURCE) sources = call.ranks.shared_from_this();
     wanted.outcome = &outcome;
     posted = post(call, wanted);
@@ -30,7 +30,7 @@ struct open_request {
 
   int peer;
   std::int64_t tag;
-  mpi_endpoint& cluster;
+  message_port& port;
   /// Set for a receive from any source.
   std::shared_ptr<const communicator> sources;
   envelope outcome;
@@ -148,7 +148,7 @@ int starpu_mpi_test(starpu_mpi_req* request, int* flag, MPI_Status* status) {
   const open_request* const pending = request_at(request);
   const bool is_real = pending != nullptr && pending->posted.block != nullptr;
   layer& now = current_layer();
-  *flag = !is_real || pending->cluster.test(pending->posted) ? 1 : 0;
+  *flag = !is_real || pending->port.test(pending->posted) ? 1 : 0;
   if (*flag == 0) return 0;
   if (now.outer_cluster && !mpi_endpoint::is_polling()) now.leave_mpi();
   end_request(request, status);

@@ -4,8 +4,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "distribution.hpp"
 
 namespace sidus::detail::capi {
@@ -49,9 +47,8 @@ void note_contribution(const mpi_call& call, distribution& shared, int contribut
     settle(call.now, shared, call.function);
     shared.reduced_over = call.ranks.shared_from_this();
   }
-  const auto place = std::ranges::lower_bound(shared.contributors, contributor);
-  if (place != shared.contributors.end() && *place == contributor) return;
-  shared.contributors.insert(place, contributor);
+  if (shared.parts.has(contributor)) return;
+  shared.parts.add(contributor);
   shared.is_reducing.store(true, std::memory_order_relaxed);
   shared.list(call.now.reducing, &distribution::place_in_reducing);
   if (crosses(call, shared, contributor)) require_methods(call, shared.handle);
@@ -68,17 +65,15 @@ void settle(layer& now, distribution& shared, const char* function, int priority
   const std::shared_ptr<const communicator> over = std::move(shared.reduced_over);
   const mpi_call call(now, *over, function);
 
-  // The ranks form a heap, with the owner at its root.
-  std::vector<int> tree = std::exchange(shared.contributors, {});
-  tree.insert(tree.begin(), shared.owner);
-  const auto mine = static_cast<std::size_t>(std::ranges::find(tree, over->rank) - tree.begin());
-  if (mine == tree.size()) return;
-  const std::size_t width = arity >= 2 ? static_cast<std::size_t>(arity) : tree.size();
-  for (std::size_t child = mine * width + 1; child <= (mine + 1) * width && child < tree.size(); ++child)
-    fold_part_from(call, shared, tree[child], priority);
-  if (mine == 0) return;
-  post(call, {&shared.handle, true, tree[(mine - 1) / width], tag_of(call, shared), priority});
-  drop_value(now, shared.handle);
+  for (const exchange step :
+       reduction_steps(shared.owner, std::exchange(shared.parts, {}), over->rank, arity)) {
+    if (step.sending) {
+      post(call, {&shared.handle, true, step.peer, tag_of(call, shared), priority});
+      drop_value(now, shared.handle);
+    } else {
+      fold_part_from(call, shared, step.peer, priority);
+    }
+  }
 }
 
 void settle_all(layer& now, const char* function) {
@@ -93,7 +88,7 @@ char* starpu_mpi_data_get_redux_map(starpu_data_handle_t handle) {
   const std::lock_guard held(submission_lock());
   if (shared == nullptr || !shared->reduced_over) return nullptr;
   shared->contributor_map.assign(static_cast<std::size_t>(shared->reduced_over->size), 0);
-  for (const int each : shared->contributors) shared->contributor_map[static_cast<std::size_t>(each)] = 1;
+  for (const int each : shared->parts.listed) shared->contributor_map[static_cast<std::size_t>(each)] = 1;
   shared->contributor_map[static_cast<std::size_t>(shared->owner)] = 1;
   return shared->contributor_map.data();
 }

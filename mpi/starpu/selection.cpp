@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "distribution.hpp"
+#include "distribution/owner_map.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -26,22 +27,12 @@ std::size_t trips_of(const starpu_data_descr& buffer) {
 }  // namespace
 
 int most_data(int /*me*/, int /*ranks*/, starpu_data_descr* buffers, int count) {
-  std::vector<std::pair<int, std::size_t>> shares;
+  rank_choice_by_bytes shares;
   for (const starpu_data_descr& each : std::span(buffers, static_cast<std::size_t>(count))) {
     const int owner = trips_of(each) != 0 ? starpu_mpi_data_get_rank(each.handle) : no_rank;
-    if (owner >= 0) shares.emplace_back(owner, trips_of(each) * starpu_data_get_size(each.handle));
+    if (owner >= 0) shares.add(owner, trips_of(each) * starpu_data_get_size(each.handle));
   }
-  std::ranges::sort(shares);
-  int best = 0;
-  std::size_t most = 0;
-  std::size_t sum = 0;
-  for (int previous = no_rank; const auto& [owner, bytes] : shares) {
-    sum = (std::exchange(previous, owner) == owner ? sum : 0) + bytes;
-    if (sum <= most) continue;
-    best = owner;
-    most = sum;
-  }
-  return best;
+  return shares.best();
 }
 
 int select_rank(const mpi_call& call, int policy, std::span<const starpu_data_descr> buffers) {

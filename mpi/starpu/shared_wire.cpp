@@ -12,6 +12,13 @@
 
 namespace sidus::detail::capi {
 
+int first_shared_tag() {
+  int* highest = nullptr;
+  int found = 0;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&highest), &found);
+  return std::max(std::min(*highest / 8 * 7, *highest - static_cast<int>(network::most_slots)), 0);
+}
+
 struct lasting_wire {
   struct peer_sessions {
     std::uint64_t announced = 0;
@@ -81,13 +88,6 @@ int retire_all_wires(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*ex
   held.unlock();
   for (lasting_wire* each : left) retire_wire(each);
   return MPI_SUCCESS;
-}
-
-int first_shared_tag() {
-  int* highest = nullptr;
-  int found = 0;
-  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&highest), &found);
-  return std::max(std::min(*highest / 8 * 7, *highest - static_cast<int>(network::most_slots)), 0);
 }
 
 lasting_wire& wire_of(MPI_Comm ranks) {

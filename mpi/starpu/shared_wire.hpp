@@ -19,6 +19,9 @@ namespace sidus::detail::capi {
 
 struct lasting_wire;
 
+/// The lowest MPI tag that the wire takes. The caller holds `mpi_lock`.
+[[nodiscard]] int first_shared_tag();
+
 /// The caller holds `mpi_lock` for everything.
 class shared_wire final : public network {
  public:

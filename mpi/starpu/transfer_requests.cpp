@@ -3,21 +3,29 @@
 namespace sidus::detail::capi {
 namespace {
 
-struct c_transfer : transfer {
-  void ended(const std::exception_ptr& abandoned) const {
-    if (outcome != nullptr) *outcome = {route.peer, received_bytes};
-    if (claimed != nullptr) drop_claim(*claimed);
-    if (!abandoned && done.function != nullptr) done.function(done.argument);
+constexpr operation_type silent_transfer = describe_c_transfer<c_transfer>(false);
+constexpr operation_type calling_transfer = describe_c_transfer<c_transfer>(true);
+
+std::atomic<std::size_t>* counter_of(const mpi_call& call, const transfer_request& wanted) {
+  return wanted.sending
+             ? call.now.counter_for(call.ranks.initial_ranks[static_cast<std::size_t>(wanted.peer)])
+             : nullptr;
+}
+
+void hand_to_transport(const mpi_call& call, const transfer_request& wanted, c_transfer& linked) {
+  receive_queue& queue = call.cluster().receives();
+  if (wanted.sending) {
+    queue.before_send(call.ranks, wanted.peer);
+  } else if (queue.may_hold_back(call.ranks)) {
+    linked.queue = &queue;
+    return queue.submit(linked.place, linked, call.ranks,
+                        wanted.peer == MPI_ANY_SOURCE ? any_source : wanted.peer);
   }
+  call.cluster().messages().carrier().submit(linked);
+}
 
-  c_callback done;
-  /// The handle of a transfer that its end does not otherwise wait for.
-  handle_state* claimed = nullptr;
-  /// For a receive.
-  envelope* outcome = nullptr;
-};
+}  // namespace
 
-/// Asked when its turn comes, and so after the kernels that may have changed the handle's lengths.
 bool streams_with_current_lengths(node& self) {
   auto& operation = operation_of<c_transfer>(self);
   const handle_state& handle = state_of(*operation.target);
@@ -26,18 +34,33 @@ bool streams_with_current_lengths(node& self) {
   return operation.streams();
 }
 
-/// A callback makes a worker give up the successor that it would have run itself.
-constexpr operation_type describe_transfer(bool calls_back) {
-  operation_type type = describe_operation<c_transfer>();
-  type.is_programs = true;
-  type.streams = streams_with_current_lengths;
-  if (!calls_back) type.callback = nullptr;
-  return type;
+std::atomic<std::size_t>* array_counter(const mpi_call& call, const transfer_request& wanted) {
+  return wanted.handle->target->foreign ? nullptr : counter_of(call, wanted);
 }
-constexpr operation_type silent_transfer = describe_transfer(false);
-constexpr operation_type calling_transfer = describe_transfer(true);
 
-}  // namespace
+c_transfer make_transfer(const mpi_call& call, const transfer_request& wanted) {
+  const int peer = wanted.peer == MPI_ANY_SOURCE && !wanted.sending
+                       ? any_source
+                       : call.ranks.in_cluster(wanted.peer, call.function);
+  c_transfer operation{{.target = wanted.handle->target,
+                        .route = {wanted.tag, peer, call.ranks.space},
+                        .sending = wanted.sending,
+                        .synchronous = wanted.synchronous,
+                        .may_be_short = true,
+                        .priority = wanted.priority},
+                       wanted.done};
+  operation.stamp = wanted.stamp;
+  operation.stamp_to = wanted.stamp_to;
+  std::size_t* const sent_bytes =
+      wanted.sending && wanted.outcome != nullptr ? &wanted.outcome->bytes : nullptr;
+  if (!wanted.sending) operation.outcome = wanted.outcome;
+  if (operation.target->foreign) {
+    operation.packed_by = make_packer(call, wanted.handle, sent_bytes, counter_of(call, wanted));
+  } else if (sent_bytes != nullptr) {
+    *sent_bytes = operation.target->bytes();
+  }
+  return operation;
+}
 
 task_ref post(const mpi_call& call, const transfer_request& wanted) {
   handle_state& handle = checked(wanted.handle, call.function);
@@ -45,29 +68,9 @@ task_ref post(const mpi_call& call, const transfer_request& wanted) {
     if (wanted.done.function != nullptr) wanted.done.function(wanted.done.argument);
     return {};
   }
-  const int peer = wanted.peer == MPI_ANY_SOURCE && !wanted.sending
-                       ? any_source
-                       : call.ranks.in_cluster(wanted.peer, call.function);
   use what = prepare(&handle, wanted.sending ? mode::read : mode::write, call.function);
-  c_transfer operation{{.target = what.target,
-                        .route = {wanted.tag, peer, call.ranks.space},
-                        .sending = wanted.sending,
-                        .synchronous = wanted.synchronous,
-                        .may_be_short = true,
-                        .priority = wanted.priority},
-                       wanted.done};
-  std::atomic<std::size_t>* const counter =
-      wanted.sending ? call.now.counter_for(call.ranks.initial_ranks[static_cast<std::size_t>(wanted.peer)])
-                     : nullptr;
-  std::size_t* const sent_bytes =
-      wanted.sending && wanted.outcome != nullptr ? &wanted.outcome->bytes : nullptr;
-  if (!wanted.sending) operation.outcome = wanted.outcome;
-  if (what.target->foreign) {
-    operation.packed_by = make_packer(call, &handle, sent_bytes, counter);
-  } else {
-    if (sent_bytes != nullptr) *sent_bytes = what.target->bytes();
-    if (counter != nullptr) *counter += what.target->bytes();
-  }
+  c_transfer operation = make_transfer(call, wanted);
+  if (std::atomic<std::size_t>* const counter = array_counter(call, wanted)) *counter += what.target->bytes();
   if (!wanted.ordered) {
     ++handle.claims;
     operation.claimed = &handle;
@@ -76,7 +79,8 @@ task_ref post(const mpi_call& call, const transfer_request& wanted) {
   const bool calls_back = wanted.done.function != nullptr || !wanted.ordered || operation.outcome != nullptr;
   return guarded(
       [&] {
-        call.cluster().require_open(nowhere);
+        message_port& port = call.cluster().messages();
+        port.require_open(nowhere);
         const linked_node linked = call.now.runtime.link({label(wanted.sending ? "send" : "receive", nowhere),
                                                           calls_back ? &calling_transfer : &silent_transfer,
                                                           &operation,
@@ -85,7 +89,10 @@ task_ref post(const mpi_call& call, const transfer_request& wanted) {
                                                          0);
         // Once it is launched, its callback may end the handle.
         if (!wanted.sending && wanted.ordered) write_through(handle);
-        return ref_of(call.cluster().carry(linked, operation_of<c_transfer>(linked.self)));
+        hand_to_transport(call, wanted, operation_of<c_transfer>(linked.self));
+        const task_ref posted = ref_of(call.now.runtime.launch(linked));
+        port.poll_if_funneled();
+        return posted;
       },
       call.function);
 }

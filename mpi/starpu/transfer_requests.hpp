@@ -10,18 +10,6 @@
 
 namespace sidus::detail::capi {
 
-struct c_callback {
-  void (*function)(void*) = nullptr;
-  void* argument = nullptr;
-};
-
-/// What a request learns of its transfer.
-struct envelope {
-  /// In the cluster.
-  int peer = 0;
-  std::size_t bytes = 0;
-};
-
 struct transfer_request {
   starpu_data_handle_t handle;
   bool sending;
@@ -35,10 +23,18 @@ struct transfer_request {
   bool ordered = true;
   /// If set, it is filled in before the transfer ends.
   envelope* outcome = nullptr;
+  /// As those of `transfer`.
+  std::uint64_t stamp = 0;
+  std::uint64_t* stamp_to = nullptr;
 };
 
 /// A transfer that fails ends the process. One with MPI_PROC_NULL ends at once, and gives a null reference.
 task_ref post(const mpi_call& call, const transfer_request& wanted);
+/// The closure for a transfer that the caller links, and that may never take place. Its peer is a rank.
+[[nodiscard]] c_transfer make_transfer(const mpi_call& call, const transfer_request& wanted);
+/// Where the caller adds the size of a send that takes place. Null if nothing is counted, or its packer
+/// counts.
+[[nodiscard]] std::atomic<std::size_t>* array_counter(const mpi_call& call, const transfer_request& wanted);
 void wait_for_request(layer& now, task_ref posted, const char* function);
 
 /// For a foreign handle. The payload's size is stored in `bytes` and added to `counter`, where they are set.

@@ -6,7 +6,7 @@
 
 #include <sidus/sparse.hpp>
 
-#include "distribution/ownership.hpp"
+#include "distribution/reduction_tree.hpp"
 #include "fixture.hpp"
 #include "support/mixed_program.hpp"
 #include "support/phrase.hpp"

@@ -21,9 +21,9 @@ class fake_rank final : public detail::cluster_state {
     open(std::move(ranks), std::move(line), options);
   }
 
-  void wait(std::source_location /*where*/) override { settle_reductions(); }
+  void wait(std::source_location /*where*/) override { prepare_to_wait(); }
   void close() noexcept override {
-    if (!closed_) shut();
+    if (!port_.is_closed()) shut();
   }
 
  private:
@@ -166,7 +166,7 @@ fake_job::fake_job(int ranks, unsigned seed, const detail::transport_limits& lim
     std::shared_ptr<detail::cluster_state> state = std::make_shared<fake_rank>(
         rt, all, std::make_unique<port>(*fabric_, rank),
         detail::transport_options{rank, false, true, tree_readers, false, limits});
-    carriers_.push_back(&state->carrier());
+    carriers_.push_back(&state->messages().carrier());
     // NOLINTNEXTLINE(modernize-make-unique): a cluster cannot be moved.
     worlds_.emplace_back(new mpi::cluster(detail::door::make<mpi::cluster>(std::move(state))));
   }

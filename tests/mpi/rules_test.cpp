@@ -5,7 +5,10 @@
 #include <deque>
 #include <random>
 
+#include "distribution/copy_ledger.hpp"
+#include "distribution/owner_map.hpp"
 #include "distribution/ownership.hpp"
+#include "distribution/reduction_tree.hpp"
 #include "transport/matching.hpp"
 
 namespace sidus::detail {
@@ -75,6 +78,98 @@ TEST(Ownership, EveryTransferHasTwoEndsAndEveryReaderTheCurrentValue) {
     }
     users_version = version[owner] = current;
   }
+}
+
+TEST(Ownership, AWriteToOneViewOutdatesCopiesOfTheOthersButNotOfItsSiblings) {
+  const auto parent = std::make_shared<lineage>();
+  const std::uint64_t rows = parent->new_view();
+  const std::uint64_t columns = parent->new_view();
+  ownership row(0, 0);
+  row.family = std::make_shared<lineage>(parent, rows);
+  lineage next_row(parent, rows);
+  lineage column(parent, columns);
+  EXPECT_EQ(row.before_read(1), (exchange{1, true}));
+  next_row.note_write(1);
+  EXPECT_EQ(row.before_read(1), std::nullopt);
+  column.note_write(2);
+  EXPECT_EQ(row.before_read(1), (exchange{1, true}));
+}
+
+TEST(RankChoice, TakesTheOwnerOfTheMostBytesAndThenTheLowest) {
+  rank_choice_by_bytes shares;
+  EXPECT_EQ(shares.best(), 0);
+  shares.add(5, 30);
+  shares.add(2, 20);
+  EXPECT_EQ(shares.best(), 5);
+  shares.add(2, 10);
+  EXPECT_EQ(shares.best(), 2);
+}
+
+TEST(ReductionTree, AFlatOneNeedsNoContributorToKnowOfAnother) {
+  using testing::ElementsAre;
+  EXPECT_THAT(reduction_steps(3, {.listed = {1, 4}}, 3, 0),
+              ElementsAre(exchange{1, false}, exchange{4, false}));
+  EXPECT_THAT(reduction_steps(3, {.listed = {1, 4}}, 4, 0), ElementsAre(exchange{3, true}));
+  EXPECT_THAT(reduction_steps(3, {.listed = {4}}, 4, 0), ElementsAre(exchange{3, true}));
+  EXPECT_THAT(reduction_steps(0, {.listed = {1, 2, 3, 4}}, 1, 2),
+              ElementsAre(exchange{3, false}, exchange{4, false}, exchange{0, true}));
+}
+
+/// Both ends of one copy, which rank 0 has given.
+class CopyLedger : public testing::Test {
+ protected:
+  void owner_reads(read_kind kind) {
+    if (const auto notice = given.read_again(kind)) ledger.keep(0, *notice);
+  }
+  bool reader_may_read(read_kind kind) {
+    held.begin_read(given.stamp(), kind);
+    return ledger.confirm(0, held);
+  }
+
+  given_copy given{1, read_kind::task};
+  held_copy held;
+  copy_ledger ledger;
+};
+
+TEST_F(CopyLedger, AReadWaitsUntilTheOwnerHasSubmittedItAndLeavesNoState) {
+  owner_reads(read_kind::task);
+  EXPECT_TRUE(reader_may_read(read_kind::task));
+  EXPECT_FALSE(reader_may_read(read_kind::task));
+  owner_reads(read_kind::task);
+  EXPECT_TRUE(ledger.confirm(0, held));
+  EXPECT_TRUE(ledger.is_empty());
+}
+
+TEST_F(CopyLedger, OnlyALaterCopyReplacesOneWhoseWriteWasSkipped) {
+  EXPECT_FALSE(reader_may_read(read_kind::task));
+  EXPECT_FALSE(held.is_replaced_by(0));
+  given = given_copy(2, read_kind::task);
+  EXPECT_TRUE(held.is_replaced_by(given.stamp()));
+  owner_reads(read_kind::task);
+  EXPECT_FALSE(ledger.confirm(0, held));
+  EXPECT_TRUE(reader_may_read(read_kind::task));
+}
+
+TEST_F(CopyLedger, TasksNeedNoWordOnAPushedCopyButFetchesDo) {
+  owner_reads(read_kind::fetch);
+  for (int read = 0; read != 3; ++read) EXPECT_TRUE(reader_may_read(read_kind::task));
+  given = given_copy(2, read_kind::fetch);
+  for (int read = 0; read != 3; ++read) EXPECT_TRUE(reader_may_read(read_kind::task));
+  EXPECT_FALSE(reader_may_read(read_kind::fetch));
+  owner_reads(read_kind::fetch);
+  EXPECT_TRUE(ledger.confirm(0, held));
+}
+
+TEST_F(CopyLedger, TheOwnerLearnsAtWhichReadTheCopyWasEvicted) {
+  copy_ledger owners;
+  for (const bool is_evicted : {false, true}) {
+    owner_reads(read_kind::task);
+    EXPECT_EQ(owners.take_answer(1, given.stamp(), given.reads()), std::nullopt);
+    EXPECT_TRUE(reader_may_read(read_kind::task));
+    owners.keep(1, held.answer(is_evicted));
+    EXPECT_EQ(owners.take_answer(1, given.stamp(), given.reads()), is_evicted);
+  }
+  EXPECT_TRUE(owners.is_empty());
 }
 
 }  // namespace

@@ -179,10 +179,10 @@ TEST(Chunks, AMessageLargerThanMpiCanCountGoesInParts) {
   const auto source = rt.vector("out", out);
   const auto in = rt.vector<int>("in", out.size());
   mpi_calls::largest_count = 0;
-  world.transfer_by_tag(std::array{detail::use{write(in).target, detail::mode::write}}, ring.previous, 0, {},
-                        {});
-  world.transfer_by_tag(std::array{detail::use{read(source).target, detail::mode::read}}, ring.next, 0, {},
-                        {});
+  world.messages().transfer_by_tag(std::array{detail::use{write(in).target, detail::mode::write}},
+                                   ring.previous, 0, {}, {});
+  world.messages().transfer_by_tag(std::array{detail::use{read(source).target, detail::mode::read}},
+                                   ring.next, 0, {}, {});
   world.close();
   EXPECT_EQ(mpi_calls::largest_count, 40'001);
   EXPECT_TRUE(

@@ -278,10 +278,6 @@ class starpu_performer final : public performer {
     insert(code, writer_of_temporary(next), STARPU_W, temporary, STARPU_R, handles_[next.a], STARPU_R,
            handles_[next.b]);
     insert(code, next, STARPU_RW, handles_[next.out], STARPU_R, temporary, STARPU_R, handles_[next.b]);
-#ifdef HAVE_MPI
-    // The C interface evicts no copy of another rank's value.
-    if (next.keeps_temporary) starpu_mpi_cache_flush(MPI_COMM_WORLD, temporary);
-#endif
     next.keeps_temporary ? kept_.push_back(temporary) : starpu_data_unregister_submit(temporary);
   }
 

@@ -71,6 +71,34 @@ static void a_value_is_read_through_overlapping_communicators(void) {
   }
 }
 
+/* Rank 0 posts its receives, from any source too, before the last rank has used either communicator. */
+static void receives_keep_their_order_before_a_peer_has_registered(void) {
+  enum { count = 8 };
+  MPI_Comm twins[2];
+  int64_t sent[count];
+  starpu_data_handle_t out[count], in[count];
+  CHECK(starpu_mpi_wait_for_all(WORLD) == 0);
+  for (int index = 0; index != 2; ++index) MPI_Comm_dup(WORLD, &twins[index]);
+  for (int index = 0; rank == 0 && index != count; ++index) {
+    const int source = index % 3 == 1 ? MPI_ANY_SOURCE : last_rank;
+    CHECK(starpu_mpi_irecv_detached(in[index] = word_at(NULL), source, 1, twins[index % 2], NULL, NULL) == 0);
+  }
+  CHECK(starpu_mpi_barrier(WORLD) == 0);
+  for (int step = 0; rank == last_rank && step != count; ++step) {
+    const int index = step ^ 1;
+    sent[index] = index;
+    out[index] = word_at(&sent[index]);
+    CHECK(starpu_mpi_isend_detached(out[index], 0, 1, twins[index % 2], NULL, NULL) == 0);
+  }
+  CHECK(starpu_mpi_wait_for_all(WORLD) == 0);
+  for (int index = 0; index != count; ++index) {
+    CHECK(rank != 0 || value_of(in[index]) == index);
+    if (rank == 0) starpu_data_unregister(in[index]);
+    if (rank == last_rank) starpu_data_unregister(out[index]);
+  }
+  for (int index = 0; index != 2; ++index) MPI_Comm_free(&twins[index]);
+}
+
 static void messages_cross_an_inter_communicator(MPI_Comm half) {
   if (ranks == 1) return;
   MPI_Comm between = MPI_COMM_NULL;
@@ -107,10 +135,12 @@ void test_communicators(void) {
     MPI_Comm_split(WORLD, rank % 2, -rank, &comms[3]);
     MPI_Comm_dup(WORLD, &comms[1]);
     MPI_Comm_dup(WORLD, &comms[2]);
-    for (int index = 1; index != 4; ++index) enrol(comms[index]);
+    /* Neighbours register the two that have the same ranks in opposite orders. */
+    for (int index = 1; index != 4; ++index) enrol(comms[rank % 2 == 0 ? index : 4 - index]);
     one_tag_on_three_communicators_is_three_channels(comms);
     tasks_run_on_a_part_of_the_world(comms[3]);
 #if SINCE_1_4
+    receives_keep_their_order_before_a_peer_has_registered();
     messages_cross_an_inter_communicator(comms[3]);
 #endif
     /* StarPU 1.3 listens on a communicator until it shuts down. */

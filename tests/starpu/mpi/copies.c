@@ -175,7 +175,68 @@ static void a_root_scatters_and_gathers(void) {
   }
 }
 
+#if SINCE_1_4 /* Sidus checks copies. On StarPU, a rank that skips a write reads the old value. */
+static void a_rank_that_skips_writes_reads_the_new_values(void) {
+  int64_t first = 0, second = 0, expected = 0;
+  starpu_data_handle_t x = owned_word(&first, 1, 0), y = owned_word(&second, 2, last_rank);
+  for (int round = 1; round <= 30; ++round) {
+    if (rank == 0 || round % 4 == 0) INSERT(&increment, STARPU_RW, x);
+    for (int read = 0; read != round % 3; ++read) {
+      INSERT(&mix_in, STARPU_RW, y, STARPU_R, x);
+      expected = (int64_t)(3 * (uint64_t)expected + (uint64_t)round);
+    }
+  }
+  end_word(x, 30);
+  end_word(y, expected);
+}
+
+static void a_fetch_after_a_skipped_write_gets_the_new_value(void) {
+  int64_t first = 0;
+  starpu_data_handle_t x = owned_word(&first, 1, 0);
+  for (int round = 1; round != 4; ++round) {
+    if (rank == 0) INSERT(&increment, STARPU_RW, x);
+    for (int again = 0; again != round; ++again) starpu_mpi_get_data_on_all_nodes_detached(WORLD, x);
+    CHECK(value_of(x) == round);
+    INSERT(&visit, STARPU_R, x, STARPU_EXECUTE_ON_NODE, last_rank);
+  }
+  CHECK(take_visits() == (rank == last_rank ? 3 : 0));
+  end_word(x, 3);
+}
+
+static void a_stale_copy_stays_until_its_readers_have_ended(void) {
+  if (ranks == 1) return;
+  int64_t first = 1, second = 0;
+  starpu_data_handle_t x = owned_word(&first, 1, 0), y = owned_word(&second, 2, last_rank);
+  if (rank == last_rank) CHECK(starpu_data_acquire(y, STARPU_RW) == 0);
+  add_twice(y, x);
+  if (rank == 0) INSERT(&increment, STARPU_RW, x);
+  add_twice(y, x);
+  if (rank == 0) CHECK(starpu_mpi_wait_for_all(WORLD) == 0);
+  CHECK(starpu_mpi_barrier(WORLD) == 0);
+  if (rank == last_rank) starpu_data_release(y);
+  end_word(x, 2);
+  end_word(y, 6);
+}
+#endif
+
+/* As in Chameleon's LU factorisation. The copy has come with a task first in every other round. */
+static void an_owner_pushes_a_value_and_skips_its_readers_tasks(void) {
+  if (ranks == 1) return;
+  int64_t first = 0, second = 0, expected = 0;
+  starpu_data_handle_t x = owned_word(&first, 1, 0), y = owned_word(&second, 2, last_rank);
+  for (int round = 1; round != 7; ++round) {
+    INSERT(&increment, STARPU_RW, x);
+    if (round % 2 == 0) INSERT(&add, STARPU_RW, y, STARPU_R, x);
+    if (rank == 0) starpu_mpi_get_data_on_node_detached(WORLD, x, last_rank, NULL, NULL);
+    for (int read = 0; rank == last_rank && read != round; ++read) INSERT(&add, STARPU_RW, y, STARPU_R, x);
+    expected += (int64_t)round * (round + (round % 2 == 0));
+  }
+  end_word(x, 6);
+  end_word(y, expected);
+}
+
 void test_copies(void) {
+  an_owner_pushes_a_value_and_skips_its_readers_tasks();
   a_value_travels_once_until_it_is_written_or_flushed();
   fetches_go_through_the_cache();
   a_value_migrates_with_its_tasks();
@@ -185,5 +246,8 @@ void test_copies(void) {
   a_program_marks_its_own_transfers();
   a_flush_frees_the_readers_copy();
   a_copy_crosses_ranks_or_stays_on_one();
+  a_rank_that_skips_writes_reads_the_new_values();
+  a_fetch_after_a_skipped_write_gets_the_new_value();
+  a_stale_copy_stays_until_its_readers_have_ended();
 #endif
 }

@@ -2,8 +2,6 @@
  *
  * usage: starpu_mpi_endings                    misuse on one rank, each in a process of its own
  *        mpirun -np 2 starpu_mpi_endings NAME  a mistake between two ranks */
-#include <starpu_mpi_lb.h>
-
 #include "ranks.h"
 
 static starpu_data_handle_t start_with_word(void) {
@@ -35,15 +33,6 @@ static void wait_in_a_callback(void) {
   starpu_data_handle_t word = start_with_word();
   starpu_mpi_isend_detached(word, 0, 0, WORLD, send_again, word);
   starpu_mpi_wait_for_all(WORLD);
-}
-
-static void use_twin_communicators(void) {
-  starpu_data_handle_t word = start_with_word();
-  for (int twin = 0; twin != 2; ++twin) {
-    MPI_Comm comm = MPI_COMM_NULL;
-    MPI_Comm_dup(WORLD, &comm);
-    starpu_mpi_cache_flush(comm, word);
-  }
 }
 
 static void mistake_the_tag(void) {
@@ -92,12 +81,9 @@ static void leave_early(void) {
 static void ask_for_checkpoints(void) {
   starpu_data_handle_t word = start_with_word();
   starpu_mpi_checkpoint_template_t contents;
-  struct starpu_mpi_lb_conf balancing = {NULL, NULL};
-  starpu_mpi_lb_init("heat", &balancing);
   CHECK(starpu_mpi_checkpoint_init() == 0 && starpu_mpi_get_thread_cpuid() == -1);
   CHECK(starpu_mpi_checkpoint_template_register(&contents, 1, 0, STARPU_R, word, 1 - rank, 0) == 0);
   CHECK(starpu_mpi_checkpoint_template_submit(contents, 0) == 0 && starpu_mpi_checkpoint_shutdown() == 0);
-  starpu_mpi_lb_shutdown();
 }
 
 static void leave_out_the_tag(void) {
@@ -134,6 +120,13 @@ static void read_an_outdated_copy(void) {
   value_of(word);
 }
 
+static void read_behind_the_owners_back(void) {
+  starpu_data_handle_t word = start_with_word();
+  read_on_rank_1(word, 1 + rank);
+  starpu_mpi_wait_for_all(WORLD);
+  MPI_Barrier(WORLD);
+}
+
 int main(int argc, char** argv) {
   if (argc == 1) {
     CHECK(setenv("OMPI_MCA_ess_singleton_isolated", "1", 1) == 0); /* An abort leaves no daemon behind. */
@@ -158,6 +151,6 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "no-tag") == 0) leave_out_the_tag();
   if (strcmp(argv[1], "outdated-copy") == 0) read_an_outdated_copy();
   if (strcmp(argv[1], "counted") == 0) read_on_rank_1(start_with_word(), 4);
-  if (strcmp(argv[1], "twin-communicators") == 0) use_twin_communicators();
+  if (strcmp(argv[1], "unseen-read") == 0) read_behind_the_owners_back();
   return starpu_mpi_shutdown();
 }

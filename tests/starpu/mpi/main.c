@@ -116,6 +116,52 @@ static void one_rank_may_start_more_often_than_another(void) {
   starpu_shutdown();
 }
 
+static void add_first_word(void** buffers, void* argument) {
+  (void)argument;
+  *(int64_t*)STARPU_VECTOR_GET_PTR(buffers[0]) += *(int64_t*)STARPU_VECTOR_GET_PTR(buffers[1]);
+}
+
+/* The last rank alone has a budget, of a third of rank 0's tiles, and nothing is flushed. Rank 0 adds 1 to
+ * each tile after every other sweep, which the last rank skips the second time. */
+static void copies_are_evicted_and_fetched_again(int fetches) {
+  enum { tile_count = 24, tile_words = 1 << 15, sweeps = 6 };
+  static struct starpu_codelet add_tile = {
+      .cpu_funcs = {add_first_word}, .nbuffers = 2, .modes = {STARPU_RW, STARPU_R}};
+  if (ranks == 1) return;
+  CHECK(rank != last_rank || setenv("STARPU_LIMIT_CPU_MEM", "2", 1) == 0);
+  CHECK(starpu_mpi_init_conf(NULL, NULL, 0, WORLD, NULL) == 0 && unsetenv("STARPU_LIMIT_CPU_MEM") == 0);
+  int64_t* const home = calloc((size_t)tile_count * tile_words, sizeof *home);
+  int64_t sum = 0, one = 1, expected = 0;
+  starpu_data_handle_t tiles[tile_count], total = NULL, unit = NULL;
+  starpu_vector_data_register(&total, STARPU_MAIN_RAM, (uintptr_t)&sum, 1, sizeof sum);
+  starpu_vector_data_register(&unit, STARPU_MAIN_RAM, (uintptr_t)&one, 1, sizeof one);
+  starpu_mpi_data_register(total, tile_count, last_rank);
+  starpu_mpi_data_register(unit, tile_count + 1, 0);
+  for (size_t index = 0; index != tile_count; ++index) {
+    home[index * tile_words] = (int64_t)index;
+    starpu_vector_data_register(&tiles[index], rank == 0 ? STARPU_MAIN_RAM : -1,
+                                rank == 0 ? (uintptr_t)&home[index * tile_words] : 0, tile_words,
+                                sizeof *home);
+    starpu_mpi_data_register(tiles[index], (starpu_mpi_tag_t)index, 0);
+  }
+  for (int sweep = 0; sweep != sweeps; ++sweep) {
+    for (int index = 0; index != tile_count; ++index) {
+      if (fetches) starpu_mpi_get_data_on_node_detached(WORLD, tiles[index], last_rank, NULL, NULL);
+      if (fetches && rank == last_rank)
+        CHECK(starpu_task_insert(&add_tile, STARPU_RW, total, STARPU_R, tiles[index], 0) == 0);
+      if (!fetches) INSERT(&add_tile, STARPU_RW, total, STARPU_R, tiles[index]);
+      expected += index + sweep / 2;
+      if (sweep == 1 || (sweep == 3 && rank == 0)) INSERT(&add_tile, STARPU_RW, tiles[index], STARPU_R, unit);
+    }
+  }
+  for (int index = 0; index != tile_count; ++index) starpu_data_unregister(tiles[index]);
+  starpu_data_unregister(total);
+  starpu_data_unregister(unit);
+  CHECK(rank != last_rank || sum == expected);
+  CHECK(starpu_mpi_shutdown() == 0);
+  free(home);
+}
+
 static int choose_the_last_rank(int me, int count, struct starpu_data_descr* buffers, int buffer_count) {
   (void)me, (void)buffers, (void)buffer_count;
   return count - 1;
@@ -176,6 +222,8 @@ int main(int argc, char** argv) {
   the_shutdown_waits_for_open_work();
   each_start_reads_the_environment();
   parts_of_the_world_start_alone();
+  copies_are_evicted_and_fetched_again(0);
+  copies_are_evicted_and_fetched_again(1);
   ranks_start_and_stop_in_turn();
   a_message_waits_for_the_start_that_it_is_for(2);
   a_message_waits_for_the_start_that_it_is_for(MPI_ANY_SOURCE);

@@ -37,7 +37,7 @@ foreach name, ending : {
   'no-tag': ['failure', '"word" must travel, but has no tag'],
   'outdated-copy': ['failure', 'rank 1: .*"word".* no value'],
   'counted': ['success', 'rank 0: the cache spared sending 24 bytes', 'env', 'STARPU_MPI_CACHE_STATS=1'],
-  'twin-communicators': ['failure', 'give both to starpu_mpi_comm_register'],
+  'unseen-read': ['failure', 'copy of "word" waits for its owner, rank 0', stalls_soon],
 }
   test('C ending ' + name, expect, args: [ending, mpirun.full_path(), '-np', '2', starpu_mpi_endings, name],
        env: mpi_test_env, suite: 'starpu', timeout: 120)

@@ -1,8 +1,9 @@
-#include "distribution/ownership.hpp"
+#include "distribution/reduction_tree.hpp"
 
 namespace sidus::detail {
 
-std::vector<exchange> reduction_steps(int owner, const contributors& parts, int me) {
+std::vector<exchange> reduction_steps(int owner, const contributors& parts, int me,
+                                      std::optional<int> arity) {
   // Position 0 is the owner's.
   const std::size_t others =
       parts.everyone != 0 ? static_cast<std::size_t>(parts.everyone) - 1 : parts.listed.size();
@@ -20,6 +21,14 @@ std::vector<exchange> reduction_steps(int owner, const contributors& parts, int 
   }
 
   std::vector<exchange> steps;
+  if (arity) {
+    // The positions form a heap.
+    const std::size_t width = *arity >= 2 ? static_cast<std::size_t>(*arity) : others + 1;
+    for (std::size_t child = mine * width + 1; child <= std::min((mine + 1) * width, others); ++child)
+      steps.push_back({rank_at(child), false});
+    if (mine != 0) steps.push_back({rank_at((mine - 1) / width), true});
+    return steps;
+  }
   for (std::size_t step = 1; step <= others; step *= 2) {
     if ((mine & step) != 0) {
       steps.push_back({rank_at(mine - step), true});

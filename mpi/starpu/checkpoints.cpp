@@ -1,20 +1,15 @@
-// Checkpoints and load balancing. Neither changes a result, and a default build of StarPU has no checkpoints
-// either, so a program that asks for them runs without, and is told so once.
+// Checkpoints. A default build of StarPU has none either, so a program that asks for them runs without, and
+// is told so once.
 
 #include "layer.hpp"
-
-#include <starpu_mpi_lb.h>
 
 namespace sidus::detail::capi {
 namespace {
 
-void say_once(std::atomic<bool>& has_said, std::string_view text) {
-  if (!has_said.exchange(true) && rank_in_job() <= 0) warn(text);
-}
-
 int save_nothing(starpu_mpi_checkpoint_template_t* made = nullptr) {
   static std::atomic<bool> has_said{false};
-  say_once(has_said, "checkpoints are not offered, so nothing is saved");
+  if (!has_said.exchange(true) && rank_in_job() <= 0)
+    warn("checkpoints are not offered, so nothing is saved");
   if (made != nullptr) *made = nullptr;
   return 0;
 }
@@ -56,13 +51,6 @@ int starpu_mpi_checkpoint_template_print(starpu_mpi_checkpoint_template_t /*cont
 int starpu_mpi_ft_turn_on() { return save_nothing(); }
 
 int starpu_mpi_ft_turn_off() { return 0; }
-
-void starpu_mpi_lb_init(const char* /*policy*/, starpu_mpi_lb_conf* /*conf*/) {
-  static std::atomic<bool> has_said{false};
-  say_once(has_said, "there is no load balancing policy, so data stays with its owners");
-}
-
-void starpu_mpi_lb_shutdown() {}
 
 }  // extern "C"
 

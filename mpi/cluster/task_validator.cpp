@@ -1,11 +1,12 @@
-// Where a distributed task runs, and the mistakes that every rank can see.
+#include "cluster/task_validator.hpp"
 
 #include <fmt/core.h>
 
-#include <map>
+#include <algorithm>
+#include <tuple>
+#include <vector>
 
 #include "base/diagnostics.hpp"
-#include "cluster/cluster_state.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -47,18 +48,8 @@ void check_together(std::span<const use> uses, const label& user) {
 
 }  // namespace
 
-int cluster_state::owner_here(const data& target) const {
-  const membership& shared = membership_of(target);
-  return shared.is_replicated() ? mpi::every_rank
-                                : home_->ranks->translate(*shared.home->ranks, shared.rules.owner);
-}
-
-int cluster_state::at_home(const data& target, int rank) const {
-  return membership_of(target).home->ranks->translate(*home_->ranks, rank);
-}
-
-void cluster_state::check_distributed(std::span<const use> uses, const label& user) const {
-  require_open(user.where);
+void task_validator::check_distributed(std::span<const use> uses, const label& user) const {
+  port_.require_open(user.where);
   const auto refuse = [&](const use& access, std::string_view reason) {
     misuse(user.where, fmt::format("\"{}\" was given \"{}\", {}", user.text, access.target->name, reason));
   };
@@ -66,12 +57,12 @@ void cluster_state::check_distributed(std::span<const use> uses, const label& us
   bool may_clash = false;
   for (const use& access : uses) {
     if (access.how == mode::scratch) continue;
-    runtime_->check_handle(access.target, user);
+    runtime_.check_handle(access.target, user);
     const membership& shared = membership_of(*access.target);
     const auto& family = shared.rules.family;
     if (family && family->is_orphan()) refuse(access, "a child of a handle that has ended");
-    if (!is_home(*access.target)) {
-      if (owner_here(*access.target) == -1)
+    if (!home_.is_home_of(*access.target)) {
+      if (home_.owner_of(*access.target) == -1)
         refuse(access, "a handle of another cluster, whose owner is not in this one");
       if (access.how == mode::reduce || shared.reducing ||
           (family && family->overlapping(lineage::mark::reduction) != 0)) {
@@ -88,74 +79,32 @@ void cluster_state::check_distributed(std::span<const use> uses, const label& us
   if (may_clash && uses.size() > 1) check_together(uses, user);
 }
 
-void cluster_state::check_movable(std::span<const use> uses, const label& user) const {
+void task_validator::check_movable(std::span<const use> uses, const label& user) const {
   for (const use& each : uses) {
     check_distributed({&each, 1}, user);
-    if (is_home(*each.target) && !membership_of(*each.target).is_replicated()) continue;
+    if (home_.is_home_of(*each.target) && !membership_of(*each.target).is_replicated()) continue;
     misuse(user.where,
            fmt::format("\"{}\" was given \"{}\", which is replicated or belongs to another cluster",
                        user.text, each.target->name));
   }
 }
 
-void cluster_state::require_members(const data& target, int reader, const label& user) const {
-  if (is_home(target)) return;
+void task_validator::require_members(const data& target, int reader, const label& user) const {
+  if (home_.is_home_of(target)) return;
   const bool all = reader == mpi::every_rank;
-  for (int rank = all ? 0 : reader; rank != (all ? size_ : reader + 1); ++rank) {
-    if (at_home(target, rank) >= 0) continue;
+  for (int rank = all ? 0 : reader; rank != (all ? port_.size() : reader + 1); ++rank) {
+    if (home_.rank_at_home_of(target, rank) >= 0) continue;
     misuse(user.where,
            fmt::format("\"{}\" needs \"{}\" on rank {}, which is not in the cluster that distributed it",
                        user.text, target.name, rank));
   }
 }
 
-int cluster_state::executor_of(const submission& wanted) const {
-  const rank_choice choice = wanted.executor != nullptr ? *wanted.executor : rank_choice{};
-  if (choice.by == rank_choice::rule::named) {
-    if (!has_rank(choice.rank))
-      require_rank(choice.rank, fmt::format("the place of task \"{}\"", wanted.name.text), wanted.name.where);
-    return choice.rank;
-  }
-  if (choice.by == rank_choice::rule::owner) {
-    const use named{choice.owned, mode::read};
-    check_distributed({&named, 1}, wanted.name);
-    return owner_here(*choice.owned);
-  }
-
-  // Replicated data is wherever the task runs, and so counts only if there is nothing else.
-  std::optional<int> writer;
-  bool agreed = true;
-  bool writes_replicated = false;
-  bool reads_replicated = false;
-  bool has_owned = false;
-  for (const use& access : wanted.uses) {
-    if (!reads(access) && !writes(access)) continue;
-    const int owner = owner_here(*access.target);
-    (owner != mpi::every_rank ? has_owned : writes(access) ? writes_replicated : reads_replicated) = true;
-    if (owner == mpi::every_rank || !writes(access)) continue;
-    agreed = agreed && writer.value_or(owner) == owner;
-    writer = owner;
-  }
-  if (!writer && (writes_replicated || (reads_replicated && !has_owned))) return mpi::every_rank;
-  if (writer && agreed && choice.by == rank_choice::rule::written) return *writer;
-
-  std::map<int, std::size_t> owned_bytes;
-  for (const use& access : wanted.uses) {
-    if (access.how == mode::scratch || (access.how == mode::reduce && has_owned) ||
-        membership_of(*access.target).is_replicated())
-      continue;
-    owned_bytes[owner_here(*access.target)] +=
-        access.target->shape.packed_bytes() * (reads(access) && writes(access) ? 2 : 1);
-  }
-  const auto most = std::ranges::max_element(owned_bytes, {}, [](const auto& entry) { return entry.second; });
-  return most != owned_bytes.end() ? most->first : 0;
-}
-
-void cluster_state::check_task(const submission& wanted, int executor) const {
+void task_validator::check_task(const submission& wanted, int executor, bool is_pruned) const {
   const auto& [name, where] = wanted.name;
   for (const task& earlier : std::span(wanted.after, wanted.after_count)) {
     const std::uint32_t cluster = door::origin(earlier).cluster;
-    if (cluster != 0 && cluster != serial_)
+    if (cluster != 0 && cluster != port_.serial())
       misuse(where, fmt::format("\"{}\" is to run after a task of another cluster", name));
   }
   for (const use& access : wanted.uses) {
@@ -167,7 +116,7 @@ void cluster_state::check_task(const submission& wanted, int executor) const {
              fmt::format("task \"{}\" runs on every rank, so it cannot write \"{}\", which has one owner",
                          name, access.target->name));
     }
-    if (access.how == mode::reduce && skipping_ == std::this_thread::get_id() &&
+    if (access.how == mode::reduce && is_pruned &&
         (shared.reducing.get() != access.details || shared.parts.everyone == 0)) {
       misuse(where, fmt::format("task \"{}\" reduces \"{}\" in for_each_tile; call open_reduction first",
                                 name, access.target->name));
@@ -175,10 +124,10 @@ void cluster_state::check_task(const submission& wanted, int executor) const {
   }
   const std::uint8_t bodies = engine::bodies_of(*wanted.type);
   const bool all = executor == mpi::every_rank;
-  for (int rank = all ? 0 : executor; !wanted.type->internal && rank != (all ? size_ : executor + 1);
+  for (int rank = all ? 0 : executor; !wanted.type->internal && rank != (all ? port_.size() : executor + 1);
        ++rank) {
-    if ((bodies & home_->ranks->members[static_cast<std::size_t>(rank)].processors) != 0) continue;
-    if ((bodies & runtime_->processors()) == 0) runtime_->refuse(wanted);
+    if ((bodies & home_.ranks->members[static_cast<std::size_t>(rank)].processors) != 0) continue;
+    if ((bodies & runtime_.processors()) == 0) runtime_.refuse(wanted);
     throw no_worker_error(located(
         where, fmt::format("task \"{}\" belongs on rank {}, where no worker can run it", name, rank)));
   }

@@ -1,0 +1,202 @@
+#include "cluster/data_distributor.hpp"
+
+#include <fmt/core.h>
+
+#include "base/diagnostics.hpp"
+
+namespace sidus::detail {
+
+std::int64_t data_distributor::reserve_ids(std::int64_t count) {
+  const std::lock_guard held(submission_lock());
+  return std::exchange(next_id_, next_id_ + count);
+}
+
+void data_distributor::give_owner(data& target, std::int64_t id, int owner, space_kind kind) {
+  const std::lock_guard held(submission_lock());
+  has_distributed_data_.store(true, std::memory_order_relaxed);
+  target.extra =
+      std::make_unique<membership>(home_.shared_from_this(), kind, id, ownership(owner, port_.rank()));
+  if (owner == port_.rank() && target.root == &target)
+    home_.copies.set_owned(membership_of(target).cached, target.bytes());
+}
+
+void data_distributor::give_tag(data& target, std::int64_t tag, int owner, std::source_location where) {
+  const std::lock_guard held(submission_lock());
+  data*& live = home_.tags[tag];
+  if (live != nullptr) {
+    misuse(where, fmt::format("\"{}\" of rank {} cannot have tag {}, which \"{}\" of rank {} has",
+                              target.name, owner, tag, live->name, home_.owner_of(*live)));
+  }
+  give_owner(target, tag, owner, space_kind::tagged);
+  membership_of(target).tag_holder = std::make_shared<char>();
+  live = &target;
+}
+
+partition_parts data_distributor::partition(data* parent, std::span<const cut> cuts,
+                                            std::source_location where) {
+  const use what{parent, mode::read};
+  const std::lock_guard held(submission_lock());
+  validator_.check_distributed({&what, 1}, label("partition", where));
+  if (!home_.is_home_of(*parent))
+    misuse(where, fmt::format("cannot partition \"{}\", a handle of another cluster", parent->name));
+  membership& whole = membership_of(*parent);
+  // Other ranks hold copies of single children, and need no room for the parent.
+  partition_parts made = runtime_.plans().partition(
+      *parent, cuts, whole.rules.owner == port_.rank() || whole.is_replicated(), where);
+  std::shared_ptr<lineage>& family = whole.rules.family;
+  if (!family) {
+    const bool occupied = whole.set_occupied(*parent, false);
+    family = std::make_shared<lineage>();
+    whole.set_occupied(*parent, occupied);
+    if (whole.reducing) family->count(lineage::mark::reduction, 1);
+  }
+  const std::uint64_t view = family->new_view();
+  for (const data_pointer& child : made.children) {
+    give_owner(*child, reserve_ids(1), whole.rules.owner);
+    membership_of(*child).tile = whole.tile;
+    membership_of(*child).rules.family = std::make_shared<lineage>(family, view);
+  }
+  return made;
+}
+
+void data_distributor::discard(std::span<const use> targets, std::source_location where) {
+  const label user("discard", where);
+  const std::lock_guard held(submission_lock());
+  for (const use& each : targets) validator_.check_distributed({&each, 1}, user);
+  for (const use& each : targets) {
+    reductions_.settle(*each.target);
+    if (check_.is_on()) check_.log_access(user, *each.target, home_.owner_of(*each.target));
+    runtime_.plans().discard(*each.target, where);
+    membership_of(*each.target).has_value = false;
+    copies_.note_write(*each.target, home_.owner_of(*each.target), user);
+  }
+}
+
+void data_distributor::prefetch(std::span<const use> targets, std::optional<int> to,
+                                std::source_location where) {
+  const label user(to ? "prefetch" : "broadcast", where);
+  runtime_.keep_pace();
+  std::unique_lock held(submission_lock());
+  validator_.check_distributed(targets, user);
+  if (to) port_.require_rank(*to, "the destination of a prefetch", where);
+  for (const use& each : targets)
+    validator_.require_members(*each.target, to.value_or(mpi::every_rank), user);
+  for (const use& each : targets) {
+    if (check_.is_on()) check_.log_access(user, *each.target, to.value_or(mpi::every_rank));
+    reductions_.settle(*each.target);
+    copies_.bring(*each.target, to.value_or(mpi::every_rank), user);
+  }
+  held.unlock();
+  port_.poll_if_funneled();
+}
+
+void data_distributor::wont_use(std::span<const use> targets, std::source_location where) {
+  const std::lock_guard held(submission_lock());
+  validator_.check_distributed(targets, label("wont_use", where));
+  for (const use& each : targets) {
+    reductions_.settle(*each.target);
+    runtime_.wont_use(*each.target, where);
+    membership& shared = membership_of(*each.target);
+    shared.home->copies.evict_first(shared.cached);
+  }
+}
+
+void data_distributor::flush(std::span<const use> targets, std::source_location where) {
+  const std::lock_guard held(submission_lock());
+  validator_.check_movable(targets, label("flush", where));
+  for (const use& each : targets) {
+    reductions_.settle(*each.target);
+    membership_of(*each.target).rules.forget_copies();
+    copies_.shed(*each.target);
+  }
+}
+
+void data_distributor::flush_all(std::source_location where) {
+  port_.require_open(where);
+  const std::lock_guard held(submission_lock());
+  ++home_.flushes;
+  while (!home_.occupied.empty()) copies_.shed(**home_.occupied.begin());
+  while (!home_.occupied_views.empty()) copies_.shed(*home_.occupied_views.begin()->second);
+}
+
+void data_distributor::migrate(std::span<const use> targets, int owner, std::source_location where) {
+  const label user("migrate", where);
+  std::unique_lock held(submission_lock());
+  validator_.check_movable(targets, user);
+  for (const use& each : targets) {
+    if (!port_.has_rank(owner))
+      port_.require_rank(owner, fmt::format("the new owner of \"{}\"", each.target->name), where);
+    if (membership_of(*each.target).rules.family)
+      misuse(where, fmt::format("cannot migrate \"{}\", which is a child or has been partitioned",
+                                each.target->name));
+  }
+  for (const use& each : targets) {
+    data& target = *each.target;
+    membership& shared = membership_of(target);
+    ownership& rules = shared.current();
+    if (rules.owner == owner) continue;
+    reductions_.settle(target);
+    const bool has_copy = rules.has_copy(owner);
+    if (const std::optional<exchange> with = rules.part_in_read(owner); with && has_copy) {
+      copies_.reuse_copy(target, *with, user, 0, copy_use::takeover, nullptr);
+    } else if (port_.rank() == owner && !has_copy) {
+      transfers_.post(target, {rules.owner, false}, {.target = &target}, where);
+    } else if (port_.rank() == rules.owner && !has_copy && runtime_.plans().has_value(target)) {
+      transfers_.post(target, {owner, true}, {.target = &target, .migrates = true}, where);
+    } else if (port_.rank() == rules.owner && !has_copy) {
+      data& token = transfers_.make_token(label(target.name, where));
+      transfers_.post(target, {owner, true}, {.target = &token, .absent = true}, where);
+      runtime_.launch(runtime_.link_release(token));
+    }
+    if (port_.rank() == owner || port_.rank() == rules.owner)
+      shared.set_occupied(target, port_.rank() != owner);
+    copies_.shed(target);
+    rules.owner = owner;
+    home_.copies.set_owned(shared.cached, port_.rank() == owner ? target.bytes() : 0);
+    if (shared.strayed) *shared.strayed = true;
+    rules.forget_copies();
+    shared.has_value = false;
+  }
+  held.unlock();
+  port_.poll_if_funneled();
+}
+
+std::string data_distributor::failure_of_root(const std::function<void()>& checks) const {
+  try {
+    checks();
+  } catch (const error& mistake) {
+    return runtime_.failures().add(mistake.what())->message;
+  }
+  return {};
+}
+
+void data_distributor::exchange_with_root(use spread, data* local, int root, const label& user,
+                                          const std::string& problem) {
+  data& target = *spread.target;
+  const bool scatters = writes(spread);
+  std::unique_lock held(submission_lock());
+  const int owner = home_.owner_of(target);
+  if (check_.is_on()) check_.log_access(user, target, root);
+  reductions_.settle(target);
+  if (!scatters && owner == port_.rank()) copies_.require_value(target, user);
+  if (!problem.empty() && owner == port_.rank()) {
+    if (scatters) runtime_.submit_failure(target, user, problem);
+  } else if (!problem.empty()) {
+    data& stand_in = *runtime_.create_like(target).release();
+    if (scatters) runtime_.submit_failure(stand_in, user, problem);
+    transfers_.post(target, {owner, scatters}, {.target = &stand_in}, user.where);
+    runtime_.launch(runtime_.link_release(stand_in));
+  } else if (owner == port_.rank() && root == port_.rank()) {
+    engine::copy_through([this](const submission& copy) { return runtime_.submit(copy); },
+                         scatters ? target : *local, scatters ? *local : target, user.where);
+  } else if (root == port_.rank()) {
+    transfers_.post(target, {owner, scatters}, {.target = local}, user.where);
+  } else if (owner == port_.rank()) {
+    transfers_.post(target, {root, !scatters}, {.target = &target}, user.where);
+  }
+  if (scatters) copies_.note_write(target, owner, user);
+  held.unlock();
+  port_.poll_if_funneled();
+}
+
+}  // namespace sidus::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <source_location>
+#include <span>
+#include <string>
+
+#include "cluster/copy_manager.hpp"
+#include "cluster/distributed_reductions.hpp"
+#include "cluster/program_check.hpp"
+#include "cluster/task_validator.hpp"
+
+namespace sidus::detail {
+
+/// Gives handles their names and owners, and does what the program asks of them outside tasks: partitions,
+/// prefetches, flushes, migrations, scatters and gathers. Its functions take `submission_lock`.
+class data_distributor {
+ public:
+  data_distributor(message_port& port, ownership_domain& home, inferred_transfers& transfers,
+                   copy_manager& copies, distributed_reductions& reductions, const task_validator& validator,
+                   program_check& check)
+      : runtime_(port.runtime()),
+        port_(port),
+        home_(home),
+        transfers_(transfers),
+        copies_(copies),
+        reductions_(reductions),
+        validator_(validator),
+        check_(check) {}
+
+  /// The first of `count` new ids for distributed handles.
+  [[nodiscard]] std::int64_t reserve_ids(std::int64_t count);
+  void give_owner(data& target, std::int64_t id, int owner, space_kind kind = space_kind::counted);
+  void give_tag(data& target, std::int64_t tag, int owner, std::source_location where);
+  /// Until this holds there is no copy to evict. It takes no lock.
+  [[nodiscard]] bool has_distributed_data() const { return has_distributed_data_.load(); }
+
+  [[nodiscard]] partition_parts partition(data* parent, std::span<const cut> cuts,
+                                          std::source_location where);
+  void discard(std::span<const use> targets, std::source_location where);
+  /// To a rank, or to all.
+  void prefetch(std::span<const use> targets, std::optional<int> to, std::source_location where);
+  void wont_use(std::span<const use> targets, std::source_location where);
+  void flush(std::span<const use> targets, std::source_location where);
+  void flush_all(std::source_location where);
+  void migrate(std::span<const use> targets, int owner, std::source_location where);
+  /// Scatters into a handle that is written, or gathers from one that is read. `local` is the root's; if that
+  /// has a `problem` instead, it still does its part, and a scatter fails.
+  void exchange_with_root(use spread, data* local, int root, const label& user, const std::string& problem);
+  /// Runs checks that only a root can make. If they throw, that is logged as a failure, whose text this
+  /// returns.
+  [[nodiscard]] std::string failure_of_root(const std::function<void()>& checks) const;
+
+ private:
+  engine& runtime_;
+  message_port& port_;
+  ownership_domain& home_;
+  inferred_transfers& transfers_;
+  copy_manager& copies_;
+  distributed_reductions& reductions_;
+  const task_validator& validator_;
+  program_check& check_;
+  std::atomic<bool> has_distributed_data_{false};
+  std::int64_t next_id_ = 0;
+};
+
+}  // namespace sidus::detail

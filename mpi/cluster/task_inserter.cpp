@@ -1,0 +1,260 @@
+#include "cluster/task_inserter.hpp"
+
+#include <fmt/core.h>
+
+#include "base/diagnostics.hpp"
+#include "distribution/owner_map.hpp"
+
+namespace sidus::detail {
+
+task task_inserter::submit(const submission& wanted) {
+  runtime_.respect_limit(wanted.name);
+  std::unique_lock held(submission_lock());
+  if (check_.is_on()) validator_.check_distributed(wanted.uses, wanted.name);
+  int executor = plain_executor(wanted);
+  const bool plain = executor != -1;
+  if (!plain) {
+    validator_.check_distributed(wanted.uses, wanted.name);
+    executor = executor_of(wanted);
+    validator_.check_task(wanted, executor, skipping_ == std::this_thread::get_id());
+  }
+  if (check_.is_on()) check_.log_task(wanted, executor);
+  task submitted;
+  {
+    const copies_in_use kept(wanted.uses);
+    submitted = plain ? submit_plain(wanted, executor) : submit_general(wanted, executor);
+  }
+  held.unlock();
+  door::origin(submitted) = {static_cast<std::uint32_t>(port_.serial()), executor};
+  port_.poll_if_funneled();
+  return submitted;
+}
+
+int task_inserter::plain_executor(const submission& wanted) const {
+  if (port_.is_closed() || wanted.executor != nullptr || wanted.after_count != 0 || wanted.workers.pinned ||
+      wanted.workers.group != nullptr)
+    return -1;
+  int executor = -1;
+  for (const use& access : wanted.uses) {
+    if (access.how > mode::read_write || access.target == nullptr) return -1;
+    const membership& shared = membership_of(*access.target);
+    if (shared.home.get() != &home_ || shared.rules.family || shared.reducing || shared.is_replicated())
+      return -1;
+    if (access.how == mode::read) continue;
+    if (executor != -1 && executor != shared.rules.owner) return -1;
+    executor = shared.rules.owner;
+  }
+  const bool can_run =
+      executor != -1 && (engine::bodies_of(*wanted.type) &
+                         home_.ranks->members[static_cast<std::size_t>(executor)].processors) != 0;
+  return can_run ? executor : -1;
+}
+
+task task_inserter::submit_plain(const submission& wanted, int executor) {
+  copy_checks checks(runtime_);
+  for (const use& access : wanted.uses) {
+    if (access.how == mode::write) continue;
+    const membership& shared = membership_of(*access.target);
+    const bool owns = shared.rules.owner == port_.rank();
+    const bool travels = owns != (executor == port_.rank());
+    if (travels || (owns && !shared.has_value))
+      copies_.bring(*access.target, executor, wanted.name, wanted.priority, &checks);
+  }
+  task submitted;
+  if (!checks.edges().empty()) {
+    submission checked = wanted;
+    checked.after = checks.edges().data();
+    checked.after_count = checks.edges().size();
+    checks.launch(submitted = runtime_.submit(checked));
+  } else if (executor == port_.rank()) {
+    submitted = runtime_.submit(wanted);
+  }
+  for (const use& access : wanted.uses) {
+    if (access.how == mode::read) continue;
+    membership& shared = membership_of(*access.target);
+    shared.transfers.clear();
+    if (shared.evidence) copies_.look_for_swap(*access.target);
+    shared.rules.forget_copies();
+    if (executor != port_.rank()) copies_.shed(*access.target);
+  }
+  return submitted;
+}
+
+int task_inserter::executor_of(const submission& wanted) const {
+  const rank_choice choice = wanted.executor != nullptr ? *wanted.executor : rank_choice{};
+  if (choice.by == rank_choice::rule::named) {
+    if (!port_.has_rank(choice.rank))
+      port_.require_rank(choice.rank, fmt::format("the place of task \"{}\"", wanted.name.text),
+                         wanted.name.where);
+    return choice.rank;
+  }
+  if (choice.by == rank_choice::rule::owner) {
+    const use named{choice.owned, mode::read};
+    validator_.check_distributed({&named, 1}, wanted.name);
+    return home_.owner_of(*choice.owned);
+  }
+
+  // Replicated data is wherever the task runs, and so counts only if there is nothing else.
+  std::optional<int> writer;
+  bool agreed = true;
+  bool writes_replicated = false;
+  bool reads_replicated = false;
+  bool has_owned = false;
+  for (const use& access : wanted.uses) {
+    if (!reads(access) && !writes(access)) continue;
+    const int owner = home_.owner_of(*access.target);
+    (owner != mpi::every_rank ? has_owned : writes(access) ? writes_replicated : reads_replicated) = true;
+    if (owner == mpi::every_rank || !writes(access)) continue;
+    agreed = agreed && writer.value_or(owner) == owner;
+    writer = owner;
+  }
+  if (!writer && (writes_replicated || (reads_replicated && !has_owned))) return mpi::every_rank;
+  if (writer && agreed && choice.by == rank_choice::rule::written) return *writer;
+
+  rank_choice_by_bytes shares;
+  for (const use& access : wanted.uses) {
+    if (access.how == mode::scratch || (access.how == mode::reduce && has_owned) ||
+        membership_of(*access.target).is_replicated())
+      continue;
+    shares.add(home_.owner_of(*access.target),
+               access.target->shape.packed_bytes() * (reads(access) && writes(access) ? 2 : 1));
+  }
+  return shares.best();
+}
+
+task task_inserter::submit_general(const submission& wanted, int executor) {
+  copy_checks checks(runtime_);
+  for (const use& access : wanted.uses) {
+    if (access.how == mode::scratch) continue;
+    reductions_.settle(*access.target, static_cast<const reduction_rule*>(access.details));
+    if (reads(access)) copies_.bring(*access.target, executor, wanted.name, wanted.priority, &checks);
+    if (access.how == mode::reduce) reductions_.contribute(access, executor, wanted.name);
+  }
+  std::vector<task> awaited = carry_edges(wanted, executor);
+  awaited.insert(awaited.end(), checks.edges().begin(), checks.edges().end());
+  task submitted;
+  if (executor == port_.rank() || executor == mpi::every_rank) {
+    submission local = wanted;
+    local.after = awaited.data();
+    local.after_count = awaited.size();
+    checks.launch(submitted = submit_here(local));
+  }
+  for (const use& access : wanted.uses) {
+    if (writes(access)) copies_.note_write(*access.target, executor, wanted.name, wanted.priority);
+  }
+  return submitted;
+}
+
+std::vector<task> task_inserter::carry_edges(const submission& wanted, int executor) {
+  const bool runs_here = executor == port_.rank() || executor == mpi::every_rank;
+  std::vector<task> awaited;
+  for (const task& earlier : std::span(wanted.after, wanted.after_count)) {
+    const auto [cluster, origin] = door::origin(earlier);
+    if (cluster == 0 || origin == mpi::every_rank || origin == port_.rank()) {
+      awaited.push_back(earlier);
+    } else if (runs_here) {
+      awaited.push_back(transfers_.post_edge({origin, false}, {}, wanted.name.where));
+    }
+    if (cluster == 0 || origin != port_.rank()) continue;
+    const bool all = executor == mpi::every_rank;
+    for (int rank = all ? 0 : executor; rank != (all ? port_.size() : executor + 1); ++rank) {
+      if (rank != port_.rank()) transfers_.post_edge({rank, true}, {&earlier, 1}, wanted.name.where);
+    }
+  }
+  return awaited;
+}
+
+/// A mistake that only this rank can see must not leave it out of step, so it fails the task.
+task task_inserter::submit_here(const submission& wanted) {
+  try {
+    runtime_.check(wanted);
+  } catch (const error& mistake) {
+    return runtime_.submit_failure(wanted, mistake.what());
+  }
+  return runtime_.submit(wanted);
+}
+
+void task_inserter::with_skipping(const std::function<bool(int, std::size_t, std::size_t)>& sees,
+                                  const std::function<void()>& submit_tasks) {
+  std::unique_lock scanning(submission_lock());
+  std::vector<data*> dropped;
+  std::erase_if(home_.copied_tiles, [&](data* each) {
+    membership& shared = membership_of(*each);
+    const auto [row, column] = shared.tile.value_or(std::array<std::size_t, 2>{});
+    shared.is_listed =
+        shared.current().keep_copies_if([&, i = row, j = column](int holder) { return sees(holder, i, j); });
+    if (!shared.is_listed) dropped.push_back(each);
+    return !shared.is_listed;
+  });
+  for (data* each : dropped) copies_.shed(*each);
+  scanning.unlock();
+
+  const auto set = [this](std::thread::id thread) {
+    const std::lock_guard held(submission_lock());
+    return std::exchange(skipping_, thread);
+  };
+  const std::thread::id before = set(std::this_thread::get_id());
+  try {
+    submit_tasks();
+  } catch (...) {
+    set(before);
+    throw;
+  }
+  set(before);
+}
+
+access_guard task_inserter::acquire(std::span<const use> wanted, std::source_location where) {
+  port_.require_may_wait_for_messages(where);
+  const label user("acquire", where);
+  std::unique_lock held(submission_lock());
+  validator_.check_distributed(wanted, user);
+  for (const use& each : wanted) validator_.require_members(*each.target, mpi::every_rank, user);
+
+  // The copies must stay until the access is in the graph.
+  const auto pin = [wanted](int change) {
+    const std::lock_guard pinning(submission_lock());
+    for (const use& each : wanted) {
+      membership& shared = membership_of(*each.target);
+      shared.cached.pins += change;
+      shared.users = {};
+    }
+  };
+  pin(1);
+  try {
+    reductions_.settle_all(
+        true);  // This is collective, so a rank that skipped a total's use catches up here.
+    std::vector<task_ref> posted;
+    copy_checks checks(runtime_);
+    for (const use& each : wanted) {
+      if (check_.is_on()) check_.log_access(user, *each.target, mpi::every_rank);
+      reductions_.settle(*each.target);
+      copies_.bring(*each.target, mpi::every_rank, user, 0, &checks);
+      std::ranges::copy(std::exchange(membership_of(*each.target).transfers, {}), std::back_inserter(posted));
+    }
+    checks.launch({});
+    held.unlock();
+    if (port_.threading() != thread_support::multiple || !checks.edges().empty()) {
+      // At the lower thread levels this is a wait for messages like any other, on the owner too.
+      const watched_wait watched(runtime_.stalls(), "acquire()", where);
+      std::ranges::transform(checks.edges(), std::back_inserter(posted), ref_of);
+      for (const task_ref transfer : posted) runtime_.wait_for(transfer, wait_style::polling);
+      port_.leave_mpi();
+    }
+    for (const task& check : checks.edges()) runtime_.rethrow_failure(ref_of(check));
+    access_guard access = runtime_.acquire(wanted, where);
+    pin(-1);
+    return access;
+  } catch (...) {
+    pin(-1);
+    throw;
+  }
+}
+
+void task_inserter::open_reduction(use total, std::source_location where) {
+  const label user("open_reduction", where);
+  const std::lock_guard held(submission_lock());
+  validator_.check_distributed({&total, 1}, user);
+  reductions_.open(total, user);
+}
+
+}  // namespace sidus::detail

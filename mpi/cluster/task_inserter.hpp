@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <source_location>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "cluster/copy_manager.hpp"
+#include "cluster/distributed_reductions.hpp"
+#include "cluster/program_check.hpp"
+#include "cluster/task_validator.hpp"
+
+namespace sidus::detail {
+
+/// Turns a distributed task or host access into this rank's part of it: the transfers before it, the task
+/// itself if it runs here, and the transfers after it. Its public functions take `submission_lock`.
+class task_inserter {
+ public:
+  task_inserter(message_port& port, ownership_domain& home, inferred_transfers& transfers,
+                copy_manager& copies, distributed_reductions& reductions, const task_validator& validator,
+                program_check& check)
+      : runtime_(port.runtime()),
+        port_(port),
+        home_(home),
+        transfers_(transfers),
+        copies_(copies),
+        reductions_(reductions),
+        validator_(validator),
+        check_(check) {}
+
+  task submit(const submission& wanted);
+  /// Every rank gets the values.
+  [[nodiscard]] access_guard acquire(std::span<const use> wanted, std::source_location where);
+  void open_reduction(use total, std::source_location where);
+  /// Runs a function whose tasks on a tile are seen only by the ranks for which `sees` holds. Other ranks'
+  /// copies of tiles are flushed first, and its reductions must be open already.
+  void with_skipping(const std::function<bool(int rank, std::size_t row, std::size_t column)>& sees,
+                     const std::function<void()>& submit_tasks);
+
+ private:
+  /// Most tasks need none of the general checks and rules. Returns the executor of such a task, or -1.
+  [[nodiscard]] int plain_executor(const submission& wanted) const;
+  task submit_plain(const submission& wanted, int executor);
+  /// A rank, or `every_rank`.
+  [[nodiscard]] int executor_of(const submission& wanted) const;
+  task submit_general(const submission& wanted, int executor);
+  /// Carries the edges that cross ranks, and returns those that this rank waits for if it runs the task.
+  [[nodiscard]] std::vector<task> carry_edges(const submission& wanted, int executor);
+  task submit_here(const submission& wanted);
+
+  engine& runtime_;
+  message_port& port_;
+  ownership_domain& home_;
+  inferred_transfers& transfers_;
+  copy_manager& copies_;
+  distributed_reductions& reductions_;
+  const task_validator& validator_;
+  program_check& check_;
+  /// The thread that is in `with_skipping`.
+  std::thread::id skipping_{};
+};
+
+}  // namespace sidus::detail
