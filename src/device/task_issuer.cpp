@@ -145,7 +145,7 @@ void task_issuer::launch(device_stream& chosen, bool fenced) {
   const bool is_short_chain = traits_.accepts_fence && with_.about.has_fences &&
                               task.expected_ns < short_task_ns && !has_backlog &&
                               !with_.selector.waits_for_inputs();
-  flying.lets_successors_follow = !task.type->gated && (!traits_.needs_ready_data || is_short_chain);
+  flying.lets_successors_follow = !traits_.needs_ready_data || is_short_chain;
 
   with_.bodies.prepare_for(task, chosen);
   for (const node_access access : task.accesses()) {

@@ -91,7 +91,9 @@ class engine::completion {
   /// Issues the task behind its predecessors, or drops the token. Returns true if that made it ready.
   bool run_ahead(node& task) {
     const memory_id device = task.predecessors_on.load(std::memory_order_relaxed);
-    if (device != several_devices && (!task.needs_admission || runtime_.admission_.try_admit(task)) &&
+    if (device != several_devices &&
+        (!task.type->gated || static_cast<const operation_type*>(task.type)->admit_ahead(task, device)) &&
+        (!task.needs_admission || runtime_.admission_.try_admit(task)) &&
         runtime_.scheduler_.push_ahead(me_, task, device))
       return false;
     return unblock(task, one_unfinished) == readiness::ready;
@@ -313,6 +315,10 @@ void engine::send_hint(thread_state& me, node& hint) {
 void engine::issued(thread_state& me, node& task) {
   // Its subtasks come before its successors.
   if (task.nests && subtasks_.is_parent(task)) return;
+  if (task.type->gated) {
+    const auto may_be_followed = static_cast<const operation_type*>(task.type)->may_be_followed;
+    if (may_be_followed == nullptr || !may_be_followed(task)) return;
+  }
   const memory_id device = task.place;
   mark_issued(task, device).for_each([&](edge out) {
     if (!out.runs_ahead()) return;

@@ -82,7 +82,7 @@ node& engine::build(thread_state& me, const submission& wanted, std::uint8_t pro
   fresh.slow_path = slow_path;
   const running_task* submitter = running_task::current();
   fresh.depth = submitter != nullptr ? (submitter->task.depth % node::most_depth + 1) & node::most_depth : 0;
-  fresh.never_ahead = type.hint || type.gated;
+  fresh.never_ahead = type.hint || forbids_run_ahead(type);
   fresh.has_team = workers != nullptr;
   if (probes_tasks_ && fresh.is_users()) [[unlikely]] {
     fresh.slow_path = true;
@@ -149,7 +149,7 @@ std::uint64_t engine::link_with_care(thread_state& me, node& fresh, const submis
   try {
     const std::vector<task_ref> after = rule != nullptr ? rule->also_after : edges_of(wanted);
     bool planned = false;
-    fresh.never_ahead = fresh.type->gated || !after.empty() || rule != nullptr;
+    fresh.never_ahead = forbids_run_ahead(*fresh.type) || !after.empty() || rule != nullptr;
     for (std::size_t index = 0; index != wanted.uses.size(); ++index) {
       const use& each = wanted.uses[index];
       planned = planned || each.how == mode::commute || each.how == mode::reduce;

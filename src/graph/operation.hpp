@@ -40,10 +40,21 @@ struct operation_type : task_type {
   /// until `engine::readmit` or `engine::complete`. Either may be called again after that.
   bool (*admit)(node& self) = nullptr;
   bool (*may_finish)(node& self) = nullptr;
+  /// A `gated` type that has the first of these may run ahead. That is asked, in place of `admit`, whether
+  /// the node may be issued behind its predecessors on that device. `admit` follows if it is not issued after
+  /// all.
+  bool (*admit_ahead)(node& self, memory_id device) = nullptr;
+  /// Whether successors may be issued behind a `gated` node that is in a stream. Null means no.
+  bool (*may_be_followed)(node& self) = nullptr;
   /// What a stall report calls a node that has not started, in place of its name and handles. Any thread may
   /// call it.
   std::string (*describe)(node& self) = nullptr;
 };
+
+/// Whether the type's hooks keep its nodes from running ahead.
+[[nodiscard]] inline bool forbids_run_ahead(const task_type& type) {
+  return type.gated && static_cast<const operation_type&>(type).admit_ahead == nullptr;
+}
 
 template <class Operation>
 [[nodiscard]] Operation& operation_of(node& self) {
