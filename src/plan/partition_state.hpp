@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <span>
 #include <vector>
@@ -70,5 +71,9 @@ class partition_state {
   /// For each dimension, where its pieces begin, and then its extent.
   std::array<std::vector<std::size_t>, max_rank> bounds_;
 };
+
+/// If a blocked node changes the standing of a view, the one that it will find. Such a node names the parent
+/// and then the children.
+[[nodiscard]] std::optional<partition_state::standing> standing_before(node& blocked);
 
 }  // namespace sidus::detail

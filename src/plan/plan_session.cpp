@@ -15,6 +15,9 @@ using standing = partition_state::standing;
 struct fence_operation {
   static constexpr bool only_orders = true;
   static bool start(engine& /*runtime*/, node& /*self*/, const failure_ptr& /*failed_input*/) { return true; }
+
+  /// Set if it changes the standing of a view.
+  std::optional<standing> before;
 };
 
 /// Its node names the parent, and then the children. What it has gathered on one side is thereby on the
@@ -74,6 +77,13 @@ void set_holes(data& target, std::vector<box> holes) {
 
 }  // namespace
 
+std::optional<standing> standing_before(node& blocked) {
+  if (blocked.type == &type_of_operation<fence_operation>)
+    return operation_of<fence_operation>(blocked).before;
+  if (blocked.type != &type_of_operation<switch_operation>) return std::nullopt;
+  return operation_of<switch_operation>(blocked).opens ? standing::closed : standing::writing;
+}
+
 planner::session::~session() {
   for (data* target : plans_.marked_) {
     if (!needs_planner(*target)) set_planned(*target, false);
@@ -116,7 +126,8 @@ void planner::session::add(Operation operation, const std::vector<use>& uses) {
 }
 
 void planner::session::join(data& target, mode how, const partition_state* view, mode for_children) {
-  add(fence_operation{}, family_of(target, how, view, for_children));
+  add(fence_operation{view != nullptr ? std::optional(view->state) : std::nullopt},
+      family_of(target, how, view, for_children));
 }
 
 void planner::session::clear_way(data& target, mode how, const reduction_rule* rule) try {

@@ -34,12 +34,25 @@ struct group_fence {
   static bool start(engine& /*runtime*/, node& /*self*/, const failure_ptr& /*failed_input*/) { return true; }
 };
 
+/// Has the next contribution to each of these copies start it again.
+struct copies_reset {
+  bool start(engine& runtime, node& /*self*/, const failure_ptr& /*failed_input*/) const {
+    for (data* copy : copies) runtime.values().forget(*copy);
+    return true;
+  }
+
+  std::vector<data*> copies;
+};
+
+bool holds_subtotal(const data* copy) { return copy != nullptr && copy->status.load() != 0; }
+
 }  // namespace
 
 /// Its node updates `into`, and reads the other handle.
 struct reduction_group::fold_job {
   static void run(void* closure, void* queue, const binding* const* bindings) {
     const fold_job& job = *static_cast<fold_job*>(closure);
+    if (job.source == nullptr) return;
     if (const coded_rule* coded = job.coded()) {
       auto* const line = static_cast<stream*>(queue);
       // The program's start need not be neutral, so it is left out if it can be.
@@ -59,8 +72,11 @@ struct reduction_group::fold_job {
   static std::uint64_t unfold(engine& runtime, node& self) {
     reduction_group& group = *operation_of<fold_job>(self).closes;
     data& total = group.fold_all();
-    self.accesses()[1] = node_access(&total, mode::read);
+    const bool is_all_folded = &total == &group.token_ && !group.failure_;
+    self.accesses()[1] = is_all_folded ? node_access(&self.accesses().front().target(), mode{})
+                                       : node_access(&total, mode::read);
     self.type = &type;
+    if (is_all_folded) return 0;
     fold_job& job = operation_of<fold_job>(self);
     job.source = &total;
     self.processors = job.processors(runtime);
@@ -239,9 +255,37 @@ data& reduction_group::fold_all() {
     for (std::size_t at = 0; at + step < copies_.size(); at += 2 * step)
       link_fold(*copies_[at], *copies_[at + step], linked);
   }
-  total_ = failure_ ? &token_ : copies_.front();
+  total_ = failure_ || copies_.empty() ? &token_ : copies_.front();
   for (const linked_node each : linked) runtime_.launch(each);
   return *total_;
+}
+
+reduction_group* reduction_group::closed_by(node& blocked) {
+  return blocked.type == &fold_job::closing_type ? operation_of<fold_job>(blocked).closes.get() : nullptr;
+}
+
+bool reduction_group::has_subtotal() const { return std::ranges::any_of(copies_, holds_subtotal); }
+
+task reduction_group::fold_early(node& closing) {
+  fold_job& last = operation_of<fold_job>(closing);
+  engine& runtime = last.closes->runtime_;
+  const label name("fold", last.into->where);
+  copies_reset folded;
+  task previous;
+  for (data* copy : last.closes->copies_) {
+    if (!holds_subtotal(copy)) continue;
+    fold_job job{last.rule, last.into, !folded.copies.empty() || last.into->status.load() != 0, {}, copy};
+    std::array uses = job.uses(*copy, mode::read);
+    for (use& each : uses) each.how = loosened(each.how);
+    const linked_node linked = runtime.link(
+        {name, &fold_job::type, &job, uses, fold_priority, {}, &previous, 1}, job.processors(runtime));
+    operation_of<fold_job>(linked.self).choose_streams(linked.self);
+    previous = runtime.launch(linked);
+    folded.copies.push_back(copy);
+  }
+  last.into_has_value = true;
+  closing.accesses().front() = node_access(last.into, mode::read_write);
+  return runtime.launch(runtime.link_operation(std::move(folded), name, {}, {&previous, 1}));
 }
 
 data& reduction_group::copy_for(data& named, std::size_t slot) {

@@ -79,6 +79,18 @@ class reduction_group {
   /// Notes that a contribution is missing.
   void fail(data& copy, const failure_ptr& why);
 
+  // For a caller that uses the handle out of its order, and keeps the nodes concerned blocked meanwhile.
+
+  /// Null unless the node closes a group.
+  [[nodiscard]] static reduction_group* closed_by(node& blocked);
+  [[nodiscard]] bool can_fold_early() const { return coded_ != nullptr; }
+  /// Whether a finished contribution has yet to be folded.
+  [[nodiscard]] bool has_subtotal() const;
+  /// Folds the finished contributions into the handle now, and returns the task that ends that. `closing` is
+  /// the handle's next user. It later adds the other contributions to what it finds, so the handle must have
+  /// a value by then.
+  [[nodiscard]] static task fold_early(node& closing);
+
  private:
   struct fold_job;
   friend task submit_fold(engine& runtime, data& into, data& from, const reduction_rule& rule,
@@ -90,7 +102,7 @@ class reduction_group {
   /// The copy that a contribution is to use, on the worker that has this slot.
   [[nodiscard]] data& copy_for(data& named, std::size_t slot);
   void link_fold(data& into, data& from, std::vector<linked_node>& linked);
-  /// Returns the copy that will hold the total, or the token if that has failed.
+  /// Returns the copy that will hold the total, or the token if that has failed or is folded already.
   [[nodiscard]] data& fold_all();
 
   engine& runtime_;
