@@ -25,6 +25,8 @@ bool is_counting_asked_for() {
   return is_switched_on("STARPU_MPI_STATS", is_switched_on("STARPU_COMM_STATS"));
 }
 
+void stop_layer();
+
 int start_layer(int* argc, char*** argv, bool may_start_mpi, MPI_Comm initial,
                 const char* function = __builtin_FUNCTION()) {
   require_may_block(function);
@@ -38,6 +40,10 @@ int start_layer(int* argc, char*** argv, bool may_start_mpi, MPI_Comm initial,
     finalizes_mpi = true;
   }
   running_layer = guarded([&] { return new layer(core.runtime, initial); }, function);
+  core.before_shutdown = [] {
+    stops_core = false;
+    stop_layer();
+  };
   is_shutdown_due = true;
   return 0;
 }
@@ -75,11 +81,6 @@ void stop_layer() {
 bool needs_collectives(const engine& runtime) {
   return runtime.trace() != nullptr || runtime.checks() != nullptr;
 }
-
-const part layer_part{nullptr, [](session& /*core*/) {
-                        stops_core = false;
-                        stop_layer();
-                      }};
 
 }  // namespace
 

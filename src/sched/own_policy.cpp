@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/diagnostics.hpp"
-#include "machine/topology.hpp"
 #include "sched/teams.hpp"
 
 namespace sidus {
@@ -54,13 +53,16 @@ own_policy::own_policy(std::shared_ptr<scheduling_policy> policy, context parts)
 
 void own_policy::start() {
   policy_->start(parts_.places.workers());
-  watcher_ = runtime_thread([this] { watch(); });
+  stall_check_.emplace(parts_.checks, [this] {
+    check_for_stall();
+    return watch_period;
+  });
+  if (!stall_check_->wake(watch_period))
+    throw error("the system refuses a thread to watch settings::own_policy");
 }
 
 void own_policy::stop() {
-  stopping_.store(true);
-  watcher_bell_.ring();
-  if (watcher_.joinable()) watcher_.join();
+  stall_check_.reset();
   std::unique_lock held(lock_);
   const std::shared_ptr<scheduling_policy> released = std::move(policy_);
   held.unlock();
@@ -170,34 +172,26 @@ void own_policy::start_round(std::unique_lock<std::recursive_mutex>& held) {
   }
 }
 
-void own_policy::watch() try {
-  become_runtime_thread("sidus-policy", {});
+void own_policy::check_for_stall() {
+  // The policy may be in a long call, which must not hold up the other checks.
+  std::unique_lock held(lock_, std::try_to_lock);
+  if (!held || held_.empty()) return;
   const std::span refusals = std::span(refused_in_).first(parts_.places.workers().size());
-  std::uint64_t own_round = 0;
-  nanoseconds stalled{};
-  nanoseconds awaited{};
-  for (std::uint32_t rung = watcher_bell_.ticket(); !stopping_.load(); rung = watcher_bell_.ticket()) {
-    watcher_bell_.sleep_for(rung, watch_period);
-    std::unique_lock held(lock_);
-    const std::uint64_t round = round_.load();
-    if (held_.empty()) continue;
-    if (round != own_round || parts_.room.threads.any_working()) {
-      stalled = awaited = {};
-    } else if (std::ranges::all_of(refusals, [&](const auto& refused) { return refused.load() == round; })) {
-      stalled += watch_period;
-      awaited = parts_.room.waiting.load() != 0 ? awaited + watch_period : nanoseconds{};
-    } else {
-      continue;
-    }
-    if (stalled >= stall_limit || awaited >= awaited_stall_limit) {
-      dismiss(fmt::format("kept {} ready task(s), the oldest being \"{}\", while every worker was idle",
-                          held_.size(), held_.front()->name));
-    }
-    own_round = round + 1;
-    start_round(held);
+  const std::uint64_t round = round_.load();
+  if (round != checked_round_ || parts_.room.threads.any_working()) {
+    stalled_ = awaited_ = {};
+  } else if (std::ranges::all_of(refusals, [&](const auto& refused) { return refused.load() == round; })) {
+    stalled_ += watch_period;
+    awaited_ = parts_.room.waiting.load() != 0 ? awaited_ + watch_period : nanoseconds{};
+  } else {
+    return;
   }
-} catch (const std::bad_alloc&) {
-  out_of_memory();
+  if (stalled_ >= stall_limit || awaited_ >= awaited_stall_limit) {
+    dismiss(fmt::format("kept {} ready task(s), the oldest being \"{}\", while every worker was idle",
+                        held_.size(), held_.front()->name));
+  }
+  checked_round_ = round + 1;
+  start_round(held);
 }
 
 }  // namespace detail

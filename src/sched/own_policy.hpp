@@ -7,8 +7,8 @@
 //
 // Only the policy knows which worker it has a task for, so all are asked. `round_` rises, under the lock,
 // whenever an answer may have changed, and then every worker is woken. A worker that was refused notes the
-// round, and may sleep while it lasts. Both are sequentially consistent, as the parking protocol needs. A
-// watcher starts a new round now and then, and dismisses a policy that refuses many in a row while nothing
+// round, and may sleep while it lasts. Both are sequentially consistent, as the parking protocol needs. The
+// watchdog starts a new round now and then, and dismisses a policy that refuses many in a row while nothing
 // runs.
 
 #include <atomic>
@@ -24,11 +24,11 @@
 
 #include <sidus/policy.hpp>
 
-#include "base/runtime_thread.hpp"
 #include "graph/failure.hpp"
 #include "placement/placement.hpp"
 #include "sched/cpu_workers.hpp"
 #include "sched/places.hpp"
+#include "sched/watchdog.hpp"
 
 namespace sidus::detail {
 
@@ -54,6 +54,7 @@ class own_policy final : public task_source {
     parking& parking_slots;
     wait_room& room;
     failure_log& failures;
+    watchdog& checks;
     /// Queues a task without the policy. It may be called under this object's lock.
     std::function<void(node&)> fall_back;
   };
@@ -90,7 +91,7 @@ class own_policy final : public task_source {
   void dismiss(std::string_view offence, std::exception_ptr cause = nullptr);
   /// Releases the lock.
   void start_round(std::unique_lock<std::recursive_mutex>& held);
-  void watch();
+  void check_for_stall();
 
   const context parts_;
 
@@ -107,9 +108,11 @@ class own_policy final : public task_source {
   std::atomic<std::uint64_t> round_{1};
   std::vector<std::atomic<std::uint64_t>> refused_in_;
 
-  std::atomic<bool> stopping_{false};
-  doorbell watcher_bell_;
-  runtime_thread watcher_;
+  // The watchdog's own: the round that it last started, and for how long all its rounds have been refused.
+  std::uint64_t checked_round_ = 0;
+  nanoseconds stalled_{};
+  nanoseconds awaited_{};
+  std::optional<watchdog::check> stall_check_;
 };
 
 }  // namespace sidus::detail

@@ -69,7 +69,7 @@ scheduler::scheduler(const settings& wanted, const scheduler_context& context, c
   if (policy_ != policy::own) return;
   own_ = std::make_unique<own_policy>(
       wanted.own_policy,
-      own_policy::context{table_, placement_, context.parking_slots, context.room, context.failures,
+      own_policy::context{table_, placement_, context.parking_slots, context.room, context.failures, checks_,
                           [this](node& task) { share(task, table_.places_for(task)); }});
 }
 

@@ -111,9 +111,9 @@ class scheduler {
   shared_queues queues_;
   team_registry teams_;
   placement placement_;
+  watchdog checks_;
   std::unique_ptr<own_policy> own_;
   cpu_workers cpus_;
-  watchdog checks_;
 };
 
 }  // namespace sidus::detail

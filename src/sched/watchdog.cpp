@@ -1,5 +1,7 @@
 #include "sched/watchdog.hpp"
 
+#include <algorithm>
+
 #include <sidus/error.hpp>
 
 #include "base/diagnostics.hpp"
@@ -7,15 +9,29 @@
 
 namespace sidus::detail {
 
-bool watchdog::wake() {
-  const std::lock_guard held(lock_);
-  if (stopping_) return false;
+watchdog::check::check(watchdog& owner, function periodic) : owner_(owner), call_(std::move(periodic)) {
+  const std::lock_guard held(owner_.lock_);
+  owner_.checks_.push_back(this);
+}
+
+watchdog::check::~check() {
+  std::unique_lock held(owner_.lock_);
+  std::erase(owner_.checks_, this);
+  owner_.call_ended_.wait(held, [this] { return owner_.being_called_ != this; });
+}
+
+bool watchdog::check::wake(nanoseconds delay) {
+  const std::lock_guard held(owner_.lock_);
+  if (owner_.stopping_) return false;
   try {
-    if (!thread_.joinable()) thread_ = runtime_thread([this] { run(); });
+    if (!owner_.thread_.joinable()) owner_.thread_ = runtime_thread([&owner = owner_] { owner.run(); });
   } catch (const error&) {
     return false;
   }
-  if (!std::exchange(woken_, true)) changed_.notify_one();
+  if (const clock::time_point wanted = clock::now() + delay; wanted < due_) {
+    due_ = wanted;
+    owner_.woken_.notify_one();
+  }
   return true;
 }
 
@@ -24,23 +40,29 @@ void watchdog::stop() {
     const std::lock_guard held(lock_);
     if (std::exchange(stopping_, true)) return;
   }
-  changed_.notify_one();
+  woken_.notify_one();
   thread_.join();
 }
 
 void watchdog::run() try {
   become_runtime_thread("sidus-watchdog", {});
-  const auto is_wanted = [this] { return woken_ || stopping_; };
-  std::unique_lock held(lock_);
-  while (!stopping_) {
-    woken_ = false;
-    held.unlock();
-    const std::optional<nanoseconds> delay = check_();
-    held.lock();
-    if (delay) {
-      changed_.wait_for(held, *delay, is_wanted);
+  for (std::unique_lock held(lock_); !stopping_;) {
+    const auto first = std::ranges::min_element(checks_, {}, &check::due_);
+    const clock::time_point due = first != checks_.end() ? (*first)->due_ : never;
+    if (due == never) {
+      woken_.wait(held);
+    } else if (due > clock::now()) {
+      woken_.wait_until(held, due);
     } else {
-      changed_.wait(held, is_wanted);
+      check& next = **first;
+      next.due_ = never;
+      being_called_ = &next;
+      held.unlock();
+      const std::optional<nanoseconds> delay = next.call_();
+      held.lock();
+      if (delay) next.due_ = std::min(next.due_, clock::now() + *delay);
+      being_called_ = nullptr;
+      call_ended_.notify_all();
     }
   }
 } catch (const std::bad_alloc&) {

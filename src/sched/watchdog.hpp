@@ -1,12 +1,15 @@
 #pragma once
 
-// A thread for checks that no task triggers: whether tasks that wait for memory are stuck, and whether a past
-// burst has left memory to give back. It starts at the first `wake`, so most programs never have it.
+// One thread for the checks that no task triggers: whether tasks that wait for memory are stuck, whether a
+// policy keeps tasks from idle workers, and the like. It starts at the first `wake`, so most programs never
+// have it. Checks run one at a time, so none may wait for another.
 
 #include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "base/runtime_thread.hpp"
 #include "base/sync.hpp"
@@ -16,29 +19,56 @@ namespace sidus::detail {
 /// Thread-safe.
 class watchdog {
  public:
-  /// Returns the time until the next check, or nothing if there need be none before the next `wake`.
-  using check = std::function<std::optional<nanoseconds>()>;
+  /// Returns the time until its next call, or nothing if there need be none before the next `wake`.
+  using function = std::function<std::optional<nanoseconds>()>;
+
+  /// Has the watchdog call a function, from the first `wake` until this object ends.
+  class check {
+   public:
+    check(watchdog& owner, function periodic);
+    /// Waits for a call that is under way.
+    ~check();
+    check(const check&) = delete;
+    check& operator=(const check&) = delete;
+
+    /// Has the function called after this delay at the latest. Returns false if the watchdog has stopped, or
+    /// the system refuses its thread.
+    bool wake(nanoseconds delay = {});
+
+   private:
+    friend class watchdog;
+
+    watchdog& owner_;
+    const function call_;
+    /// Under the owner's lock.
+    clock::time_point due_ = never;
+  };
 
   watchdog() = default;
   ~watchdog() { stop(); }
   watchdog(const watchdog&) = delete;
   watchdog& operator=(const watchdog&) = delete;
 
-  /// Comes before the first `wake`.
-  void set_check(check periodic) { check_ = std::move(periodic); }
-  /// Has the check made soon. Returns false if the system refuses the thread.
-  bool wake();
+  /// The check of memory, which lasts as long as the watchdog. It is set before its first `wake`.
+  void set_check(function periodic) { memory_check_ = std::make_unique<check>(*this, std::move(periodic)); }
+  bool wake() { return memory_check_->wake(); }
+  /// No check is called after this.
   void stop();
 
  private:
+  static constexpr clock::time_point never = clock::time_point::max();
+
   void run();
 
-  check check_;
   std::mutex lock_;
-  std::condition_variable changed_;
-  bool woken_ = false;
+  /// For the thread, when a check is due sooner.
+  std::condition_variable woken_;
+  std::condition_variable call_ended_;
+  std::vector<check*> checks_;
+  const check* being_called_ = nullptr;
   bool stopping_ = false;
   runtime_thread thread_;
+  std::unique_ptr<check> memory_check_;
 };
 
 }  // namespace sidus::detail

@@ -1,5 +1,6 @@
 starpu_sources = []
-foreach folder : ['core', 'data', 'tasks', 'devices', 'layouts', 'sched', 'services', 'utilities']
+# A folder includes only those before it.
+foreach folder : ['utilities', 'core', 'layouts', 'data', 'devices', 'models', 'tasks', 'sched', 'services', 'startup']
   subdir(folder)
 endforeach
 starpu_sources += starpu_device_sources + starpu_layout_sources + starpu_utility_sources

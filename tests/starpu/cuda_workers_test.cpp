@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <set>
 #include <thread>
+#include <vector>
 
 #include <sidus/starpu.hpp>
 
@@ -185,6 +186,98 @@ TEST_F(cuda_workers, a_kernel_that_promises_to_keep_to_its_stream_is_called_behi
   }
   sidus::test::spin_until([this] { return world.kernels_enqueued == 3; });
   world.kernels_frozen = false;
+}
+
+class observed_chain : public cuda_workers {
+ protected:
+  /// A link of the chain, which the test destroys.
+  starpu_task* next_link() {
+    contributing.cuda_flags[0] |= SIDUS_RUN_AHEAD;
+    expected[0] += expected[1];
+    starpu_task* task = starpu_task_build(&contributing, STARPU_RW, handles[0], STARPU_R, handles[1], 0);
+    task->destroy = 0;
+    task->sched_ctx = context;
+    task->workerids = &allowed_workers;
+    task->workerids_len = 1;
+    return links.emplace_back(task);
+  }
+
+  void expect_run_ahead() {
+    world.kernels_frozen = true;
+    for (int step = 0; step != 3; ++step) EXPECT_EQ(starpu_task_submit(next_link()), 0);
+    sidus::test::spin_until([this] { return world.kernels_enqueued == 3; });
+    world.kernels_frozen = false;
+    starpu_task_wait_for_all();
+  }
+
+  void TearDown() override {
+    starpu_task_wait_for_all();
+    for (starpu_task* each : links) starpu_task_destroy(each);
+    starpu_profiling_status_set(STARPU_PROFILING_DISABLE);
+    cuda_workers::TearDown();
+  }
+
+  unsigned context = 0;
+  std::uint32_t allowed_workers = 0b010;
+  std::vector<starpu_task*> links;
+};
+
+TEST_F(observed_chain, runs_ahead_under_profiling_and_its_times_do_not_overlap) {
+  starpu_profiling_status_set(STARPU_PROFILING_ENABLE);
+  expect_run_ahead();
+  double last_end = 0;
+  for (starpu_task* each : links) {
+    EXPECT_EQ(each->profiling_info->workerid, 1);
+    EXPECT_GE(starpu_timing_timespec_to_us(&each->profiling_info->start_time), last_end);
+    last_end = starpu_timing_timespec_to_us(&each->profiling_info->end_time);
+    EXPECT_LE(starpu_timing_timespec_to_us(&each->profiling_info->start_time), last_end);
+  }
+}
+
+TEST_F(observed_chain, runs_ahead_while_counters_are_collected) {
+  starpu_perf_counter_collection_start();
+  expect_run_ahead();
+}
+
+TEST_F(observed_chain, runs_ahead_in_a_second_context) {
+  int member = 1;
+  context = starpu_sched_ctx_create(&member, 1, "one", STARPU_SCHED_CTX_POLICY_NAME, "eager", 0);
+  allowed_workers = ~0U;
+  expect_run_ahead();
+}
+
+TEST_F(observed_chain, does_not_follow_its_predecessor_to_a_worker_that_has_left_its_context) {
+  int leaving = 1;
+  int joining = 4;
+  context = starpu_sched_ctx_create(&leaving, 1, "one", STARPU_SCHED_CTX_POLICY_NAME, "eager", 0);
+  allowed_workers = ~0U;
+  starpu_profiling_status_set(STARPU_PROFILING_ENABLE);
+  ASSERT_EQ(starpu_data_acquire(handles[0], STARPU_RW), 0);
+  starpu_task* first = next_link();
+  first->execute_on_a_specific_worker = 1;
+  first->workerid = 1;
+  EXPECT_EQ(starpu_task_submit(first), 0);
+  EXPECT_EQ(starpu_task_submit(next_link()), 0);
+  starpu_sched_ctx_add_workers(&joining, 1, context);
+  starpu_sched_ctx_remove_workers(&leaving, 1, context);
+  starpu_data_release(handles[0]);
+  starpu_task_wait_for_all();
+  EXPECT_EQ(links.back()->profiling_info->workerid, joining);
+}
+
+TEST_F(observed_chain, stops_at_a_held_end_and_at_a_declared_predecessor) {
+  starpu_task* signal = starpu_task_create();
+  starpu_task_end_dep_add(next_link(), 1);
+  (void)next_link();
+  starpu_task_declare_deps(next_link(), 1, signal);
+  for (starpu_task* each : links) EXPECT_EQ(starpu_task_submit(each), 0);
+  sidus::test::spin_until([this] { return world.kernels_enqueued >= 1; });
+  starpu_execute_on_each_worker([](void*) {}, nullptr, STARPU_CUDA);
+  EXPECT_EQ(world.kernels_enqueued, 1);
+  starpu_task_end_dep_release(links.front());
+  starpu_task_wait_for_no_ready();
+  EXPECT_EQ(world.kernels_enqueued, 2);
+  EXPECT_EQ(starpu_task_submit(signal), 0);
 }
 
 TEST_F(cuda_workers, a_task_that_waits_for_an_upload_holds_up_no_other) {

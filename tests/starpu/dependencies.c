@@ -228,6 +228,145 @@ static void a_task_passes_its_own_successor_on_one_handle(void) {
   starpu_data_unregister(loose);
 }
 
+/* Submits a task that waits for one that is submitted later. */
+static void submit_behind(struct starpu_task* waiting, struct starpu_task* awaited) {
+  starpu_task_declare_deps(waiting, 1, awaited);
+  CHECK(starpu_task_submit(waiting) == 0);
+}
+
+static void an_unordered_task_passes_an_invalidation(int is_written_again) {
+  unsigned x = 1, sum = 0;
+  starpu_data_handle_t handle = counter(&x), total = counter(&sum);
+  struct starpu_task* early = unordered(task_on(&triple, handle, NULL));
+  submit_behind(task_on(&add_other, total, handle), early);
+  starpu_data_invalidate_submit(handle);
+  if (is_written_again) run(&set_to_7, handle);
+  CHECK(starpu_task_submit(early) == 0 && starpu_task_wait_for_all() == 0 && value_of(total) == 3);
+  if (!is_written_again) run(&set_to_7, handle);
+  CHECK(value_of(handle) == 7);
+  starpu_data_unregister(handle);
+  starpu_data_unregister(total);
+}
+
+static void contribute(starpu_data_handle_t sum, starpu_data_handle_t term, struct starpu_task* awaited) {
+  static struct starpu_codelet contribution;
+  if (contribution.nbuffers == 0) {
+    contribution = (struct starpu_codelet){.cpu_funcs = {add_other_on_cpu},
+                                           ON_OPENCL(add_other_on_opencl).nbuffers = 2,
+                                           .modes = {STARPU_REDUX, STARPU_R}};
+  }
+  struct starpu_task* task = task_on(&contribution, sum, term);
+  if (awaited != NULL) starpu_task_declare_deps(task, 1, awaited);
+  CHECK(starpu_task_submit(task) == 0);
+}
+
+static void an_unordered_task_sees_the_finished_contributions(unsigned finished) {
+  unsigned x = 1, ten = 10;
+  starpu_data_handle_t sum = counter(&x), term = counter(&ten);
+  starpu_data_set_reduction_methods(sum, &add_other, &set_to_0);
+  for (unsigned i = 0; i < finished; i++) contribute(sum, term, NULL);
+  CHECK(starpu_task_wait_for_all() == 0);
+  struct starpu_task* early = unordered(task_on(&triple, sum, NULL));
+  contribute(sum, term, early);
+  CHECK(starpu_task_submit(early) == 0 && value_of(sum) == (1 + 10 * finished) * 3 + 10);
+  starpu_data_unregister(sum);
+  starpu_data_unregister(term);
+}
+
+/* The reduction has nothing left to fold once the child has seen it. */
+static void an_unordered_task_sees_a_contribution_whose_end_waits_for_it(void) {
+  unsigned x = 1, ten = 10;
+  struct starpu_codelet contribution = add_other;
+  contribution.modes[0] = STARPU_REDUX;
+  starpu_data_handle_t sum = counter(&x), term = counter(&ten);
+  starpu_data_set_reduction_methods(sum, &add_other, &set_to_0);
+  struct starpu_task* parent = task_on(&contribution, sum, term);
+  struct starpu_task* child = unordered(task_on(&triple, sum, NULL));
+  starpu_task_declare_end_deps(parent, 1, child);
+  CHECK(starpu_task_submit(parent) == 0);
+  CHECK(starpu_task_submit(child) == 0 && starpu_task_wait_for_all() == 0 && value_of(sum) == 33);
+  starpu_data_unregister(sum);
+  starpu_data_unregister(term);
+}
+
+/* A vector of two numbers, and a plan that cuts it in two. The codelets work on the first number of any. */
+struct halved {
+  unsigned numbers[2];
+  starpu_data_handle_t whole, halves[2];
+};
+
+static void triple_first(void* buffers[], void* argument) {
+  (void)argument;
+  *(unsigned*)STARPU_VECTOR_GET_PTR(buffers[0]) *= 3; /* NOLINT */
+}
+
+static void add_1_to_first(void* buffers[], void* argument) {
+  (void)argument;
+  ++*(unsigned*)STARPU_VECTOR_GET_PTR(buffers[0]); /* NOLINT */
+}
+
+static struct starpu_task* on_vector(int triples, starpu_data_handle_t vector) {
+  static struct starpu_codelet codelets[] = {
+      {.cpu_funcs = {add_1_to_first}, .nbuffers = 1, .modes = {STARPU_RW}},
+      {.cpu_funcs = {triple_first}, .nbuffers = 1, .modes = {STARPU_RW}}};
+  struct starpu_task* task = task_on(&codelets[triples], vector, NULL);
+  task->where = STARPU_CPU;
+  return task;
+}
+
+static void halve(struct halved* vector) {
+  struct starpu_data_filter filter = {.filter_func = starpu_vector_filter_block, .nchildren = 2};
+  vector->numbers[0] = vector->numbers[1] = 1;
+  starpu_vector_data_register(&vector->whole, STARPU_MAIN_RAM, (uintptr_t)vector->numbers, 2,
+                              sizeof(unsigned));
+  starpu_data_partition_plan(vector->whole, &filter, vector->halves);
+}
+
+static int ends_as(struct halved* vector, unsigned first, unsigned second) {
+  CHECK(starpu_task_wait_for_all() == 0);
+  starpu_data_partition_clean(vector->whole, 2, vector->halves);
+  starpu_data_unregister(vector->whole);
+  return vector->numbers[0] == first && vector->numbers[1] == second;
+}
+
+static void an_unordered_task_passes_the_opening_of_a_view(void) {
+  struct halved vector;
+  unsigned x = 1;
+  starpu_data_handle_t other = counter(&x);
+  halve(&vector);
+  struct starpu_task* early = unordered(on_vector(1, vector.whole));
+  struct starpu_task* waiting = on_vector(0, vector.whole);
+  struct starpu_codelet two_buffers = {
+      .cpu_funcs = {add_1_to_first}, .nbuffers = 2, .modes = {STARPU_RW, STARPU_R}};
+  waiting->cl = &two_buffers;
+  waiting->handles[1] = other;
+  submit_behind(task_on(&add_1, other, NULL), early);
+  CHECK(starpu_task_submit(waiting) == 0 && starpu_task_submit(on_vector(0, vector.halves[0])) == 0);
+  CHECK(starpu_task_submit(early) == 0 && ends_as(&vector, 5, 1));
+  starpu_data_unregister(other);
+}
+
+static void an_unordered_task_passes_the_closing_of_a_view(void) {
+  struct halved vector;
+  halve(&vector);
+  struct starpu_task* early = unordered(on_vector(1, vector.halves[1]));
+  CHECK(starpu_task_submit(on_vector(0, vector.halves[1])) == 0 && starpu_task_wait_for_all() == 0);
+  submit_behind(on_vector(0, vector.halves[0]), early);
+  CHECK(starpu_task_submit(on_vector(1, vector.whole)) == 0);
+  CHECK(starpu_task_submit(early) == 0 && ends_as(&vector, 6, 6));
+}
+
+/* StarPU aborts, since that view has no value yet. */
+static void an_unordered_task_waits_for_its_own_view(int is_on_whole) {
+  struct halved vector;
+  halve(&vector);
+  struct starpu_task* signal = starpu_task_create();
+  submit_behind(on_vector(0, is_on_whole ? vector.halves[0] : vector.whole), signal);
+  CHECK(starpu_task_submit(unordered(on_vector(1, is_on_whole ? vector.whole : vector.halves[0]))) == 0);
+  CHECK(starpu_task_wait_for_no_ready() == 0 && vector.numbers[0] == 1);
+  CHECK(starpu_task_submit(signal) == 0 && ends_as(&vector, 6, 1));
+}
+
 static void a_blocked_task_gets_further_dependencies(int is_tagged) {
   unsigned x = 1, y = 5;
   starpu_data_handle_t handle = counter(&x), other = counter(&y);
@@ -309,6 +448,15 @@ int main(int argc, char** argv) {
   an_unordered_acquire_passes_and_then_excludes(0);
   an_unordered_acquire_passes_and_then_excludes(1);
   a_task_passes_its_own_successor_on_one_handle();
+  an_unordered_task_passes_an_invalidation(0);
+  an_unordered_task_passes_an_invalidation(1);
+  an_unordered_task_sees_the_finished_contributions(0);
+  an_unordered_task_sees_the_finished_contributions(20);
+  if (HAS_1_4) an_unordered_task_sees_a_contribution_whose_end_waits_for_it();
+  an_unordered_task_passes_the_opening_of_a_view();
+  an_unordered_task_passes_the_closing_of_a_view();
+  if (HAS_1_4) an_unordered_task_waits_for_its_own_view(0);
+  if (HAS_1_4) an_unordered_task_waits_for_its_own_view(1);
   a_blocked_task_gets_further_dependencies(0);
   a_blocked_task_gets_further_dependencies(1);
   a_long_chain_without_kernels_needs_no_stack();

@@ -20,6 +20,8 @@
 
 namespace sidus::detail::capi {
 
+class task_observer;
+
 using worker_set = std::bitset<STARPU_NMAXWORKERS>;
 
 /// C programs have no source lines.
@@ -60,8 +62,14 @@ struct session {
   /// The host, each device, and then the disks.
   std::atomic<unsigned> memory_nodes{1};
 
-  /// While this is not 0, every task has a `job` and so is seen by the stewards.
-  std::atomic<int> watchers{0};
+  /// In the order in which they are called. They change only at the start.
+  std::vector<task_observer*> observers;
+  /// How many reasons they have to see every task. While there is one, every task has a `job`.
+  std::atomic<int> reasons_to_observe{0};
+  /// For a layer above. It is called when no task is left, before any subsystem stops.
+  void (*before_shutdown)() = nullptr;
+  /// Whether a task waits for a tag or a declared predecessor.
+  alignas(cache_line) std::atomic<bool> has_closed_gates{false};
 
   [[nodiscard]] bool is_device(unsigned node) const { return node != 0 && node <= runtime->device_count(); }
   [[nodiscard]] node::device_notes all_streams() const {
@@ -104,16 +112,6 @@ decltype(auto) guarded(Call&& call, const char* function = __builtin_FUNCTION())
     refuse(function, text_of(std::current_exception()));
   }
 }
-
-/// A piece of the C API with state of its own: `const part name{start, stop};` at namespace scope. Parts
-/// start once the workers exist, and stop, newest first, once no task is left. Either function may be null.
-struct part {
-  part(void (*on_start)(session&), void (*on_stop)(session&)) noexcept;
-
-  void (*start)(session&);
-  void (*stop)(session&);
-  const part* earlier;
-};
 
 /// Refuses an id that is no worker's.
 [[nodiscard]] const worker_entry& worker_at(int id, const char* function = __builtin_FUNCTION());

@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 
 #include "base/settings.hpp"
+#include "starpu/core/combined_workers.hpp"
 #include "starpu/core/workers.hpp"
-#include "starpu/sched/combined_workers.hpp"
 
 using namespace sidus::detail::capi;
 

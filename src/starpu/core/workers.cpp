@@ -129,6 +129,12 @@ std::vector<int> ids_in(const worker_set& workers) {
   return ids;
 }
 
+worker_set set_of(std::span<const int> workers) {
+  worker_set all;
+  for (const int each : workers) all.set(static_cast<std::size_t>(each));
+  return all;
+}
+
 std::size_t first_in(const worker_set& workers) {
   std::size_t id = 0;
   while (!workers[id]) ++id;

@@ -20,6 +20,24 @@ struct calling_context {
 
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local calling_context calling;
 
+/// Makes a task the one that starpu_task_get_current gives on this thread, for a scope.
+class as_current {
+ public:
+  explicit as_current(starpu_task* task)
+      : task_before_(std::exchange(calling.task, task)),
+        work_before_(std::exchange(calling.closure, nullptr)) {}
+  ~as_current() {
+    calling.task = task_before_;
+    calling.closure = work_before_;
+  }
+  as_current(const as_current&) = delete;
+  as_current& operator=(const as_current&) = delete;
+
+ private:
+  starpu_task* task_before_;
+  work* work_before_;
+};
+
 /// Makes a device's thread the worker that has this stream, for a scope. Null means the host's memory.
 class on_stream {
  public:
@@ -46,6 +64,7 @@ void list_workers(session& fresh);
 }
 /// In ascending order.
 [[nodiscard]] std::vector<int> ids_in(const worker_set& workers);
+[[nodiscard]] worker_set set_of(std::span<const int> workers);
 /// The set is not empty.
 [[nodiscard]] std::size_t first_in(const worker_set& workers);
 

@@ -7,8 +7,8 @@
 
 #include "starpu/core/inherited.hpp"
 #include "starpu/core/workers.hpp"
-#include "starpu/services/disks.hpp"
-#include "starpu/tasks/job.hpp"
+#include "starpu/data/disks.hpp"
+#include "starpu/data/handle.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -211,18 +211,6 @@ task_ref submit_acquisition(acquisition wanted, int how, const char* function) {
       function);
 }
 
-void submit_unordered_acquisition(acquisition wanted, int how, const char* function) {
-  session& now = current(function);
-  const use what = acquire_use(wanted.handle, wanted.memory, how, function);
-  guarded(
-      [&] {
-        const linked_node linked = link_acquisition(now, wanted, {what.target, loosened(what.how)}, function);
-        now.runtime->mine().count_submitted(false);
-        launch_in_turn(linked, what, operation_of<acquisition>(linked.self).turn);
-      },
-      function);
-}
-
 void wait_for_grant(task_ref awaited, const std::atomic<bool>& granted, const char* function) {
   const watched_wait watched(running->runtime->stalls(), function, nowhere, awaited);
   running->runtime->wait_until([&] { return granted.load(); });
@@ -333,11 +321,22 @@ auto find_hold(const handle_state& handle, int memory) {
   return found != last ? found : first;
 }
 
-int default_node(starpu_data_handle_t handle, const char* function = __builtin_FUNCTION()) {
+}  // namespace
+
+int default_node(starpu_data_handle_t handle, const char* function) {
   return checked(handle, function).lives_on_device() ? handle->home : STARPU_MAIN_RAM;
 }
 
-}  // namespace
+unordered_acquire link_unordered_acquire(starpu_data_handle_t handle, int memory, int how,
+                                         void (*callback)(void*), void* argument) {
+  constexpr const char* function = "starpu_data_acquire_cb";
+  session& now = current(function);
+  const use what = acquire_use(handle, memory, how, function);
+  acquisition wanted{handle, memory, callback, argument, nullptr};
+  const linked_node linked = link_acquisition(now, wanted, {what.target, loosened(what.how)}, function);
+  now.runtime->mine().count_submitted(false);
+  return {linked, what, operation_of<acquisition>(linked.self).turn};
+}
 
 void pass_through_node(handle_state& handle, int memory) {
   acquisition wanted{&handle, memory, nullptr, nullptr, nullptr};
@@ -346,12 +345,7 @@ void pass_through_node(handle_state& handle, int memory) {
       link_acquisition(*running, wanted, {handle.target, mode::read}, "copy to the home"));
 }
 
-bool is_acquire(const node& blocked) {
-  return blocked.type == &acquire_nowhere || blocked.type == &acquire_on_host ||
-         blocked.type == &acquire_on_device;
-}
-
-bool is_heir(node& blocked) { return blocked.name() == heir_name && is_acquire(blocked); }
+bool is_heir(node& blocked) { return blocked.name() == heir_name && blocked.type == &acquire_nowhere; }
 
 bool has_holds() {
   const std::lock_guard held(holds().lock);
@@ -402,23 +396,6 @@ int starpu_data_acquire_on_node_cb(starpu_data_handle_t handle, int node, starpu
 int starpu_data_acquire_cb(starpu_data_handle_t handle, starpu_data_access_mode mode, void (*callback)(void*),
                            void* argument) {
   return starpu_data_acquire_on_node_cb(handle, default_node(handle), mode, callback, argument);
-}
-
-int starpu_data_acquire_cb_sequential_consistency(starpu_data_handle_t handle, starpu_data_access_mode mode,
-                                                  void (*callback)(void*), void* argument,
-                                                  int sequential_consistency) {
-  return starpu_data_acquire_on_node_cb_sequential_consistency(handle, default_node(handle), mode, callback,
-                                                               argument, sequential_consistency);
-}
-
-int starpu_data_acquire_on_node_cb_sequential_consistency(starpu_data_handle_t handle, int node,
-                                                          starpu_data_access_mode mode,
-                                                          void (*callback)(void*), void* argument,
-                                                          int sequential_consistency) {
-  if (sequential_consistency != 0)
-    return starpu_data_acquire_on_node_cb(handle, node, mode, callback, argument);
-  submit_unordered_acquisition({handle, node, callback, argument, nullptr}, mode, "starpu_data_acquire_cb");
-  return 0;
 }
 
 void starpu_data_release_on_node(starpu_data_handle_t handle, int node) {

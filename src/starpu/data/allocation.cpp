@@ -8,8 +8,9 @@
 
 #include <fmt/format.h>
 
+#include "starpu/data/disks.hpp"
 #include "starpu/data/memory.hpp"
-#include "starpu/services/disks.hpp"
+#include "starpu/data/subsystems.hpp"
 
 namespace sidus::detail::capi {
 
@@ -51,19 +52,6 @@ void apply_allocator() {
     running->runtime->host().use_own_allocator();
 }
 
-const part allocation_part{[](session& /*now*/) {
-                             host_flags = usual_flags;
-                             apply_allocator();
-                           },
-                           [](session& /*now*/) {
-                             const std::lock_guard held(noted_blocks().lock);
-                             for (const auto& [address, block] : std::exchange(noted_blocks().blocks, {})) {
-                               if (block.is_pinned) pinning_device()->unpin(address);
-                               if (block.counted_bytes != 0)
-                                 starpu_memory_deallocate(STARPU_MAIN_RAM, block.counted_bytes);
-                             }
-                           }};
-
 void forget_block(void* address) {
   std::unique_lock held(noted_blocks().lock);
   const auto found = noted_blocks().blocks.extract(address);
@@ -92,6 +80,19 @@ bool count_allocation(std::size_t bytes, int flags) {
 }
 
 }  // namespace
+
+void start_allocation(session& /*now*/) {
+  host_flags = usual_flags;
+  apply_allocator();
+}
+
+void stop_allocation(session& /*now*/) {
+  const std::lock_guard held(noted_blocks().lock);
+  for (const auto& [address, block] : std::exchange(noted_blocks().blocks, {})) {
+    if (block.is_pinned) pinning_device()->unpin(address);
+    if (block.counted_bytes != 0) starpu_memory_deallocate(STARPU_MAIN_RAM, block.counted_bytes);
+  }
+}
 }  // namespace sidus::detail::capi
 
 using namespace sidus::detail::capi;

@@ -7,9 +7,10 @@
 #include <fmt/format.h>
 #include <sidus/cuda.hpp>
 
+#include "starpu/data/disks.hpp"
 #include "starpu/data/handle.hpp"
 #include "starpu/data/memory.hpp"
-#include "starpu/services/disks.hpp"
+#include "starpu/data/subsystems.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -20,17 +21,6 @@ struct spare_streams {
   std::array<std::vector<std::unique_ptr<stream>>, STARPU_MAXNODES> on_node;
 };
 spare_streams* spares = nullptr;
-
-const part copies_part{[](session& /*now*/) { spares = new spare_streams; },
-                       [](session& now) {
-                         // Handles may still be on their way home.
-                         now.runtime->wait_for_tasks();
-                         for (unsigned node = 1; node <= now.runtime->device_count(); ++node) {
-                           if (!spares->on_node[node].empty())
-                             device_of(node).while_current([&] { spares->on_node[node].clear(); });
-                         }
-                         delete std::exchange(spares, nullptr);
-                       }};
 
 /// Without a stream of the caller's, this returns once the work is over.
 void in_stream(unsigned node, stream* line, const std::function<void(stream&)>& enqueue) {
@@ -233,6 +223,17 @@ std::int32_t where_copies_run(const starpu_data_copy_methods& methods) {
 }
 
 }  // namespace
+
+void start_copies(session& /*now*/) { spares = new spare_streams; }
+
+void stop_copies(session& now) {
+  // Handles may still be on their way home.
+  now.runtime->wait_for_tasks();
+  for (unsigned node = 1; node <= now.runtime->device_count(); ++node) {
+    if (!spares->on_node[node].empty()) device_of(node).while_current([&] { spares->on_node[node].clear(); });
+  }
+  delete std::exchange(spares, nullptr);
+}
 
 void copy_descriptors(const starpu_data_interface_ops& ops, void* from, unsigned from_node, void* to,
                       unsigned to_node, stream* line) {

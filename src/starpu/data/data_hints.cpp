@@ -7,7 +7,6 @@
 #include "starpu/data/access.hpp"
 #include "starpu/data/handle.hpp"
 #include "starpu/data/memory.hpp"
-#include "starpu/tasks/edges.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -93,11 +92,7 @@ bool wait_for_writer(session& now, handle_state& handle) {
   const task_ref writer = current_group(*handle.target).back();
   const auto has_ended = [&] { return is_released(writer); };
   if (has_ended()) return true;
-  const auto has_gates = [] {
-    const std::lock_guard held(edges_lock());
-    return !closed_gates().empty();
-  };
-  if (!now.runtime->room().is_paused() && !has_holds() && !has_gates()) return true;
+  if (!now.runtime->room().is_paused() && !has_holds() && !now.has_closed_gates) return true;
   while (!wait_while_tasks_run(has_ended, "starpu_data_fetch_on_node")) {
     // The value may be on its way from a message, or from another of the program's threads.
     if (!now.runtime->polled().wanted() && !is_held_for_writing(handle)) return false;

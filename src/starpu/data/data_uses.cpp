@@ -5,7 +5,8 @@
 #include <fmt/format.h>
 
 #include "sched/patience.hpp"
-#include "starpu/tasks/tasks.hpp"
+#include "starpu/core/workers.hpp"
+#include "starpu/data/handle.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -42,7 +43,7 @@ void submit_init_codelet(handle_state& state, const char* function) {
   task.modes[0] = STARPU_W;
   // The caller may be halfway through a submission, where it must not block.
   const scoped_flag no_waits(this_thread.inside_runtime);
-  if (submit_task(task) != 0)
+  if (starpu_task_submit(&task) != 0)
     refuse(function, fmt::format("no worker can run the init codelet of \"{}\"", state.target->name));
 }
 

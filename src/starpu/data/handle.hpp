@@ -95,7 +95,7 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   [[nodiscard]] bool can_pack() const override;
   [[nodiscard]] std::vector<std::byte> pack() override;
   void unpack(std::span<const std::byte> packed) override;
-  // In services/disk_home.cpp.
+  // In data/disk_home.cpp.
   [[nodiscard]] swap_target swaps_to() const override;
   [[nodiscard]] bool swap_out() override;
   void swap_in() override;

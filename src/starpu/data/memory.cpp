@@ -7,13 +7,13 @@
 
 #include <fmt/format.h>
 
+#include "starpu/data/subsystems.hpp"
+
 namespace sidus::detail::capi {
 namespace {
 
 /// What the program has counted on nodes other than the host, whose budget the engine keeps.
 std::array<std::atomic<std::size_t>, STARPU_MAXNODES> counted_on_node{};
-
-const part memory_part{[](session& /*now*/) { std::ranges::fill(counted_on_node, 0); }, nullptr};
 
 memory_usage usage_of(unsigned node, const char* function = __builtin_FUNCTION()) {
   // Without a runtime there is no limit, and nothing is counted.
@@ -43,6 +43,8 @@ starpu_ssize_t sum_over_nodes(starpu_ssize_t (*amount)(unsigned)) {
 }
 
 }  // namespace
+
+void start_memory_counts(session& /*now*/) { std::ranges::fill(counted_on_node, 0); }
 
 session& checked_node(unsigned node, const char* function) {
   session& now = current(function);

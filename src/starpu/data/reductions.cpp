@@ -3,8 +3,10 @@
 #include <array>
 
 #include "plan/reduction_group.hpp"
+#include "starpu/core/codelet_calls.hpp"
+#include "starpu/core/workers.hpp"
+#include "starpu/data/handle.hpp"
 #include "starpu/layouts/multiformat.hpp"
-#include "starpu/tasks/kernels.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <fmt/format.h>
 
+#include "starpu/data/disks.hpp"
 #include "starpu/data/handle.hpp"
 #include "starpu/data/memory.hpp"
 #include "starpu/layouts/dense_form.hpp"
-#include "starpu/services/disks.hpp"
 
 namespace sidus::detail::capi {
 

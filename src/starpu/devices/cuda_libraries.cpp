@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "starpu/devices/cuda_access.hpp"
+#include "starpu/devices/subsystems.hpp"
 
 // From cuBLAS's older header, which cannot be included beside the newer one.
 extern "C" cublasStatus_t cublasInit();
@@ -90,13 +91,6 @@ constinit library_handles refactoring_handles("cusolver", CUSOLVER_VER_MAJOR, "c
 constinit library_handles sparse_handles("cusparse", CUSPARSE_VER_MAJOR, "cusparseCreate",
                                          "cusparseSetStream", "cusparseDestroy");
 
-void close_library_handles(capi::session& now) {
-  for (library_handles* each : {&blas_handles, &dense_solver_handles, &blas_lt_handles,
-                                &sparse_solver_handles, &refactoring_handles, &sparse_handles})
-    each->close(now);
-}
-const capi::part library_handles_part{nullptr, close_library_handles};
-
 /// Makes handles before tasks fill the device. A library that the program does not link is left unloaded.
 void prepare_library(const char* symbol, void (*prepare)(void*)) {
   if (capi::running != nullptr && starpu_cuda_worker_get_count() != 0 &&
@@ -106,6 +100,12 @@ void prepare_library(const char* symbol, void (*prepare)(void*)) {
 }
 
 }  // namespace
+
+void capi::stop_cuda_libraries(session& now) {
+  for (library_handles* each : {&blas_handles, &dense_solver_handles, &blas_lt_handles,
+                                &sparse_solver_handles, &refactoring_handles, &sparse_handles})
+    each->close(now);
+}
 
 cublasHandle_t starpu_cublas_get_local_handle() {
   sidus::cuda_queue* queue = capi::local_cuda_queue();

@@ -1,4 +1,4 @@
-starpu_device_sources = files('kernel_calls.cpp')
+starpu_device_sources = []
 # The drivers' folders have the helpers that this shares with them.
 starpu_device_deps = [declare_dependency(include_directories: driver_headers)]
 

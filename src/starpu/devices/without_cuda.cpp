@@ -2,6 +2,10 @@
 
 #include <starpu.h>
 
+#include "starpu/devices/subsystems.hpp"
+
+void sidus::detail::capi::stop_cuda_libraries(session& /*now*/) {}
+
 void starpu_cublas_init() {}
 void starpu_cublas_shutdown() {}
 void starpu_cublas_set_stream() {}

@@ -6,8 +6,10 @@
 
 #include <fmt/format.h>
 
+#include "starpu/core/codelet_calls.hpp"
+#include "starpu/core/workers.hpp"
+#include "starpu/data/handle.hpp"
 #include "starpu/layouts/dense_form.hpp"
-#include "starpu/tasks/kernels.hpp"
 
 namespace sidus::detail::capi {
 namespace {

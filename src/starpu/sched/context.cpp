@@ -6,13 +6,13 @@
 #include <climits>
 #include <cstdlib>
 
+#include "starpu/core/combined_workers.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/sched/central_queue.hpp"
-#include "starpu/sched/combined_workers.hpp"
+#include "starpu/sched/kept_tasks.hpp"
 #include "starpu/sched/nesting.hpp"
 #include "starpu/sched/polling.hpp"
 #include "starpu/sched/program_drivers.hpp"
-#include "starpu/sched/reminder.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -91,7 +91,7 @@ void update_watch(context& changed) {
   if (std::exchange(changed.watched, wanted) == wanted) return;
   context_table& table = all_contexts();
   const std::lock_guard held(table.lock);
-  now.watchers += wanted ? 1 : -1;
+  now.reasons_to_observe += wanted ? 1 : -1;
   const bool was_watched = table.watched != 0;
   table.watched += wanted ? 1 : -1;
   if (!was_watched || table.watched == 0)

@@ -73,7 +73,7 @@ struct context {
   /// Whether parallel tasks get teams without the program's help.
   bool forms_teams = false;
   int first_multiprocessor = 0;
-  /// Whether it counts in `session::watchers`.
+  /// Whether it counts in `session::reasons_to_observe`.
   bool watched = false;
 
   priority_bound least_priority;
@@ -156,7 +156,7 @@ class policy_call {
   context* locked_ = nullptr;
 };
 
-/// Sends a ready task on its way through its context (context_steward.cpp).
+/// Sends a ready task on its way through its context (context_routing.cpp).
 void offer(context& owner, job& ready);
 /// After a change of its workers: sends the tasks that were queued for the CPUs that it had to those that it
 /// has.

@@ -381,3 +381,15 @@ void starpu_sched_ctx_list_task_counters_reset(unsigned, int) {}
 void starpu_sched_ctx_list_task_counters_increment_all_ctx_locked(starpu_task*, unsigned) {}
 void starpu_sched_ctx_list_task_counters_decrement_all_ctx_locked(starpu_task*, unsigned) {}
 void starpu_sched_ctx_list_task_counters_reset_all(starpu_task*, unsigned) {}
+
+int starpu_task_wait_for_all() { return starpu_task_wait_for_n_submitted(0); }
+
+int starpu_task_wait_for_n_submitted(unsigned count) {
+  require_may_block("starpu_task_wait_for_all");
+  if (running == nullptr) return 0;
+  sidus::detail::engine& runtime = *running->runtime;
+  const sidus::detail::watched_wait watched(runtime.stalls(),
+                                            count == 0 ? "starpu_task_wait_for_all" : __func__);
+  wait_for_own_tasks(count);
+  return 0;
+}

@@ -1,15 +1,14 @@
-// Progression and idle hooks. While there is any, a thread sends each worker short tasks that call them: an
-// urgent one for the first kind, and one of the lowest priority for the second. No wait counts these tasks,
-// and a worker has at most one of each on its way.
+// Progression and idle hooks. While there is any, the watchdog sends each worker short tasks that call them:
+// an urgent one for the first kind, and one of the lowest priority for the second. No wait counts these
+// tasks, and a worker has at most one of each on its way.
 
 #include <climits>
 #include <condition_variable>
 #include <map>
 
-#include "base/runtime_thread.hpp"
-#include "machine/topology.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/sched/context.hpp"
+#include "starpu/sched/subsystems.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -39,7 +38,7 @@ class hook_caller {
     int id = 0;
     while (list.hooks.contains(id)) ++id;
     list.hooks.emplace(id, std::make_shared<hook>(added));
-    guarded([&] { wake_thread(); }, function);
+    wake(function);
     return id;
   }
 
@@ -54,7 +53,8 @@ class hook_caller {
   void start(const session& now) {
     const std::lock_guard held(lock_);
     workers_ = ids_in(cpu_workers_of(now).any() ? cpu_workers_of(now) : now.everyone);
-    wake_thread();
+    sender_.emplace(now.runtime->scheduling().checks(), [this] { return send_calls(); });
+    wake("starpu_init");
   }
 
   void stop() {
@@ -62,11 +62,10 @@ class hook_caller {
     const std::vector<int> workers = std::exchange(workers_, {});
     progression.hooks.clear();
     idle.hooks.clear();
-    if (!thread_.joinable()) return;
-    news_.notify_one();
-    runtime_thread ending = std::move(thread_);
+    const bool has_sent = std::exchange(has_sent_, false);
     held.unlock();
-    ending.join();
+    sender_.reset();
+    if (!has_sent) return;
     held.lock();
     changed_.wait(held, [&] { return progression.sent.none() && idle.sent.none(); });
     held.unlock();
@@ -80,30 +79,28 @@ class hook_caller {
  private:
   [[nodiscard]] bool has_hooks() const { return !progression.hooks.empty() || !idle.hooks.empty(); }
 
-  void wake_thread() {
+  /// Under the lock.
+  void wake(const char* function) {
     if (workers_.empty() || !has_hooks()) return;
-    if (!thread_.joinable()) thread_ = runtime_thread([this] { run(); });
-    news_.notify_one();
+    has_sent_ = true;
+    if (!sender_ || !sender_->wake()) refuse(function, "the system refuses the thread that has hooks called");
   }
 
-  void run() {
-    become_runtime_thread("sidus-hooks", {});
-    for (std::unique_lock held(lock_); !workers_.empty();) {
-      for (hook_list* list : {&progression, &idle}) {
-        std::vector<int> due;
-        for (const int id : list->hooks.empty() ? std::span<const int>() : workers_) {
-          if (!list->sent[static_cast<std::size_t>(id)]) due.push_back(id);
-          list->sent.set(static_cast<std::size_t>(id));
-        }
-        held.unlock();
-        for (const int id : due)
-          run_uncounted_on_worker(
-              id, [this, list, id] { call(*list, id); }, list->priority);
-        held.lock();
+  std::optional<nanoseconds> send_calls() {
+    std::unique_lock held(lock_);
+    for (hook_list* list : {&progression, &idle}) {
+      std::vector<int> due;
+      for (const int id : list->hooks.empty() ? std::span<const int>() : workers_) {
+        if (!list->sent[static_cast<std::size_t>(id)]) due.push_back(id);
+        list->sent.set(static_cast<std::size_t>(id));
       }
-      news_.wait_for(held, hook_period, [&] { return workers_.empty(); });
-      news_.wait(held, [&] { return workers_.empty() || has_hooks(); });
+      held.unlock();
+      for (const int id : due)
+        run_uncounted_on_worker(
+            id, [this, list, id] { call(*list, id); }, list->priority);
+      held.lock();
     }
+    return has_hooks() ? std::optional<nanoseconds>(hook_period) : std::nullopt;
   }
 
   void call(hook_list& list, int worker) {
@@ -124,21 +121,21 @@ class hook_caller {
   }
 
   std::mutex lock_;
-  /// For the thread.
-  std::condition_variable news_;
   /// For those who wait until calls have ended.
   std::condition_variable changed_;
   /// Empty while the C API is stopped.
   std::vector<int> workers_;
-  runtime_thread thread_;
+  bool has_sent_ = false;
+  std::optional<watchdog::check> sender_;
 };
 
 hook_caller& program_hooks() { return process_state<hook_caller>(); }
 
-const part hooks_part{[](session& now) { program_hooks().start(now); },
-                      [](session& /*now*/) { program_hooks().stop(); }};
-
 }  // namespace
+
+void start_hooks(session& now) { program_hooks().start(now); }
+void stop_hooks(session& /*now*/) { program_hooks().stop(); }
+
 }  // namespace sidus::detail::capi
 
 using namespace sidus::detail::capi;

@@ -78,6 +78,8 @@ void update_nesting(context& changed) {
   nesting().is_used = is_used;
 }
 
+bool has_nested_contexts() { return nesting().is_used; }
+
 worker_set blocked_workers() {
   if (!nesting().is_used) return {};
   const std::lock_guard held(nesting().lock);

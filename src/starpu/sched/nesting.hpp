@@ -13,6 +13,7 @@ namespace sidus::detail::capi {
 /// Follows each change of a context's workers, its parent or its life.
 void update_nesting(context& changed);
 
+[[nodiscard]] bool has_nested_contexts();
 /// The workers that are kept for the threads of their master's kernels.
 [[nodiscard]] worker_set blocked_workers();
 

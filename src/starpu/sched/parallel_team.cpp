@@ -7,8 +7,8 @@
 #include <condition_variable>
 #include <cstdlib>
 
+#include "starpu/core/combined_workers.hpp"
 #include "starpu/core/inherited.hpp"
-#include "starpu/sched/combined_workers.hpp"
 #include "starpu/sched/nesting.hpp"
 
 namespace sidus::detail::capi {

@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "base/diagnostics.hpp"
+#include "starpu/core/combined_workers.hpp"
 #include "starpu/sched/central_queue.hpp"
-#include "starpu/sched/combined_workers.hpp"
+#include "starpu/sched/combined_tasks.hpp"
 #include "starpu/sched/polling.hpp"
 
 namespace sidus::detail::capi {

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "starpu/core/inherited.hpp"
-#include "starpu/sched/combined_workers.hpp"
+#include "starpu/sched/combined_tasks.hpp"
+#include "starpu/sched/kept_tasks.hpp"
 #include "starpu/sched/nesting.hpp"
 #include "starpu/sched/program_drivers.hpp"
-#include "starpu/sched/reminder.hpp"
 
 namespace sidus::detail::capi {
 namespace {

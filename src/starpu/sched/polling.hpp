@@ -6,10 +6,10 @@
 // policy decides as late as it can.
 //
 // A worker is asked after each push, each task and each change of its context, when the policy wakes it, and
-// by the reminder. `asked` is set while an internal task is on its way, and the internal task clears it
-// before it pops. `taken` is cleared before its worker looks at `context::held`, which rises before a push.
-// All three are sequentially consistent. So whoever leaves a worker unasked, having seen either flag, knows
-// that a pop is still to come.
+// by the watchdog (kept_tasks.hpp). `asked` is set while an internal task is on its way, and the internal
+// task clears it before it pops. `taken` is cleared before its worker looks at `context::held`, which rises
+// before a push. All three are sequentially consistent. So whoever leaves a worker unasked, having seen
+// either flag, knows that a pop is still to come.
 
 #include "starpu/sched/context.hpp"
 

@@ -9,8 +9,8 @@
 
 #include "starpu/core/inherited.hpp"
 #include "starpu/core/workers.hpp"
+#include "starpu/sched/kept_tasks.hpp"
 #include "starpu/sched/polling.hpp"
-#include "starpu/sched/reminder.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "starpu/sched/combined_workers.hpp"
+#include "starpu/core/combined_workers.hpp"
 #include "starpu/sched/nesting.hpp"
 
 namespace sidus::detail::capi {

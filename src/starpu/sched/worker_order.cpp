@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "starpu/core/inherited.hpp"
+#include "starpu/sched/kept_tasks.hpp"
 #include "starpu/sched/program_drivers.hpp"
-#include "starpu/sched/reminder.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -9,6 +9,7 @@
 
 #include "starpu/core/inherited.hpp"
 #include "starpu/services/counter_catalogue.hpp"
+#include "starpu/services/subsystems.hpp"
 #include "starpu/tasks/job.hpp"
 
 struct starpu_perf_counter_listener {
@@ -20,19 +21,18 @@ struct starpu_perf_counter_listener {
 namespace sidus::detail::capi {
 namespace {
 
-/// Before any steward that keeps tasks.
-constexpr int counters_steward_rank = 5;
-
 struct counter_scope {
   counter_values values;
   starpu_perf_counter_listener* listener = nullptr;
   /// One thread at a time calls the listener, without the lock. Others leave their news to it.
   std::thread::id reporter{};
   bool has_news = false;
+  /// For a worker: when its last kernel ended.
+  clock::time_point last_end{};
 };
 using collector_lock = std::unique_lock<std::mutex>;
 
-class counter_collector final : public steward {
+class counter_collector final : public task_observer {
  public:
   void submitted(job& fresh) override {
     fresh.counted = job::counted_as::nothing;
@@ -45,11 +45,10 @@ class counter_collector final : public steward {
     report_codelet(fresh.task.cl, held);
   }
 
-  bool keeps(job& ready) override {
-    if (ready.counted == job::counted_as::nothing || !ready.has_kernel) return false;
+  void became_ready(job& ready) override {
+    if (ready.counted == job::counted_as::nothing || !ready.has_kernel) return;
     collector_lock held(lock);
     if (move(ready, job::counted_as::ready)) report(global, held);
-    return false;
   }
 
   void before_kernel(job& running) override {
@@ -65,12 +64,17 @@ class counter_collector final : public steward {
 
   void executed(job& over) override {
     if (over.counted == job::counted_as::nothing) return;
-    const double took = std::chrono::duration<double, std::micro>(clock::now() - over.kernel_began).count();
+    const clock::time_point now = clock::now();
     const bool has_run = over.counted == job::counted_as::running;
     collector_lock held(lock);
     (void)move(over, job::counted_as::nothing);
     if (!has_run) return;
     counter_scope& worker = workers[static_cast<std::size_t>(over.ran_on)];
+    // A kernel that was issued ahead has waited in its stream for the one before it.
+    const clock::time_point began =
+        over.is_ahead ? std::max(over.kernel_began, worker.last_end) : over.kernel_began;
+    worker.last_end = std::max(worker.last_end, now);
+    const double took = std::chrono::duration<double, std::micro>(worker.last_end - began).count();
     for (counter_scope* each : {&worker, scope_of(over.task.cl)}) {
       if (each == nullptr) continue;
       ++each->values.executed;
@@ -84,7 +88,7 @@ class counter_collector final : public steward {
     collector_lock held(lock);
     stops_ += by;
     const bool collects = stops_ <= 0;
-    if (is_collecting_.exchange(collects) != collects) running->watchers += collects ? 1 : -1;
+    if (is_collecting_.exchange(collects) != collects) running->reasons_to_observe += collects ? 1 : -1;
   }
 
   void reset() {
@@ -164,13 +168,6 @@ class counter_collector final : public steward {
 
 counter_collector& the_collector() { return process_state<counter_collector>(); }
 
-void start_collector(session& now) {
-  add_steward(the_collector(), counters_steward_rank);
-  if (now.conf.start_perf_counter_collection != 0) the_collector().change_stops(-1);
-}
-
-const part collector_part{start_collector, [](session& /*now*/) { the_collector().reset(); }};
-
 starpu_perf_counter_listener* listener_for(starpu_perf_counter_scope scope,
                                            starpu_perf_counter_listener* listener,
                                            const char* function = __builtin_FUNCTION()) {
@@ -187,6 +184,14 @@ void set_listener(counter_scope& scope, starpu_perf_counter_listener* listener) 
 }
 
 }  // namespace
+
+void start_counters(session& now) {
+  now.observers.push_back(&the_collector());
+  if (now.conf.start_perf_counter_collection != 0) the_collector().change_stops(-1);
+}
+
+void stop_counters(session& /*now*/) { the_collector().reset(); }
+
 }  // namespace sidus::detail::capi
 
 using namespace sidus::detail::capi;

@@ -7,13 +7,12 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "starpu/services/subsystems.hpp"
 #include "starpu/tasks/codelets.hpp"
 #include "starpu/tasks/job.hpp"
 
 namespace sidus::detail::capi {
 namespace {
-
-constexpr int profiling_steward_rank = 10;
 
 struct alignas(cache_line) worker_account {
   /// What has been counted since the last restart, which this is too.
@@ -35,12 +34,15 @@ struct alignas(cache_line) worker_account {
     return taken;
   }
 
-  /// A device's kernels may be issued before the last has ended, and no time counts twice.
-  void count(nanoseconds start, nanoseconds end, double task_flops) {
+  /// A device's kernels may be issued before the last has ended, and no time counts twice. Returns from when
+  /// this one counts.
+  nanoseconds count(nanoseconds start, nanoseconds end, double task_flops) {
     const std::lock_guard held(lock);
-    executing += std::max(end - std::max(start, counted_until), nanoseconds{});
+    const nanoseconds counted_from = std::min(std::max(counted_until, start), end);
+    executing += end - counted_from;
     counted_until = std::max(counted_until, end);
     flops += task_flops;
+    return counted_from;
   }
 
   spin_lock lock;
@@ -51,7 +53,7 @@ struct alignas(cache_line) worker_account {
   double flops = 0;
 };
 
-class profiler final : public steward {
+class profiler final : public task_observer {
  public:
   void submitted(job& fresh) override {
     if (!enabled.load()) return;
@@ -62,9 +64,8 @@ class profiler final : public steward {
     info->workerid = -1;
   }
 
-  bool keeps(job& ready) override {
+  void became_ready(job& ready) override {
     if (auto* info = ready.task.profiling_info) info->push_start_time = info->push_end_time = stamp();
-    return false;
   }
 
   void before_kernel(job& running) override {
@@ -109,8 +110,10 @@ class profiler final : public steward {
     if (over.ran_on < 0) {
       info->start_time = info->end_time;
     } else if (enabled.load()) {
-      accounts[static_cast<std::size_t>(over.ran_on)].count(as_duration(info->start_time),
-                                                            as_duration(info->end_time), over.task.flops);
+      const nanoseconds began = accounts[static_cast<std::size_t>(over.ran_on)].count(
+          as_duration(info->start_time), as_duration(info->end_time), over.task.flops);
+      // A kernel that was issued ahead has waited in its stream for the one before it.
+      if (over.is_ahead) info->start_time = as_timespec(began);
     }
   }
 
@@ -132,12 +135,14 @@ void restart_accounts() {
 /// Returns whether it was enabled.
 bool enable_profiling(bool enables) {
   const bool before = the_profiler().enabled.exchange(enables);
-  if (before != enables) running->watchers += enables ? 1 : -1;
+  if (before != enables) running->reasons_to_observe += enables ? 1 : -1;
   return before;
 }
 
-void start_profiling(session& /*now*/) {
-  add_steward(the_profiler(), profiling_steward_rank);
+}  // namespace
+
+void start_profiling(session& now) {
+  now.observers.push_back(&the_profiler());
   the_profiler().enabled = false;  // A forked child may have inherited it.
   starpu_profiling_init();
   if (the_profiler().is_wanted || is_switched_on("STARPU_WORKER_STATS")) enable_profiling(true);
@@ -148,10 +153,6 @@ void stop_profiling(session& /*now*/) {
   starpu_profiling_worker_helper_display_summary();
   enable_profiling(false);
 }
-
-const part profiling_part{start_profiling, stop_profiling};
-
-}  // namespace
 
 }  // namespace sidus::detail::capi
 

@@ -17,6 +17,11 @@ namespace {
 /// The gates at which a job waits. Never destroyed, as a static task may end later.
 std::unordered_set<gate*>& gate_table() { return process_state<std::unordered_set<gate*>>(); }
 
+/// Follows each change of that table.
+void publish_gates() {
+  if (running != nullptr) running->has_closed_gates = !gate_table().empty();
+}
+
 std::vector<job*>& job_list() { return process_state<std::vector<job*>>(); }
 
 void trace_opening(gate& opened, std::span<job* const> passing) {
@@ -94,6 +99,7 @@ bool gate::pass(job& arriving) {
   }
   waiting.push_back(&arriving);
   gate_table().insert(this);
+  publish_gates();
   return false;
 }
 
@@ -104,6 +110,7 @@ void gate::fill(freed& jobs) {
   jobs.started.insert(jobs.started.end(), waiting.begin(), waiting.end());
   waiting.clear();
   gate_table().erase(this);
+  publish_gates();
 }
 
 void gate::clear() {
@@ -111,7 +118,9 @@ void gate::clear() {
   groups.clear();
   heard.clear();
   filled = 0;
-  if (!waiting.empty()) gate_table().erase(this);
+  if (waiting.empty()) return;
+  gate_table().erase(this);
+  publish_gates();
 }
 
 void count_end(edge_group& group, const signal& ended, freed& jobs) {
@@ -137,6 +146,7 @@ std::vector<job*> gated_jobs(bool take) {
     if (take) each->waiting.clear();
   }
   if (take) gate_table().clear();
+  publish_gates();
   return jobs;
 }
 

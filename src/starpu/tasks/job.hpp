@@ -4,7 +4,10 @@
 //
 // Such a task is linked at submission like any other, but is held once the graph finds it ready. It then
 // waits for its tag and its declared predecessors, takes the turns of the handles that have no sequential
-// order, runs its prologue, and is offered to the stewards. Only then does it go to a worker.
+// order, runs its prologue, and is offered to the task observers. Only then does it go to a worker.
+//
+// A job that has none of that left to do is not held on its way to a device, and runs ahead as a plain task
+// does.
 
 #include <atomic>
 #include <functional>
@@ -13,6 +16,7 @@
 #include <vector>
 
 #include "starpu/core/blocked_nodes.hpp"
+#include "starpu/core/workers.hpp"
 #include "starpu/data/handle.hpp"
 #include "starpu/tasks/edges.hpp"
 
@@ -36,9 +40,9 @@ struct job {
   std::int32_t where = -1;
   /// Set by starpu_task_set_implementation; -1 leaves the choice open.
   int implementation = -1;
-  /// If a steward sets this, it is called in place of a CPU kernel, on the worker that has the task.
+  /// If an observer sets this, it is called in place of a CPU kernel, on the worker that has the task.
   std::function<void(starpu_cpu_func_t kernel, void** buffers)> call_instead;
-  /// If a steward sets this, it is given the pop prologue and the kernel to call, on any kind of worker.
+  /// If an observer sets this, it is given the pop prologue and the kernel to call, on any kind of worker.
   std::function<void(const std::function<void()>& run)> around_kernel;
   /// The worker that ran it, or -1.
   int ran_on = -1;
@@ -46,9 +50,13 @@ struct job {
   unsigned chosen = 0;
   /// The graph has found it ready.
   std::atomic<bool> admitted{false};
-  /// It became gated after its submission, so the stewards know nothing of it.
+  /// It has no step of its own just before its kernel or just after it.
+  bool may_run_ahead = false;
+  /// It goes to a device behind its unfinished predecessors, and is not admitted.
+  bool is_ahead = false;
+  /// It became gated after its submission, so the observers know nothing of it.
   bool is_late = false;
-  /// It only takes a turn for `self`, which is no task (`launch_in_turn`).
+  /// It only takes a turn for `self`, which is an acquire.
   bool stands_in = false;
   /// Set if it is to be dropped.
   failure_ptr abandoned;
@@ -102,9 +110,9 @@ struct job {
 /// Makes one if the task has none.
 [[nodiscard]] job& job_of(starpu_task& task);
 
-/// Sees every task that has a job; `session::watchers` gives all of them one. A task has one anyway if it is
-/// parallel, or has a context, a worker order or a `profiling_info`. No lock is held in any call.
-class steward {
+/// Sees every task that has a job; `session::reasons_to_observe` gives all of them one. A task has one anyway
+/// if it is parallel, or has a context, a worker order or a `profiling_info`. No lock is held in any call.
+class task_observer {
  public:
   /// On the submitting thread. It may narrow `workers`; if none is left, the task is refused and only
   /// `refused` follows.
@@ -113,7 +121,14 @@ class steward {
   virtual void submitted(job& /*fresh*/) {}
   /// It counts among the unfinished tasks by now, or has ended and may be gone.
   virtual void launched(unsigned /*context*/) {}
-  /// Returns true to keep the task, and then owes a call of `dispatch`; later stewards are not asked.
+  /// Whether the task may be issued behind its predecessors, without `keeps`, and its successors behind it.
+  /// It may narrow `workers` for the former.
+  [[nodiscard]] virtual bool allows_run_ahead(const job& /*candidate*/, worker_set& /*workers*/) {
+    return true;
+  }
+  /// For a task that runs ahead, this comes just before `before_kernel`.
+  virtual void became_ready(job& /*ready*/) {}
+  /// Returns true to keep the task, and then owes a call of `dispatch`; later observers are not asked.
   [[nodiscard]] virtual bool keeps(job& /*ready*/) { return false; }
   /// On the worker's thread. An asynchronous kernel has only been issued at `after_kernel`.
   virtual void before_kernel(job& /*running*/) {}
@@ -122,41 +137,21 @@ class steward {
   virtual void executed(job& /*over*/) {}
   /// After the callback, which may have submitted it again. A regenerated task is submitted again first.
   virtual void finished(starpu_task& /*task*/, unsigned /*context*/) {}
+  /// For starpu_task_dup, which may copy any task.
+  virtual void duplicated(const starpu_task& /*original*/, const starpu_task& /*copy*/) {}
 
  protected:
-  ~steward() = default;
+  ~task_observer() = default;
 };
 
-/// For a part's `start`. They are called in the order of their ranks, lowest first, until shutdown.
-void add_steward(steward& added, int rank);
-
-void forget_stewards();
-
-/// Sends a task that a steward kept to one of its `workers`, which the steward may have narrowed.
+/// Sends a task that an observer kept to one of its `workers`, which the observer may have narrowed.
 void dispatch(job& ready);
 
 /// Whether a worker has an implementation that the codelet and its `can_execute` allow, and which.
 [[nodiscard]] std::optional<unsigned> implementation_for(starpu_task& task, unsigned worker);
 [[nodiscard]] bool can_execute(starpu_task& task, unsigned worker, unsigned implementation);
 
-/// Launches a node that is no task, and whose access to a handle is loose, once it has that handle as a task
-/// without sequential consistency would. It keeps the handle until `turn` is destroyed.
-void launch_in_turn(linked_node linked, const use& what, std::shared_ptr<void>& turn);
-
 /// Drops the jobs that wait at a gate, and with them all that depend on their data.
 void abandon_gated_jobs(const failure_ptr& why);
-
-/// Makes a task the one that starpu_task_get_current gives on this thread, for a scope.
-class as_current {
- public:
-  explicit as_current(starpu_task* task);
-  ~as_current();
-  as_current(const as_current&) = delete;
-  as_current& operator=(const as_current&) = delete;
-
- private:
-  starpu_task* task_before_;
-  void* work_before_;
-};
 
 }  // namespace sidus::detail::capi

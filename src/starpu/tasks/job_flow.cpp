@@ -2,37 +2,29 @@
 
 #include <algorithm>
 
+#include "starpu/core/inherited.hpp"
+#include "starpu/data/access.hpp"
 #include "starpu/tasks/host_buffers.hpp"
 #include "starpu/tasks/loans.hpp"
 #include "starpu/tasks/overtaking.hpp"
+#include "starpu/tasks/subsystems.hpp"
 #include "starpu/tasks/tasks.hpp"
 
 namespace sidus::detail::capi {
 namespace {
 
-/// Changed only while the parts start and stop.
-struct steward_list {
-  std::vector<steward*> all;
-  std::vector<int> ranks;
-  /// What a device task names in place of a buffer that stays on the host.
-  starpu_data_handle_t nothing = nullptr;
-  std::once_flag made_nothing;
+/// What a device task names in place of a buffer that stays on the host.
+struct placeholder {
+  std::mutex lock;
+  starpu_data_handle_t handle = nullptr;
 };
-steward_list* listed = nullptr;
-
-steward_list& steward_table() { return listed != nullptr ? *listed : *(listed = new steward_list); }
-
-const part job_part{[](session& /*now*/) { (void)steward_table(); },
-                    [](session& /*now*/) {
-                      if (listed->nothing != nullptr) starpu_data_unregister(listed->nothing);
-                      forget_tags();
-                    }};
 
 /// Under `edges_lock`.
 constinit std::uint64_t finished_job_count = 0;
 
 void offer(job& ready) {
-  for (steward* each : stewards_of(ready)) {
+  for (task_observer* each : observers_of(ready)) each->became_ready(ready);
+  for (task_observer* each : observers_of(ready)) {
     if (each->keeps(ready)) return;
   }
   readmit_soon(*ready.self);
@@ -52,8 +44,10 @@ struct host_buffers_operation {
 };
 
 void hold_host_buffers(job& ready) {
-  std::call_once(listed->made_nothing, [] { starpu_void_data_register(&listed->nothing); });
-  const std::vector<use> uses = set_host_buffers_aside(ready, *listed->nothing->target);
+  auto& nothing = process_state<placeholder>();
+  if (const std::lock_guard held(nothing.lock); nothing.handle == nullptr)
+    starpu_void_data_register(&nothing.handle);
+  const std::vector<use> uses = set_host_buffers_aside(ready, *nothing.handle->target);
   engine& runtime = *running->runtime;
   const linked_node linked =
       runtime.link_operation(host_buffers_operation{&ready}, label("buffers on the host", nowhere), uses);
@@ -112,6 +106,15 @@ struct turn_operation {
   std::unique_ptr<loan_request> request;
 };
 
+/// How a job's turn is ordered. The job may pass what is pending on the handle, and so find a value that a
+/// pending invalidation drops, or leave one that the pending tasks on the handle's children go on from.
+use order_of_turn(const use& wanted) {
+  handle_state& state = state_of(*wanted.target);
+  if (!state.sequential || plainly_has_value(*wanted.target)) return wanted;
+  if (wanted.how == mode::write) return {wanted.target, has_value(state) ? mode::read_write : mode::write};
+  return has_value(state) || is_unused(state) ? wanted : use{wanted.target, mode::write};
+}
+
 void take_turn(job& ready) {
   engine& runtime = *running->runtime;
   const std::vector<use> uses = std::move(ready.loose);
@@ -120,8 +123,15 @@ void take_turn(job& ready) {
   if (std::ranges::any_of(uses, [](const use& each) { return state_of(*each.target).sequential; }))
     operation.request = std::make_unique<loan_request>(loan_request{&ready, uses});
   loan_request* const request = operation.request.get();
+  std::vector<use> ordered(uses.size());
+  std::ranges::transform(uses, ordered.begin(), order_of_turn);
   const linked_node linked =
-      runtime.link_operation(std::move(operation), label(ready.self->name(), nowhere), uses);
+      runtime.link_operation(std::move(operation), label(ready.self->name(), ready.self->where), ordered);
+  for (std::size_t index = 0; index != uses.size(); ++index) {
+    // A job that reads what is about to be invalidated leaves no value behind that.
+    if (ordered[index].how == mode::write && uses[index].how != mode::write)
+      (void)plainly_forget_value(*uses[index].target);
+  }
   linked.self.uncounted = true;
   for (const use& each : uses) {
     if (each.how != mode::read) write_through(state_of(*each.target));
@@ -189,6 +199,29 @@ struct stand_in {
   job asker{task};
 };
 
+/// Launches the acquire once it has its handle, as a task without sequential consistency would.
+void launch_in_turn(const unordered_acquire& acquire) {
+  const auto& [linked, what, turn] = acquire;
+  auto fresh = std::make_shared<stand_in>();
+  job& asker = fresh->asker;
+  turn = std::move(fresh);
+  asker.stands_in = true;
+  asker.self = &linked.self;
+  asker.loose.push_back(what);
+  ++state_of(*what.target).claims;
+  take_turn(asker);
+}
+
+/// Nothing if the job or an observer needs to act between its predecessors' ends and its start, or between
+/// its end and its successors' starts.
+std::optional<worker_set> workers_for_run_ahead(const job& candidate) {
+  worker_set workers = candidate.workers;
+  const auto agrees = [&](task_observer* each) { return each->allows_run_ahead(candidate, workers); };
+  if (!candidate.may_run_ahead || !std::ranges::all_of(observers_of(candidate), agrees) || workers.none())
+    return std::nullopt;
+  return workers;
+}
+
 auto callback_of(const starpu_task& task) {
   return task.callback_func != nullptr || task.cl == nullptr ? task.callback_func : task.cl->callback_func;
 }
@@ -208,10 +241,14 @@ void tell_successors(job& over) {
 
 }  // namespace
 
-std::span<steward* const> stewards() { return listed->all; }
+void stop_jobs(session& /*now*/) {
+  if (starpu_data_handle_t nothing = std::exchange(process_state<placeholder>().handle, nullptr))
+    starpu_data_unregister(nothing);
+  forget_tags();
+}
 
-std::span<steward* const> stewards_of(const job& watched) {
-  return watched.is_late ? std::span<steward* const>() : stewards();
+std::span<task_observer* const> observers_of(const job& observed) {
+  return observed.is_late ? std::span<task_observer* const>() : running->observers;
 }
 
 loan_request* request_in(node& blocked) {
@@ -238,17 +275,6 @@ void repay(job& lender) {
   is_at_end ? complete_soon(*lender.self) : set_off(lender);
 }
 
-void launch_in_turn(linked_node linked, const use& what, std::shared_ptr<void>& turn) {
-  auto fresh = std::make_shared<stand_in>();
-  job& asker = fresh->asker;
-  turn = std::move(fresh);
-  asker.stands_in = true;
-  asker.self = &linked.self;
-  asker.loose.push_back(what);
-  ++state_of(*what.target).claims;
-  take_turn(asker);
-}
-
 void begin_delegation(job& ready) {
   ready.delegates = true;
   ready.delegation_holds = 2;
@@ -259,15 +285,6 @@ void end_delegation(job& waiting) {
   waiting.has_kernel = false;
   complete_soon(*waiting.self);
 }
-
-void add_steward(steward& added, int rank) {
-  steward_list& table = steward_table();
-  const auto position = std::ranges::upper_bound(table.ranks, rank) - table.ranks.begin();
-  table.ranks.insert(table.ranks.begin() + position, rank);
-  table.all.insert(table.all.begin() + position, &added);
-}
-
-void forget_stewards() { delete std::exchange(listed, nullptr); }
 
 job& job_of(starpu_task& task) {
   if (task.starpu_private == nullptr) task.starpu_private = new job(task);
@@ -281,7 +298,7 @@ void job::begin_submission() {
   if (self != nullptr) refuse("starpu_task_submit", "the task is submitted again before it has ended");
   call_instead = nullptr;
   ran_on = -1;
-  admitted = has_run_epilogue = is_late = delegates = false;
+  admitted = has_run_epilogue = is_late = is_ahead = delegates = false;
   on_host.clear();
   loose.clear();
 }
@@ -310,6 +327,7 @@ void enter_job(job& fresh, node& self, bool waits_at_gates) {
 
 bool admit_job(job& ready) {
   if (ready.admitted.exchange(true)) return true;
+  if (std::exchange(ready.is_ahead, false)) ready.missing = 1;
   job* served = nullptr;
   if (ready.missing > 1 && ready.self->access_count != 0) {
     const std::lock_guard held(edges_lock());
@@ -318,6 +336,28 @@ bool admit_job(job& ready) {
   unblock_job(ready);
   start_borrower(served);
   return false;
+}
+
+bool admit_job_ahead(job& blocked, memory_id device) {
+  const std::optional<worker_set> workers = workers_for_run_ahead(blocked);
+  if (!workers) return false;
+  const worker_choice chosen = worker_choice_of(*running, *workers);
+  // Anything more that it misses is a tag or a declared predecessor.
+  int only_the_graph = 1;
+  if ((chosen.members->places & only(device)) == 0 ||
+      !blocked.missing.compare_exchange_strong(only_the_graph, 0))
+    return false;
+  blocked.is_ahead = true;
+  blocked.self->set_workers(chosen.members);
+  set_streams(*blocked.self, chosen.streams);
+  running->runtime->mine().count_ready(*blocked.self);
+  return true;
+}
+
+bool may_follow_job(job& issued) {
+  if (!workers_for_run_ahead(issued)) return false;
+  const std::lock_guard held(edges_lock());
+  return issued.end_holds == 0;
 }
 
 void unblock_job(job& waiting) {
@@ -351,7 +391,7 @@ bool may_finish_job(job& ending) {
   job* const served = is_held ? begin_lending(ending) : nullptr;
   held.unlock();
   if (!is_held) {
-    for (steward* each : stewards_of(ending)) each->executed(ending);
+    for (task_observer* each : observers_of(ending)) each->executed(ending);
     task.status = STARPU_TASK_FINISHED;
     ending.owes_word = true;
   }
@@ -366,14 +406,14 @@ void finish_job(job& over, bool calls_back) {
   // Once its successors have heard, the program may submit it again.
   const auto callback = calls_back ? callback_of(task) : nullptr;
   void* const argument = task.callback_arg;
-  const std::span<steward* const> watching = stewards_of(over);
+  const std::span<task_observer* const> watching = observers_of(over);
   const unsigned context = task.sched_ctx;
   const bool ends_itself = task.detach && task.destroy && !task.synchronous;
   tell_successors(over);
   call_back(task, callback, argument);
   if (calls_back && task.regenerate && submit_task(task, task_order::regenerated) != 0)
     fatal("a task could not be regenerated");
-  for (steward* each : watching) each->finished(task, context);
+  for (task_observer* each : watching) each->finished(task, context);
 
   std::unique_lock held(edges_lock());
   ++finished_job_count;
@@ -435,3 +475,23 @@ void abandon_gated_jobs(const failure_ptr& why) {
 }
 
 }  // namespace sidus::detail::capi
+
+using namespace sidus::detail::capi;
+
+int starpu_data_acquire_cb_sequential_consistency(starpu_data_handle_t handle, starpu_data_access_mode mode,
+                                                  void (*callback)(void*), void* argument,
+                                                  int sequential_consistency) {
+  return starpu_data_acquire_on_node_cb_sequential_consistency(handle, default_node(handle), mode, callback,
+                                                               argument, sequential_consistency);
+}
+
+int starpu_data_acquire_on_node_cb_sequential_consistency(starpu_data_handle_t handle, int node,
+                                                          starpu_data_access_mode mode,
+                                                          void (*callback)(void*), void* argument,
+                                                          int sequential_consistency) {
+  if (sequential_consistency != 0)
+    return starpu_data_acquire_on_node_cb(handle, node, mode, callback, argument);
+  guarded([&] { launch_in_turn(link_unordered_acquire(handle, node, mode, callback, argument)); },
+          "starpu_data_acquire_cb");
+  return 0;
+}

@@ -8,14 +8,15 @@
 
 namespace sidus::detail::capi {
 
-[[nodiscard]] std::span<steward* const> stewards();
-/// None for a job that they did not see submitted.
-[[nodiscard]] std::span<steward* const> stewards_of(const job& watched);
+/// None for a job whose submission they did not see.
+[[nodiscard]] std::span<task_observer* const> observers_of(const job& observed);
 
 /// The job's node is linked, and is launched next.
 void enter_job(job& fresh, node& self, bool waits_at_gates);
-/// The engine's two hooks.
+/// The engine's hooks (graph/operation.hpp).
 [[nodiscard]] bool admit_job(job& ready);
+[[nodiscard]] bool admit_job_ahead(job& blocked, memory_id device);
+[[nodiscard]] bool may_follow_job(job& issued);
 [[nodiscard]] bool may_finish_job(job& ending);
 /// One of the things that the job waits for has come.
 void unblock_job(job& waiting);

@@ -7,12 +7,11 @@
 #include <fmt/format.h>
 
 #include "plan/reduction_group.hpp"
-#include "starpu/devices/kernel_calls.hpp"
 #include "starpu/layouts/multiformat.hpp"
-#include "starpu/services/kernel_timing.hpp"
 #include "starpu/tasks/codelets.hpp"
 #include "starpu/tasks/insertion.hpp"
 #include "starpu/tasks/job_flow.hpp"
+#include "starpu/tasks/kernel_timing.hpp"
 #include "starpu/tasks/tasks.hpp"
 #include "starpu/tasks/transactions.hpp"
 
@@ -77,6 +76,9 @@ void start_reductions(node& self, stream* line, const binding* const* bindings) 
 
 void run_job(job& running_job, processor kind, stream* line, void** buffers) {
   starpu_task& task = running_job.task;
+  if (running_job.is_ahead) {
+    for (task_observer* each : observers_of(running_job)) each->became_ready(running_job);
+  }
   running_job.ran_on = starpu_worker_get_id();
   task.status = STARPU_TASK_RUNNING;
   for (const auto& [index, held] : running_job.on_host)
@@ -90,7 +92,7 @@ void run_job(job& running_job, processor kind, stream* line, void** buffers) {
   if (!index)
     throw error(fmt::format("can_execute has changed its mind about worker {}", running_job.ran_on));
   running_job.chosen = *index;
-  for (steward* each : stewards_of(running_job)) each->before_kernel(running_job);
+  for (task_observer* each : observers_of(running_job)) each->before_kernel(running_job);
   if (running_job.transaction == nullptr || !running_job.transaction->is_cancelled) {
     count_run(runs_on(running_job.ran_on), *task.cl);
     kernel_timing timing(*task.cl, operation_of<work>(*running_job.self), *index);
@@ -103,7 +105,7 @@ void run_job(job& running_job, processor kind, stream* line, void** buffers) {
     }
     timing.end();
   }
-  for (steward* each : stewards_of(running_job)) each->after_kernel(running_job);
+  for (task_observer* each : observers_of(running_job)) each->after_kernel(running_job);
 }
 
 template <weight Weight, processor Kind>
@@ -188,6 +190,16 @@ void call_back_gated(void* closure, const std::exception_ptr& abandoned) {
   finish_job(job_of(*static_cast<work*>(closure)->task), !abandoned);
 }
 
+kernel_traits traits_of_work(void* closure, processor kind) {
+  const work& task = *static_cast<work*>(closure);
+  kernel_traits traits = traits_of_codelet(task.task != nullptr ? *task.task->cl : *task.codelet, kind);
+  traits.exclusive = std::ranges::any_of(task.self->accesses(), [](node_access each) {
+    const data& target = data_of(each);
+    return target.foreign && state_of(target).ops->is_multiformat != 0;
+  });
+  return traits;
+}
+
 job& job_in(node& self) { return job_of(*operation_of<work>(self).task); }
 bool admit_work(node& self) { return admit_job(job_in(self)); }
 
@@ -213,6 +225,8 @@ constexpr operation_type describe_work(void (*destroy)(void*) noexcept,
   type.traits = &traits_of_work;
   type.gated = Weight == weight::gated;
   type.admit = &admit_work;
+  type.admit_ahead = [](node& self, memory_id device) { return admit_job_ahead(job_in(self), device); };
+  type.may_be_followed = [](node& self) { return may_follow_job(job_in(self)); };
   type.may_finish = [](node& self) { return may_finish_job(job_in(self)); };
   return type;
 }
@@ -281,20 +295,6 @@ const operation_type& light_carrying_type(std::size_t bytes, bool may_use_device
   return may_use_device ? types.owning : types.light;
 }
 
-void call_codelet(const starpu_codelet& codelet, stream* line, void** buffers, void* argument) {
-  const on_stream as_worker(line);
-  const processor kind = line != nullptr ? current_worker->kind : processor::cpu;
-  const unsigned index = first_kernel(codelet, kind);
-  if (index == STARPU_MAXIMPLEMENTATIONS) {
-    fatal(
-        located_on_rank(fmt::format("the reduction or conversion codelet \"{}\" has no function for the "
-                                    "worker that needs it, nor for a CPU",
-                                    codelet.name != nullptr ? codelet.name : "")));
-  }
-  if (line == nullptr) return kernel_of(codelet, kind, index)(buffers, argument);
-  call_between_kernels(codelet, kind, index, *line, buffers, argument);
-}
-
 void describe_light_task(const work& closure, starpu_task& blank) {
   node& self = *closure.self;
   blank.cl = closure.codelet;
@@ -343,17 +343,6 @@ void make_gated(node& c_task, bool is_running) {
   late.in_flight = 1;
   c_task.type = &types_for(c_task).gated;
   c_task.slow_path = true;
-  // A job waits for its predecessors' ends, as does a node whose predecessors are on several devices.
-  c_task.predecessors_on.store(several_devices, std::memory_order_relaxed);
-}
-
-as_current::as_current(starpu_task* task)
-    : task_before_(std::exchange(calling.task, task)),
-      work_before_(std::exchange(calling.closure, nullptr)) {}
-
-as_current::~as_current() {
-  calling.task = task_before_;
-  calling.closure = static_cast<work*>(work_before_);
 }
 
 }  // namespace sidus::detail::capi

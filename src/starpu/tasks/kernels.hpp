@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "starpu/core/codelet_calls.hpp"
 #include "starpu/core/workers.hpp"
 #include "starpu/tasks/job.hpp"
 
@@ -53,46 +54,6 @@ class buffer_array {
   std::vector<Item> many_;
   std::size_t count_;
 };
-
-/// Null if there is none. The function in the old scalar field is number 0.
-[[nodiscard]] inline starpu_cpu_func_t kernel_of(const starpu_codelet& codelet, processor kind,
-                                                 unsigned index) {
-  const starpu_cpu_func_t* listed = kind == processor::cpu    ? codelet.cpu_funcs
-                                    : kind == processor::cuda ? codelet.cuda_funcs
-                                                              : codelet.opencl_funcs;
-  if (listed[index] != nullptr || index != 0) return listed[index];
-  return kind == processor::cpu    ? codelet.cpu_func
-         : kind == processor::cuda ? codelet.cuda_func
-                                   : codelet.opencl_func;
-}
-
-/// STARPU_MAXIMPLEMENTATIONS if there is none.
-[[nodiscard]] inline unsigned first_kernel(const starpu_codelet& codelet, processor kind) {
-  unsigned index = 0;
-  while (index != STARPU_MAXIMPLEMENTATIONS && kernel_of(codelet, kind, index) == nullptr) ++index;
-  return index;
-}
-
-/// Those of `among` that the codelet has a function for, and that `where` allows. -1 means the codelet's.
-[[nodiscard]] inline std::uint8_t kinds_of(const starpu_codelet& codelet, std::int32_t where,
-                                           std::uint8_t among) {
-  const std::uint32_t allowed = where != -1 ? static_cast<std::uint32_t>(where) : codelet.where;
-  std::uint8_t kinds = among & (allowed != 0 ? allowed / STARPU_CPU : 0xFF);
-  const auto require = [&](processor kind) {
-    if ((kinds & bit(kind)) != 0 && first_kernel(codelet, kind) == STARPU_MAXIMPLEMENTATIONS)
-      kinds ^= bit(kind);
-  };
-  require(processor::cpu);
-  require(processor::cuda);
-  require(processor::opencl);
-  return kinds;
-}
-static_assert(STARPU_CUDA == STARPU_CPU * bit(processor::cuda) &&
-              STARPU_OPENCL == STARPU_CPU * bit(processor::opencl));
-
-/// Calls a codelet that is no task's, as the calling worker if `line` is its stream, and otherwise on the
-/// host.
-void call_codelet(const starpu_codelet& codelet, stream* line, void** buffers, void* argument);
 
 /// Fills in what a program may ask of a light task. The result owns nothing.
 void describe_light_task(const work& closure, starpu_task& blank);

@@ -1,4 +1,5 @@
 starpu_sources += files(
+  'alarm.cpp',
   'argument_lists.cpp',
   'bundles.cpp',
   'codelets.cpp',
@@ -6,6 +7,7 @@ starpu_sources += files(
   'host_buffers.cpp',
   'insertion.cpp',
   'job_flow.cpp',
+  'kernel_timing.cpp',
   'kernels.cpp',
   'loans.cpp',
   'overtaking.cpp',
@@ -18,5 +20,4 @@ starpu_sources += files(
   'task_waits.cpp',
   'tasks.cpp',
   'transactions.cpp',
-  'watchdog.cpp',
 )

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "plan/reduction_group.hpp"
 #include "starpu/core/blocked_nodes.hpp"
-#include "starpu/core/timer_thread.hpp"
 #include "starpu/data/access.hpp"
 #include "starpu/tasks/job_flow.hpp"
 #include "starpu/tasks/loans.hpp"
+#include "starpu/tasks/subsystems.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -17,19 +19,81 @@ constexpr microseconds longest_search_pause{32'000};
 /// Searches that find nothing take at most one part in this many of the time.
 constexpr int search_time_share = 20;
 
-bool conflicts(std::span<const node_access> accesses, const loan_request& request) {
-  return std::ranges::any_of(accesses, [&](node_access access) {
-    return !access.is_loose() && !access.repeats() &&
-           std::ranges::any_of(request.uses, [&](const use& wanted) {
-             return &access.target() == wanted.target && (access.writes() || wanted.how != mode::read);
-           });
-  });
+/// What a request needs to have to itself: its handles, and the reductions that are folded early for it.
+struct wanted_data {
+  [[nodiscard]] bool conflicts_with(std::span<const node_access> accesses) const {
+    return std::ranges::any_of(accesses, [&](node_access access) {
+      if (access.is_loose() || access.repeats()) return false;
+      const auto is_contested = [&](const use& wanted) {
+        return &access.target() == wanted.target && (access.writes() || wanted.how != mode::read);
+      };
+      const auto is_fed = [&](node* closing) {
+        return reduction_group::closed_by(*closing) == data_of(access).contributes_to;
+      };
+      return std::ranges::any_of(uses, is_contested) || std::ranges::any_of(early_folds, is_fed);
+    });
+  }
+
+  std::span<const use> uses;
+  /// The nodes that close those reductions.
+  std::vector<node*> early_folds{};
+};
+
+/// Whether a handle may be used while a view of which it is the parent, or else a child, has this standing.
+bool is_usable(partition_state::standing view, bool is_parent, mode how) {
+  using enum partition_state::standing;
+  return view == reading ? how == mode::read : view == (is_parent ? closed : writing);
 }
 
-/// The engine's own nodes may switch a handle's views or fold its reduction, and so stand for other handles.
-bool may_be_overtaken(node& blocked) {
-  return blocked.is_users() || blocked.type->transfer || request_in(blocked) != nullptr ||
-         is_acquire(blocked);
+/// Whether a handle may be used before these blocked nodes, which are in the graph's order. If that needs a
+/// reduction to be folded first, its closing node is added to `early_folds`.
+bool may_use_before(std::span<const edge> blocked, const use& wanted, std::vector<node*>& early_folds) {
+  bool has_value = wanted.target->status.load() != 0;
+  bool is_next_user = true;
+  // The first switch of each view, which is known by its last child, tells how that view stands now.
+  std::unordered_set<const data*> views;
+  for (const edge each : blocked) {
+    node& earlier = each.successor();
+    const std::span<const node_access> accesses = earlier.accesses();
+    const auto mention = std::ranges::find_if(accesses, [&](node_access access) {
+      return &access.target() == wanted.target && !access.is_loose();
+    });
+    if (mention == accesses.end()) continue;
+    if (const auto standing = standing_before(earlier);
+        standing && views.insert(&data_of(accesses.back())).second) {
+      if (!is_usable(*standing, mention == accesses.begin(), wanted.how)) return false;
+    } else if (const reduction_group* group = reduction_group::closed_by(earlier)) {
+      if (!group->can_fold_early()) return false;
+      if (is_next_user && (group->has_subtotal() || wanted.how != mode::read))
+        early_folds.push_back(&earlier);
+      has_value = has_value || group->has_subtotal();
+    }
+    is_next_user = false;
+  }
+  return has_value || wanted.how == mode::write;
+}
+
+/// A job that has been given its handles.
+struct overtaker {
+  job* served = nullptr;
+  std::vector<node*> early_folds{};
+};
+
+struct overtaker_start {
+  bool start(engine& /*runtime*/, node& /*self*/, const failure_ptr& /*failed_input*/) const {
+    start_borrower(served);
+    return true;
+  }
+
+  job* served;
+};
+
+void start_after_folds(engine& runtime, const overtaker& found) {
+  if (found.early_folds.empty()) return start_borrower(found.served);
+  std::vector<task> folds(found.early_folds.size());
+  std::ranges::transform(found.early_folds, folds.begin(),
+                         [](node* closing) { return reduction_group::fold_early(*closing); });
+  runtime.launch(runtime.link_operation(overtaker_start{found.served}, label("fold", nowhere), {}, folds));
 }
 
 /// One search. What it holds meanwhile is given back when it ends, which may start tasks.
@@ -54,17 +118,17 @@ class overtaking_search {
   overtaking_search(const overtaking_search&) = delete;
   overtaking_search& operator=(const overtaking_search&) = delete;
 
-  /// A job that now has its handles, and that the caller makes ready; or null.
-  job* run() {
+  /// The caller starts the job, if there is one.
+  overtaker run() {
     for (const edge each : first_edges_) count_end(each);
     for (std::size_t at = 0; at != reached_.size(); ++at) {
       node& blocked = reached_[at].successor();
       if (loan_request* request = request_in(blocked)) {
-        if (job* served = serve(*request, at)) return served;
+        if (overtaker found = serve(*request, at); found.served != nullptr) return found;
       }
       current_edges(blocked).for_each([&](edge out) { count_end(out); });
     }
-    return nullptr;
+    return {};
   }
 
  private:
@@ -111,34 +175,32 @@ class overtaking_search {
       reached_.push_back(out);
   }
 
-  job* serve(loan_request& request, std::size_t position) {
+  overtaker serve(loan_request& request, std::size_t position) {
     std::unique_lock held(edges_lock());
-    if (request.asker == nullptr) return nullptr;
+    if (request.asker == nullptr) return {};
     held.unlock();
-    const auto lacks_value = [](const use& each) {
-      return each.how != mode::write && each.target->status.load() == 0;
-    };
-    if (conflicts(in_use_, request) || std::ranges::any_of(request.uses, lacks_value)) return nullptr;
-    // The request's own node is among these, so that no later request passes it.
-    std::vector<edge> overtaken;
-    for (const edge each : std::span(reached_).first(position + 1)) {
-      node& earlier = each.successor();
-      if (&earlier != &reached_[position].successor() && !conflicts(earlier.accesses(), request)) continue;
-      if (!may_be_overtaken(earlier)) return nullptr;
-      overtaken.push_back(each);
-    }
     // A start that has ended meanwhile has taken its share off the counts, which then prove nothing.
-    if (std::ranges::any_of(starts_, is_released)) return nullptr;
+    if (std::ranges::any_of(starts_, is_released)) return {};
+    const std::span<const edge> earlier = std::span(reached_).first(position);
+    wanted_data wanted{request.uses};
+    for (const use& each : request.uses) {
+      if (!may_use_before(earlier, each, wanted.early_folds)) return {};
+    }
+    if (wanted.conflicts_with(in_use_)) return {};
+    // The request's own node is held too, so that no later request passes it.
+    std::vector<edge> overtaken{reached_[position]};
+    std::ranges::copy_if(earlier, std::back_inserter(overtaken),
+                         [&](edge each) { return wanted.conflicts_with(each.successor().accesses()); });
     held.lock();
     job* const served = withdraw(request);
-    if (served == nullptr) return nullptr;
+    if (served == nullptr) return {};
     for (const edge each : overtaken) served->overtaken.emplace_back(each);
     std::erase_if(held_jobs_, [&](job* each) {
-      if (!conflicts(each->self->accesses(), request)) return false;
+      if (!wanted.conflicts_with(each->self->accesses())) return false;
       served->lenders.push_back(each);
       return true;
     });
-    return served;
+    return {served, std::move(wanted.early_folds)};
   }
 
   std::vector<task_ref> starts_;
@@ -167,26 +229,37 @@ bool overtake(engine& runtime) {
   const scoped_flag no_waits(this_thread.inside_runtime);
   bool found = false;
   while (oldest_request() != 0) {
-    job* const served = overtaking_search(runtime).run();
-    if (served == nullptr) break;
-    start_borrower(served);
+    const overtaker next = overtaking_search(runtime).run();
+    if (next.served == nullptr) break;
+    start_after_folds(runtime, next);
     found = true;
   }
   return found;
 }
 
-class overtaking_timer {
+class overtaking_watch {
  public:
-  explicit overtaking_timer(engine& runtime)
-      : runtime_(runtime), timer_("sidus-overtake", pause_, [this] { return look(); }) {}
+  explicit overtaking_watch(engine& runtime)
+      : runtime_(runtime), check_(runtime.scheduling().checks(), [this] { return look(); }) {}
+
+  // Sequentially consistent: either `look` sees the request before it sleeps, or this sees it asleep.
+  void wake() {
+    if (asleep_.load() && asleep_.exchange(false) && !check_.wake(shortest_search_pause))
+      throw error("the system refuses the thread that lets tasks without sequential consistency pass others");
+  }
 
  private:
-  microseconds look() {
+  std::optional<nanoseconds> look() {
+    asleep_.store(true);
     const std::uint64_t oldest = oldest_request();
+    if (oldest == 0) {
+      pause_ = shortest_search_pause;
+      return std::nullopt;
+    }
+    asleep_.store(false);
     const clock::time_point began = clock::now();
     const std::lock_guard held(search_lock);
-    const bool is_stuck = oldest != 0 && oldest == oldest_before_;
-    if (is_stuck && guarded([&] { return overtake(runtime_); }, "starpu_task_submit")) {
+    if (oldest == oldest_before_ && guarded([&] { return overtake(runtime_); }, "starpu_task_submit")) {
       oldest_before_ = oldest_request();
       return pause_ = shortest_search_pause;
     }
@@ -196,29 +269,22 @@ class overtaking_timer {
   }
 
   engine& runtime_;
+  std::atomic<bool> asleep_{true};
   microseconds pause_ = shortest_search_pause;
   std::uint64_t oldest_before_ = 0;
-  timer_thread timer_;
+  watchdog::check check_;
 };
 
-constinit std::atomic<bool> has_overtaking_timer{false};
 /// A plain pointer, since a program may exit without shutting down.
-constinit std::atomic<overtaking_timer*> running_overtaking_timer{nullptr};
-
-const part overtaking_part{[](session& /*now*/) {
-                             running_overtaking_timer = nullptr;
-                             has_overtaking_timer = false;
-                           },
-                           [](session& /*now*/) {
-                             has_overtaking_timer = true;
-                             delete running_overtaking_timer.exchange(nullptr);
-                           }};
+constinit overtaking_watch* running_overtaking_watch = nullptr;
 
 }  // namespace
 
+void start_overtaking(session& now) { running_overtaking_watch = new overtaking_watch(*now.runtime); }
+void stop_overtaking(session& /*now*/) { delete std::exchange(running_overtaking_watch, nullptr); }
+
 void watch_for_overtaking() {
-  if (has_overtaking_timer.load(std::memory_order_relaxed) || has_overtaking_timer.exchange(true)) return;
-  running_overtaking_timer = new overtaking_timer(*running->runtime);
+  if (running_overtaking_watch != nullptr) running_overtaking_watch->wake();
 }
 
 bool is_nothing_ready(engine& runtime) {

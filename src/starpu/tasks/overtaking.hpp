@@ -9,8 +9,11 @@
 // the node that asks for a task's turn, everything before that node is standing still. Those of them that use
 // the task's handles then get an extra blocker until the task has run.
 //
-// Tasks pay nothing for this. A thread starts with the first request that has to wait, and searches when the
-// oldest request has not changed since its last look.
+// A switch of views is passed only if the task's handle is on the side that has the value now. The node that
+// closes a reduction is passed once the contributions that have finished are folded into the handle.
+//
+// Tasks pay nothing for this. While a request waits, the watchdog searches whenever the oldest request has
+// not changed since its last look.
 
 #include "starpu/core/session.hpp"
 

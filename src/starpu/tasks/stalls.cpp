@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "starpu/tasks/job.hpp"
+#include "starpu/tasks/subsystems.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -111,13 +112,15 @@ class edge_survey {
 /// A plain pointer, since a program may exit without shutting down.
 stall_reporter* edges_reporter = nullptr;
 
-const part stalls_part{[](session& now) {
-                         edges_reporter = new stall_reporter(now.runtime->stalls(), [](stall_report& report) {
-                           const std::lock_guard held(edges_lock());
-                           edge_survey(report).report_stall();
-                         });
-                       },
-                       [](session& /*now*/) { delete std::exchange(edges_reporter, nullptr); }};
-
 }  // namespace
+
+void start_edge_reports(session& now) {
+  edges_reporter = new stall_reporter(now.runtime->stalls(), [](stall_report& report) {
+    const std::lock_guard held(edges_lock());
+    edge_survey(report).report_stall();
+  });
+}
+
+void stop_edge_reports(session& /*now*/) { delete std::exchange(edges_reporter, nullptr); }
+
 }  // namespace sidus::detail::capi

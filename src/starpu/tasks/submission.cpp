@@ -6,8 +6,8 @@
 
 #include <fmt/format.h>
 
+#include "starpu/core/combined_workers.hpp"
 #include "starpu/core/configuration.hpp"
-#include "starpu/sched/combined_workers.hpp"
 #include "starpu/tasks/codelets.hpp"
 #include "starpu/tasks/job_flow.hpp"
 #include "starpu/tasks/tasks.hpp"
@@ -127,7 +127,7 @@ linked_node link_work(session& now, const submission& wanted, std::uint8_t kinds
 
 bool is_simple(const session& now, const starpu_codelet& codelet) {
   return codelet.can_execute == nullptr && codelet.type == STARPU_SEQ && codelet.specific_nodes == 0 &&
-         now.watchers.load(std::memory_order_relaxed) == 0;
+         now.reasons_to_observe.load(std::memory_order_relaxed) == 0;
 }
 
 bool needs_no_job(const session& now, const starpu_task& task) {
@@ -238,6 +238,15 @@ void** room_for_interfaces(starpu_task& task, std::size_t count) {
   return task.dyn_interfaces = static_cast<void**>(resized);
 }
 
+/// Whether running it takes no more than running a plain task does.
+bool has_only_a_kernel(const job& fresh) {
+  const starpu_task& task = fresh.task;
+  return fresh.has_kernel && fresh.loose.empty() && fresh.on_host.empty() && fresh.transaction == nullptr &&
+         task.prologue_callback_func == nullptr && task.prologue_callback_pop_func == nullptr &&
+         task.epilogue_callback_func == nullptr && task.workerorder == 0 && !task.regenerate &&
+         task.cl->type == STARPU_SEQ;
+}
+
 int submit_gated(session& now, starpu_task& task, std::span<use> uses, task_order order) {
   const bool synchronous = task.synchronous;
   if (synchronous) require_may_block(submitting);
@@ -249,13 +258,13 @@ int submit_gated(session& now, starpu_task& task, std::span<use> uses, task_orde
   fresh.where =
       task.where != -1 || task.cl == nullptr ? task.where : static_cast<std::int32_t>(task.cl->where);
   fresh.workers = fresh.has_kernel ? workers_for(now, task) : now.everyone;
-  for (steward* each : stewards()) each->choose_workers(fresh);
+  for (task_observer* each : now.observers) each->choose_workers(fresh);
   // Without a kernel, scratch buffers are taken out, and the others would lose their numbers.
   if (task.cl != nullptr && task.cl->specific_nodes != 0 &&
       (fresh.has_kernel || std::ranges::count(uses, mode::scratch, &use::how) == 0))
     find_host_buffers(now, fresh, uses);
   if (fresh.has_kernel && fresh.workers.none()) {
-    for (steward* each : stewards()) each->refused(fresh);
+    for (task_observer* each : now.observers) each->refused(fresh);
     return refuse_for_lack_of_worker(now, task);
   }
   if (!fresh.has_kernel) {
@@ -272,6 +281,7 @@ int submit_gated(session& now, starpu_task& task, std::span<use> uses, task_orde
     with_transaction.push_back({checked(fresh.transaction->epochs, submitting).target, mode::read});
     uses = with_transaction;
   }
+  fresh.may_run_ahead = order == task_order::usual && has_only_a_kernel(fresh);
   const worker_choice chosen = fresh.has_kernel ? worker_choice_of(now, fresh.workers) : worker_choice{};
   work closure{.task = &task};
   const linked_node linked = link_work(
@@ -283,11 +293,11 @@ int submit_gated(session& now, starpu_task& task, std::span<use> uses, task_orde
        task.priority,
        {.group = chosen.members}},
       fresh.has_kernel ? chosen.members->kinds & kinds_of(*task.cl, task.where, 7) : 0, chosen.streams);
-  for (steward* each : stewards()) each->submitted(fresh);
+  for (task_observer* each : now.observers) each->submitted(fresh);
   enter_job(fresh, linked.self, order != task_order::none);
   const unsigned context = task.sched_ctx;
   now.runtime->launch(linked);
-  for (steward* each : stewards()) each->launched(context);
+  for (task_observer* each : now.observers) each->launched(context);
   if (!synchronous) return 0;
   wait_for_job(fresh, submitting);
   if (task.destroy) starpu_task_destroy(&task);

@@ -2,23 +2,20 @@
 
 #include <algorithm>
 
-#include "starpu/sched/context.hpp"
 #include "starpu/tasks/job_flow.hpp"
 #include "starpu/tasks/overtaking.hpp"
+#include "starpu/tasks/subsystems.hpp"
 #include "starpu/tasks/tasks.hpp"
 
 namespace sidus::detail::capi {
-namespace {
 
-const part limit_part{[](session& now) {
-                        submission_limit& limit = now.runtime->limit();
-                        if (limit.most >= 0) return;
-                        limit.least = integer_variable("STARPU_LIMIT_MIN_SUBMITTED_TASKS").value_or(-1);
-                        limit.most = integer_variable("STARPU_LIMIT_MAX_SUBMITTED_TASKS").value_or(-1);
-                      },
-                      nullptr};
+void start_submission_limit(session& now) {
+  submission_limit& limit = now.runtime->limit();
+  if (limit.most >= 0) return;
+  limit.least = integer_variable("STARPU_LIMIT_MIN_SUBMITTED_TASKS").value_or(-1);
+  limit.most = integer_variable("STARPU_LIMIT_MAX_SUBMITTED_TASKS").value_or(-1);
+}
 
-}  // namespace
 }  // namespace sidus::detail::capi
 
 using namespace sidus::detail::capi;
@@ -50,18 +47,6 @@ int starpu_task_wait_for_no_ready() {
   guarded([&] {
     runtime.wait_until([&] { return is_nothing_ready(runtime); }, sidus::detail::wait_style::polling);
   });
-  return 0;
-}
-
-int starpu_task_wait_for_all() { return starpu_task_wait_for_n_submitted(0); }
-
-int starpu_task_wait_for_n_submitted(unsigned count) {
-  require_may_block("starpu_task_wait_for_all");
-  if (running == nullptr) return 0;
-  sidus::detail::engine& runtime = *running->runtime;
-  const sidus::detail::watched_wait watched(runtime.stalls(),
-                                            count == 0 ? "starpu_task_wait_for_all" : __func__);
-  wait_for_own_tasks(count);
   return 0;
 }
 

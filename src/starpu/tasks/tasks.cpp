@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <limits>
 
-#include "starpu/sched/combined_workers.hpp"
 #include "starpu/tasks/job_flow.hpp"
 
 namespace sidus::detail::capi {
@@ -198,7 +197,9 @@ starpu_task* starpu_task_dup(starpu_task* task) {
   copy.dyn_interfaces = nullptr;
   copy.bundle = nullptr;
   copy.sidus_private = copy.starpu_private = copy.prev = copy.next = nullptr;
-  note_task_copy(*task, copy);
+  if (running != nullptr) {
+    for (task_observer* each : running->observers) each->duplicated(*task, copy);
+  }
   return &copy;
 }
 

@@ -8,8 +8,8 @@
 #include <limits>
 
 #include "starpu/data/handle.hpp"
-#include "starpu/services/history.hpp"
-#include "starpu/services/perfmodel.hpp"
+#include "starpu/models/history.hpp"
+#include "starpu/models/perfmodel.hpp"
 
 namespace sidus::detail::capi {
 namespace {

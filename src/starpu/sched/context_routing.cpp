@@ -2,20 +2,18 @@
 
 #include <algorithm>
 
-#include "starpu/sched/combined_workers.hpp"
+#include "starpu/sched/combined_tasks.hpp"
+#include "starpu/sched/kept_tasks.hpp"
 #include "starpu/sched/nesting.hpp"
 #include "starpu/sched/parallel_team.hpp"
 #include "starpu/sched/polling.hpp"
 #include "starpu/sched/program_drivers.hpp"
-#include "starpu/sched/reminder.hpp"
+#include "starpu/sched/subsystems.hpp"
 #include "starpu/sched/worker_order.hpp"
 #include "starpu/tasks/kernels.hpp"
 
 namespace sidus::detail::capi {
 namespace {
-
-/// It keeps tasks from later stewards, so it comes after those that only watch.
-constexpr int context_steward_rank = 100;
 
 context& context_of(const job& work) { return context_slots()[work.task.sched_ctx]; }
 
@@ -56,7 +54,7 @@ unsigned stand_in_for_first() {
   return first.inheritor;
 }
 
-class context_steward final : public steward {
+class context_router final : public task_observer {
  public:
   void choose_workers(job& fresh) override {
     starpu_task& task = fresh.task;
@@ -77,6 +75,14 @@ class context_steward final : public steward {
   }
 
   void launched(unsigned id) override { count_launched(context_slots()[id], 1); }
+
+  bool allows_run_ahead(const job& candidate, worker_set& workers) override {
+    if (has_program_drivers() || has_nested_contexts()) return false;
+    context& owner = context_of(candidate);
+    const std::lock_guard held(owner.lock);
+    if (!names_its_worker(candidate)) workers &= owner.workers;
+    return owner.recipe.policy != nullptr && !owner.has_own_policy();
+  }
 
   bool keeps(job& ready) override {
     if (!ready.has_kernel) return false;
@@ -119,28 +125,30 @@ class context_steward final : public steward {
     count_launched(context_slots()[id], -1);
     count_finished(context_slots()[id]);
   }
+
+  void duplicated(const starpu_task& original, const starpu_task& copy) override {
+    note_task_copy(original, copy);
+  }
 };
 
+}  // namespace
+
 void start_contexts(session& now) {
-  static context_steward only;
-  start_reminder();
+  static context_router only;
+  start_watching_kept_tasks(*now.runtime);
   restart_worker_orders();
-  restart_combined_workers();
+  restart_gatherings();
   start_program_drivers(now);
-  add_steward(only, context_steward_rank);
+  now.observers.push_back(&only);
   open_first_context(now);
 }
 
 void stop_contexts(session& now) {
   stop_program_drivers();
-  stop_reminder();
+  stop_watching_kept_tasks();
   now.runtime->wait_for_tasks();
   close_all_contexts();
 }
-
-const part contexts_part{start_contexts, stop_contexts};
-
-}  // namespace
 
 void requeue_tasks(context& changed, const worker_set& members_before) {
   session& now = current();

@@ -12,7 +12,7 @@
 #include "base/diagnostics.hpp"
 #include "base/process.hpp"
 #include "driver/driver.hpp"
-#include "starpu/services/disks.hpp"
+#include "starpu/data/disks.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -1,4 +1,4 @@
-#include "starpu/services/history.hpp"
+#include "starpu/models/history.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -13,6 +13,7 @@
 #include "placement/products.hpp"
 #include "starpu/core/configuration.hpp"
 #include "starpu/core/inherited.hpp"
+#include "starpu/models/subsystems.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -125,7 +126,11 @@ void forget_stored_measurements() {
   the_history().stored.reset();
 }
 
-void store_history(session& now) {
+}  // namespace
+
+void start_history(session& /*now*/) { forget_stored_measurements(); }
+
+void stop_history(session& now) {
   history_table& table = the_history();
   const std::lock_guard held(table.lock);
   std::size_t room = most_stored_footprints;
@@ -140,10 +145,6 @@ void store_history(session& now) {
   table.products.clear();
   table.stored.reset();
 }
-
-const part history_part{[](session& /*now*/) { forget_stored_measurements(); }, store_history};
-
-}  // namespace
 
 std::string history_key::stored_name(bool with_footprint) const {
   std::string suffix = implementation != 0 ? fmt::format(" #{}", implementation) : "";

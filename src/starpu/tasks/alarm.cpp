@@ -1,4 +1,4 @@
-// StarPU's watchdog, which runs only if STARPU_WATCHDOG_TIMEOUT is set.
+// The alarm that STARPU_WATCHDOG_TIMEOUT asks for.
 //
 // Unlike the engine's stall reports it needs no waiting thread, and a running kernel does not calm it. So it
 // also finds a kernel that never returns, and a program that waits on a lock of its own.
@@ -11,9 +11,9 @@
 #include <fmt/core.h>
 
 #include "base/settings.hpp"
-#include "starpu/core/timer_thread.hpp"
 #include "starpu/data/access.hpp"
 #include "starpu/tasks/job_flow.hpp"
+#include "starpu/tasks/subsystems.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -37,19 +37,20 @@ microseconds microseconds_variable(const char* name) {
   return microseconds(std::clamp<std::int64_t>(count, 0, ten_years));
 }
 
-class watchdog {
+class progress_alarm {
  public:
-  watchdog(engine& runtime, microseconds timeout)
-      : runtime_(runtime),
-        timeout_(timeout),
-        crashes_(is_switched_on("STARPU_WATCHDOG_CRASH")),
-        timer_("sidus-watchdog", microseconds_variable("STARPU_WATCHDOG_DELAY"), [this] { return look(); }) {}
+  progress_alarm(engine& runtime, microseconds timeout)
+      : runtime_(runtime), timeout_(timeout), crashes_(is_switched_on("STARPU_WATCHDOG_CRASH")) {
+    if (!check_.wake(microseconds_variable("STARPU_WATCHDOG_DELAY")))
+      throw error("the system refuses the thread that STARPU_WATCHDOG_TIMEOUT needs");
+  }
 
  private:
   microseconds look() {
     const wait_room& room = runtime_.room();
     // A policy's workers poll it with tasks of the runtime's own, and then each of the program's has a job.
-    const std::uint64_t finished = running->watchers.load() != 0 ? jobs_finished() : room.threads.finished();
+    const std::uint64_t finished =
+        running->reasons_to_observe.load() != 0 ? jobs_finished() : room.threads.finished();
     // An acquire is no task here, but one that waits for another is as much of a deadlock.
     const bool has_work = room.threads.tasks_left() != 0 || (room.waiting.load() != 0 && has_holds());
     if (has_work && finished_with_work_ == finished) raise_alarm();
@@ -77,21 +78,23 @@ class watchdog {
   const bool crashes_;
   /// How many had finished at the last look, if there was work to do then.
   std::optional<std::uint64_t> finished_with_work_;
-  timer_thread timer_;
+  /// The engine's own calls the program's policies and prologues, and one of those may be what hangs.
+  watchdog own_watchdog_;
+  watchdog::check check_{own_watchdog_, [this] { return look(); }};
 };
 
 /// A plain pointer, since a program may exit without shutting down.
-watchdog* running_watchdog = nullptr;
-
-void start_watchdog(session& now) {
-  const microseconds timeout = microseconds_variable("STARPU_WATCHDOG_TIMEOUT");
-  running_watchdog = timeout.count() != 0 ? new watchdog(*now.runtime, timeout) : nullptr;
-}
-
-const part watchdog_part{start_watchdog,
-                         [](session& /*now*/) { delete std::exchange(running_watchdog, nullptr); }};
+progress_alarm* running_alarm = nullptr;
 
 }  // namespace
+
+void start_alarm(session& now) {
+  const microseconds timeout = microseconds_variable("STARPU_WATCHDOG_TIMEOUT");
+  running_alarm = timeout.count() != 0 ? new progress_alarm(*now.runtime, timeout) : nullptr;
+}
+
+void stop_alarm(session& /*now*/) { delete std::exchange(running_alarm, nullptr); }
+
 }  // namespace sidus::detail::capi
 
 using namespace sidus::detail::capi;

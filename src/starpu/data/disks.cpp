@@ -1,4 +1,4 @@
-#include "starpu/services/disks.hpp"
+#include "starpu/data/disks.hpp"
 
 #include <fmt/core.h>
 
@@ -9,6 +9,7 @@
 #include "base/diagnostics.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/data/handle.hpp"
+#include "starpu/data/subsystems.hpp"
 #include "starpu/layouts/dense_form.hpp"
 
 int starpu_disk_swap_node = -1;
@@ -122,6 +123,8 @@ void page_earlier_handles(engine& runtime) {
   }
 }
 
+}  // namespace
+
 void start_disks(session& now) {
   now.memory_nodes = static_cast<unsigned>(now.runtime->device_count()) + 1;
   if (std::optional<std::string> directory = now.runtime->configured().disk_directory)
@@ -146,10 +149,6 @@ void stop_disks(session& now) {
   all_disks().swap = nullptr;
   starpu_disk_swap_node = -1;
 }
-
-const part disks_part{start_disks, stop_disks};
-
-}  // namespace
 
 plugged_disk::~plugged_disk() {
   if (ops.unplug != nullptr) ops.unplug(base);

@@ -9,8 +9,8 @@
 #include "base/settings.hpp"
 #include "placement/products.hpp"
 #include "starpu/core/configuration.hpp"
-#include "starpu/services/history.hpp"
-#include "starpu/services/perfmodel.hpp"
+#include "starpu/models/history.hpp"
+#include "starpu/models/perfmodel.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -1,6 +1,6 @@
 // Architectures, and the functions that a model has for each.
 
-#include "starpu/services/perfmodel.hpp"
+#include "starpu/models/perfmodel.hpp"
 
 #include <fmt/core.h>
 
@@ -9,9 +9,10 @@
 #include <deque>
 #include <map>
 
+#include "starpu/core/combined_workers.hpp"
 #include "starpu/core/session.hpp"
-#include "starpu/sched/combined_workers.hpp"
-#include "starpu/services/history.hpp"
+#include "starpu/models/history.hpp"
+#include "starpu/models/subsystems.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -92,17 +93,6 @@ int number_of_arch(int count, starpu_perfmodel_device* devices, bool adds,
   return static_cast<int>(all.size()) - 1;
 }
 
-/// All CPU workers are one device.
-void describe_archs(session& now) {
-  for (worker_arch* next = worker_archs.data(); const worker_entry& each : now.workers) {
-    *next = {{each.type, each.type == STARPU_CPU_WORKER ? 0 : each.devid, 1}, {1, &next->device}};
-    (void)number_of_arch(1, &next->device, true);
-    ++next;
-  }
-}
-
-const part archs_part{describe_archs, nullptr};
-
 constexpr starpu_perfmodel describe_free_model() noexcept {
   starpu_perfmodel made{};
   made.type = STARPU_PER_ARCH;
@@ -111,6 +101,15 @@ constexpr starpu_perfmodel describe_free_model() noexcept {
 }
 
 }  // namespace
+
+/// All CPU workers are one device.
+void start_architectures(session& now) {
+  for (worker_arch* next = worker_archs.data(); const worker_entry& each : now.workers) {
+    *next = {{each.type, each.type == STARPU_CPU_WORKER ? 0 : each.devid, 1}, {1, &next->device}};
+    (void)number_of_arch(1, &next->device, true);
+    ++next;
+  }
+}
 
 starpu_perfmodel_per_arch functions_for(const starpu_perfmodel& model, const starpu_perfmodel_arch& arch,
                                         unsigned implementation) {

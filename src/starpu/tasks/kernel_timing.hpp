@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "base/sync.hpp"
-#include "starpu/services/history.hpp"
+#include "starpu/models/history.hpp"
 #include "starpu/tasks/kernels.hpp"
 
 namespace sidus::detail::capi {

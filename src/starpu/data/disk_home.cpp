@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "starpu/core/workers.hpp"
+#include "starpu/data/disks.hpp"
 #include "starpu/data/handle.hpp"
-#include "starpu/services/disks.hpp"
 
 namespace sidus::detail::capi {
 namespace {

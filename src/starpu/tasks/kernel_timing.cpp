@@ -1,4 +1,4 @@
-#include "starpu/services/kernel_timing.hpp"
+#include "starpu/tasks/kernel_timing.hpp"
 
 #include <algorithm>
 #include <array>

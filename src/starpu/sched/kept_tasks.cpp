@@ -1,14 +1,11 @@
-#include "starpu/sched/reminder.hpp"
+#include "starpu/sched/kept_tasks.hpp"
 
 #include <fmt/core.h>
 
-#include <condition_variable>
 #include <optional>
 #include <sstream>
 
 #include "base/diagnostics.hpp"
-#include "base/runtime_thread.hpp"
-#include "machine/topology.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/sched/polling.hpp"
 #include "starpu/sched/program_drivers.hpp"
@@ -17,8 +14,8 @@
 namespace sidus::detail::capi {
 namespace {
 
-constexpr microseconds shortest_reminder{500};
-constexpr microseconds longest_reminder{16'000};
+constexpr microseconds shortest_kept_pause{500};
+constexpr microseconds longest_kept_pause{16'000};
 constexpr std::chrono::seconds kept_task_patience{10};
 
 std::string describe_kept_tasks() {
@@ -41,9 +38,9 @@ std::string describe_kept_tasks() {
 
 class kept_task_watch {
  public:
-  void start() {
-    stopping_ = false;
-    reporter_.emplace(current().runtime->stalls(), [](stall_report& report) {
+  void start(engine& runtime) {
+    check_.emplace(runtime.scheduling().checks(), [this] { return check(); });
+    reporter_.emplace(runtime.stalls(), [](stall_report& report) {
       std::istringstream lines(describe_kept_tasks());
       for (std::string line; std::getline(lines >> std::ws, line);) report.note(line);
     });
@@ -51,27 +48,16 @@ class kept_task_watch {
 
   void stop() {
     reporter_.reset();
-    {
-      const std::lock_guard held(lock_);
-      stopping_ = true;
-    }
-    changed_.notify_one();
-    if (thread_.joinable()) thread_.join();
+    check_.reset();
     asleep_.store(true);
   }
 
-  // Sequentially consistent: either the thread sees the task before it sleeps, or this sees it asleep.
+  // Sequentially consistent: either the check sees the task before it sleeps, or this sees it asleep.
   void keep() {
     kept.fetch_add(1);
-    if (!asleep_.load()) return;
-    const std::lock_guard held(lock_);
-    asleep_.store(false);
-    try {
-      if (!thread_.joinable()) thread_ = runtime_thread([this] { run(); });
-    } catch (const error& refusal) {
-      warn(fmt::format("tasks that a context or a policy keeps back are not watched: {}", refusal.what()));
-    }
-    changed_.notify_one();
+    if (!asleep_.load() || !asleep_.exchange(false)) return;
+    if (check_ && !check_->wake(shortest_kept_pause))
+      warn("tasks that a context or a policy keeps back are not watched: the system refuses a thread");
   }
 
   std::atomic<int> kept{0};
@@ -80,27 +66,15 @@ class kept_task_watch {
   std::atomic<unsigned> moves{0};
 
  private:
-  void run() {
-    become_runtime_thread("sidus-reminder", {});
-    microseconds pause = shortest_reminder;
-    while (rest(pause)) {
-      const bool moved = std::exchange(moves_seen_, moves.load()) != moves.load();
-      pause = moved ? shortest_reminder : std::min(2 * pause, longest_reminder);
-      look(moved);
-    }
-  }
-
-  /// Returns false at the end.
-  bool rest(microseconds pause) {
-    std::unique_lock held(lock_);
+  std::optional<nanoseconds> check() {
+    const bool moved = std::exchange(moves_seen_, moves.load()) != moves.load() || has_slept_;
+    pause_ = moved ? shortest_kept_pause : std::min(2 * pause_, longest_kept_pause);
+    look(moved);
     asleep_.store(true);
-    if (kept.load() == 0) {
-      changed_.wait(held, [&] { return stopping_ || !asleep_.load(); });
-      still_since_ = clock::now();
-      pause = shortest_reminder;
-    }
+    has_slept_ = kept.load() == 0;
+    if (has_slept_) return std::nullopt;
     asleep_.store(false);
-    return !changed_.wait_for(held, pause, [&] { return stopping_; });
+    return pause_;
   }
 
   void look(bool moved) {
@@ -108,7 +82,7 @@ class kept_task_watch {
     const bool is_awaited = room.waiting.load() != 0;
     // Where tasks need no job, `kernels` misses them. Where they do, the workers also run our internal tasks.
     const bool is_busy =
-        kernels.load() != 0 || (current().watchers.load() == 0 && room.threads.any_working());
+        kernels.load() != 0 || (current().reasons_to_observe.load() == 0 && room.threads.any_working());
     if (moved || is_busy || !is_awaited || room.is_paused()) {
       still_since_ = clock::now();
       has_spoken_ = false;
@@ -129,38 +103,36 @@ class kept_task_watch {
   }
 
   std::optional<stall_reporter> reporter_;
-
-  std::mutex lock_;
-  std::condition_variable changed_;
+  std::optional<watchdog::check> check_;
   std::atomic<bool> asleep_{true};
-  bool stopping_ = false;
-  runtime_thread thread_;
 
-  // The thread's own.
+  // The watchdog's own.
+  bool has_slept_ = true;
+  microseconds pause_ = shortest_kept_pause;
   unsigned moves_seen_ = 0;
   clock::time_point still_since_ = clock::now();
   bool has_spoken_ = false;
 };
 
-kept_task_watch& reminder() { return process_state<kept_task_watch>(); }
+kept_task_watch& kept_watch() { return process_state<kept_task_watch>(); }
 
 }  // namespace
 
-void note_kept() { reminder().keep(); }
+void note_kept() { kept_watch().keep(); }
 
 void note_released() {
-  reminder().moves.fetch_add(1, std::memory_order_relaxed);
-  reminder().kept.fetch_sub(1);
+  kept_watch().moves.fetch_add(1, std::memory_order_relaxed);
+  kept_watch().kept.fetch_sub(1);
 }
 
-void note_kernel_began() { reminder().kernels.fetch_add(1, std::memory_order_relaxed); }
+void note_kernel_began() { kept_watch().kernels.fetch_add(1, std::memory_order_relaxed); }
 
 void note_kernel_ended() {
-  reminder().moves.fetch_add(1, std::memory_order_relaxed);
-  reminder().kernels.fetch_sub(1, std::memory_order_relaxed);
+  kept_watch().moves.fetch_add(1, std::memory_order_relaxed);
+  kept_watch().kernels.fetch_sub(1, std::memory_order_relaxed);
 }
 
-void start_reminder() { reminder().start(); }
-void stop_reminder() { reminder().stop(); }
+void start_watching_kept_tasks(engine& runtime) { kept_watch().start(runtime); }
+void stop_watching_kept_tasks() { kept_watch().stop(); }
 
 }  // namespace sidus::detail::capi

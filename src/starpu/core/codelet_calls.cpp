@@ -1,6 +1,8 @@
-#include "starpu/devices/kernel_calls.hpp"
+#include "starpu/core/codelet_calls.hpp"
 
-#include <algorithm>
+#include <fmt/format.h>
+
+#include "starpu/core/workers.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -13,9 +15,7 @@ bool has_kernel_flag(const starpu_codelet& codelet, processor kind, unsigned ind
 
 }  // namespace
 
-kernel_traits traits_of_work(void* closure, processor kind) {
-  const work& task = *static_cast<work*>(closure);
-  const starpu_codelet& codelet = task.task != nullptr ? *task.task->cl : *task.codelet;
+kernel_traits traits_of_codelet(const starpu_codelet& codelet, processor kind) {
   const std::optional<bool> run_ahead = running->runtime->configured().async_run_ahead;
   kernel_traits traits;
   for (unsigned index = 0; index != STARPU_MAXIMPLEMENTATIONS; ++index) {
@@ -26,10 +26,6 @@ kernel_traits traits_of_work(void* closure, processor kind) {
     traits.needs_ready_data = traits.needs_ready_data || blocks || !runs_ahead;
   }
   traits.accepts_fence = !traits.blocks && run_ahead != false;
-  traits.exclusive = std::ranges::any_of(task.self->accesses(), [](node_access each) {
-    const data& target = data_of(each);
-    return target.foreign && state_of(target).ops->is_multiformat != 0;
-  });
   return traits;
 }
 
@@ -40,11 +36,20 @@ void call_on_device(const starpu_codelet& codelet, processor kind, unsigned inde
   kernel_of(codelet, kind, index)(buffers, argument);
 }
 
-void call_between_kernels(const starpu_codelet& codelet, processor kind, unsigned index, stream& line,
-                          void** buffers, void* argument) {
-  line.drain();
+void call_codelet(const starpu_codelet& codelet, stream* line, void** buffers, void* argument) {
+  const on_stream as_worker(line);
+  const processor kind = line != nullptr ? current_worker->kind : processor::cpu;
+  const unsigned index = first_kernel(codelet, kind);
+  if (index == STARPU_MAXIMPLEMENTATIONS) {
+    fatal(
+        located_on_rank(fmt::format("the reduction or conversion codelet \"{}\" has no function for the "
+                                    "worker that needs it, nor for a CPU",
+                                    codelet.name != nullptr ? codelet.name : "")));
+  }
+  if (line == nullptr) return kernel_of(codelet, kind, index)(buffers, argument);
+  line->drain();
   kernel_of(codelet, kind, index)(buffers, argument);
-  line.drain();
+  line->drain();
 }
 
 }  // namespace sidus::detail::capi

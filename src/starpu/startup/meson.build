@@ -1,0 +1,3 @@
+starpu_sources += files(
+  'lifecycle.cpp',
+)
