@@ -1,22 +1,9 @@
-// Where a task goes.
-//
-// Each place that may run it makes an offer: when the task would end there, counting the work that would come
-// first, the copies and its own length, plus the price of its energy. The best offer wins. Less urgent work
-// does not count, so a slow place wins only a task that the fast one would not have reached sooner.
-//
-// A place whose time is unknown, or may be out of date, gets the task as a trial when its offer, from a guess
-// if need be, loses no more than can be afforded. Behind a long queue it loses nothing. Otherwise it draws on
-// its credit, a small share of the time that such tasks have spent elsewhere, and on the run's allowance.
-//
-// While a time is unknown or still settling, the best place gets only enough tasks to keep it busy, and the
-// rest are held. Otherwise a burst of ready tasks would all be placed before anything was known.
+#include "placement/choice.hpp"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
-
-#include "placement/placement.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -47,19 +34,16 @@ constexpr double ample_lengths = 16;
 /// How many tasks a device gets on the word of the store.
 constexpr std::uint32_t unconfirmed_tasks = 32;
 
-}  // namespace
-
-class placement::choice {
+class choice {
  public:
-  choice(const placement& owner, node& task, const task_model& model, delays late)
-      : owner_(owner), model_(model), late_(late) {
-    const options allowed = owner.options_of_(task);
-    std::uint32_t open = allowed.places & ~owner.retired_;
-    if (open == 0) open = allowed.places & -allowed.places;
+  choice(const choice_inputs& inputs, node& task, const task_model& model, place_options allowed,
+         task_delays late)
+      : inputs_(inputs), model_(model), late_(late) {
+    std::uint32_t open = allowed.places;
     const bool contested = !std::has_single_bit(open);
     for (; open != 0; open &= open - 1) {
       const auto place = static_cast<std::size_t>(std::countr_zero(open));
-      const site& there = owner.places_[place];
+      const place_state& there = inputs_.places[place];
       const int workers = place == 0 ? std::max(allowed.cpu_workers, 1) : 1;
       const double wait_ns = contested ? there.queue.wait_ns(task.priority, workers) : 0;
       const double run_ns = model.on[there.product].expected_ns();
@@ -67,18 +51,18 @@ class placement::choice {
                         run_ns, 0};
       products_ |= 1U << there.product;
     }
-    if (contested && owner.ns_per_joule_ > 0) price_energy();
+    if (contested && inputs_.ns_per_joule > 0) price_energy();
     if (contested && all_[0].place == 0) price_risk(all_[0]);
   }
 
-  [[nodiscard]] std::optional<decision> decide() const {
+  [[nodiscard]] std::optional<place_decision> decide() const {
     if (count_ == 1) return award(all_[0]);
     const offer* best = nullptr;
     for (const offer& each : offers()) {
       if (each.run_ns > 0 && (best == nullptr || each.cost() < best->cost())) best = &each;
     }
     if (best == nullptr) return first_try();
-    if (const std::optional<decision> made = trial_against(*best)) return made;
+    if (const std::optional<place_decision> made = trial_against(*best)) return made;
     if (late_.held != 0 || has_enough(*best)) return std::nullopt;
     return award(*best);
   }
@@ -100,25 +84,25 @@ class placement::choice {
   };
 
   [[nodiscard]] std::span<const offer> offers() const { return {all_.data(), count_}; }
-  [[nodiscard]] const site& site_of(const offer& made) const { return owner_.places_[made.place]; }
+  [[nodiscard]] const place_state& state_at(const offer& made) const { return inputs_.places[made.place]; }
   [[nodiscard]] const task_model::figures& figures_of(const offer& made) const {
-    return model_.on[site_of(made).product];
+    return model_.on[state_at(made).product];
   }
-  [[nodiscard]] decision award(const offer& won) const {
+  [[nodiscard]] place_decision award(const offer& won) const {
     return {won.place, won.run_ns > 0 ? won.run_ns : untimed_guess_ns, won.copy_ns, products_};
   }
 
   [[nodiscard]] double copy_ns(node& task, std::size_t place) const {
-    const site& there = owner_.places_[place];
-    const std::uint32_t memories = (1U << owner_.places_.size()) - 1;
+    const place_state& there = inputs_.places[place];
+    const std::uint32_t memories = (1U << inputs_.places.size()) - 1;
     double total = 0;
     for (const node_access access : task.accesses()) {
       const data& value = data_of(access);
       const std::uint32_t holders = value.status.load(std::memory_order_relaxed) & memories;
       if (!access.reads() || holders == 0 || (holders >> place & 1U) != 0 || there.queue.expects(value))
         continue;
-      const site& source = owner_.places_[static_cast<std::size_t>(std::countr_zero(holders))];
-      total += owner_.known_->links.expected(source.product, there.product).of(value.bytes());
+      const place_state& source = inputs_.places[static_cast<std::size_t>(std::countr_zero(holders))];
+      total += inputs_.links.expected(source.product, there.product).of(value.bytes());
     }
     return total;
   }
@@ -130,7 +114,7 @@ class placement::choice {
     double least = most;
     for (const offer& each : offers()) least = std::min(least, figures_of(each).joules.value_or(most));
     for (offer& each : std::span(all_.data(), count_)) {
-      each.energy_ns = owner_.ns_per_joule_ * (figures_of(each).joules.value_or(most) - least);
+      each.energy_ns = inputs_.ns_per_joule * (figures_of(each).joules.value_or(most) - least);
     }
   }
 
@@ -138,8 +122,9 @@ class placement::choice {
   /// but may keep the task's successors waiting for as long as it takes.
   void price_risk(offer& on_cpu) const {
     for (const offer& each : offers().subspan(1)) {
-      if (each.run_ns == 0 || !site_of(each).accelerates) continue;
-      const double device_ns = std::max(each.run_ns * site_of(each).queue.pace(), copy_weight * each.copy_ns);
+      if (each.run_ns == 0 || !state_at(each).accelerates) continue;
+      const double device_ns =
+          std::max(each.run_ns * state_at(each).queue.pace(), copy_weight * each.copy_ns);
       const double lead = on_cpu.run_ns / on_cpu.workers / device_ns;
       on_cpu.risk_ns = std::max(on_cpu.risk_ns, on_cpu.run_ns * std::min(lead * lead - 1, most_risk));
     }
@@ -148,17 +133,17 @@ class placement::choice {
   /// How many tasks keep the product busy.
   [[nodiscard]] std::uint32_t window(const offer& made) const {
     if (made.place == 0) return 2 * static_cast<std::uint32_t>(made.workers);
-    const auto twins = std::ranges::count(owner_.places_, site_of(made).product, &site::product);
-    return static_cast<std::uint32_t>(2 * twins * owner_.streams_);
+    const auto twins = std::ranges::count(inputs_.places, state_at(made).product, &place_state::product);
+    return static_cast<std::uint32_t>(2 * twins * inputs_.streams);
   }
 
   /// Nothing is known. Trying a device risks its start-up, but trying a core may risk the whole run.
-  [[nodiscard]] std::optional<decision> first_try() const {
+  [[nodiscard]] std::optional<place_decision> first_try() const {
     const auto device =
-        std::ranges::find_if(offers(), [&](const offer& each) { return site_of(each).accelerates; });
+        std::ranges::find_if(offers(), [&](const offer& each) { return state_at(each).accelerates; });
     const offer* chosen = nullptr;
     for (const offer& each : offers()) {
-      if (device != offers().end() && site_of(each).product != site_of(*device).product) continue;
+      if (device != offers().end() && state_at(each).product != state_at(*device).product) continue;
       if (figures_of(each).unfinished >= window(each)) continue;
       if (chosen == nullptr || each.cost() < chosen->cost()) chosen = &each;
     }
@@ -166,9 +151,9 @@ class placement::choice {
   }
 
   [[nodiscard]] double guess_ns(const offer& unknown, const offer& best) const {
-    const site& fast = site_of(best);
-    if (!fast.accelerates) return site_of(unknown).accelerates ? best.run_ns / usual_lead : best.run_ns;
-    if (site_of(unknown).accelerates) return best.run_ns * least_lead;
+    const place_state& fast = state_at(best);
+    if (!fast.accelerates) return state_at(unknown).accelerates ? best.run_ns / usual_lead : best.run_ns;
+    if (state_at(unknown).accelerates) return best.run_ns * least_lead;
     const double words = static_cast<double>(model_.sizes.total()) / sizeof(double);
     const double by_size_ns = words * std::sqrt(words) / core_operations_per_ns;
     const double alone_ns = best.run_ns * fast.queue.pace();
@@ -177,14 +162,14 @@ class placement::choice {
     return std::clamp(by_size_ns, least_ns, best.run_ns * most_lead);
   }
 
-  [[nodiscard]] std::optional<decision> trial_against(const offer& best) const {
+  [[nodiscard]] std::optional<place_decision> trial_against(const offer& best) const {
     const double held_ns =
-        static_cast<double>(late_.held) * best.run_ns * site_of(best).queue.pace() / best.workers;
+        static_cast<double>(late_.held) * best.run_ns * state_at(best).queue.pace() / best.workers;
     for (offer tried : offers()) {
-      if (site_of(tried).product == site_of(best).product) continue;
+      if (state_at(tried).product == state_at(best).product) continue;
       const task_model::figures& figures = figures_of(tried);
       // A device's time is known only after its first runs.
-      const int at_once = tried.run_ns == 0 && tried.place != 0 ? owner_.streams_ + 1 : 1;
+      const int at_once = tried.run_ns == 0 && tried.place != 0 ? inputs_.streams + 1 : 1;
       if (figures.unfinished >= static_cast<std::uint32_t>(at_once)) continue;
       if (tried.run_ns == 0) tried.run_ns = guess_ns(tried, best);
       // The credit pays for its whole length, so the risk only keeps a queue from making the trial look free.
@@ -194,8 +179,8 @@ class placement::choice {
       const double stake_ns =
           figures.on_trial ? 0 : std::max(0.0, loss_ns - figures.credit_ns / (1U << figures.rechecks));
       const bool unsure = figures.time_ns.samples() < 2 && !figures.predicted();
-      if (stake_ns > (unsure ? owner_.allowance_ns_ : 0)) continue;
-      decision made = award(tried);
+      if (stake_ns > (unsure ? inputs_.allowance_ns : 0)) continue;
+      place_decision made = award(tried);
       made.trial = true;
       made.stake_ns = stake_ns;
       return made;
@@ -219,21 +204,22 @@ class placement::choice {
     return best.wait_ns > (measuring ? std::min(ample_wait_ns, ample_lengths * best.run_ns) : ample_wait_ns);
   }
 
-  const placement& owner_;
+  const choice_inputs& inputs_;
   const task_model& model_;
-  const delays late_;
+  const task_delays late_;
   std::array<offer, max_devices + 1> all_;
   std::size_t count_ = 0;
   std::uint32_t products_ = 0;
 };
 
-std::optional<placement::decision> placement::choose(node& task, task_model& model, delays late) const {
-  model_table::refresh(model);
-  return choice(*this, task, model, late).decide();
+}  // namespace
+
+std::optional<place_decision> choose_place(const choice_inputs& inputs, node& task, const task_model& model,
+                                           place_options allowed, task_delays late) {
+  return choice(inputs, task, model, allowed, late).decide();
 }
 
-void placement::settle_credit(task_model& model, const decision& made) const {
-  const site& there = places_[made.place];
+void settle_credit(const place_state& there, task_model& model, const place_decision& made) {
   task_model::figures& chosen = model.on[there.product];
   const double spent_ns = std::max(made.run_ns * there.queue.pace(), made.copy_ns) / there.workers;
   bool quickest = true;

@@ -47,7 +47,7 @@ struct task_model {
     std::optional<double> joules;
     stamp updated = 0;
 
-    // Placement's own. choice.cpp says what credit and trials are.
+    // Placement's own. choice.hpp says what credit and trials are.
     double credit_ns = 0;
     std::uint32_t placed = 0;
     std::uint32_t unfinished = 0;

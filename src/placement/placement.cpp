@@ -1,8 +1,7 @@
-// The accounts of the tasks that have been placed or held.
-
 #include "placement/placement.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace sidus::detail {
@@ -13,6 +12,10 @@ constexpr std::uint32_t always_timed_tasks = 16;
 constexpr std::uint32_t sampling_period = 64;
 constexpr double long_task_ns = 1e6;
 
+std::optional<nanoseconds> as_time(double ns) {
+  return ns > 0 ? std::optional(nanoseconds(std::llround(ns))) : std::nullopt;
+}
+
 }  // namespace
 
 placement::placement(const settings& wanted, std::function<options(node&)> options_of, time_source now)
@@ -20,23 +23,29 @@ placement::placement(const settings& wanted, std::function<options(node&)> optio
       now_(std::move(now)),
       streams_(wanted.device_streams.value_or(4)),
       ns_per_joule_(std::min(wanted.energy_weight.value_or(0), largest_figure) * 1e9),
-      store_(wanted) {}
+      known_(wanted) {}
 
 void placement::add_place(const device_info& about, int workers, footprint room) {
-  std::size_t product = 0;
-  for (std::size_t index = 0; index != places_.size(); ++index) {
-    const device_info& other = descriptions_[index].about;
-    if (other.kind == about.kind && other.product == about.product &&
-        (!about.product.empty() || other.name == about.name)) {
-      product = places_[index].product;
-      break;
-    }
-    product = std::max(product, places_[index].product + 1);
-  }
+  const std::size_t product = known_.add_place({about, room});
   const bool is_device = !places_.empty();
   places_.push_back(
       {product, std::max(workers, 1), is_device && !about.on_host, backlog(is_device ? streams_ : 0)});
-  descriptions_.push_back({about, room});
+}
+
+void placement::start() {
+  // With a device, the first task is likely to need the store, and should not wait for it.
+  const std::lock_guard held(lock_);
+  if (places_.size() > 1 && model_store::has_turn_to_read()) (void)known_.models();
+}
+
+void placement::stop() {
+  const std::lock_guard held(lock_);
+  known_.save_at_end();
+}
+
+std::optional<std::string> placement::save() {
+  const std::lock_guard held(lock_);
+  return known_.save();
 }
 
 void placement::retire(memory_id device) {
@@ -46,8 +55,8 @@ void placement::retire(memory_id device) {
 
 bool placement::place(node& task) {
   const std::lock_guard held(lock_);
-  task_model& model = known().models.model_of(task);
-  const std::optional<decision> made = choose(task, model, {});
+  task_model& model = known_.models().model_of(task);
+  const std::optional<place_decision> made = choose(task, model, {});
   if (made) {
     charge(task, model, *made);
   } else {
@@ -58,17 +67,26 @@ bool placement::place(node& task) {
 
 bool placement::place_ahead(node& task, memory_id device) {
   const std::lock_guard held(lock_);
-  task_model& model = known().models.model_of(task);
+  task_model& model = known_.models().model_of(task);
   const auto index = static_cast<std::size_t>(device);
-  const std::optional<decision> made =
+  const std::optional<place_decision> made =
       choose(task, model, {.predecessors_ns = places_[index].queue.issued_ns()});
   if (!made || made->place != index) return false;
   charge(task, model, *made);
   return true;
 }
 
-void placement::charge(node& task, task_model& model, const decision& made) {
-  site& there = places_[made.place];
+std::optional<place_decision> placement::choose(node& task, task_model& model, task_delays late) {
+  model_table::refresh(model);
+  options allowed = options_of_(task);
+  const std::uint32_t working = allowed.places & ~retired_;
+  allowed.places = working != 0 ? working : allowed.places & -allowed.places;
+  return choose_place({places_, known_.links(), streams_, ns_per_joule_, allowance_ns_}, task, model, allowed,
+                      late);
+}
+
+void placement::charge(node& task, task_model& model, const place_decision& made) {
+  place_state& there = places_[made.place];
   task_model::figures& figures = model.on[there.product];
   if (spare_costs_.empty()) spare_costs_.push_back(&costs_.emplace_back());
   task.model = spare_costs_.back();
@@ -84,7 +102,7 @@ void placement::charge(node& task, task_model& model, const decision& made) {
       if (access.reads() && !access.writes()) there.queue.expect(data_of(access));
     }
   }
-  settle_credit(model, made);
+  settle_credit(there, model, made);
   allowance_ns_ -= made.stake_ns;
   model.used = true;
   ++figures.placed;
@@ -96,7 +114,7 @@ node_list placement::finished(node& task, nanoseconds took) {
   const cost_model cost = *task.model;
   spare_costs_.push_back(std::exchange(task.model, nullptr));
   const auto index = static_cast<std::size_t>(task.place);
-  site& there = places_[index];
+  place_state& there = places_[index];
   there.queue.remove(cost.queued, now_);
   if (cost.queued.copy_ns > 0) {
     for (const node_access access : task.accesses()) there.queue.forget(data_of(access));
@@ -125,7 +143,7 @@ void placement::learn(const cost_model& cost, std::size_t place, double took_ns)
     allowance_ns_ = std::max(0.0, allowance_ns_ + std::min(cost.stake_ns, cost.queued.run_ns - took_ns));
   }
   if (!believed || figures.time_ns.samples() > 1 || !model.on[0].time_ns.known()) return;
-  for (site& each : places_) {
+  for (place_state& each : places_) {
     const double device_ns = model.on[each.product].time_ns.value();
     if (each.accelerates && device_ns >= long_task_ns) {
       each.lead = std::max(each.lead, model.on[0].time_ns.value() / device_ns);
@@ -136,9 +154,9 @@ void placement::learn(const cost_model& cost, std::size_t place, double took_ns)
 // A task is held only while another of its model is unfinished, so none is left behind.
 node_list placement::release(task_model& model) {
   node_list released;
-  const auto try_to_place = [&](auto waiting, delays late) {
+  const auto try_to_place = [&](auto waiting, task_delays late) {
     node& task = *waiting->second;
-    const std::optional<decision> made = choose(task, model, late);
+    const std::optional<place_decision> made = choose(task, model, late);
     if (!made) return false;
     model.held.erase(waiting);
     charge(task, model, *made);
@@ -149,6 +167,58 @@ node_list placement::release(task_model& model) {
   // The least urgent has the longest wait to hide a trial in.
   if (model.held.size() > 1) try_to_place(std::prev(model.held.end()), {.held = model.held.size() - 1});
   return released;
+}
+
+void placement::observe_copy(memory_id from, memory_id to, std::size_t bytes, nanoseconds took) {
+  if (from == to || took.count() <= 0) return;
+  const std::lock_guard held(lock_);
+  known_.links().observe(known_.product_of(from), known_.product_of(to), bytes,
+                         static_cast<double>(took.count()));
+}
+
+std::optional<link_cost> placement::link(memory_id from, memory_id to) {
+  if (from == to) return std::nullopt;
+  const std::lock_guard held(lock_);
+  return known_.links().measured(known_.product_of(from), known_.product_of(to));
+}
+
+void placement::set_link(memory_id from, memory_id to, link_cost measured) {
+  const std::lock_guard held(lock_);
+  known_.links().set(known_.product_of(from), known_.product_of(to), measured);
+}
+
+std::optional<nanoseconds> placement::expected_time(node& task, memory_id memory) {
+  const std::lock_guard held(lock_);
+  task_model& model = known_.models().model_of(task);
+  model_table::refresh(model);
+  return as_time(model.on[known_.product_of(memory)].expected_ns());
+}
+
+std::optional<nanoseconds> placement::expected_time(std::string_view name, memory_id memory,
+                                                    std::size_t bytes) {
+  const std::lock_guard held(lock_);
+  return as_time(
+      known_.models().time_ns(name.substr(0, longest_name), known_.product_of(memory), bytes).value_or(0));
+}
+
+std::optional<double> placement::expected_energy(std::string_view name, memory_id memory, std::size_t bytes) {
+  const std::lock_guard held(lock_);
+  return known_.models().joules(name.substr(0, longest_name), known_.product_of(memory), bytes);
+}
+
+void placement::record_time(std::string_view name, memory_id memory, std::size_t bytes, nanoseconds took) {
+  size_list sizes;
+  sizes.add(bytes);
+  const std::lock_guard held(lock_);
+  task_model& model = known_.models().model_of(name.substr(0, longest_name), sizes);
+  model.used = true;
+  model_table::learn(model, known_.product_of(memory), std::max(1.0, static_cast<double>(took.count())),
+                     false);
+}
+
+void placement::record_energy(std::string_view name, processor kind, std::size_t bytes, double joules) {
+  const std::lock_guard held(lock_);
+  known_.record_energy(name, kind, bytes, joules);
 }
 
 }  // namespace sidus::detail
