@@ -145,6 +145,12 @@ starpu_mpi_tag_t starpu_mpi_data_get_tag(starpu_data_handle_t handle);
 /* A rank that neither runs a task nor owns any of its data may skip the call, or pass NULL handles. */
 int starpu_mpi_task_insert(MPI_Comm comm, struct starpu_codelet* cl, ...);
 int starpu_mpi_insert_task(MPI_Comm comm, struct starpu_codelet* cl, ...);
+#ifndef SIDUS_NO_CALL_SITES
+#define SIDUS_WITH_CALL_SITE(function, comm, cl, ...) \
+  function(comm, cl, STARPU_TASK_FILE, __FILE__, STARPU_TASK_LINE, __LINE__, __VA_ARGS__)
+#define starpu_mpi_task_insert(...) SIDUS_WITH_CALL_SITE(starpu_mpi_task_insert, __VA_ARGS__)
+#define starpu_mpi_insert_task(...) SIDUS_WITH_CALL_SITE(starpu_mpi_insert_task, __VA_ARGS__)
+#endif
 /* The rank that runs the task gets it and submits it. Then all call post_build with the same arguments. */
 struct starpu_task* starpu_mpi_task_build(MPI_Comm comm, struct starpu_codelet* cl, ...);
 struct starpu_task* starpu_mpi_task_build_v(MPI_Comm comm, struct starpu_codelet* cl, va_list list);

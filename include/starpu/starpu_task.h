@@ -232,6 +232,11 @@ void starpu_task_clean(struct starpu_task* task);
 
 /* -ENODEV means that no worker can run the task. */
 int starpu_task_submit(struct starpu_task* task);
+/* Errors and traces name this file and line, unless the task has its own. The file's name must not change. */
+int starpu_task_submit_line(struct starpu_task* task, const char* file, int line);
+#ifndef SIDUS_NO_CALL_SITES
+#define starpu_task_submit(...) starpu_task_submit_line((__VA_ARGS__), __FILE__, __LINE__)
+#endif
 int starpu_task_submit_to_ctx(struct starpu_task* task, unsigned sched_ctx_id);
 /* The task waits for no tag, task or handle. It runs on behalf of another, which holds its handles. */
 int starpu_task_submit_nodeps(struct starpu_task* task);

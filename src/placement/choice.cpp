@@ -47,8 +47,8 @@ class choice {
       const int workers = place == 0 ? std::max(allowed.cpu_workers, 1) : 1;
       const double wait_ns = contested ? there.queue.wait_ns(task.priority, workers) : 0;
       const double run_ns = model.on[there.product].expected_ns();
-      all_[count_++] = {place,  workers, std::max(wait_ns, late.predecessors_ns), copy_ns(task, place),
-                        run_ns, 0};
+      all_[count_++] = {place, workers, std::max(wait_ns, late.predecessors_ns), copy_ns(task, place), run_ns,
+                        0,     0};
       products_ |= 1U << there.product;
     }
     if (contested && inputs_.ns_per_joule > 0) price_energy();
@@ -76,7 +76,7 @@ class choice {
     /// 0 if it is unknown.
     double run_ns;
     double energy_ns;
-    double risk_ns = 0;
+    double risk_ns;
 
     [[nodiscard]] double cost() const {
       return wait_ns + copy_weight * copy_ns + run_ns + energy_ns + risk_ns;
@@ -207,6 +207,7 @@ class choice {
   const choice_inputs& inputs_;
   const task_model& model_;
   const task_delays late_;
+  /// The first `count_` are filled in.
   std::array<offer, max_devices + 1> all_;
   std::size_t count_ = 0;
   std::uint32_t products_ = 0;

@@ -7,13 +7,16 @@ starpu_sources += starpu_device_sources + starpu_layout_sources + starpu_utility
 
 starpu_header_dep = declare_dependency(include_directories: starpu_headers, dependencies: starpu_header_deps)
 
+# The lines of Sidus's own sources mean nothing to a program.
+without_call_sites = '-DSIDUS_NO_CALL_SITES'
+
 libstarpu = shared_library(
   'starpu-1.4',
   starpu_sources,
   starpu_sources.length() % unity_size == 0 ? unity_filler : [],
-  cpp_args: library_arguments,
+  cpp_args: [library_arguments, without_call_sites],
   link_args: library_link_arguments,
   dependencies: [engine_dep, starpu_header_dep, starpu_device_deps],
 )
 starpu_dep = declare_dependency(link_with: libstarpu, dependencies: starpu_header_dep)
-starpu_internal_dep = declare_dependency(dependencies: [starpu_dep, engine_dep])
+starpu_internal_dep = declare_dependency(dependencies: [starpu_dep, engine_dep], compile_args: without_call_sites)

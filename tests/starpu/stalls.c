@@ -17,8 +17,9 @@ static struct starpu_task* named(const char* name, starpu_data_handle_t handle) 
   return task;
 }
 
+/* The parentheses keep this line out of the reports. */
 static struct starpu_task* submitted(struct starpu_task* task) {
-  CHECK(starpu_task_submit(task) == 0);
+  CHECK((starpu_task_submit)(task) == 0);
   return task;
 }
 
@@ -99,6 +100,21 @@ static void held_acquire(void) {
   CHECK(starpu_data_acquire(x, STARPU_R) == 0);
   starpu_data_set_sequential_consistency_flag(x, 0);
   run(&triple, x);
+  starpu_task_wait_for_all();
+}
+
+static void smooth_the_grid(void* buffers[], void* argument) { (void)buffers, (void)argument; }
+
+static struct starpu_codelet nameless = {.cpu_funcs = {smooth_the_grid}, .nbuffers = 1, .modes = {STARPU_RW}};
+
+static void inserted_task(void);
+static void submitted_task(void);
+
+static void task_with_a_site_of_its_own(void) {
+  start();
+  CHECK(starpu_data_acquire(x, STARPU_R) == 0);
+  CHECK(starpu_task_insert(&nameless, STARPU_RW, x, STARPU_TASK_FILE, "solver.f90", STARPU_TASK_LINE, 41,
+                           0) == 0);
   starpu_task_wait_for_all();
 }
 
@@ -193,6 +209,10 @@ static const struct {
     STALL(held_acquire, "starpu_task_wait_for_all",
           "the starpu_data_acquire of \"x\" is still held by this thread\n"
           "sidus:     it holds up task \"triple\""),
+    STALL(inserted_task, "starpu_task_wait_for_all", "task \"smooth_the_grid\" (grid.c:103)"),
+    STALL(submitted_task, "starpu_task_wait_for_all", "task \"add_1\" (grid.c:110)"),
+    STALL(task_with_a_site_of_its_own, "starpu_task_wait_for_all",
+          "task \"smooth_the_grid\" (solver.f90:41)"),
     STALL(paused, "a submission, at the limit on submitted tasks", "the runtime is paused"),
     STALL(empty_context, "starpu_task_wait", "has 1 that none of its 0 workers can run"),
 };
@@ -212,4 +232,19 @@ int main(int argc, char** argv) {
   unsetenv("SIDUS_STALL_TIMEOUT");
   the_watchdog_finds_any_deadlock();
   return 0;
+}
+
+#line 100 "grid.c"
+static void inserted_task(void) {
+  start();
+  CHECK(starpu_data_acquire(x, STARPU_R) == 0);
+  CHECK(starpu_task_insert(&nameless, STARPU_RW, x, 0) == 0);
+  starpu_task_wait_for_all();
+}
+
+static void submitted_task(void) {
+  start();
+  CHECK(starpu_data_acquire(x, STARPU_R) == 0);
+  CHECK(starpu_task_submit(task_on(&add_1, x, NULL)) == 0);
+  starpu_task_wait_for_all();
 }

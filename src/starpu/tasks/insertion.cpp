@@ -1,5 +1,3 @@
-// From a list of arguments to a task.
-
 #include "starpu/tasks/insertion.hpp"
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "starpu/core/configuration.hpp"
+#include "starpu/tasks/labels.hpp"
 #include "starpu/tasks/tasks.hpp"
 
 namespace sidus::detail::capi {
@@ -123,16 +122,17 @@ bool arguments::insert_light() {
     owns_argument_ = true;
     value_bytes_ = 0;
   }
+  const std::source_location where = task_site(file_, line_);
   work closure{.codelet = codelet_,
                .argument = argument_,
                .argument_bytes = argument_bytes_,
                .name = name_,
                .flops = flops_};
   if (value_bytes_ == 0)
-    return submit_light(closure, owns_argument_ ? &light_owning_type : &light_type, passed, priority_);
+    return submit_light(closure, owns_argument_ ? &light_owning_type : &light_type, passed, priority_, where);
   closure.argument = this;
   closure.argument_bytes = packed_size();
-  return submit_light(closure, nullptr, passed, priority_);
+  return submit_light(closure, nullptr, passed, priority_, where);
 }
 
 starpu_task* arguments::build() {
@@ -141,6 +141,8 @@ starpu_task* arguments::build() {
   task_ = nullptr;
   made.cl = codelet_;
   made.name = name_;
+  made.file = file_;
+  made.line = line_;
   made.priority = priority_;
   made.flops = flops_;
   if (argument_ != nullptr || argument_bytes_ != 0) {
@@ -194,6 +196,15 @@ int starpu_task_insert(starpu_codelet* cl, ...) {
   va_start(list, cl);
   arguments given(cl, list, __func__);
   va_end(list);
+  return given.insert();
+}
+
+int sidus_task_insert_at(const char* file, int line, starpu_codelet* cl, ...) {
+  va_list list;
+  va_start(list, cl);
+  arguments given(cl, list, "starpu_task_insert");
+  va_end(list);
+  given.default_site(file, line);
   return given.insert();
 }
 

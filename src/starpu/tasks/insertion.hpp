@@ -1,37 +1,15 @@
 #pragma once
 
-// The argument lists of starpu_task_insert and its kin.
+// From a list of arguments to a task.
 
-#include <cstdarg>
-#include <span>
-#include <vector>
-
-#include "starpu/data/handle.hpp"
+#include "starpu/tasks/argument_list.hpp"
 
 namespace sidus::detail::capi {
 
-/// The codelet's mode for a buffer, or 0.
-[[nodiscard]] inline int declared_mode(const starpu_codelet* codelet, std::size_t index) {
-  if (codelet == nullptr) return 0;
-  if (codelet->dyn_modes == nullptr) return index < STARPU_NMAXBUFS ? codelet->modes[index] : 0;
-  return index < static_cast<unsigned>(codelet->nbuffers) ? codelet->dyn_modes[index] : 0;
-}
-
-/// A parsed list. Values are not copied yet, so it lasts no longer than the call. One of `insert` and `build`
-/// may use it up; otherwise what it points to stays the caller's.
-class arguments {
+/// One of `insert` and `build` may use the list up; otherwise what it points to stays the caller's.
+class arguments : public argument_list {
  public:
-  /// Handles may be NULL here. With `onto`, the list changes that task's fields instead of a new task's.
-  arguments(starpu_codelet* codelet, va_list list, const char* function, starpu_task* onto = nullptr);
-  ~arguments() {
-    if (task_ != nullptr && task_ != onto_) drop_unused_task();
-  }
-  arguments(const arguments&) = delete;
-  arguments& operator=(const arguments&) = delete;
-
-  /// The buffers, with the modes as they were passed, flags and all.
-  [[nodiscard]] std::span<const starpu_data_descr> buffers() const { return buffers_.all(); }
-  [[nodiscard]] int priority() const { return priority_; }
+  using argument_list::argument_list;
 
   /// Returns what starpu_task_submit does, or -EINVAL where `build` gives null.
   [[nodiscard]] int insert();
@@ -43,76 +21,9 @@ class arguments {
   [[nodiscard]] std::size_t packed_size() const { return value_bytes_ != 0 ? sizeof(int) + value_bytes_ : 0; }
   void pack_into(void* block) const;
 
-  // For MPI insertion.
-  int execute_on_node = -1;
-  starpu_data_handle_t execute_on_data = nullptr;
-  /// -1 if none was named.
-  int selection_policy = -1;
-  /// How many buffers came before the first keyword that named a rank.
-  std::size_t buffers_before_rank = ~std::size_t{0};
-
  private:
-  struct value {
-    const void* bytes;
-    std::size_t size;
-  };
-
-  /// Allocates only beyond `Few` items.
-  template <class Item, std::size_t Few>
-  class short_list {
-   public:
-    void add(Item item) {
-      if (count_ < Few) [[likely]] {
-        few_[count_] = item;
-      } else {
-        spill(item);
-      }
-      ++count_;
-    }
-    [[nodiscard]] std::size_t size() const { return count_; }
-    [[nodiscard]] std::span<const Item> all() const {
-      return {count_ <= Few ? few_.data() : many_.data(), count_};
-    }
-
-   private:
-    [[gnu::noinline]] void spill(Item item) {
-      if (many_.empty()) many_.assign(few_.begin(), few_.end());
-      many_.push_back(item);
-    }
-
-    std::size_t count_ = 0;
-    std::array<Item, Few> few_;
-    std::vector<Item> many_;
-  };
-
-  void parse(va_list& list);
-  [[nodiscard]] bool parse_callback(int keyword, va_list& list);
-  void parse_rare(int keyword, va_list& list);
-  void add_buffer(starpu_data_handle_t handle, int how);
-  void note_rank();
-  /// Most lists need no `starpu_task`, so it is made at the first keyword that does.
-  starpu_task& task();
-  void drop_unused_task();
   void check_count() const;
   [[nodiscard]] bool insert_light();
-
-  const char* function_;
-  starpu_codelet* codelet_;
-  starpu_task* onto_;
-  starpu_task* task_;
-  const char* name_ = nullptr;
-  int priority_ = 0;
-  double flops_ = 0;
-  void* argument_ = nullptr;
-  std::size_t argument_bytes_ = 0;
-  bool owns_argument_ = false;
-  /// With their lengths.
-  std::size_t value_bytes_ = 0;
-  std::span<starpu_task*> after_;
-  std::span<starpu_task*> ends_after_;
-  int end_holds_ = 0;
-  short_list<starpu_data_descr, STARPU_NMAXBUFS> buffers_;
-  short_list<value, 24> values_;
 };
 
 }  // namespace sidus::detail::capi

@@ -301,6 +301,10 @@ void describe_light_task(const work& closure, starpu_task& blank) {
   blank.cl_arg = closure.argument;
   blank.cl_arg_size = closure.argument_bytes;
   blank.name = closure.name;
+  if (self.where.line() != 0) {
+    blank.file = self.where.file_name();
+    blank.line = static_cast<int>(self.where.line());
+  }
   blank.flops = closure.flops;
   blank.priority = self.priority;
   blank.sched_ctx = 0;

@@ -1,6 +1,6 @@
 starpu_sources += files(
   'alarm.cpp',
-  'argument_lists.cpp',
+  'argument_list.cpp',
   'bundles.cpp',
   'codelets.cpp',
   'edges.cpp',
@@ -9,6 +9,7 @@ starpu_sources += files(
   'job_flow.cpp',
   'kernel_timing.cpp',
   'kernels.cpp',
+  'labels.cpp',
   'loans.cpp',
   'overtaking.cpp',
   'packed_values.cpp',

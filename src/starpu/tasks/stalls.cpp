@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "starpu/tasks/job.hpp"
+#include "starpu/tasks/labels.hpp"
 #include "starpu/tasks/subsystems.hpp"
 
 namespace sidus::detail::capi {
@@ -36,11 +37,10 @@ obstacle in_words(std::vector<obstacle> all, const char* otherwise) {
 }
 
 obstacle as_obstacle(job& earlier) {
-  const char* name = starpu_task_get_name(&earlier.task);
+  const label name = label_of(earlier.task);
   const bool is_submitted = earlier.was_submitted || earlier.task.status != STARPU_TASK_INIT;
-  return {is_submitted,
-          fmt::format("{}{}", name != nullptr ? fmt::format("task \"{}\"", name) : "a nameless task",
-                      is_submitted ? "" : ", which has not been submitted")};
+  return {is_submitted, fmt::format("task \"{}\"{}{}", name.text, describe_site(name.where),
+                                    is_submitted ? "" : ", which has not been submitted")};
 }
 
 /// Under `edges_lock`.

@@ -10,6 +10,7 @@
 #include "starpu/core/configuration.hpp"
 #include "starpu/tasks/codelets.hpp"
 #include "starpu/tasks/job_flow.hpp"
+#include "starpu/tasks/labels.hpp"
 #include "starpu/tasks/tasks.hpp"
 #include "starpu/tasks/transactions.hpp"
 
@@ -17,35 +18,6 @@ namespace sidus::detail::capi {
 namespace {
 
 constexpr const char* submitting = "starpu_task_submit";
-
-/// Models go by name, so codelets without one must still differ, and stay the same from run to run.
-class task_name {
- public:
-  task_name(const char* given, const starpu_codelet* codelet) {
-    if (given == nullptr && codelet != nullptr) given = codelet->name;
-    if (given == nullptr && codelet != nullptr && codelet->model != nullptr) given = codelet->model->symbol;
-    if (given != nullptr || codelet == nullptr) {
-      text_ = given != nullptr ? given : "task";
-      return;
-    }
-    starpu_cpu_func_t kernel = kernel_of(*codelet, processor::cpu, 0);
-    if (kernel == nullptr) kernel = kernel_of(*codelet, processor::cuda, 0);
-    if (kernel == nullptr) kernel = kernel_of(*codelet, processor::opencl, 0);
-    const auto place_in_page = reinterpret_cast<std::uintptr_t>(kernel);
-    constexpr const char* digits = "0123456789abcdef";
-    made_[5] = digits[place_in_page >> 8 & 15];
-    made_[6] = digits[place_in_page >> 4 & 15];
-    made_[7] = digits[place_in_page & 15];
-  }
-  task_name(const task_name&) = delete;
-  task_name& operator=(const task_name&) = delete;
-
-  [[nodiscard]] label get() const { return {text_, nowhere}; }
-
- private:
-  char made_[9] = "task 000";
-  std::string_view text_{made_, sizeof made_ - 1};
-};
 
 int refuse_for_lack_of_worker(session& now, const starpu_task& task) {
   std::string reasons;
@@ -58,8 +30,9 @@ int refuse_for_lack_of_worker(session& now, const starpu_task& task) {
                         ? now.runtime->lack_of(kind)
                         : "can_execute, the task's context or its choice of worker rules them all out");
   }
+  const label name = label_of(task);
   remark(fmt::format(
-      "no worker can run task \"{}\": {}", task_name(task.name, task.cl).get().text,
+      "no worker can run task \"{}\"{}: {}", name.text, describe_site(name.where),
       wanted != 0 ? reasons : "its codelet has no CPU, CUDA or OpenCL function that `where` allows"));
   return -ENODEV;
 }
@@ -171,7 +144,7 @@ bool submit_plain(session& now, starpu_task& task, std::span<const use> uses) {
   task.status = STARPU_TASK_BLOCKED;
   task.sched_ctx = 0;
   const linked_node linked = link_work(now,
-                                       {task_name(task.name, task.cl).get(),
+                                       {label_of(task),
                                         calls_back ? &plain_calling_type : &plain_type,
                                         &closure,
                                         uses,
@@ -286,7 +259,7 @@ int submit_gated(session& now, starpu_task& task, std::span<use> uses, task_orde
   work closure{.task = &task};
   const linked_node linked = link_work(
       now,
-      {task_name(task.name, task.cl).get(),
+      {label_of(task),
        fresh.has_kernel ? &gated_type : &gated_empty_type,
        &closure,
        uses,
@@ -345,7 +318,7 @@ int submit_task(starpu_task& task, task_order order) {
 }
 
 bool submit_light(work& closure, const operation_type* type, std::span<const starpu_data_descr> buffers,
-                  int priority) {
+                  int priority, std::source_location where) {
   session& now = current("starpu_task_insert");
   starpu_codelet& codelet = *closure.codelet;
   adopt_if_new(codelet);
@@ -368,10 +341,9 @@ bool submit_light(work& closure, const operation_type* type, std::span<const sta
   }
   guarded(
       [&] {
-        const task_name name(closure.name, &codelet);
         if (type == nullptr)
           type = &light_carrying_type(closure.argument_bytes, kinds != bit(processor::cpu));
-        const submission wanted{name.get(), type, &closure, uses, priority};
+        const submission wanted{{task_name(closure.name, &codelet), where}, type, &closure, uses, priority};
         now.runtime->respect_limit(wanted.name);
         now.runtime->launch(is_usual ? link_as_it_is(now, wanted, kinds, now.all_streams())
                                      : link_work(now, wanted, kinds, now.all_streams()));
@@ -404,6 +376,15 @@ using namespace sidus::detail::capi;
 
 int starpu_task_submit(starpu_task* task) {
   if (task == nullptr) refuse(__func__, "the task is NULL");
+  return submit_task(*task);
+}
+
+int starpu_task_submit_line(starpu_task* task, const char* file, int line) {
+  if (task == nullptr) refuse(submitting, "the task is NULL");
+  if (task->file == nullptr) {
+    task->file = file;
+    task->line = line;
+  }
   return submit_task(*task);
 }
 

@@ -34,7 +34,8 @@ enum class task_order : std::uint8_t {
 /// Submits a light task, and returns true, unless it needs more than that or has no worker. A null type
 /// means that it carries its values.
 [[nodiscard]] bool submit_light(work& closure, const operation_type* type,
-                                std::span<const starpu_data_descr> buffers, int priority);
+                                std::span<const starpu_data_descr> buffers, int priority,
+                                std::source_location where);
 
 /// Tells a plain task's successors, calls its callback if asked to, and frees it.
 void finish_plain(starpu_task& task, bool calls_back);

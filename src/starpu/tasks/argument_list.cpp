@@ -1,10 +1,8 @@
-// Reading the keywords of an insertion.
+#include "starpu/tasks/argument_list.hpp"
 
 #include <algorithm>
 
 #include <fmt/format.h>
-
-#include "starpu/tasks/insertion.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -13,10 +11,12 @@ using callback_function = void (*)(void*);
 
 }  // namespace
 
-arguments::arguments(starpu_codelet* codelet, va_list list, const char* function, starpu_task* onto)
+argument_list::argument_list(starpu_codelet* codelet, va_list list, const char* function, starpu_task* onto)
     : function_(function), codelet_(codelet), onto_(onto), task_(onto) {
   if (onto != nullptr) {
     name_ = onto->name;
+    file_ = onto->file;
+    line_ = onto->line;
     priority_ = onto->priority;
     flops_ = onto->flops;
   }
@@ -26,24 +26,24 @@ arguments::arguments(starpu_codelet* codelet, va_list list, const char* function
   va_end(rest);
 }
 
-starpu_task& arguments::task() {
+starpu_task& argument_list::task() {
   if (task_ == nullptr) task_ = starpu_task_create();
   return *task_;
 }
 
-void arguments::drop_unused_task() {
+void argument_list::drop_unused_task() {
   starpu_task_init(task_);
   starpu_task_destroy(task_);
 }
 
-inline void arguments::add_buffer(starpu_data_handle_t handle, int how) {
+inline void argument_list::add_buffer(starpu_data_handle_t handle, int how) {
   if ((how & STARPU_NONE) == 0) buffers_.add({handle, static_cast<starpu_data_access_mode>(how)});
 }
 
-void arguments::note_rank() { buffers_before_rank = std::min(buffers_before_rank, buffers_.size()); }
+void argument_list::note_rank() { buffers_before_rank = std::min(buffers_before_rank, buffers_.size()); }
 
 // Libraries pass several keywords at every call with the value that means "none"; those cost nothing.
-inline void arguments::parse(va_list& list) {
+inline void argument_list::parse(va_list& list) {
   for (int keyword = va_arg(list, int); keyword != 0; keyword = va_arg(list, int)) {
     if (static_cast<unsigned>(keyword) < STARPU_ACCESS_MODE_MAX) [[likely]] {
       add_buffer(va_arg(list, starpu_data_handle_t), keyword);
@@ -77,6 +77,8 @@ inline void arguments::parse(va_list& list) {
       }
       case STARPU_PRIORITY: priority_ = va_arg(list, int); break;
       case STARPU_NAME: name_ = va_arg(list, const char*); break;
+      case STARPU_TASK_FILE: file_ = va_arg(list, const char*); break;
+      case STARPU_TASK_LINE: line_ = va_arg(list, int); break;
       case STARPU_FLOPS: flops_ = va_arg(list, double); break;
       case STARPU_CALLBACK:
         if (const auto function = va_arg(list, callback_function); function != nullptr || task_ != nullptr)
@@ -112,7 +114,7 @@ inline void arguments::parse(va_list& list) {
   }
 }
 
-bool arguments::parse_callback(int keyword, va_list& list) {
+bool argument_list::parse_callback(int keyword, va_list& list) {
   starpu_task& made = task();
   switch (keyword) {
     case STARPU_CALLBACK_WITH_ARG:
@@ -147,7 +149,7 @@ bool arguments::parse_callback(int keyword, va_list& list) {
   }
 }
 
-void arguments::parse_rare(int keyword, va_list& list) {
+void argument_list::parse_rare(int keyword, va_list& list) {
   starpu_task& made = task();
   switch (keyword) {
     case STARPU_TAG: made.use_tag = 1; [[fallthrough]];
@@ -167,8 +169,6 @@ void arguments::parse_rare(int keyword, va_list& list) {
     case STARPU_TASK_NO_SUBMITORDER: made.no_submitorder = va_arg(list, unsigned) != 0; break;
     case STARPU_TASK_SCHED_DATA: made.sched_data = va_arg(list, void*); break;
     case STARPU_TRANSACTION: made.transaction = va_arg(list, starpu_transaction*); break;
-    case STARPU_TASK_FILE: made.file = va_arg(list, const char*); break;
-    case STARPU_TASK_LINE: made.line = va_arg(list, int); break;
     case STARPU_TASK_END_DEP: end_holds_ += va_arg(list, int); break;
     case STARPU_TASK_WORKERIDS:
       made.workerids_len = va_arg(list, unsigned);
