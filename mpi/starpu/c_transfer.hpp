@@ -2,6 +2,7 @@
 
 // The closure of a C program's send or receive in the graph.
 
+#include <atomic>
 #include <cstddef>
 
 #include "receive_queue.hpp"
@@ -37,6 +38,9 @@ struct c_transfer : transfer {
   handle_state* claimed = nullptr;
   /// For a receive.
   envelope* outcome = nullptr;
+  /// For a send of an array: where its registered size is reported, to be corrected if it has been resized.
+  std::size_t* sent_bytes = nullptr;
+  std::atomic<std::size_t>* counter = nullptr;
   /// Set on a receive that has been given to the queue.
   receive_queue* queue = nullptr;
   receive_queue::place place{};

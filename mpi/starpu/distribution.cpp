@@ -114,7 +114,7 @@ bool may_be_evicted(const handle_state& handle) {
 }
 
 bool is_worth_freeing(const data& copy) {
-  return copy.foreign || is_worth_shedding(copy, copy.owner->host().is_strict());
+  return copy.interface->manages_devices || is_worth_shedding(copy, copy.owner->host().is_strict());
 }
 
 void forget_receipt(layer& now, distribution& shared) {

@@ -1,11 +1,12 @@
-// How a foreign handle becomes a message: through the program's MPI datatype, in place if that is one run of
-// bytes, or else through its layout's packing functions.
+// How a handle that its layout copies becomes a message: through the program's MPI datatype, in place if that
+// is one run of bytes, or else through its layout's packing functions.
 
 #include <fmt/core.h>
 
 #include <array>
 #include <climits>
 
+#include "starpu/data/interfaces.hpp"
 #include "transfer_requests.hpp"
 
 namespace sidus::detail::capi {
@@ -55,63 +56,51 @@ MPI_Datatype run_of_bytes(std::size_t bytes) {
   return run;
 }
 
-class foreign_packer final : public packer {
+class message_image final : public packed_image {
  public:
-  foreign_packer(starpu_data_handle_t handle, const datatype_functions& functions, std::size_t* bytes,
-                 std::atomic<std::size_t>* counter)
+  message_image(starpu_data_handle_t handle, const datatype_functions& functions, std::size_t* bytes,
+                std::atomic<std::size_t>* counter)
       : handle_(handle), functions_(functions), size_wanted_at_(bytes), counter_(counter) {}
-  ~foreign_packer() override {
-    if (packed_ != nullptr)
-      starpu_free_on_node_flags(STARPU_MAIN_RAM, reinterpret_cast<std::uintptr_t>(packed_), size_, 0);
-  }
-  foreign_packer(const foreign_packer&) = delete;
-  foreign_packer& operator=(const foreign_packer&) = delete;
 
-  std::span<std::byte> outgoing() override {
+  std::span<std::byte> pack() override {
     if (!build_datatype()) {
       if (handle_->ops->pack_data == nullptr) throw error("its layout has no pack_data, and no MPI datatype");
-      starpu_ssize_t bytes = 0;
-      handle_->ops->pack_data(handle_, STARPU_MAIN_RAM, &packed_, &bytes);
-      if (bytes < 0 || (bytes != 0 && packed_ == nullptr)) throw error("its pack_data gave no buffer");
-      size_ = static_cast<std::size_t>(bytes);
-      return found(packed_);
+      by_layout_ = image_by_layout(*handle_->target);
+      return counted(by_layout_->pack());
     }
     if (!is_one_run(datatype_)) {
-      allocate();
+      packed_ = std::make_unique_for_overwrite<std::byte[]>(size_);
       convert(true);
     }
     free_datatype();
-    return found(packed_ != nullptr ? packed_ : start());
+    return counted(typed_bytes());
   }
 
-  std::span<std::byte> incoming(std::size_t bytes) override {
+  std::span<std::byte> make_room(std::size_t bytes) override {
     if (!build_datatype()) {
       if (handle_->ops->peek_data == nullptr && handle_->ops->unpack_data == nullptr)
         throw error("its layout has no peek_data or unpack_data, and no MPI datatype");
-      size_ = bytes;
-    } else if (size_ < bytes) {
+      by_layout_ = image_by_layout(*handle_->target);
+      return counted(by_layout_->make_room(bytes));
+    }
+    if (size_ < bytes) {
       free_datatype();
       throw error(fmt::format("the message has {} bytes, but the handle's datatype has {}", bytes, size_));
-    } else if (is_one_run(datatype_)) {
-      free_datatype();
-      size_ = bytes;
-      return found(start());
     }
     size_ = bytes;
-    allocate();
-    return found(packed_);
+    if (is_one_run(datatype_)) {
+      free_datatype();
+    } else {
+      packed_ = std::make_unique_for_overwrite<std::byte[]>(size_);
+    }
+    return counted(typed_bytes());
   }
 
-  void commit() override {
-    if (packed_ == nullptr) return;
-    if (datatype_ != MPI_DATATYPE_NULL) {
-      convert(false);
-      free_datatype();
-    } else if (handle_->ops->peek_data != nullptr) {
-      handle_->ops->peek_data(handle_, STARPU_MAIN_RAM, packed_, size_);
-    } else {
-      handle_->ops->unpack_data(handle_, STARPU_MAIN_RAM, std::exchange(packed_, nullptr), size_);
-    }
+  void unpack() override {
+    if (by_layout_) return by_layout_->unpack();
+    if (!packed_) return;
+    convert(false);
+    free_datatype();
   }
 
  private:
@@ -147,33 +136,35 @@ class foreign_packer final : public packer {
     if (size_ <= INT_MAX && std::cmp_equal(whole, size_)) {
       int position = 0;
       const auto bytes = static_cast<int>(size_);
-      packs ? MPI_Pack(start(), 1, datatype_, packed_, bytes, &position, MPI_COMM_SELF)
-            : MPI_Unpack(packed_, bytes, &position, start(), 1, datatype_, MPI_COMM_SELF);
+      packs ? MPI_Pack(start(), 1, datatype_, packed_.get(), bytes, &position, MPI_COMM_SELF)
+            : MPI_Unpack(packed_.get(), bytes, &position, start(), 1, datatype_, MPI_COMM_SELF);
       return;
     }
     // Those count in ints, and take only whole values. A message to oneself has neither limit.
     constexpr int tag = 32'766;
     MPI_Datatype run = run_of_bytes(size_);
     if (packs) {
-      MPI_Sendrecv(start(), 1, datatype_, 0, tag, packed_, 1, run, 0, tag, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+      MPI_Sendrecv(start(), 1, datatype_, 0, tag, packed_.get(), 1, run, 0, tag, MPI_COMM_SELF,
+                   MPI_STATUS_IGNORE);
     } else {
-      MPI_Sendrecv(packed_, 1, run, 0, tag, start(), 1, datatype_, 0, tag, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+      MPI_Sendrecv(packed_.get(), 1, run, 0, tag, start(), 1, datatype_, 0, tag, MPI_COMM_SELF,
+                   MPI_STATUS_IGNORE);
     }
     MPI_Type_free(&run);
   }
 
-  void allocate() {
-    packed_ = reinterpret_cast<void*>(
-        starpu_malloc_on_node_flags(STARPU_MAIN_RAM, std::max<std::size_t>(size_, 1), 0));
-    if (packed_ == nullptr) throw error(fmt::format("there is no memory for its {} packed bytes", size_));
-  }
-
-  [[nodiscard]] std::span<std::byte> found(void* address) const {
+  /// The bytes of the datatype, in the handle itself unless they are packed.
+  [[nodiscard]] std::span<std::byte> typed_bytes() const {
+    auto* const address = packed_ ? packed_.get() : static_cast<std::byte*>(start());
     if (address == nullptr && size_ != 0)
       throw error("its layout's to_pointer gave no address for its datatype");
-    if (size_wanted_at_ != nullptr) *size_wanted_at_ = size_;
-    if (counter_ != nullptr) *counter_ += size_;
-    return {static_cast<std::byte*>(address), size_};
+    return {address, size_};
+  }
+
+  [[nodiscard]] std::span<std::byte> counted(std::span<std::byte> bytes) const {
+    if (size_wanted_at_ != nullptr) *size_wanted_at_ = bytes.size();
+    if (counter_ != nullptr) *counter_ += bytes.size();
+    return bytes;
   }
 
   /// It may have ended by the time of the destructor.
@@ -181,8 +172,10 @@ class foreign_packer final : public packer {
   datatype_functions functions_;
   std::size_t* size_wanted_at_;
   std::atomic<std::size_t>* counter_;
+  /// Set if the program builds no datatype.
+  std::unique_ptr<packed_image> by_layout_;
   MPI_Datatype datatype_ = MPI_DATATYPE_NULL;
-  void* packed_ = nullptr;
+  std::unique_ptr<std::byte[]> packed_;
   std::size_t size_ = 0;
 };
 
@@ -198,15 +191,15 @@ int set_datatype(int id, const datatype_functions& functions, const char* functi
 
 }  // namespace
 
-std::unique_ptr<packer> make_packer(const mpi_call& call, starpu_data_handle_t handle, std::size_t* bytes,
-                                    std::atomic<std::size_t>* counter) {
+std::unique_ptr<packed_image> make_packer(const mpi_call& call, starpu_data_handle_t handle,
+                                          std::size_t* bytes, std::atomic<std::size_t>* counter) {
   datatype_functions functions;
   {
     const std::lock_guard held(call.now.registry.datatypes_lock);
     const auto found = call.now.registry.datatypes.find(handle->ops->interfaceid);
     if (found != call.now.registry.datatypes.end()) functions = found->second;
   }
-  return std::make_unique<foreign_packer>(handle, functions, bytes, counter);
+  return std::make_unique<message_image>(handle, functions, bytes, counter);
 }
 
 extern "C" {

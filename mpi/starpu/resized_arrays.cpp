@@ -1,64 +1,46 @@
 // How a vector or a matrix becomes a message once a kernel has changed its lengths.
 
-#include <fmt/core.h>
-
+#include <algorithm>
 #include <array>
-#include <vector>
 
 #include "transfer_requests.hpp"
 
 namespace sidus::detail::capi {
 namespace {
 
-class resized_packer final : public packer {
+layout current_shape(const handle_state& handle) {
+  const lengths now = lengths_of(handle.ops, handle.descriptor(STARPU_MAIN_RAM));
+  const std::array<std::size_t, 2> extents{now.nx, now.ny};
+  const std::array<std::size_t, 2> strides{1, now.ny > 1 ? now.ld : std::max(now.nx, 1U)};
+  return {handle.target->shape.element_bytes(), extents, strides};
+}
+
+class resized_image final : public array_image {
  public:
-  explicit resized_packer(const handle_state& handle)
-      : target_(*handle.target), lengths_(lengths_of(handle.ops, handle.descriptor(STARPU_MAIN_RAM))) {}
+  explicit resized_image(const handle_state& handle)
+      : array_image(*handle.target), current_(current_shape(handle)) {}
 
-  std::span<std::byte> outgoing() override {
-    const layout shape = current_shape();
-    if (shape.contiguous()) return {target_.host_bytes(), shape.packed_bytes()};
-    packed_.resize(shape.packed_bytes());
-    shape.pack(target_.host_bytes(), 0, packed_);
-    return packed_;
-  }
-
-  std::span<std::byte> incoming(std::size_t bytes) override {
-    const layout shape = shape_for(bytes);
-    if (bytes > shape.packed_bytes())
-      throw error(
-          fmt::format("the message has {} bytes, but the handle has {}", bytes, shape.packed_bytes()));
-    if (shape.contiguous()) return {target_.host_bytes(), bytes};
-    packed_.resize(bytes);
-    return packed_;
-  }
-
-  void commit() override {
-    if (!packed_.empty()) shape_for(packed_.size()).unpack(packed_, 0, target_.host_bytes());
-  }
+  [[nodiscard]] std::size_t bytes() const { return current_.packed_bytes(); }
+  std::span<std::byte> pack() override { return pack_elements(current_); }
+  [[nodiscard]] std::size_t capacity() const override { return std::max(bytes(), array_image::capacity()); }
 
  private:
-  [[nodiscard]] layout current_shape() const {
-    const std::array<std::size_t, 2> extents{lengths_.nx, lengths_.ny};
-    const std::array<std::size_t, 2> strides{1, lengths_.ny > 1 ? lengths_.ld : std::max(lengths_.nx, 1U)};
-    return {target_.shape.element_bytes(), extents, strides};
-  }
-
   /// A message that is too long for the new lengths may still fit those that were registered.
-  [[nodiscard]] layout shape_for(std::size_t message_bytes) const {
-    const layout current = current_shape();
-    return message_bytes <= current.packed_bytes() ? current : target_.shape;
+  [[nodiscard]] const layout& shape_for(std::size_t message_bytes) const override {
+    return message_bytes <= bytes() ? current_ : array_image::shape_for(message_bytes);
   }
 
-  data& target_;
-  const lengths lengths_;
-  std::vector<std::byte> packed_;
+  const layout current_;
 };
 
 }  // namespace
 
-std::unique_ptr<packer> make_resized_packer(const handle_state& handle) {
-  return std::make_unique<resized_packer>(handle);
+std::unique_ptr<packed_image> make_resized_packer(const handle_state& handle, std::size_t* bytes,
+                                                  std::atomic<std::size_t>* counter) {
+  auto image = std::make_unique<resized_image>(handle);
+  if (bytes != nullptr) *bytes = image->bytes();
+  if (counter != nullptr) *counter += image->bytes() - handle.target->bytes();  // It may wrap.
+  return image;
 }
 
 }  // namespace sidus::detail::capi

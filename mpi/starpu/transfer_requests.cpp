@@ -29,13 +29,13 @@ void hand_to_transport(const mpi_call& call, const transfer_request& wanted, c_t
 bool streams_with_current_lengths(node& self) {
   auto& operation = operation_of<c_transfer>(self);
   const handle_state& handle = state_of(*operation.target);
-  if (!operation.packed_by && handle.is_resized()) [[unlikely]]
-    operation.packed_by = make_resized_packer(handle);
+  if (!operation.image && handle.is_resized()) [[unlikely]]
+    operation.image = make_resized_packer(handle, operation.sent_bytes, operation.counter);
   return operation.streams();
 }
 
 std::atomic<std::size_t>* array_counter(const mpi_call& call, const transfer_request& wanted) {
-  return wanted.handle->target->foreign ? nullptr : counter_of(call, wanted);
+  return wanted.handle->target->interface->manages_devices ? nullptr : counter_of(call, wanted);
 }
 
 c_transfer make_transfer(const mpi_call& call, const transfer_request& wanted) {
@@ -54,10 +54,12 @@ c_transfer make_transfer(const mpi_call& call, const transfer_request& wanted) {
   std::size_t* const sent_bytes =
       wanted.sending && wanted.outcome != nullptr ? &wanted.outcome->bytes : nullptr;
   if (!wanted.sending) operation.outcome = wanted.outcome;
-  if (operation.target->foreign) {
-    operation.packed_by = make_packer(call, wanted.handle, sent_bytes, counter_of(call, wanted));
-  } else if (sent_bytes != nullptr) {
-    *sent_bytes = operation.target->bytes();
+  if (operation.target->interface->manages_devices) {
+    operation.image = make_packer(call, wanted.handle, sent_bytes, counter_of(call, wanted));
+  } else {
+    operation.sent_bytes = sent_bytes;
+    operation.counter = counter_of(call, wanted);
+    if (sent_bytes != nullptr) *sent_bytes = operation.target->bytes();
   }
   return operation;
 }
@@ -70,7 +72,7 @@ task_ref post(const mpi_call& call, const transfer_request& wanted) {
   }
   use what = prepare(&handle, wanted.sending ? mode::read : mode::write, call.function);
   c_transfer operation = make_transfer(call, wanted);
-  if (std::atomic<std::size_t>* const counter = array_counter(call, wanted)) *counter += what.target->bytes();
+  if (operation.counter != nullptr) *operation.counter += what.target->bytes();
   if (!wanted.ordered) {
     ++handle.claims;
     operation.claimed = &handle;

@@ -37,11 +37,16 @@ task_ref post(const mpi_call& call, const transfer_request& wanted);
 [[nodiscard]] std::atomic<std::size_t>* array_counter(const mpi_call& call, const transfer_request& wanted);
 void wait_for_request(layer& now, task_ref posted, const char* function);
 
-/// For a foreign handle. The payload's size is stored in `bytes` and added to `counter`, where they are set.
-[[nodiscard]] std::unique_ptr<packer> make_packer(const mpi_call& call, starpu_data_handle_t handle,
-                                                  std::size_t* bytes, std::atomic<std::size_t>* counter);
+/// For a handle whose interface manages devices. The payload's size is stored in `bytes` and added to
+/// `counter`, where they are set.
+[[nodiscard]] std::unique_ptr<packed_image> make_packer(const mpi_call& call, starpu_data_handle_t handle,
+                                                        std::size_t* bytes,
+                                                        std::atomic<std::size_t>* counter);
 /// For a vector or a matrix whose lengths have changed, of which only the remaining elements travel.
-[[nodiscard]] std::unique_ptr<packer> make_resized_packer(const handle_state& handle);
+/// `bytes` and `counter`, where they are set, have been given the registered size, and are corrected.
+[[nodiscard]] std::unique_ptr<packed_image> make_resized_packer(const handle_state& handle,
+                                                                std::size_t* bytes,
+                                                                std::atomic<std::size_t>* counter);
 
 /// Calls a function once the transfers that have taken its callback have ended, and it is itself destroyed.
 class countdown {

@@ -82,17 +82,6 @@ struct hop {
   std::uint64_t number;
 };
 
-/// Finds the bytes of a foreign handle, for one message. The poller calls it under `mpi_lock`, with the
-/// handle on the host. The bytes last as long as it does. Each function may throw.
-class packer {
- public:
-  virtual ~packer() = default;
-  [[nodiscard]] virtual std::span<std::byte> outgoing() = 0;
-  [[nodiscard]] virtual std::span<std::byte> incoming(std::size_t bytes) = 0;
-  /// The incoming bytes have arrived.
-  virtual void commit() = 0;
-};
-
 /// The nodes that have used a copy so far. Copies of the list share their entries, so each costs the same
 /// however long it is, and another thread may read one while this one grows.
 class copy_users {
@@ -173,8 +162,9 @@ struct transfer {
   /// A word of the caller's that travels with a send. A receive stores it at `stamp_to` just before it ends.
   std::uint64_t stamp = 0;
   std::uint64_t* stamp_to = nullptr;
-  /// Set if the handle is foreign.
-  std::unique_ptr<packer> packed_by{};
+  /// If set, its bytes travel in place of those that the handle's interface gives. An opaque handle needs
+  /// one.
+  std::unique_ptr<packed_image> image{};
   std::unique_ptr<reuse_details> reuses{};
   /// For a handle that is named by a tag: it expires when the handle ends.
   std::weak_ptr<const void> named_by_tag{};

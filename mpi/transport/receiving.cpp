@@ -206,7 +206,7 @@ bool transport::choose_destination(message& offered) {
     offered.for_device.reset();
     offered.device = memory_id::host;
   } else if (data* target = goes_in_place(offered) ? offered.receive->target : nullptr;
-             target != nullptr && !target->slow_path && !offered.receive->packed_by && !target->foreign &&
+             target != nullptr && !target->slow_path && !offered.receive->image &&
              offered.bytes == target->bytes() && !rides_in_record(*target)) {
     offered.device = values.likely_reader(*target);
     if (options_.cuda_aware && offered.device != memory_id::host &&
@@ -313,15 +313,14 @@ void transport::deliver(transfer& receive, record::kind what, std::span<const st
 
 std::string transport::prepare_destination(transfer& receive, std::size_t bytes) {
   data& target = *receive.target;
-  if (target.object == nullptr && !receive.packed_by &&
-      (receive.may_be_short ? bytes > target.bytes() : bytes != target.bytes())) {
-    return fmt::format("the message has {} bytes, but the handle has {}", bytes, target.bytes());
-  }
+  const std::size_t room = receive.image     ? receive.image->capacity()
+                           : target.is_array ? target.bytes()
+                                             : bytes;
+  if (bytes > room || (bytes < room && !receive.may_be_short && !receive.image))
+    return fmt::format("the message has {} bytes, but the handle has {}", bytes, room);
   receive.received_bytes = bytes;
   try {
-    receive.host = host_lease::to_write(runtime_.values(), target, holder::lasting, bytes);
-    runtime_.values().claim_host(target);
-    if (receive.packed_by) receive.host.redirect(receive.packed_by->incoming(bytes));
+    receive.host = host_lease::to_receive(runtime_.values(), target, receive.image.get(), bytes);
   } catch (const std::exception& problem) {
     return problem.what();
   }
@@ -331,7 +330,6 @@ std::string transport::prepare_destination(transfer& receive, std::size_t bytes)
 void transport::finish_receive(transfer& receive, std::string problem) {
   try {
     if (problem.empty()) {
-      if (receive.packed_by) receive.packed_by->commit();
       receive.host.commit();
       runtime_.values().measure(*receive.target);
     }

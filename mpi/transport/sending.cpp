@@ -86,10 +86,8 @@ bool transport::announce(transfer& send) {
   const auto is_small = [&] { return bytes <= options_.limits.eager_bytes && !send.synchronous; };
   try {
     // A large array may stay on the disk until it is granted.
-    if (!send.failed_input && (target.object != nullptr || send.packed_by || is_small()))
-      send.host = host_lease::to_read(runtime_.values(), target, holder::lasting);
-    if (!send.failed_input && send.packed_by) {
-      send.host.redirect(send.packed_by->outgoing());
+    if (!send.failed_input && (!target.is_array || send.image || is_small())) {
+      send.host = host_lease::to_send(runtime_.values(), target, send.image.get());
       bytes = send.host.shape().packed_bytes();
     }
   } catch (...) {

@@ -29,7 +29,7 @@ std::string describe_tag(const channel& route) {
 }
 
 bool transfer::streams() {
-  if (!sending || packed_by || target->slow_path || carrier->rides_in_record(*target)) return false;
+  if (!sending || image || target->slow_path || carrier->rides_in_record(*target)) return false;
   return on_device = (target->status.load() & (data::on_host | data::failed)) == 0;
 }
 

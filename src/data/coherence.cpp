@@ -20,6 +20,11 @@ void replace_value(data& target, std::uint32_t holder, failure_ptr why_failed = 
   target.status.store(holder | (status_of(target) & data::writing_back), std::memory_order_release);
 }
 
+/// Whether Sidus need allocate nothing for a root.
+bool needs_no_buffer(const data& root) {
+  return root.paging || root.borrowed || (root.buffers & data::on_host) != 0;
+}
+
 void set_out(data& target) {
   target.write_back_is_stale = false;
   target.arrived_bytes.store(0, std::memory_order_relaxed);
@@ -27,6 +32,27 @@ void set_out(data& target) {
 }
 
 }  // namespace
+
+/// Drops a root's lock for a scope, during which its host buffer is this thread's.
+class coherence::buffer_change {
+ public:
+  buffer_change(coherence& owner, data& root, guard& held) : owner_(owner), root_(root), held_(held) {
+    root.buffer_is_changing = true;
+    held.unlock();
+  }
+  ~buffer_change() {
+    held_.lock();
+    root_.buffer_is_changing = false;
+    owner_.buffer_changed_.notify_all();
+  }
+  buffer_change(const buffer_change&) = delete;
+  buffer_change& operator=(const buffer_change&) = delete;
+
+ private:
+  coherence& owner_;
+  data& root_;
+  guard& held_;
+};
 
 void coherence::adopt(data& fresh) {
   fresh.replicas.resize(devices_.size());
@@ -43,15 +69,14 @@ void coherence::adopt(data& fresh) {
 bool coherence::can_be_paged(const data& target) const {
   if (target.swaps_to_home) return true;
   return has_swap_space_ && !target.borrowed && target.root == &target &&
-         (!target.foreign || target.outside->can_pack() ||
-          target.outside->swaps_to() != outside_view::swap_target::none);
+         (target.interface->can_pack(target) || target.interface->swaps_to(target) != swap_target::none);
 }
 
 void coherence::start_paging(data& root) {
   if (root.paging || !can_be_paged(root)) return;
   {
     const std::lock_guard held(root.lock);
-    if ((status_of(root) & data::writing_back) != 0) return;
+    if ((status_of(root) & data::writing_back) != 0 || root.buffer_is_changing) return;
     root.paging = std::make_shared<page>();
     root.slow_path = true;
   }
@@ -84,12 +109,14 @@ void coherence::start_from_home(data& fresh, memory_id memory) {
 }
 
 void coherence::evict_from_host(data& root) {
-  const std::lock_guard held(root.lock);
+  guard held(root.lock);
+  buffer_changed_.wait(held, [&] { return !root.buffer_is_changing; });
   const std::uint32_t status = status_of(root);
   if ((status & (data::writing_back | data::stranded | data::failed)) != 0 || status == data::on_host) return;
   if (const std::uint32_t elsewhere = status & ~data::on_host; elsewhere != 0 && elsewhere != status)
     root.origin = static_cast<memory_id>(std::countr_zero(elsewhere));
   root.status.store(status & ~data::on_host, std::memory_order_release);
+  const buffer_change freeing(*this, root, held);
   host_.free(root);
 }
 
@@ -107,19 +134,38 @@ void coherence::free_buffers(data& target) {
 }
 
 bool coherence::reserve_host(data& root) {
-  const std::lock_guard held(root.lock);
-  return allocate_host(root);
+  guard held(root.lock);
+  if (const allocation outcome = allocate_under_lock(root); outcome != allocation::look_again)
+    return outcome == allocation::done;
+  buffer_changed_.wait(held, [&] { return !root.buffer_is_changing; });
+  if (needs_no_buffer(root)) return true;
+  const buffer_change allocating(*this, root, held);
+  if (paged() != nullptr) paged()->shed(root.bytes());
+  return host_.provide(root);
 }
 
-bool coherence::allocate_host(data& target) {
+coherence::allocation coherence::allocate_under_lock(data& root) {
+  if (root.buffer_is_changing) return allocation::look_again;
+  if (needs_no_buffer(root)) return allocation::done;
+  // Making room may pack and free other handles.
+  if (paged() != nullptr || host_.calls_program(root)) return allocation::look_again;
+  return host_.provide(root) ? allocation::done : allocation::no_room;
+}
+
+coherence::allocation coherence::allocate_host(data& target, guard& held) {
   data& root = *target.root;
-  if (root.paging || target.host.address != nullptr) return true;
-  if (&root == &target && !root.borrowed && paged() != nullptr) paged()->shed(root.bytes());
-  if (&root == &target) return root.borrowed || host_.provide(root);
-  const std::lock_guard held(root.lock);
-  if (!root.borrowed && !host_.provide(root)) return false;
-  target.host.address = root.host_bytes() + target.offset;
-  return true;
+  const bool is_child = &root != &target;
+  if (is_child && (root.paging || target.host.address != nullptr)) return allocation::done;
+  {
+    const guard root_held = is_child ? guard(root.lock) : guard();
+    const allocation outcome = allocate_under_lock(root);
+    if (is_child && outcome == allocation::done) target.host.address = root.host_bytes() + target.offset;
+    if (outcome != allocation::look_again) return outcome;
+  }
+  held.unlock();
+  const bool has_room = reserve_host(root);
+  held.lock();
+  return has_room ? allocation::look_again : allocation::no_room;
 }
 
 coherence::gathered coherence::gather(node& task, memory_id memory) {
@@ -150,12 +196,12 @@ coherence::gathered coherence::demand(node_access access, memory_id memory, node
   };
   if (satisfied(target.status.load(std::memory_order_acquire))) return {};
 
-  const std::lock_guard held(target.lock);
+  guard held(target.lock);
   const std::uint32_t status = status_of(target);
   if (satisfied(status)) return {};
   const bool at_origin = (status & status_bit(target.origin)) != 0;
-  if (at_origin && memory != memory_id::host && !target.foreign && device_at(memory).reaches(target.origin) &&
-      !device_at(target.origin).has_failed()) {
+  if (at_origin && memory != memory_id::host && !target.interface->manages_devices &&
+      device_at(memory).reaches(target.origin) && !device_at(target.origin).has_failed()) {
     return {};
   }
   // A failure waits for a stale write-back too: a handle's last access frees the buffers that it is using.
@@ -168,7 +214,12 @@ coherence::gathered coherence::demand(node_access access, memory_id memory, node
     if (target.why_stranded) return {.failed_input = target.why_stranded};
     if (!at_origin)
       fatal(located(target.where, fmt::format("no memory holds the value of \"{}\"", target.name)));
-    if (!allocate_host(target)) {
+    const allocation buffer = allocate_host(target, held);
+    if (buffer == allocation::look_again) {
+      held.unlock();
+      return demand(access, memory, waiter, for_hint);
+    }
+    if (buffer == allocation::no_room) {
       std::string text = located(target.where, host_.no_room(target));
       return {.failed_input = for_hint ? std::make_shared<failure>(std::move(text), nullptr)
                                        : failures_.add(std::move(text))};
@@ -240,8 +291,10 @@ void coherence::demote(data& target) {
 
 void coherence::claim_host(data& target) {
   if (target.status.load(std::memory_order_acquire) == data::on_host) return;
-  const std::lock_guard held(target.lock);
-  if (!allocate_host(target)) throw error(host_.no_room(target));
+  guard held(target.lock);
+  allocation buffer = allocation::look_again;
+  while (buffer == allocation::look_again) buffer = allocate_host(target, held);
+  if (buffer == allocation::no_room) throw error(host_.no_room(target));
   replace_value(target, data::on_host);
 }
 
@@ -280,25 +333,33 @@ failure_ptr coherence::failure_of(data& target) {
 }
 
 bool coherence::begin_write_back(data& target) {
-  const std::lock_guard held(target.lock);
-  if ((status_of(target) & (data::on_host | data::writing_back | data::failed)) != 0) return false;
-  if (target.why_stranded || !allocate_host(target)) return false;
+  guard held(target.lock);
+  for (allocation buffer = allocation::look_again; buffer != allocation::done;) {
+    if ((status_of(target) & (data::on_host | data::writing_back | data::failed)) != 0 || target.why_stranded)
+      return false;
+    buffer = allocate_host(target, held);
+    if (buffer == allocation::no_room) return false;
+  }
   set_out(target);
   return true;
 }
 
 coherence::eviction coherence::evict(replica& copy, memory_id memory, bool may_drop, bool needed) {
   data& target = *copy.of;
-  const std::lock_guard held(target.lock);
+  guard held(target.lock);
   const std::uint32_t status = status_of(target);
   if ((target.borrowed_on & status_bit(memory)) != 0) return eviction::impossible;
   if ((status & data::writing_back) != 0) return eviction::not_yet;
   if ((status & (data::on_host | status_bit(memory))) == status_bit(memory) && target.origin == memory &&
       !target.scratch) {
     // Room that a strict budget gives away here never comes back.
-    if (!needed && host_.is_strict() && !target.root->paging && target.root->host.address == nullptr)
-      return eviction::not_yet;
-    if (target.why_stranded || !allocate_host(target)) return eviction::impossible;
+    if (!needed && host_.is_strict() && !needs_no_buffer(*target.root)) return eviction::not_yet;
+    const allocation buffer = target.why_stranded ? allocation::no_room : allocate_host(target, held);
+    if (buffer == allocation::no_room) return eviction::impossible;
+    if (buffer == allocation::look_again) {
+      held.unlock();
+      return evict(copy, memory, may_drop, needed);
+    }
     set_out(target);
     return eviction::must_write_back;
   }

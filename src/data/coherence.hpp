@@ -16,6 +16,7 @@
 // writer on a device makes it stale. A node that needs it to land waits in the handle's list. A pure write on
 // the host takes the devices' bits away as it is gathered, after which none can begin.
 
+#include <condition_variable>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -97,8 +98,9 @@ class coherence {
   [[nodiscard]] std::string no_room(const data& target) const { return host_.no_room(target); }
   void note_filled(data& paged_root) { paged()->note_filled(paged_root); }
   void note_partitioned(data& paged_root) { paged()->note_partitioned(paged_root); }
-  /// Makes the program's own buffer in a memory the one that a foreign handle has there. No node uses the
-  /// handle, and it has no other buffer there.
+  /// Makes the program's own buffer in a memory the one that the handle has there. No node uses the handle,
+  /// and it has no other buffer there. Its interface manages devices or, for the host, is about to become
+  /// opaque.
   void borrow_buffer(data& target, memory_id memory);
   /// Gives a new handle its first value: in a buffer that it borrows on a device or, for the host, at the
   /// home that it swaps to.
@@ -203,8 +205,16 @@ class coherence {
   [[nodiscard]] node_list complete_write_back(data& target, std::string_view problem, bool is_lost);
 
  private:
+  using guard = std::unique_lock<std::mutex>;
+  class buffer_change;
+  enum class allocation : std::uint8_t { done, no_room, look_again };
+
   gathered demand(node_access access, memory_id memory, node* waiter, bool for_hint);
-  [[nodiscard]] bool allocate_host(data& target);
+  /// Gives the handle its host buffer. Where that may reach the program's functions, it drops the handle's
+  /// lock meanwhile, and the caller must `look_again` at the handle.
+  [[nodiscard]] allocation allocate_host(data& target, guard& held);
+  /// The same for a root, whose lock stays held. It does nothing where it says `look_again`.
+  [[nodiscard]] allocation allocate_under_lock(data& root);
   [[nodiscard]] bool can_be_paged(const data& target) const;
 
   host_memory& host_;
@@ -213,6 +223,8 @@ class coherence {
   failure_log& failures_;
   std::vector<device_memory*> devices_;
   outdated_handles outdated_;
+  /// For `data::buffer_is_changing`, under any handle's lock.
+  std::condition_variable_any buffer_changed_;
 };
 
 }  // namespace sidus::detail

@@ -17,8 +17,8 @@
 
 #include "base/settings.hpp"
 #include "data/buffer_pool.hpp"
+#include "data/data_interface.hpp"
 #include "data/layout.hpp"
-#include "data/outside_view.hpp"
 #include "data/upcoming_uses.hpp"
 #include "graph/failure.hpp"
 #include "graph/node.hpp"
@@ -71,7 +71,9 @@ class data : public resource {
   data(std::shared_ptr<engine> runtime, const label& named, const layout& elements,
        const object_type* packed_as)
       : slow_path(packed_as != nullptr),
+        is_array(packed_as == nullptr),
         owner(std::move(runtime)),
+        interface(is_array ? static_cast<const data_interface*>(&plain_arrays) : &packed_objects),
         shape(elements),
         object(packed_as),
         name(named.text),
@@ -86,19 +88,30 @@ class data : public resource {
     return object != nullptr ? object_bytes.load(std::memory_order_relaxed) : shape.packed_bytes();
   }
 
+  /// No node uses the handle, or the new interface treats its buffers as the old one does.
+  void set_interface(const data_interface& chosen) {
+    interface = &chosen;
+    if (is_array != chosen.is_array) is_array = chosen.is_array;
+    if (foreign != chosen.manages_devices) foreign = chosen.manages_devices;
+  }
+
   // This line is all that a CPU task reads, and in a run without devices it is rarely written.
   alignas(cache_line) std::atomic<std::uint32_t> status{0};
   /// For the scheduler: the NUMA node of the host buffer, or -1 until that is known.
   std::atomic<std::int16_t> numa_node{-1};
   /// Whether the host buffer needs care around each use: the value is an object, or is paged.
   bool slow_path;
-  /// Whether `outside` has the buffers. The shape then only gives their size, and addresses are mere tokens.
-  bool foreign = false;
+  /// The interface's own, where it costs a task no other cache line.
+  bool is_array;
   binding host;
   const std::shared_ptr<engine> owner;
-  std::unique_ptr<outside_view> outside;
+  std::unique_ptr<interface_state> outside;
   std::unique_ptr<attachment> extra;
 
+  /// Only `set_interface` changes it.
+  const data_interface* interface;
+  /// The interface's `manages_devices`, until all callers ask that.
+  bool foreign = false;
   /// For an object, that of one `T`.
   const layout shape;
   const object_type* const object;
@@ -112,7 +125,7 @@ class data : public resource {
   /// Whether the host buffer is the caller's.
   bool borrowed = false;
   bool pinned = false;
-  /// Whether `outside` allocated an array's host buffer.
+  /// Whether a C program's allocator gave an array its host buffer.
   bool from_own_allocator = false;
   /// A bit for each device whose replica is the program's own buffer, and so is never evicted or freed.
   std::uint32_t borrowed_on = 0;
@@ -131,8 +144,10 @@ class data : public resource {
   std::vector<std::unique_ptr<replica>> replicas;
   upcoming_uses future;
 
-  /// Guards what follows, every change of `status`, and the allocation of a host buffer that is not paged.
+  /// Guards what follows, every change of `status`, and a host buffer that is not paged.
   std::mutex lock;
+  /// Set while a thread allocates or frees that buffer without the lock. The buffer is then that thread's.
+  bool buffer_is_changing = false;
   /// The device that wrote the value, which keeps it until the host has it.
   memory_id origin{};
   /// Whether the value has changed since the copy in flight to the host set out.

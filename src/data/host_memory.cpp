@@ -24,7 +24,7 @@ bool host_memory::provide(data& root) {
     if (!allows(used, bytes)) return false;
   } while (!used_.compare_exchange_weak(used, used + bytes));
   root.charged_bytes = bytes;
-  if (trace_ != nullptr) trace_->charged(memory_id::host, bytes);
+  trace_change(bytes);
   if (!allocate(root)) {
     free(root);
     return false;
@@ -45,50 +45,27 @@ void host_memory::note_peak(std::size_t used) {
 }
 
 bool host_memory::allocate(data& root) {
-  if (!find_buffer(root)) return false;
+  if (!root.interface->allocate_on_host(root, *this)) return false;
   root.buffers |= data::on_host;
   return true;
-}
-
-bool host_memory::find_buffer(data& root) {
-  if (root.foreign) {
-    root.host.address = root.outside->allocate(memory_id::host) ? &root : nullptr;
-    return root.host.address != nullptr;
-  }
-  if (root.object != nullptr) {
-    try {
-      root.host.address = root.object->create();
-    } catch (...) {
-      return false;
-    }
-    return true;
-  }
-  const std::size_t bytes = root.bytes();
-  if (bytes == 0) return true;
-  root.from_own_allocator = has_own_allocator_ && root.outside;
-  if (root.from_own_allocator) return (root.host.address = root.outside->allocate_array(bytes)) != nullptr;
-  void* buffer = pinned_ && !root.scratch ? pinned_->allocate(bytes) : nullptr;
-  root.pinned = buffer != nullptr;
-  root.host.address = buffer != nullptr ? buffer : host_.allocate(bytes);
-  return root.host.address != nullptr;
 }
 
 void host_memory::free(data& root) {
   void* buffer = std::exchange(root.host.address, nullptr);
   root.numa_node.store(-1, std::memory_order_relaxed);
-  if (buffer != nullptr && root.foreign) {
-    root.outside->free(memory_id::host);
-  } else if (buffer != nullptr && root.object != nullptr) {
-    root.object->destroy(buffer);
-  } else if (buffer != nullptr && root.from_own_allocator) {
-    root.outside->free_array(buffer, root.bytes());
-  } else if (buffer != nullptr && root.pinned) {
-    pinned_->free(buffer);
-  } else if (buffer != nullptr) {
-    host_.free(buffer);
-  }
+  if (buffer != nullptr) root.interface->free_on_host(root, buffer, *this);
   root.buffers &= ~data::on_host;
   refund(std::exchange(root.charged_bytes, 0));
+}
+
+void* host_memory::allocate_array(data& root) {
+  void* buffer = pinned_ && !root.scratch ? pinned_->allocate(root.bytes()) : nullptr;
+  root.pinned = buffer != nullptr;
+  return root.pinned ? buffer : host_.allocate(root.bytes());
+}
+
+void host_memory::free_array(data& root, void* buffer) {
+  root.pinned ? pinned_->free(buffer) : host_.free(buffer);
 }
 
 std::string host_memory::no_room(const data& target) const {

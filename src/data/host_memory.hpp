@@ -31,6 +31,11 @@ class host_memory {
   void pin_with(accelerator& pinner, std::size_t limit_bytes);
   /// From now on, the arrays of a C program get their buffers from its allocator.
   void use_own_allocator() { has_own_allocator_ = true; }
+  [[nodiscard]] bool has_own_allocator() const { return has_own_allocator_; }
+  /// Whether allocating or freeing the root's buffer may reach a function of the program's.
+  [[nodiscard]] bool calls_program(const data& root) const {
+    return !root.is_array || (has_own_allocator_ && root.outside);
+  }
   /// Frees the pinned memory. No handle has a buffer any more.
   void stop() { pinned_.reset(); }
 
@@ -41,14 +46,19 @@ class host_memory {
   [[nodiscard]] bool allocate(data& root);
   void free(data& root);
 
+  /// For interfaces: the buffer of an array, which is not empty, from Sidus's own allocators. Null if there
+  /// is no room.
+  [[nodiscard]] void* allocate_array(data& root);
+  void free_array(data& root, void* buffer);
+
   /// For memory that is no handle's.
   void charge(std::size_t bytes) {
     note_peak(used_ += bytes);
-    if (trace_ != nullptr) trace_->charged(memory_id::host, bytes);
+    trace_change(bytes);
   }
   void refund(std::size_t bytes) {
     used_ -= bytes;
-    if (trace_ != nullptr) trace_->charged(memory_id::host, -bytes);
+    trace_change(-bytes);
   }
 
   /// The same for what a C program counts against the budget itself, which tasks cannot have.
@@ -64,11 +74,11 @@ class host_memory {
   void charge_early(std::size_t bytes) {
     early_bytes_ += bytes;
     note_peak(used_.load());
-    if (trace_ != nullptr) trace_->charged(memory_id::host, bytes);
+    trace_change(bytes);
   }
   void refund_early(std::size_t bytes) {
     early_bytes_ -= bytes;
-    if (trace_ != nullptr) trace_->charged(memory_id::host, -bytes);
+    trace_change(-bytes);
   }
   [[nodiscard]] std::size_t program_bytes() const { return program_bytes_.load(); }
   [[nodiscard]] std::size_t early_bytes() const { return early_bytes_.load(); }
@@ -91,7 +101,10 @@ class host_memory {
   [[nodiscard]] std::size_t all_used() const { return used_.load() + early_bytes_.load(); }
   /// Given a value of `used_`.
   void note_peak(std::size_t used);
-  [[nodiscard]] bool find_buffer(data& root);
+  /// A refund wraps around.
+  void trace_change(std::size_t bytes) {
+    if (trace_ != nullptr) trace_->charged(memory_id::host, bytes);
+  }
 
   device& host_;
   const std::size_t most_;

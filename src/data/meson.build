@@ -2,6 +2,7 @@ core_sources += files(
   'borrowed_memory.cpp',
   'buffer_pool.cpp',
   'coherence.cpp',
+  'data_interface.cpp',
   'host_lease.cpp',
   'host_memory.cpp',
   'input_check.cpp',

@@ -27,10 +27,6 @@ bool names_a_page(std::span<const node_access> accesses) {
       accesses, [](node_access access) { return !access.repeats() && data_of(access).root->paging; });
 }
 
-outside_view::swap_target swap_target_of(const data& root) {
-  return root.foreign || root.swaps_to_home ? root.outside->swaps_to() : outside_view::swap_target::none;
-}
-
 }  // namespace
 
 /// Drops the lock for a scope, during which the page is this thread's.
@@ -147,9 +143,9 @@ bool pager::evict(data& root, guard& held) {
 }
 
 bool pager::save(data& root, guard& held) {
-  const bool copies_itself = swap_target_of(root) != outside_view::swap_target::none;
+  const bool copies_itself = root.interface->swaps_to(root) != swap_target::none;
   std::string problem = copies_itself ? swap_out(root, held) : write_slot(root, held);
-  if (!problem.empty() && copies_itself && !root.swaps_to_home && root.outside->can_pack())
+  if (!problem.empty() && copies_itself && !root.swaps_to_home && root.interface->can_pack(root))
     problem = write_slot(root, held);
   if (problem.empty()) {
     usage_.bytes_in += root.paging->slot_bytes;
@@ -173,7 +169,7 @@ std::string pager::swap_out(data& root, guard& held) {
     const move copying(*this, entry, held);
     const recorder::copying traced(root.swaps_to_home ? nullptr : memory_.trace(), memory_id::host,
                                    disk_memory, root.bytes(), root.name);
-    if (!root.outside->swap_out()) problem = "its layout could allocate no buffer there";
+    if (!root.interface->swap_out(root)) problem = "its layout could allocate no buffer there";
   } catch (...) {
     problem = text_of(std::current_exception());
   }
@@ -183,16 +179,23 @@ std::string pager::swap_out(data& root, guard& held) {
 }
 
 std::string pager::write_slot(data& root, guard& held) {
+  std::unique_ptr<packed_image> image;
+  std::string problem = write_image(root, image, held);
+  const move freeing(*this, *root.paging, held);
+  image.reset();
+  return problem;
+}
+
+std::string pager::write_image(data& root, std::unique_ptr<packed_image>& image, guard& held) {
   page& entry = *root.paging;
   try {
-    std::vector<std::byte> packed;
-    const bool is_packed = root.foreign || root.object != nullptr;
-    if (is_packed) {
+    std::span<const std::byte> packed;
+    {
       const move packing(*this, entry, held);
-      packed = root.foreign ? root.outside->pack() : std::vector<std::byte>(root.bytes());
-      if (!root.foreign) pack_object(root, packed);
+      image = root.interface->image_of(root);
+      packed = image->pack();
     }
-    const std::size_t bytes = is_packed ? packed.size() : root.bytes();
+    const std::size_t bytes = packed.size();
     if (std::string problem = take_space(entry, bytes); !problem.empty()) return problem;
     const auto spare = free_slots_.extract(in_blocks(bytes));
     const std::uint64_t slot =
@@ -200,7 +203,7 @@ std::string pager::write_slot(data& root, guard& held) {
     entry.slot = slot;
     const move writing(*this, entry, held);
     const recorder::copying traced(memory_.trace(), memory_id::host, disk_memory, bytes, root.name);
-    disk_->write(slot, {is_packed ? packed.data() : root.host_bytes(), bytes});
+    disk_->write(slot, packed);
   } catch (...) {
     drop_saved(root, held);
     return text_of(std::current_exception());
@@ -217,13 +220,11 @@ std::string pager::bring_in(data& root, bool loads, guard& held) {
     if (!memory_.allocate(root)) return memory_.no_room(root);
     if (!loads) return {};
     if (!before.slot) {
-      root.outside->swap_in();
-    } else if (root.object == nullptr && !root.foreign) {
-      disk_->read(*before.slot, {root.host_bytes(), before.slot_bytes});
+      root.interface->swap_in(root);
     } else {
-      std::vector<std::byte> packed(before.slot_bytes);
-      disk_->read(*before.slot, packed);
-      root.foreign ? root.outside->unpack(packed) : root.object->unpack(packed, root.host.address);
+      const std::unique_ptr<packed_image> image = root.interface->image_of(root);
+      disk_->read(*before.slot, image->make_room(before.slot_bytes));
+      image->unpack();
     }
   } catch (...) {
     return fmt::format("cannot read \"{}\" back from the disk at \"{}\": {}", root.name, directory_,
@@ -348,7 +349,7 @@ void pager::drop_saved(data& root, guard& held) try {
   return_space(entry);
   {
     const move forgetting(*this, entry, held);
-    slot ? disk_->forget(*slot, room) : root.outside->forget_swapped();
+    slot ? disk_->forget(*slot, room) : root.interface->forget_swapped(root);
   }
   if (slot) free_slots_.emplace(room, *slot);
 } catch (const std::bad_alloc&) {

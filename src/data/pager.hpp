@@ -39,7 +39,7 @@ struct page {
   bool filled = false;
   /// The program wants the buffer to stay in memory.
   bool stays = false;
-  /// What the buffer holds or last held is in this slot of the disk, or where `outside_view::swap_out` put
+  /// What the buffer holds or last held is in this slot of the disk, or where `data_interface::swap_out` put
   /// it.
   std::optional<std::uint64_t> slot;
   bool swapped_out = false;
@@ -103,9 +103,11 @@ class pager {
   /// Returns false if the disk refused.
   bool evict(data& root, guard& held);
   bool save(data& root, guard& held);
-  /// These three return the problem, if any.
+  /// These four return the problem, if any.
   [[nodiscard]] std::string swap_out(data& root, guard& held);
   [[nodiscard]] std::string write_slot(data& root, guard& held);
+  /// The caller destroys the image, without the lock.
+  [[nodiscard]] std::string write_image(data& root, std::unique_ptr<packed_image>& image, guard& held);
   [[nodiscard]] std::string bring_in(data& root, bool loads, guard& held);
   void release(std::span<const node_access> accesses, holder who);
   void list_if_idle(data& root);

@@ -369,6 +369,92 @@ static void the_program_may_give_a_node_its_buffer(int has_value) {
   starpu_free_on_node(tested_node, buffer, sizeof(unsigned));
 }
 
+static void add_1_to_all_on_cpu(void* buffers[], void* argument) {
+  (void)argument;
+  for (size_t i = 0; i != STARPU_VECTOR_GET_NX(buffers[0]); ++i)
+    ++((unsigned*)STARPU_VECTOR_GET_PTR(buffers[0]))[i]; /* NOLINT */
+}
+
+#ifdef STARPU_USE_OPENCL
+static void add_1_to_all_on_opencl(void* buffers[], void* argument) {
+  (void)argument;
+  const uintptr_t buffer = STARPU_VECTOR_GET_DEV_HANDLE(buffers[0]);
+  for (size_t i = 0; i != STARPU_VECTOR_GET_NX(buffers[0]); ++i)
+    step_in_buffers(buffer, STARPU_VECTOR_GET_OFFSET(buffers[0]) + i * sizeof(unsigned), buffer, 0,
+                    (struct step){1, 1, 1});
+}
+#endif
+
+static struct starpu_codelet add_1_to_all = {
+    .cpu_funcs = {add_1_to_all_on_cpu}, ON_OPENCL(add_1_to_all_on_opencl).nbuffers = 1, .modes = {STARPU_RW}};
+
+enum family_member { A_CHILD = 1, THE_PARENT = 2 };
+
+/* The handles have had buffers of the runtime's on the node, unless they are fresh. */
+static void members_of_a_partition_may_be_given_buffers(int members, int has_home, int is_planned,
+                                                        int is_fresh) {
+  unsigned home[2] = {10, 20};
+  const uintptr_t for_child = starpu_malloc_on_node(tested_node, sizeof(unsigned));
+  const uintptr_t for_parent = starpu_malloc_on_node(tested_node, sizeof home);
+  starpu_data_handle_t whole, halves[2];
+  struct starpu_data_filter in_2 = {.filter_func = starpu_vector_filter_block, .nchildren = 2};
+  starpu_vector_data_register(&whole, has_home ? STARPU_MAIN_RAM : -1, has_home ? (uintptr_t)home : 0, 2,
+                              sizeof *home);
+  CHECK(starpu_data_acquire(whole, STARPU_W) == 0);
+  memmove(starpu_data_get_local_ptr(whole), home, sizeof home);
+  starpu_data_release(whole);
+  if (is_planned) {
+    starpu_data_partition_plan(whole, &in_2, halves);
+  } else {
+    starpu_data_partition(whole, &in_2);
+    for (unsigned i = 0; i != 2; ++i) halves[i] = starpu_data_get_child(whole, i);
+  }
+  const unsigned added = is_fresh ? 0 : 1;
+  for (int i = 0; !is_fresh && i != 2; ++i) {
+    run(&add_1_to_all, halves[i]);
+    CHECK(starpu_task_wait_for_all() == 0);
+    if (i == 1 && (members & A_CHILD)) CHECK(starpu_data_evict_from_node(halves[1], tested_node) == 0);
+  }
+  if (members & A_CHILD) starpu_vector_ptr_register(halves[1], tested_node, for_child, for_child, 0);
+  if (members & THE_PARENT) starpu_vector_ptr_register(whole, tested_node, for_parent, for_parent, 0);
+
+  for (int i = 0; i != 2; ++i) run(&add_1_to_all, halves[i]);
+  CHECK(value_of(halves[1]) == 21 + added);
+  if (members & A_CHILD) CHECK(read_from_node(for_child) == 21 + added);
+  if (!is_planned) starpu_data_unpartition(whole, STARPU_MAIN_RAM);
+  run(&add_1_to_all, whole);
+  CHECK(value_of(whole) == 12 + added);
+  if (members & THE_PARENT) CHECK(read_from_node(for_parent) == 12 + added);
+  if (is_planned) {
+    run(&add_1_to_all, halves[1]);
+    CHECK(value_of(halves[1]) == 23 + added);
+    starpu_data_partition_clean(whole, 2, halves);
+  }
+  /* Children that come later lie in their parent's buffer. */
+  starpu_data_partition(whole, &in_2);
+  run(&add_1_to_all, starpu_data_get_child(whole, 0));
+  CHECK(value_of(starpu_data_get_child(whole, 0)) == 13 + added);
+  if (members & THE_PARENT) CHECK(read_from_node(for_parent) == 13 + added);
+  starpu_data_unpartition(whole, STARPU_MAIN_RAM);
+  CHECK(starpu_data_acquire(whole, STARPU_R) == 0);
+  CHECK(((unsigned*)starpu_data_get_local_ptr(whole))[1] == 22 + added + (is_planned ? 1 : 0));
+  starpu_data_release(whole);
+  starpu_data_unregister(whole);
+  starpu_free_on_node(tested_node, for_child, sizeof(unsigned));
+  starpu_free_on_node(tested_node, for_parent, sizeof home);
+}
+
+/* The runtime's buffers are in the way on one node, and the value is on another. */
+static void a_buffer_may_be_given_on_the_host_while_a_device_has_the_value(void) {
+  unsigned x = 0;
+  starpu_data_handle_t handle = counter(NULL);
+  run(&set_to_7, handle);
+  starpu_variable_ptr_register(handle, STARPU_MAIN_RAM, (uintptr_t)&x, (uintptr_t)&x, 0);
+  run(&triple, handle);
+  CHECK(value_of(handle) == 21 && x == 21);
+  starpu_data_unregister(handle);
+}
+
 static void buffers_come_and_go_on_request(void) {
   starpu_data_handle_t handle = counter(NULL);
   CHECK(starpu_data_request_allocation(handle, tested_node) == 0 && starpu_task_wait_for_all() == 0);
@@ -616,6 +702,9 @@ int main(int argc, char** argv) {
   tasks_work_in_a_home_on_any_node();
   the_program_may_give_a_node_its_buffer(0);
   the_program_may_give_a_node_its_buffer(1);
+  for (int choice = 8; tested_node != STARPU_MAIN_RAM && choice != 32; ++choice)
+    members_of_a_partition_may_be_given_buffers(choice / 8, choice & 1, choice & 2, choice & 4);
+  if (tested_node != STARPU_MAIN_RAM) a_buffer_may_be_given_on_the_host_while_a_device_has_the_value();
   buffers_come_and_go_on_request();
   a_fetch_does_not_wait_for_what_its_caller_holds_up();
   lengths_follow_the_value();

@@ -52,7 +52,8 @@ data* detail::engine_handle(starpu_data_handle_t from, std::size_t element_bytes
   if (from == nullptr || from->magic != capi::handle_state::living)
     misuse(where, "the C handle is not registered");
   data& target = *from->target;
-  if (target.foreign) misuse(where, fmt::format("\"{}\" is not a dense array", target.name));
+  if (target.interface->manages_devices)
+    misuse(where, fmt::format("\"{}\" is not a dense array", target.name));
   if (target.shape.rank() != rank || target.shape.element_bytes() != element_bytes) {
     misuse(where,
            fmt::format("\"{}\" has rank {} and elements of {} bytes, not rank {} and {} bytes", target.name,
@@ -66,7 +67,7 @@ starpu_data_handle_t detail::c_handle(data* from, std::source_location where) {
   static std::mutex naming;
   sidus::detail::door::inside(current_runtime())->check_handle(from, label("c_handle", where));
   const std::lock_guard held(naming);
-  if (from->outside) return &capi::state_of(*from);
+  if (capi::is_c_handle(*from)) return &capi::state_of(*from);
   const sidus::detail::layout& shape = from->shape;
   const auto is_too_large = [](std::size_t count) {
     return count > std::numeric_limits<std::uint32_t>::max();
@@ -81,7 +82,7 @@ starpu_data_handle_t detail::c_handle(data* from, std::source_location where) {
   // Copies of it that exist already would have no C name.
   from->owner->plans().settle(*from, where);
   starpu_data_handle_t model = register_like(shape);
-  from->outside = model->clone(*from);
+  model->clone(*from);
   starpu_data_unregister_submit(model);
   capi::handle_state& made = capi::state_of(*from);
   made.lent = true;

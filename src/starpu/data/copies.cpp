@@ -71,13 +71,12 @@ void copy_run(stream* line, place from, place to, std::size_t bytes) {
     line->upload({to.handle(), to.offset, from.address(), bytes, 1, bytes});
   } else if (to.node == STARPU_MAIN_RAM) {
     line->download({from.handle(), from.offset, to.address(), bytes, 1, bytes});
-  } else if (from.node == to.node &&
-             (device_of(to.node).info.flat_memory || (from.offset == 0 && to.offset == 0))) {
-    line->copy(to.address(), from.address(), bytes);
+  } else if (from.node == to.node) {
+    line->copy_on_device({{to.handle(), to.offset, bytes}, {from.handle(), from.offset, bytes}, bytes});
   } else {
     std::vector<std::byte> between(bytes);
     line->drain();
-    in_stream(from.node, from.node == to.node ? line : nullptr, [&](stream& source) {
+    in_stream(from.node, nullptr, [&](stream& source) {
       source.download({from.handle(), from.offset, between.data(), bytes, 1, bytes});
     });
     line->upload({to.handle(), to.offset, between.data(), bytes, 1, bytes});
@@ -91,10 +90,18 @@ void copy_nested(stream* line, place from, place to, std::size_t bytes, std::spa
   const repeat outer = repeats.back();
   const bool is_plane =
       repeats.size() == 1 && line != nullptr && outer.from_step >= bytes && outer.to_step >= bytes;
-  if (is_plane && from.node == STARPU_MAIN_RAM && to.node != STARPU_MAIN_RAM && outer.to_step == bytes)
-    return line->upload({to.handle(), to.offset, from.address(), bytes, outer.count, outer.from_step});
-  if (is_plane && to.node == STARPU_MAIN_RAM && from.node != STARPU_MAIN_RAM && outer.from_step == bytes)
-    return line->download({from.handle(), from.offset, to.address(), bytes, outer.count, outer.to_step});
+  if (is_plane && from.node == STARPU_MAIN_RAM && to.node != STARPU_MAIN_RAM)
+    return line->upload(
+        {to.handle(), to.offset, from.address(), bytes, outer.count, outer.from_step, outer.to_step});
+  if (is_plane && to.node == STARPU_MAIN_RAM && from.node != STARPU_MAIN_RAM)
+    return line->download(
+        {from.handle(), from.offset, to.address(), bytes, outer.count, outer.to_step, outer.from_step});
+  if (is_plane && from.node == to.node) {
+    return line->copy_on_device({{to.handle(), to.offset, outer.to_step},
+                                 {from.handle(), from.offset, outer.from_step},
+                                 bytes,
+                                 outer.count});
+  }
   for (std::size_t index = 0; index != outer.count; ++index)
     copy_nested(line, from.after(index * outer.from_step), to.after(index * outer.to_step), bytes,
                 repeats.first(repeats.size() - 1));
@@ -245,8 +252,9 @@ bool copy_contents(handle_state& to, handle_state& from, stream* line) {
   const unsigned node = starpu_worker_get_local_memory_node();
   if (copy_by_method(from.ops->copy_methods, from.descriptor(node), node, to.descriptor(node), node, line))
     return true;
-  if (node != STARPU_MAIN_RAM || !from.can_pack() || !to.can_pack()) return false;
-  to.unpack(from.pack());
+  const auto can_pack = [](const data& target) { return target.interface->can_pack(target); };
+  if (node != STARPU_MAIN_RAM || !can_pack(*from.target) || !can_pack(*to.target)) return false;
+  guarded([&] { from.target->interface->copy_on_host(*from.target, *to.target); }, "starpu_data_cpy");
   return true;
 }
 

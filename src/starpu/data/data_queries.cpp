@@ -21,7 +21,7 @@ Operation required(Operation operation, const char* name, const char* function =
 handle_state& pointed(starpu_data_handle_t handle, unsigned node, const char* function) {
   handle_state& state = checked(handle, function);
   const data* target = state.target;
-  if (node == STARPU_MAIN_RAM && target != nullptr && !target->foreign && !target->slow_path &&
+  if (node == STARPU_MAIN_RAM && target != nullptr && target->is_array && !target->slow_path &&
       ((target->status | target->buffers) & data::on_host) != 0)
     state.bind(node, target->host);
   return state;

@@ -16,7 +16,7 @@ struct internal_task {
     const internal_task& mine = *static_cast<internal_task*>(closure);
     const on_stream on_host(nullptr);
     for (data* target : mine.targets) {
-      if (target->outside) state_of(*target).bind(STARPU_MAIN_RAM, **bindings);
+      if (is_c_handle(*target)) state_of(*target).bind(STARPU_MAIN_RAM, **bindings);
       ++bindings;
     }
     guarded(mine.function, mine.name);

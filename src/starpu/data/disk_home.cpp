@@ -90,43 +90,40 @@ bool check_disk_home(handle_state& handle) {
   return !is_built_in || object == nullptr || !is_empty_file(disk, object);
 }
 
-}  // namespace sidus::detail::capi
-
-namespace capi = sidus::detail::capi;
-
-_starpu_data_state::swap_target _starpu_data_state::swaps_to() const {
-  if (target->swaps_to_home) return swap_target::home;
-  const auto [first, end] = capi::disks_for(*this);
-  return first < end && capi::copies_in_pieces(*this) && ops->allocate_data_on_node != nullptr
-             ? swap_target::disk
-             : swap_target::none;
+bool can_swap_to_disk(const handle_state& handle) {
+  const auto [first, end] = disks_for(handle);
+  return first < end && copies_in_pieces(handle) && handle.ops->allocate_data_on_node != nullptr;
 }
 
-bool _starpu_data_state::swap_out() {
-  if (target->swaps_to_home) {
-    if (lives_on_disk || (target->status >> home & 1U) == 0) capi::copy_with_home(*this, true);
+bool swap_out(handle_state& handle) {
+  if (handle.target->swaps_to_home) {
+    if (handle.lives_on_disk || (handle.target->status >> handle.home & 1U) == 0)
+      copy_with_home(handle, true);
     return true;
   }
-  const capi::on_stream on_host(nullptr);
-  for (auto [node, end] = capi::disks_for(*this); node < end; ++node) {
-    if (ops->allocate_data_on_node(descriptor(node), node) < 0) continue;
-    swap_node = node;
-    ops->copy_methods->any_to_any(descriptor(STARPU_MAIN_RAM), STARPU_MAIN_RAM, descriptor(node), node,
-                                  nullptr);
+  const on_stream on_host(nullptr);
+  for (auto [node, end] = disks_for(handle); node < end; ++node) {
+    if (handle.ops->allocate_data_on_node(handle.descriptor(node), node) < 0) continue;
+    handle.swap_node = node;
+    handle.ops->copy_methods->any_to_any(handle.descriptor(STARPU_MAIN_RAM), STARPU_MAIN_RAM,
+                                         handle.descriptor(node), node, nullptr);
     return true;
   }
   return false;
 }
 
-void _starpu_data_state::swap_in() {
-  if (target->swaps_to_home) return capi::copy_with_home(*this, false);
-  const capi::on_stream on_host(nullptr);
-  const unsigned node = swap_node;
-  ops->copy_methods->any_to_any(descriptor(node), node, descriptor(STARPU_MAIN_RAM), STARPU_MAIN_RAM,
-                                nullptr);
+void swap_in(handle_state& handle) {
+  if (handle.target->swaps_to_home) return copy_with_home(handle, false);
+  const on_stream on_host(nullptr);
+  const unsigned node = handle.swap_node;
+  handle.ops->copy_methods->any_to_any(handle.descriptor(node), node, handle.descriptor(STARPU_MAIN_RAM),
+                                       STARPU_MAIN_RAM, nullptr);
 }
 
-void _starpu_data_state::forget_swapped() noexcept {
-  const unsigned node = swap_node.exchange(0);
-  if (node != 0 && ops->free_data_on_node != nullptr) ops->free_data_on_node(descriptor(node), node);
+void forget_swapped(handle_state& handle) noexcept {
+  const unsigned node = handle.swap_node.exchange(0);
+  if (node != 0 && handle.ops->free_data_on_node != nullptr)
+    handle.ops->free_data_on_node(handle.descriptor(node), node);
 }
+
+}  // namespace sidus::detail::capi

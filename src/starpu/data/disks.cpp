@@ -115,7 +115,7 @@ void page_earlier_handles(engine& runtime) {
   const thread_registry& threads = runtime.room().threads;
   wait_while_tasks_run([&] { return threads.tasks_left() == 0; }, "starpu_disk_register");
   for (data* target : runtime.live_handles()) {
-    if (!target->outside || target->planned) continue;
+    if (!is_c_handle(*target) || target->planned) continue;
     if (handle_state& state = state_of(*target); state.claims == 1 && !state.lent && is_unused(state)) {
       runtime.values().start_paging(*target);
       starpu_data_set_ooc_flag(&state, starpu_data_get_ooc_flag(&state));
@@ -134,16 +134,17 @@ void start_disks(session& now) {
 void stop_disks(session& now) {
   // A reduction that the program left open may need the disks to close.
   for (data* target : now.runtime->has_disk() ? now.runtime->live_handles() : std::vector<data*>()) {
-    if (target->outside && target->root == target && target->planned)
+    if (is_c_handle(*target) && target->root == target && target->planned)
       now.runtime->plans().settle(*target, nowhere);
   }
   // Handles may still be on their way home.
   now.runtime->wait_for_tasks();
   // Those that the program never unregistered must let go of the disks while those are there.
   for (data* target : now.runtime->live_handles()) {
-    if (!target->outside || !target->paging || target->swaps_to_home || !target->foreign) continue;
+    if (!is_c_handle(*target) || !target->paging || target->swaps_to_home || !target->interface->is_opaque())
+      continue;
     now.runtime->values().paged()->keep_in_memory(*target, true);
-    state_of(*target).forget_swapped();
+    forget_swapped(state_of(*target));
   }
   all_disks().of_node = {};
   all_disks().swap = nullptr;

@@ -56,6 +56,14 @@ void start_pager(session& now);
 void load_from_disk(_starpu_data_state& handle);
 void store_on_disk(_starpu_data_state& handle);
 
+// The swapping functions of `data_interface` (disk_home.cpp).
+
+/// Whether the handle's layout can allocate and fill a buffer on one of the disks.
+[[nodiscard]] bool can_swap_to_disk(const _starpu_data_state& handle);
+[[nodiscard]] bool swap_out(_starpu_data_state& handle);
+void swap_in(_starpu_data_state& handle);
+void forget_swapped(_starpu_data_state& handle) noexcept;
+
 /// Whether the object is a file of the built-in operations' that was empty when it was opened
 /// (directory_disk.cpp).
 [[nodiscard]] bool is_empty_file(const plugged_disk& disk, const void* object);

@@ -2,8 +2,7 @@
 
 // A C program's handle: one descriptor for each memory node, over the engine's `data`, which owns it.
 //
-// A dense layout is an array to the engine, and its descriptor is pointed at the engine's buffer before each
-// use. Any other is foreign: its own operations allocate and copy, and the engine only says when.
+// interfaces.hpp says how the engine allocates and copies its buffers.
 
 #include <array>
 #include <atomic>
@@ -45,9 +44,7 @@ class end_notice;
 }  // namespace sidus::detail::capi
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): applications name this tag.
-struct _starpu_data_state final : sidus::detail::outside_view {
-  using memory_id = sidus::detail::memory_id;
-
+struct _starpu_data_state final : sidus::detail::interface_state {
   /// Its descriptors are zeroed and have been through `init`.
   explicit _starpu_data_state(starpu_data_interface_ops& operations);
   ~_starpu_data_state() override;
@@ -76,34 +73,23 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   [[nodiscard]] bool is_resized() const {
     return is_resizable_ && sidus::detail::capi::lengths_of(ops, descriptor(STARPU_MAIN_RAM)) != registered_;
   }
-  /// Comes once the descriptors are filled in.
-  void attach(sidus::detail::data& owner);
-  /// From now on, its layout's operations allocate and copy it. Sidus has allocated it no buffer.
-  void become_foreign();
+  /// Hands a state whose descriptors are filled in to its `data`.
+  static void attach(std::unique_ptr<_starpu_data_state> state, sidus::detail::data& owner,
+                     const sidus::detail::data_interface& interface);
+  /// No node uses the handle, and it has no buffer that the new interface would treat otherwise.
+  void change_interface(const sidus::detail::data_interface& interface);
   /// A copy of a descriptor, with the current lengths and no buffer of Sidus's, to describe others like it.
   [[nodiscard]] std::vector<std::max_align_t> model() const;
   /// What the layout's `to_pointer` or `handle_to_pointer` gives; null if it has neither.
   [[nodiscard]] void* pointer_on(unsigned node);
 
-  [[nodiscard]] std::unique_ptr<outside_view> clone(sidus::detail::data& copy) const override;
-  [[nodiscard]] std::unique_ptr<outside_view> stand_in(sidus::detail::data& copy) const override;
-  [[nodiscard]] void* allocate_array(std::size_t bytes) noexcept override;
-  void free_array(void* buffer, std::size_t bytes) noexcept override;
-  [[nodiscard]] bool allocate(memory_id memory) noexcept override;
-  void free(memory_id memory) noexcept override;
-  void copy(memory_id from, memory_id to, sidus::detail::stream& line) override;
-  [[nodiscard]] bool can_pack() const override;
-  [[nodiscard]] std::vector<std::byte> pack() override;
-  void unpack(std::span<const std::byte> packed) override;
-  // In data/disk_home.cpp.
-  [[nodiscard]] swap_target swaps_to() const override;
-  [[nodiscard]] bool swap_out() override;
-  void swap_in() override;
-  void forget_swapped() noexcept override;
+  /// As `data_interface::describe_like` and `describe_stand_in`.
+  void clone(sidus::detail::data& copy) const;
+  void stand_in(sidus::detail::data& copy);
 
  private:
   void rebind(unsigned node, const sidus::detail::binding& at);
-  [[nodiscard]] std::unique_ptr<outside_view> clone_for_reduction(sidus::detail::data& copy) const;
+  void clone_for_reduction(sidus::detail::data& copy) const;
   void take_lengths(unsigned node);
   void give_lengths(unsigned node);
   /// Lengths as the other side of a copy has them, whose leading dimension began as `to_ld`.
@@ -121,7 +107,7 @@ struct _starpu_data_state final : sidus::detail::outside_view {
   const _starpu_data_state* original_ = nullptr;
   /// A root shares it with the private copies of its family's reductions. They may end after the root and
   /// call the layout's functions as they do, so the last of them sets the root's `ended`.
-  mutable std::shared_ptr<sidus::detail::capi::end_notice> shared_end_;
+  std::shared_ptr<sidus::detail::capi::end_notice> shared_end_;
 
  public:
   static constexpr std::uint32_t living = 0x5d5a7e11;
@@ -211,6 +197,9 @@ namespace sidus::detail::capi {
 
 using handle_state = ::_starpu_data_state;
 
+/// Whether C knows the handle, and so `state_of` may be asked.
+[[nodiscard]] inline bool is_c_handle(const data& target) { return target.outside != nullptr; }
+
 [[nodiscard]] inline handle_state& state_of(const data& target) {
   return static_cast<handle_state&>(*target.outside);
 }
@@ -292,5 +281,10 @@ void copy_descriptors(const starpu_data_interface_ops& ops, void* from, unsigned
 /// Copies the value of one handle into another, both bound on the calling worker's node. Returns false if the
 /// layout has no way to there.
 [[nodiscard]] bool copy_contents(handle_state& to, handle_state& from, stream* line);
+
+/// For a multiformat handle, on a device's thread, ahead of a kernel on `line`.
+void convert_for_device(handle_state& handle, unsigned node, stream& line);
+/// The same, after its layout has begun a copy between the host and a device, in `line`.
+void convert_after_copy(handle_state& handle, unsigned from_node, unsigned to_node, stream& line);
 
 }  // namespace sidus::detail::capi

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "starpu/data/handle.hpp"
+#include "starpu/data/interfaces.hpp"
 #include "starpu/layouts/array_form.hpp"
 
 namespace sidus::detail::capi {
@@ -49,24 +50,24 @@ std::vector<std::unique_ptr<data>> make_children(session& now, handle_state& par
   const data& whole = *parent.target;
   std::vector<std::max_align_t> on_host = parent.model();
   std::vector<std::max_align_t> blank = on_host;
-  void* const elsewhere = !whole.foreign                              ? blank.data()
+  void* const elsewhere = whole.is_array                              ? blank.data()
                           : parent.described_nodes == STARPU_MAXNODES ? parent.descriptor(blank_node)
                                                                       : nullptr;
   // An ndim descriptor shares its strides with the one that it was copied from, so it gets the host's.
-  if (!whole.foreign && parent.ops->interfaceid == STARPU_NDIM_INTERFACE_ID)
+  if (whole.is_array && parent.ops->interfaceid == STARPU_NDIM_INTERFACE_ID)
     reinterpret_cast<starpu_ndim_interface*>(on_host.data())->ldn =
         static_cast<starpu_ndim_interface*>(parent.descriptor(STARPU_MAIN_RAM))->ldn;
-  if (!whole.foreign)
+  if (whole.is_array)
     point_at(parent.ops, on_host.data(), base + whole.offset,
              parent.ops->interfaceid != STARPU_NDIM_INTERFACE_ID ? whole.shape.strides() : nullptr);
-  if (!whole.foreign) set_lengths(parent.ops, on_host.data(), lengths_of(parent.ops, parent.descriptor(0)));
+  if (whole.is_array) set_lengths(parent.ops, on_host.data(), lengths_of(parent.ops, parent.descriptor(0)));
 
   std::vector<std::unique_ptr<data>> children;
   for (unsigned id = 0; id != count; ++id) {
     std::unique_ptr<handle_state> child =
         describe_child(parent, on_host.data(), elsewhere, filter, id, count);
     const std::optional<array_shape> array =
-        whole.foreign ? std::nullopt : as_array(child->ops, child->descriptor(STARPU_MAIN_RAM));
+        !whole.is_array ? std::nullopt : as_array(child->ops, child->descriptor(STARPU_MAIN_RAM));
     const bool is_array = array && array->address != nullptr;
     if (!is_array && !is_true_base) return {};
     data& made = *children.emplace_back(
@@ -90,7 +91,7 @@ plan& add_plan(starpu_data_handle_t handle, starpu_data_filter* filter,
         data& root = *whole.root;
         if (!root.borrowed) now.runtime->wait_for_room(root.bytes());
         std::vector<std::unique_ptr<data>> children;
-        if (root.paging && !whole.foreign)
+        if (root.paging && whole.is_array)
           children = make_children(now, *handle, *filter, count,
                                    reinterpret_cast<std::byte*>(stand_in_address), false);
         if (children.empty()) {
@@ -107,6 +108,8 @@ plan& add_plan(starpu_data_handle_t handle, starpu_data_filter* filter,
           handle_state& member = *made.children.emplace_back(&state_of(*child));
           member.own_plan = std::prev(handle->plans.end());
           made.view->children.push_back(now.runtime->enlist(std::move(child)).release());
+          if (whole.borrowed_on != 0 && member.target->is_array)
+            member.change_interface(c_arrays_with_own_buffers());
           for (unsigned node = 1; whole.borrowed_on >> node != 0; ++node) {
             if ((whole.borrowed_on >> node & 1U) != 0)
               now.runtime->values().borrow_buffer(*member.target, static_cast<memory_id>(node));

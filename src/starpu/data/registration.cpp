@@ -50,7 +50,7 @@ void enlist_handle(session& now, std::unique_ptr<handle_state> fresh) {
     made->swaps_to_home = true;
   }
   if (checker* checks = now.runtime->checks();
-      checks != nullptr && made->borrowed && !made->foreign && made->host.address != nullptr)
+      checks != nullptr && made->borrowed && made->is_array && made->host.address != nullptr)
     checks->note_borrowing(*made);
   data& target = *now.runtime->enlist(std::move(made)).release();
   if (target.borrowed) state.bind(STARPU_MAIN_RAM, target.host);
@@ -71,31 +71,6 @@ bool can_outlive_runtime(handle_state& handle) {
     return false;
   return handle.home == STARPU_MAIN_RAM ? (target.status & data::on_host) != 0
                                         : handle.home < 0 && !target.borrowed && !target.has_value;
-}
-
-/// Dense layouts have their own operations for this, which a handle that borrows a buffer needs.
-void make_foreign(handle_state& handle, const char* function) {
-  data& target = *handle.target;
-  if (target.buffers == 0 && (target.borrowed || !has_value(handle))) return handle.become_foreign();
-  require_may_block(function);
-  const bool is_kept = has_value(handle);
-  std::vector<std::byte> packed;
-  if (is_kept) {
-    starpu_data_acquire_on_node(&handle, STARPU_MAIN_RAM, STARPU_RW);
-    if (!target.borrowed) packed = handle.pack();
-    starpu_data_release_on_node(&handle, STARPU_MAIN_RAM);
-  }
-  if (target.borrowed) {
-    for (unsigned node = 1; node <= target.owner->device_count(); ++node)
-      target.owner->device_at(static_cast<memory_id>(node)).drop(target);
-    return handle.become_foreign();
-  }
-  starpu_data_invalidate(&handle);
-  handle.become_foreign();
-  if (!is_kept) return;
-  starpu_data_acquire_on_node(&handle, STARPU_MAIN_RAM, STARPU_W);
-  handle.unpack(packed);
-  starpu_data_release_on_node(&handle, STARPU_MAIN_RAM);
 }
 
 /// Whether its end has nothing to wait for, and so is over as soon as it is submitted.
@@ -183,7 +158,7 @@ handle_state& wake_or_refuse(starpu_data_handle_t handle, const char* function) 
   if (former != nullptr) {
     handle->name = former->name;
     handle->target = nullptr;
-    [[maybe_unused]] const outside_view* const kept = former->outside.release();
+    [[maybe_unused]] const interface_state* const kept = former->outside.release();
     delete former;
   }
   guarded([&] { enlist_handle(*running, std::unique_ptr<handle_state>(handle)); }, function);
@@ -220,7 +195,7 @@ void wait_for_end(const std::atomic<bool>& ended, const char* function) {
 
 void disown_handles(session& now) {
   for (data* target : now.runtime->live_handles()) {
-    if (!target->outside || state_of(*target).lent) continue;
+    if (!is_c_handle(*target) || state_of(*target).lent) continue;
     if (now.owned && can_outlive_runtime(state_of(*target))) state_of(*target).magic = handle_state::dormant;
     if (target->borrowed) now.runtime->plans().discard(*target, nowhere);
     if (now.owned) state_of(*target).close();
@@ -261,40 +236,6 @@ void starpu_data_register(starpu_data_handle_t* handle, int home_node, void* des
 void starpu_data_register_same(starpu_data_handle_t* handle, starpu_data_handle_t model) {
   const handle_state& like = checked(model);
   starpu_data_register(handle, -1, like.model().data(), like.ops);
-}
-
-void starpu_data_ptr_register(starpu_data_handle_t handle, unsigned node) {
-  session& now = checked_node(node);
-  sidus::detail::data& target = *prepare(handle, sidus::detail::mode::write).target;
-  const auto memory = static_cast<sidus::detail::memory_id>(node);
-  if (node != STARPU_MAIN_RAM && !now.is_device(node))
-    refuse(__func__, "a buffer on a disk can only be a handle's home");
-  if (handle->parent != nullptr || !handle->plans.empty() || handle->lent || handle->is_named_in_cpp)
-    refuse(__func__, fmt::format("\"{}\" is partitioned, a child, or shared with C++", target.name));
-  if (handle->lives_on_disk && node == STARPU_MAIN_RAM)
-    refuse(__func__,
-           fmt::format("the host's buffer of \"{}\" is a cache of its home on a disk", target.name));
-  const char* const function = __func__;
-  guarded([&] {
-    now.runtime->plans().settle(target, nowhere);
-    if (!is_unused(*handle)) {
-      require_may_block(function);
-      wait_for_uses(*handle, function);
-    }
-    if (starpu_data_test_if_allocated_on_node(handle, node) != 0 || (target.status >> node & 1U) != 0)
-      refuse(function, fmt::format("\"{}\" already has a buffer on memory node {}", target.name, node));
-    if (!target.foreign) make_foreign(*handle, function);
-    if (node == STARPU_MAIN_RAM && target.buffers % 2 != 0) {
-      // The value has come through a buffer of Sidus's, and goes back to a device.
-      const auto owner =
-          std::ranges::find_if(now.workers, [](const worker_entry& each) { return each.node != 0; });
-      starpu_data_acquire_on_node(handle, static_cast<int>(owner->node), STARPU_RW);
-      starpu_data_release_on_node(handle, static_cast<int>(owner->node));
-      wait_for_uses(*handle, function);
-      if (!target.paging) now.runtime->values().evict_from_host(target);
-    }
-    now.runtime->values().borrow_buffer(target, memory);
-  });
 }
 
 void starpu_data_set_default_sequential_consistency_flag(unsigned flag) { sequential_by_default = flag != 0; }

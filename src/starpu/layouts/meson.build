@@ -1,5 +1,4 @@
 starpu_layout_sources = files(
-  'accessors.cpp',
   'array_form.cpp',
   'dense_filters.cpp',
   'dense_form.cpp',

@@ -43,7 +43,8 @@ format_array native_array(const starpu_multiformat_interface& data, unsigned nod
   }
 }
 
-/// For a device in its stream or, without one, from that device's format on the host.
+}  // namespace
+
 void convert_format(const starpu_multiformat_data_interface_ops& formats, void* descriptor, unsigned device,
                     stream* line) {
   const bool is_cuda = starpu_node_get_kind(device) == STARPU_CUDA_RAM;
@@ -57,22 +58,6 @@ void convert_format(const starpu_multiformat_data_interface_ops& formats, void* 
   std::array<void*, STARPU_NMAXBUFS> buffers{descriptor};
   call_codelet(*codelet, line, buffers.data(), nullptr);
 }
-
-/// The built-in copy method converts for the host, and notes in the descriptor what a device has yet to.
-bool has_built_in_formats(const handle_state& handle) {
-  return handle.ops->copy_methods != nullptr && handle.ops->copy_methods->any_to_any == copy_formats;
-}
-
-const starpu_multiformat_data_interface_ops& formats_of(const handle_state& handle, unsigned node) {
-  const auto* formats =
-      handle.ops->get_mf_ops != nullptr ? handle.ops->get_mf_ops(handle.descriptor(node)) : nullptr;
-  if (formats == nullptr)
-    refuse("get_mf_ops",
-           fmt::format("\"{}\" is multiformat, but its layout names no conversions", handle.target->name));
-  return *formats;
-}
-
-}  // namespace
 
 starpu_ssize_t allocate_formats(void* descriptor, unsigned node) {
   starpu_multiformat_interface& data = as_multiformat(descriptor);
@@ -120,26 +105,6 @@ int copy_formats(void* from, unsigned from_node, void* to, unsigned to_node, voi
   if (async_data != nullptr) static_cast<stream*>(async_data)->drain();
   convert_format(*target.ops, &both, from_node, nullptr);
   return 0;
-}
-
-void convert_for_device(handle_state& handle, unsigned node, stream& line) {
-  const bool awaits = has_built_in_formats(handle)
-                          ? std::exchange(as_multiformat(handle.descriptor(node)).awaits_conversion, 0) != 0
-                          : (handle.unconverted.fetch_and(~(1U << node)) >> node & 1U) != 0;
-  if (!awaits) return;
-  convert_format(formats_of(handle, node), handle.descriptor(node), node, &line);
-  // Readers on other streams do not wait for this one.
-  line.drain();
-}
-
-void convert_after_copy(handle_state& handle, unsigned from_node, unsigned to_node, stream& line) {
-  if (has_built_in_formats(handle)) return;
-  if (to_node != STARPU_MAIN_RAM) {
-    handle.unconverted |= 1U << to_node;
-  } else if ((handle.unconverted >> from_node & 1U) == 0) {
-    line.drain();
-    convert_format(formats_of(handle, to_node), handle.descriptor(to_node), from_node, nullptr);
-  }
 }
 
 }  // namespace sidus::detail::capi

@@ -17,9 +17,8 @@ starpu_ssize_t allocate_formats(void* descriptor, unsigned node);
 void free_formats(void* descriptor, unsigned node);
 int copy_formats(void* from, unsigned from_node, void* to, unsigned to_node, void* async_data);
 
-/// On a device's thread, ahead of a kernel on `line`.
-void convert_for_device(_starpu_data_state& handle, unsigned node, stream& line);
-/// After the layout's method has begun a copy between the host and a device, in `line`.
-void convert_after_copy(_starpu_data_state& handle, unsigned from_node, unsigned to_node, stream& line);
+/// Converts for a device in its stream or, without one, from that device's format on the host.
+void convert_format(const starpu_multiformat_data_interface_ops& formats, void* descriptor, unsigned device,
+                    stream* line);
 
 }  // namespace sidus::detail::capi
