@@ -147,8 +147,7 @@ bool coherence::reserve_host(data& root) {
 coherence::allocation coherence::allocate_under_lock(data& root) {
   if (root.buffer_is_changing) return allocation::look_again;
   if (needs_no_buffer(root)) return allocation::done;
-  // Making room may pack and free other handles.
-  if (paged() != nullptr || host_.calls_program(root)) return allocation::look_again;
+  if (allocating_calls_program(root)) return allocation::look_again;
   return host_.provide(root) ? allocation::done : allocation::no_room;
 }
 

@@ -95,6 +95,10 @@ class coherence {
   /// Gives a root that is not paged its host buffer, which its children count on. Returns false if there is
   /// no room.
   [[nodiscard]] bool reserve_host(data& root);
+  /// Whether giving a root that buffer may reach the program's functions. Making room packs other handles.
+  [[nodiscard]] bool allocating_calls_program(const data& root) const {
+    return paged() != nullptr || host_.calls_program(root);
+  }
   [[nodiscard]] std::string no_room(const data& target) const { return host_.no_room(target); }
   void note_filled(data& paged_root) { paged()->note_filled(paged_root); }
   void note_partitioned(data& paged_root) { paged()->note_partitioned(paged_root); }

@@ -114,18 +114,4 @@ std::unique_ptr<interface_state> interface_state::stand_in(data& copy) const {
   return std::move(copy.outside);
 }
 
-bool interface_state::allocate(memory_id memory) const noexcept {
-  buffer_pool unused({});
-  return described->interface->allocate_on_device(*described, memory, unused) != nullptr;
-}
-
-void interface_state::free(memory_id memory) const noexcept {
-  buffer_pool unused({});
-  described->interface->free_on_device(*described, described, memory, unused);
-}
-
-void interface_state::copy(memory_id from, memory_id to, stream& line) const {
-  described->interface->copy(*described, from, to, line);
-}
-
 }  // namespace sidus::detail

@@ -49,9 +49,6 @@ class interface_state {
   // These forward to the handle's interface, until their callers ask that themselves.
   [[nodiscard]] std::unique_ptr<interface_state> clone(data& copy) const;
   [[nodiscard]] std::unique_ptr<interface_state> stand_in(data& copy) const;
-  [[nodiscard]] bool allocate(memory_id memory) const noexcept;
-  void free(memory_id memory) const noexcept;
-  void copy(memory_id from, memory_id to, stream& line) const;
   data* described = nullptr;
 };
 

@@ -94,8 +94,8 @@ void copier::upload_from(const host_lease& host, replica& copy, std::size_t firs
   streams_.order(up, copy, true);
   inward_.begin(memory_id::host, memory_, last - first, *copy.of);
   std::size_t offset = first;
-  if (copy.of->foreign) {
-    copy.of->outside->copy(memory_id::host, memory_, up.queue());
+  if (copy.of->interface->manages_devices) {
+    copy.of->interface->copy(*copy.of, memory_id::host, memory_, up.queue());
     up.advance();
     offset = last;
   }
@@ -121,7 +121,7 @@ void copier::upload_from(const host_lease& host, replica& copy, std::size_t firs
   inward_.end();
   up.mark();
   stream_set::note_use(up, copy, true);
-  if ((in_place || copy.of->foreign) && !host.is_permanent()) finish_uploads();
+  if ((in_place || copy.of->interface->manages_devices) && !host.is_permanent()) finish_uploads();
 } catch (const std::bad_alloc&) {
   out_of_memory();
 }
@@ -169,8 +169,8 @@ bool copier::enqueue(download& job) {
 bool copier::enqueue_bytes(download& job) {
   device_stream& down = streams_.downloads();
   replica& copy = *job.copy;
-  if (copy.of->foreign) {
-    copy.of->outside->copy(memory_, memory_id::host, down.queue());
+  if (copy.of->interface->manages_devices) {
+    copy.of->interface->copy(*copy.of, memory_, memory_id::host, down.queue());
     down.advance();
     stream_set::note_use(down, copy, false);
     return true;

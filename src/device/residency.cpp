@@ -181,12 +181,14 @@ residency::outcome residency::evict(replica& copy, bool may_drop, bool needed) {
   if (copy.in_bodies != 0) return outcome::later;
   data& target = *copy.of;
   const auto step = [&] { return values_.evict(copy, memory_, may_drop && traffic_->is_idle(copy), needed); };
-  switch (target.foreign ? unlocked(target, step) : step()) {
+  // A write-back may have to allocate the host buffer.
+  switch (values_.allocating_calls_program(*target.root) ? unlocked(target, step) : step()) {
     case coherence::eviction::done:
       evictions_.fetch_add(1, std::memory_order_relaxed);
       if (trace_ != nullptr) trace_->evicted(memory_, copy.of, true);
       remove(copy);
-      if (target.foreign) unlocked(target, [&] { return free_foreign(target), true; });
+      if (target.interface->manages_devices)
+        unlocked(target, [&] { return free_buffer(target, &target), true; });
       return outcome::granted;
     case coherence::eviction::must_write_back:
       if (trace_ != nullptr) trace_->evicted(memory_, copy.of, false);
@@ -216,9 +218,10 @@ bool residency::add(data& target, void* buffer) {
 }
 
 bool residency::add_from_pool(data& target) {
-  if (target.foreign)
-    return unlocked(target, [&] { return target.outside->allocate(memory_); }) && add(target, &target);
-  return add(target, target.bytes() != 0 ? buffers_.allocate(target.bytes()) : nullptr);
+  const auto allocate = [&] { return target.interface->allocate_on_device(target, memory_, buffers_); };
+  if (!target.interface->manages_devices) return add(target, allocate());
+  void* const buffer = unlocked(target, allocate);
+  return buffer != nullptr && add(target, buffer);
 }
 
 void residency::remove(replica& copy) {
@@ -229,15 +232,12 @@ void residency::remove(replica& copy) {
   residents_[copy.position] = residents_.back();
   residents_.pop_back();
   if (trace_ != nullptr) trace_->charged(memory_, -copy.bytes);
-  if (!copy.of->foreign) {
-    if (copy.copy.address != nullptr) buffers_.free(copy.copy.address);
-    copy.of->buffers &= ~status_bit(memory_);
-  }
+  if (!copy.of->interface->manages_devices) free_buffer(*copy.of, copy.copy.address);
   copy.of->replicas[slot_].reset();
 }
 
-void residency::free_foreign(data& target) {
-  target.outside->free(memory_);
+void residency::free_buffer(data& target, void* buffer) {
+  target.interface->free_on_device(target, buffer, memory_, buffers_);
   target.buffers &= ~status_bit(memory_);
 }
 
@@ -248,9 +248,9 @@ void residency::drop(data& target) {
   if (copy == nullptr) return;
   ++drops_begun_;
   remove(*copy);
-  if (target.foreign) {
+  if (target.interface->manages_devices) {
     held.unlock();
-    free_foreign(target);
+    free_buffer(target, &target);
     held.lock();
   }
   ++drops_ended_;

@@ -9,7 +9,7 @@
 // buffer needs no ordering.
 //
 // All of it runs on the device's thread, but for `drop` and `usage`. The lock keeps the handles of the listed
-// replicas alive. It is dropped around the calls that reach a foreign layout's functions, which may end other
+// replicas alive. It is dropped around the calls that reach the program's functions, which may end other
 // handles; the one that such a call is about is then kept alive as `called_`.
 
 #include <atomic>
@@ -73,7 +73,7 @@ class residency {
     std::uint64_t merit;
   };
 
-  /// Calls a function about a foreign handle without the lock, which the device's thread holds.
+  /// Calls a function about a handle without the lock, which the device's thread holds.
   template <class Call>
   auto unlocked(data& target, Call call);
   [[nodiscard]] outcome place(data& target);
@@ -88,9 +88,9 @@ class residency {
   /// Returns false if the handle needs a buffer and has been given none.
   bool add(data& target, void* buffer);
   bool add_from_pool(data& target);
-  /// Leaves a foreign handle's buffer to the caller to free.
+  /// If the handle's interface manages devices, its buffer is left to the caller to free.
   void remove(replica& copy);
-  void free_foreign(data& target);
+  void free_buffer(data& target, void* buffer);
 
   accelerator& device_;
   const memory_id memory_;
