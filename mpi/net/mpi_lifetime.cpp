@@ -51,6 +51,22 @@ session& current() {
 /// Under `mpi_lock`.
 int pauses = 0;
 thread_local int own_pauses = 0;
+int calls_to_program = 0;
+thread_local int own_calls_to_program = 0;
+/// Whether MPI takes calls from only one thread at a time.
+constinit std::atomic<bool> takes_one_caller{false};
+
+bool is_another_thread_in_program() {
+  return calls_to_program != 0 && calls_to_program != own_calls_to_program;
+}
+
+template <class Condition>
+std::unique_lock<spin_lock> lock_mpi_unless(Condition must_wait) {
+  for (;; std::this_thread::sleep_for(microseconds(50))) {
+    std::unique_lock held(mpi_lock());
+    if (!must_wait()) return held;
+  }
+}
 
 bool is_finalized() {
   int finalized = 0;
@@ -192,6 +208,7 @@ thread_support join_mpi(engine& runtime) {
 
   if (!std::exchange(current().joined, true)) join_once(runtime);
   MPI_Query_thread(&level);
+  takes_one_caller = level != MPI_THREAD_MULTIPLE;
   if (level == MPI_THREAD_MULTIPLE) return thread_support::multiple;
   return level == MPI_THREAD_SERIALIZED ? thread_support::serialized : thread_support::funneled;
 }
@@ -201,14 +218,21 @@ spin_lock& mpi_lock() {
   return lock;
 }
 
-std::unique_lock<spin_lock> enter_mpi() {
-  for (;; std::this_thread::sleep_for(microseconds(50))) {
-    std::unique_lock held(mpi_lock());
-    if (pauses == 0) return held;
-  }
+call_to_program::call_to_program() {
+  ++calls_to_program;
+  ++own_calls_to_program;
+  mpi_lock().unlock();
 }
 
-bool is_paused() { return pauses != 0; }
+call_to_program::~call_to_program() {
+  mpi_lock().lock();
+  --calls_to_program;
+  --own_calls_to_program;
+}
+
+std::unique_lock<spin_lock> enter_mpi() { return lock_mpi_unless(is_paused); }
+
+bool is_paused() { return pauses != 0 || (is_another_thread_in_program() && takes_one_caller); }
 
 bool is_paused_by_this_thread() { return own_pauses != 0; }
 
@@ -322,7 +346,7 @@ void abort_job_under_lock() {
 namespace sidus::mpi {
 
 scoped_pause::scoped_pause() {
-  const std::lock_guard held(detail::mpi_lock());
+  const auto held = detail::lock_mpi_unless(detail::is_another_thread_in_program);
   ++detail::pauses;
   ++detail::own_pauses;
 }

@@ -49,10 +49,22 @@ void start_mpi(int* argc, char*** argv, const settings& wanted);
 /// Held around every MPI call that may overlap another of ours, whichever cluster or runtime makes it.
 [[nodiscard]] spin_lock& mpi_lock();
 
-/// Takes that lock, once no `scoped_pause` lives.
+/// Drops that lock, which the caller holds, for a call of the program's own functions. They may call Sidus
+/// and MPI. So no `scoped_pause` begins on another thread meanwhile, and unless MPI takes calls from many
+/// threads at once, the other threads are paused.
+class call_to_program {
+ public:
+  call_to_program();
+  ~call_to_program();
+  call_to_program(const call_to_program&) = delete;
+  call_to_program& operator=(const call_to_program&) = delete;
+};
+
+/// Takes that lock, once this thread is not paused.
 [[nodiscard]] std::unique_lock<spin_lock> enter_mpi();
 
-/// Whether a `scoped_pause` lives. The caller holds `mpi_lock`.
+/// Whether this thread must stay out of MPI, for a `scoped_pause` or a `call_to_program`. The caller holds
+/// `mpi_lock`.
 [[nodiscard]] bool is_paused();
 [[nodiscard]] bool is_paused_by_this_thread();
 

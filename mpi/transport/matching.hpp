@@ -115,6 +115,7 @@ class matcher {
   }
   [[nodiscard]] const auto& unmatched_messages() const { return messages_; }
   [[nodiscard]] auto& unmatched_receives() { return receives_; }
+  [[nodiscard]] const auto& unmatched_receives() const { return receives_; }
   [[nodiscard]] bool idle() const { return channels_.empty(); }
 
  private:

@@ -10,16 +10,20 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "data/host_lease.hpp"
 #include "net/network.hpp"
+#include "transport/bulk_channel.hpp"
 #include "transport/matching.hpp"
+#include "transport/options.hpp"
 #include "transport/reuse_ledger.hpp"
 
 namespace sidus::detail {
 
-class transport;
+class stall_report;
+class transfer_inbox;
 struct message;
 
 /// A batch is a row of these. Each is followed by its hops, the name of its handle, and then a value or a
@@ -42,6 +46,7 @@ struct record {
     busy,
     /// The rank has no room to relay an offer, so its sender must serve the hops.
     decline,
+    /// `number` is what the message costs that waits for it, or 0.
     credit_request,
     /// For `number` bytes of values that ride in records. 0 is a refusal.
     credit,
@@ -143,6 +148,8 @@ struct transfer {
   bool streams();
   bool start(engine& runtime, node& started, const failure_ptr& input_failure);
   [[nodiscard]] std::string describe() const;
+  /// Names it as a cause of a stall.
+  void blame(stall_report& report, std::string_view reason) const;
   [[nodiscard]] bool is_check() const { return reuses && reuses->is_check; }
 
   data* target;
@@ -169,7 +176,7 @@ struct transfer {
   /// For a handle that is named by a tag: it expires when the handle ends.
   std::weak_ptr<const void> named_by_tag{};
 
-  transport* carrier = nullptr;
+  transfer_inbox* carrier = nullptr;
   node* self = nullptr;
   failure_ptr failed_input{};
   /// The value was still on a device when the send's turn came.
@@ -181,7 +188,8 @@ struct transfer {
   /// Another send has carried the value for it.
   bool served = false;
   memory_id lender{};
-  int outflows = 0;
+  /// How many of its messages still need its bytes.
+  int holds = 0;
   std::size_t received_bytes = 0;
   replica* loan = nullptr;
   host_lease host{};
@@ -191,11 +199,16 @@ struct transfer {
 /// The chunks of one large value between two ranks.
 struct flow {
   struct piece {
-    network::chunk started;
+    bulk_channel::chunk started;
     std::size_t bytes;
     /// Set if the handle is not contiguous.
     std::unique_ptr<std::byte[]> packed;
   };
+
+  /// How many chunks it may have under way, beside flows of which the most urgent has this priority.
+  [[nodiscard]] std::size_t window(int top_priority) const { return priority == top_priority ? 4 : 1; }
+  /// For a stall report.
+  [[nodiscard]] std::string describe_stop() const;
 
   int peer = 0;
   int slot = 0;
@@ -209,21 +222,38 @@ struct flow {
   std::vector<piece> pieces{};
 };
 
-/// A message that has yet to leave. Its bytes are a send's, or those of a message that this rank relays.
+[[nodiscard]] inline flow flow_for(int peer, const record& offer, const transport_limits& limits) {
+  return {.peer = peer,
+          .priority = offer.priority,
+          .bytes = offer.bytes,
+          .chunk_bytes = offer.has_verdict ? limits.streamed_chunk_bytes : limits.chunk_bytes,
+          .owes_verdict = offer.has_verdict};
+}
+
+/// A message that is about to leave. Its bytes are a send's, or those of a message that this rank relays.
+struct departure {
+  record header;
+  std::span<const hop> onward;
+  std::string_view name;
+  transfer* send;
+  std::shared_ptr<message> relayed;
+};
+
+/// A departure that has to wait, and so keeps its own route and name.
 struct held_message {
+  explicit held_message(const departure& leaving)
+      : header(leaving.header),
+        onward(leaving.onward.begin(), leaving.onward.end()),
+        name(leaving.name),
+        send(leaving.send),
+        relayed(leaving.relayed) {}
+  [[nodiscard]] departure view() const { return {header, onward, name, send, relayed}; }
+
   record header;
   std::vector<hop> onward;
   std::string name;
   transfer* send;
   std::shared_ptr<message> relayed;
-};
-
-/// Its bytes are those of one of the two.
-struct outflow : flow {
-  transfer* send = nullptr;
-  std::shared_ptr<message> relayed{};
-  /// Set if the peer is to relay it, which it may decline.
-  std::unique_ptr<held_message> branch{};
 };
 
 /// Memory for a message that has no destination yet, which counts in the host's budget and in `total`.
@@ -269,6 +299,11 @@ class staging {
 
 /// What has come for a receive, unless it could go straight in. The flow is for an offer.
 struct message : flow {
+  [[nodiscard]] bool is_inferred() const { return channel{.space = header.space}.inferred(); }
+  [[nodiscard]] bool has_ready_receive() const { return receive != nullptr && receive->ready; }
+  /// Whether its chunks go straight into a device's buffer.
+  [[nodiscard]] bool goes_to_device() const { return for_device && for_device->direct; }
+
   record header{};
   std::string name;
   /// The ranks that this one must pass it on to.
@@ -294,6 +329,10 @@ enum class space_kind : std::uint8_t { counted = 1, tagged = 2, edge = 3 };
 
 [[nodiscard]] inline bool is_named_by_tag(const channel& route) {
   return static_cast<space_kind>(route.space % 4) == space_kind::tagged;
+}
+
+[[nodiscard]] inline bool has_tag(const channel& route) {
+  return !route.inferred() || is_named_by_tag(route);
 }
 
 }  // namespace sidus::detail

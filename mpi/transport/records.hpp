@@ -23,6 +23,11 @@ inline constexpr std::size_t list_bytes = 3072;
 inline constexpr std::uint64_t value_bytes = std::uint64_t{1} << 46;
 }  // namespace record_limits
 
+/// The text of a failure, as it travels.
+[[nodiscard]] inline std::span<const std::byte> words_of(const failure& why) {
+  return std::as_bytes(std::span(std::string_view(why.message).substr(0, record_limits::failure_bytes)));
+}
+
 /// The views point into the batch.
 struct parsed_record {
   record header;

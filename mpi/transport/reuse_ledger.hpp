@@ -45,6 +45,8 @@ struct reuse_notice {
 
 /// One read of a copy, at one of its ends.
 struct reuse {
+  [[nodiscard]] bool awaits_notice() const { return expects_notice && heard == copy_state::unknown; }
+
   bool by_owner = false;
   std::uint64_t number = 0;
   std::uint64_t reuses = 0;

@@ -21,9 +21,7 @@ void replace_value(data& target, std::uint32_t holder, failure_ptr why_failed = 
 }
 
 /// Whether Sidus need allocate nothing for a root.
-bool needs_no_buffer(const data& root) {
-  return root.paging || root.borrowed || (root.buffers & data::on_host) != 0;
-}
+bool needs_no_buffer(const data& root) { return root.paging || root.has_host_buffer(); }
 
 void set_out(data& target) {
   target.write_back_is_stale = false;

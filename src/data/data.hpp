@@ -88,6 +88,8 @@ class data : public resource {
     return object != nullptr ? object_bytes.load(std::memory_order_relaxed) : shape.packed_bytes();
   }
 
+  /// Whether its root has a host buffer now, the program's or one of Sidus's.
+  [[nodiscard]] bool has_host_buffer() const { return root->borrowed || (root->buffers & on_host) != 0; }
   /// No node uses the handle, or the new interface treats its buffers as the old one does.
   void set_interface(const data_interface& chosen) {
     interface = &chosen;

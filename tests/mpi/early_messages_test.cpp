@@ -73,6 +73,39 @@ TEST(Credit, CostsAReceiverThatKeepsUpNoOfferAndHardlyARecord) {
   EXPECT_THAT(job.records(record_kind::credit), testing::AllOf(testing::Ge(1), testing::Le(5)));
 }
 
+TEST(Credit, FollowsABudgetThatIsSmallerThanAFewMessagesFromEachPeer) {
+  constexpr int ranks = 9, count = 6;
+  constexpr std::size_t budget = 64'000;
+  // The first size fits a grant, and the second needs a grant of its own.
+  for (const std::size_t length : {300, 6000}) {
+    std::map<int, std::size_t> budgets;
+    for (int rank = 0; rank != ranks; ++rank) budgets[rank] = budget;
+    fake_job job(ranks, early_seed(), {}, 4, budgets);
+    const std::vector<char> from(length, 7);
+    const int tags = count * static_cast<int>(6000 / length);
+    gate all_sent;
+    // Every rank is busy, so nothing is taken for a deadlock.
+    for (int rank = 0; rank != ranks; ++rank) job.local(rank).submit("busy", [&] { all_sent.pass(); });
+    std::vector<handle<const char>> out;
+    for (int rank = 1; rank != ranks; ++rank) {
+      out.push_back(job.local(rank).vector("out", from));
+      for (int tag = 0; tag != tags; ++tag) job.world(rank).send_detached(out.back(), 0, tag);
+    }
+    job.run_until([&] { return std::cmp_equal(job.shipments().size(), (ranks - 1) * tags); });
+    std::vector<char> to(length);
+    const auto in = job.local(0).vector("in", to);
+    int right = 0;
+    for (int rank = 1; rank != ranks; ++rank) {
+      for (int tag = 0; tag != tags; ++tag) job.world(0).receive_detached(in, rank, tag, [&] { ++right; });
+    }
+    all_sent.open();
+    job.run();
+    EXPECT_EQ(right, (ranks - 1) * tags);
+    EXPECT_EQ(to, from);
+    EXPECT_LE(job.local(0).memories().front().peak, budget / 2) << length;
+  }
+}
+
 TEST(Staging, ASlowConsumerOfRemoteTilesStaysWithinItsBudget) {
   constexpr std::size_t tiles = 60;
   for (const std::size_t length : {4000, 40'000}) {
@@ -96,7 +129,7 @@ TEST(Staging, ASlowConsumerOfRemoteTilesStaysWithinItsBudget) {
     job.run();
     EXPECT_EQ(right, tiles);
     // What the sender's first credit covers comes unasked.
-    EXPECT_LE(job.local(1).memories().front().peak, budget + (length < 8192 ? 50'000 : 0));
+    EXPECT_LE(job.local(1).memories().front().peak, budget + (length < 8192 ? 3 * length : 0));
   }
 }
 

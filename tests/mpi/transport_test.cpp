@@ -7,6 +7,31 @@
 #include "fixture.hpp"
 
 namespace sidus::test {
+
+/// Stands for a program's layout, whose functions may call anything that takes the lock around MPI.
+struct calls_sidus {
+  static void call() { const mpi::scoped_pause paused; }
+  calls_sidus() { call(); }
+  std::vector<int> values;
+};
+
+}  // namespace sidus::test
+
+template <>
+struct sidus::packing<sidus::test::calls_sidus> {
+  using plain = packing<std::vector<int>>;
+  static std::size_t size(const test::calls_sidus& object) { return plain::size(object.values); }
+  static void pack(const test::calls_sidus& object, std::span<std::byte> bytes) {
+    test::calls_sidus::call();
+    plain::pack(object.values, bytes);
+  }
+  static void unpack(std::span<const std::byte> bytes, test::calls_sidus& object) {
+    test::calls_sidus::call();
+    plain::unpack(bytes, object.values);
+  }
+};
+
+namespace sidus::test {
 namespace {
 
 class Transport : public in_cluster {};
@@ -40,6 +65,18 @@ TEST_F(Transport, ASynchronousSendEndsOnlyOnceItsReceiveHasItsTurn) {
     received.wait();
     const auto got = rt.acquire(read(in));
     EXPECT_EQ(std::ranges::count(got, previous), size);
+  }
+}
+
+TEST_F(Transport, AllocatesPacksAndUnpacksOutsideTheLockAroundMpi) {
+  for (const std::size_t size : {1, 100'000}) {
+    calls_sidus mine;
+    mine.values.assign(size, me);
+    const auto out = rt.value("out", mine);
+    const auto in = rt.value<calls_sidus>("in");
+    world.send_detached(out, next, 1);
+    world.receive(in, previous, 1);
+    EXPECT_EQ(rt.acquire(read(in))->values, std::vector(size, previous));
   }
 }
 

@@ -81,10 +81,6 @@ void request_on_device(session& now, handle_state& handle, unsigned node) {
 
 bool is_on_disk(const session& now, unsigned node) { return node > now.runtime->device_count(); }
 
-bool has_host_buffer(const data& target) {
-  return target.root->borrowed || (target.root->buffers & data::on_host) != 0;
-}
-
 /// Waits for the last writer, unless that waits for something that only the caller can give: a tag, a task, a
 /// release or starpu_resume. Returns whether it has ended.
 bool wait_for_writer(session& now, handle_state& handle) {
@@ -247,7 +243,7 @@ unsigned starpu_data_is_on_node(starpu_data_handle_t handle, unsigned node) {
   const std::uint32_t status = target.status.load();
   if (running != nullptr && checked_node(node).is_device(node)) return status >> node & 1U;
   if ((status & data::on_host) == 0) return 0;
-  if (node == STARPU_MAIN_RAM) return has_host_buffer(target) || !target.root->paging ? 1 : 0;
+  if (node == STARPU_MAIN_RAM) return target.has_host_buffer() || !target.root->paging ? 1 : 0;
   if (running == nullptr || !target.root->paging) return 0;
   const handle_state& root = root_of(*handle);
   const unsigned disk = target.root->swaps_to_home ? static_cast<unsigned>(root.home) : root.swap_node.load();
@@ -258,7 +254,7 @@ unsigned starpu_data_test_if_allocated_on_node(starpu_data_handle_t handle, unsi
   if (checked(handle).home == static_cast<int>(node)) return 1;
   if (handle->target == nullptr) return 0;
   const data& target = *handle->target;
-  if (node == STARPU_MAIN_RAM) return has_host_buffer(target) ? 1 : 0;
+  if (node == STARPU_MAIN_RAM) return target.has_host_buffer() ? 1 : 0;
   if (running == nullptr) return 0;
   if (checked_node(node).is_device(node)) return (target.buffers | target.borrowed_on) >> node & 1U;
   return handle->swap_node == node ? 1 : starpu_data_is_on_node(handle, node);

@@ -319,9 +319,20 @@ static void a_shortened_vector_travels_with_its_new_length(unsigned length) {
   starpu_data_handle_t out = NULL, in = NULL;
   starpu_vector_data_register(&out, STARPU_MAIN_RAM, (uintptr_t)mine, length, sizeof(int));
   starpu_vector_data_register(&in, STARPU_MAIN_RAM, (uintptr_t)got, length, sizeof(int));
+  take_bytes_sent(next_rank);
   CHECK(starpu_task_insert(&halve, STARPU_RW, out, 0) == 0);
-  pass_on(out, in);
+  CHECK(starpu_mpi_irecv_detached(in, previous_rank, 1, WORLD, NULL, NULL) == 0);
+  starpu_mpi_req sending = NULL;
+  MPI_Status status;
+  CHECK(starpu_mpi_isend(out, &sending, next_rank, 1, WORLD) == 0 && starpu_mpi_wait(&sending, &status) == 0);
+  starpu_data_unregister(out);
   starpu_data_unregister(in);
+  const size_t counted = take_bytes_sent(next_rank);
+  int bytes = 0;
+  if (SINCE_1_4) {
+    CHECK(MPI_Get_count(&status, MPI_BYTE, &bytes) == MPI_SUCCESS);
+    CHECK((size_t)bytes == length / 2 * sizeof(int) && counted == (size_t)bytes);
+  }
   check_cells(got, length, length, length / 2, 1);
   free(mine);
   free(got);

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace sidus::detail {
+
+struct transport_limits {
+  std::size_t eager_bytes = std::size_t{8} << 10;
+  /// The same on every rank.
+  std::size_t chunk_bytes = std::size_t{4} << 20;
+  /// For a value that is still coming home from a device.
+  std::size_t streamed_chunk_bytes = std::size_t{1} << 20;
+};
+
+struct transport_options {
+  int rank;
+  /// Whether the runtime's threads poll, and whether they must even when nothing is open, to serve as a
+  /// relay.
+  bool background;
+  bool listens;
+  /// 0 if this rank starts no trees.
+  std::size_t tree_readers;
+  /// Whether the network can be given devices' buffers.
+  bool cuda_aware;
+  transport_limits limits;
+  /// Whether the application may call MPI as soon as it sees the last transfer end, and must not meet the
+  /// poller there.
+  bool takes_turns = false;
+  /// What the runtime's recorder, if any, calls the cluster.
+  std::uint32_t traced_as = 0;
+  /// The smallest host budget of any rank, which sets the credit that a sender starts with. With 0, the other
+  /// ranks are taken to have this one's.
+  std::size_t least_budget = 0;
+};
+
+}  // namespace sidus::detail
