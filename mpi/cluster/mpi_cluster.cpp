@@ -74,6 +74,7 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
   struct card {
     std::uint64_t process;
     std::uint64_t serial;
+    std::size_t budget;
     int tree_readers;
     std::uint8_t processors;
     bool has_strict_budget;
@@ -94,6 +95,7 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
   }
   const card mine{process_identity(),
                   port_.serial(),
+                  runtime_->host().budget().aim,
                   wanted.tree_readers.value_or(4),
                   runtime_->processors(),
                   runtime_->host().is_strict(),
@@ -136,10 +138,14 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
   held.unlock();
   line_ = line.get();
   open(std::make_shared<roster>(cards[0].process + cards[0].serial, std::move(members)), std::move(line),
-       {rank_, port_.threading() != thread_support::funneled, has_trees,
-        has_trees ? static_cast<std::size_t>(mine.tree_readers) : 0,
-        takes_devices || (cuda_aware && !mine.lacks_cuda), limits,
-        port_.threading() == thread_support::serialized});
+       {.rank = rank_,
+        .background = port_.threading() != thread_support::funneled,
+        .listens = has_trees,
+        .tree_readers = has_trees ? static_cast<std::size_t>(mine.tree_readers) : 0,
+        .takes_devices = takes_devices || (cuda_aware && !mine.lacks_cuda),
+        .limits = limits,
+        .takes_turns = port_.threading() == thread_support::serialized,
+        .least_budget = std::ranges::min(cards, {}, &card::budget).budget});
   held.lock();
   watch_.carrier = &port_.carrier();
   watch_.line = line_;

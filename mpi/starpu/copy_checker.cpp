@@ -107,7 +107,7 @@ void copy_checker::hold(c_transfer send, const given_copy& copy, std::atomic<std
   static constexpr operation_type type = describe_c_transfer<hold_node>(false);
   send.route = channel_of_copy(send.route.peer, copy.stamp());
   send.number = copy.reads();
-  send.carrier = &port_->carrier();
+  port_->carrier().adopt(send);
   const use what{send.target, mode::read};
   hold_node held{std::move(send), this, counter};
   engine& runtime = port_->runtime();

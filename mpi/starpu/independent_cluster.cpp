@@ -36,7 +36,7 @@ independent_cluster::independent_cluster(const std::shared_ptr<engine>& runtime,
         .background = port_.threading() != thread_support::funneled,
         .listens = listens,
         .tree_readers = 0,
-        .cuda_aware = wants_cuda && !lacks_cuda,
+        .takes_devices = wants_cuda && !lacks_cuda,
         .limits = {},
         .takes_turns = port_.threading() == thread_support::serialized});
   held.lock();

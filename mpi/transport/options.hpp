@@ -22,7 +22,7 @@ struct transport_options {
   /// 0 if this rank starts no trees.
   std::size_t tree_readers;
   /// Whether the network can be given devices' buffers.
-  bool cuda_aware;
+  bool takes_devices;
   transport_limits limits;
   /// Whether the application may call MPI as soon as it sees the last transfer end, and must not meet the
   /// poller there.

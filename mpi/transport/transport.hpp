@@ -53,7 +53,8 @@ class transport {
 
   /// In the order of submission, and before the transfer can become ready.
   void submit(transfer& fresh) { inbox_.submit(fresh); }
-  [[nodiscard]] bool rides_in_record(const data& target) const { return inbox_.rides_in_record(target); }
+  /// Lets a send have its turn in the graph before it is submitted, which it may never be.
+  void adopt(transfer& send) { send.carrier = &inbox_; }
   /// As the ledger's, and sees to it that the notice leaves.
   [[nodiscard]] std::shared_ptr<reuse> declare(const channel& route, reuse& read);
   /// Any thread may call this. The notice reaches the peer's listener before any message that is submitted

@@ -158,14 +158,23 @@ fake_job::fake_job(int ranks, unsigned seed, const detail::transport_limits& lim
     members.push_back(
         {static_cast<std::uint64_t>(rank), detail::bit(processor::cpu), host_budgets.contains(rank)});
   const auto all = std::make_shared<const detail::roster>(1, std::move(members));
+  const std::size_t least_budget =
+      host_budgets.empty() ? 0
+                           : std::ranges::min(host_budgets, {}, [](auto each) { return each.second; }).second;
   for (int rank = 0; rank != ranks; ++rank) {
     settings each = cpus(1);
     each.bind_workers = false;
     if (host_budgets.contains(rank)) each.host_memory = host_budgets.at(rank);
     runtime& rt = *runtimes_.emplace_back(std::make_unique<runtime>(each));
-    std::shared_ptr<detail::cluster_state> state = std::make_shared<fake_rank>(
-        rt, all, std::make_unique<port>(*fabric_, rank),
-        detail::transport_options{rank, false, true, tree_readers, false, limits});
+    std::shared_ptr<detail::cluster_state> state =
+        std::make_shared<fake_rank>(rt, all, std::make_unique<port>(*fabric_, rank),
+                                    detail::transport_options{.rank = rank,
+                                                              .background = false,
+                                                              .listens = true,
+                                                              .tree_readers = tree_readers,
+                                                              .takes_devices = false,
+                                                              .limits = limits,
+                                                              .least_budget = least_budget});
     carriers_.push_back(&state->messages().carrier());
     // NOLINTNEXTLINE(modernize-make-unique): a cluster cannot be moved.
     worlds_.emplace_back(new mpi::cluster(detail::door::make<mpi::cluster>(std::move(state))));

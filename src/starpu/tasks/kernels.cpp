@@ -195,7 +195,7 @@ kernel_traits traits_of_work(void* closure, processor kind) {
   kernel_traits traits = traits_of_codelet(task.task != nullptr ? *task.task->cl : *task.codelet, kind);
   traits.exclusive = std::ranges::any_of(task.self->accesses(), [](node_access each) {
     const data& target = data_of(each);
-    return target.foreign && state_of(target).ops->is_multiformat != 0;
+    return !target.is_array && is_c_handle(target) && state_of(target).ops->is_multiformat != 0;
   });
   return traits;
 }
