@@ -7,8 +7,8 @@
 #include <fmt/format.h>
 
 #include "starpu/core/codelet_calls.hpp"
+#include "starpu/core/session.hpp"
 #include "starpu/core/workers.hpp"
-#include "starpu/data/handle.hpp"
 #include "starpu/layouts/dense_form.hpp"
 
 namespace sidus::detail::capi {
