@@ -61,15 +61,15 @@ extern "C" {
 
 int starpu_task_insert(struct starpu_codelet* cl, ...);
 int starpu_insert_task(struct starpu_codelet* cl, ...);
-int sidus_task_insert_at(const char* file, int line, struct starpu_codelet* cl, ...);
+int starpu_task_insert_line(const char* file, int line, struct starpu_codelet* cl, ...);
 /* These take the same arguments, and do not submit. */
 struct starpu_task* starpu_task_build(struct starpu_codelet* cl, ...);
 int starpu_task_set(struct starpu_task* task, struct starpu_codelet* cl, ...);
 
 /* Errors and traces name the line of the call. Define SIDUS_NO_CALL_SITES to do without these macros. */
 #ifndef SIDUS_NO_CALL_SITES
-#define starpu_task_insert(...) sidus_task_insert_at(__FILE__, __LINE__, __VA_ARGS__)
-#define starpu_insert_task(...) sidus_task_insert_at(__FILE__, __LINE__, __VA_ARGS__)
+#define starpu_task_insert(...) starpu_task_insert_line(__FILE__, __LINE__, __VA_ARGS__)
+#define starpu_insert_task(...) starpu_task_insert_line(__FILE__, __LINE__, __VA_ARGS__)
 #endif
 
 /* For programs that parse argument lists of their own. */

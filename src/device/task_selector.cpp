@@ -16,8 +16,11 @@ node* task_selector::take_soonest() {
     if (node* waited = set_aside_count_ != 0 ? take_back() : nullptr) return waited;
     if (!may_have_next()) return nullptr;
     node* task = !backlog_.empty() ? &backlog_.pop() : with_.tasks.pull(with_.me, with_.memory);
-    if (task == nullptr) may_pull_ = false;
-    if (task == nullptr || !with_.bodies.is_tied_to_threads(*task) || !sets_aside(*task)) return task;
+    if (task == nullptr) {
+      may_pull_ = false;  // A program's policy may have sent a task to the backlog instead.
+    } else if (!with_.bodies.is_tied_to_threads(*task) || !sets_aside(*task)) {
+      return task;
+    }
   }
 }
 

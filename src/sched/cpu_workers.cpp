@@ -27,7 +27,8 @@ constexpr unsigned rare_fairness_period = 64 * fairness_period;
 /// their turn if the chain has had this long.
 constexpr unsigned chain_steps = 32;
 constexpr microseconds chain_turn{2'000};
-/// While shared queues keep a worker busy, one task in this many is a plain one.
+/// While shared queues keep a worker busy, one task in this many is a plain one. Likewise, a busy
+/// worker pops a program's policy this often.
 constexpr unsigned sharing_period = 4;
 
 constexpr microseconds spin_limit{100};
@@ -67,6 +68,7 @@ class cpu_workers::worker {
 
  private:
   [[nodiscard]] bool shares() const { return pool_.shared_.owns_any(index_); }
+  [[nodiscard]] bool is_asked() const { return pool_.policies_.is_asked(index_); }
   [[nodiscard]] shared_queues::offer best_shared() const {
     return shares() ? pool_.shared_.best_owned(index_) : shared_queues::offer{};
   }
@@ -103,7 +105,7 @@ class cpu_workers::worker {
                                           : nullptr;
       if (task != nullptr) return task;
     } while (last_victim_ != first);
-    return pool_.source_ != nullptr ? pool_.source_->pop(index_) : nullptr;
+    return nullptr;
   }
 
   void sit_out_pause(bool has_task) {
@@ -120,6 +122,9 @@ class cpu_workers::worker {
     if (++picks_ % fairness_period == 0) {
       if (node* task = overlooked_work()) return task;
     }
+    if (picks_ % sharing_period == 0 && is_asked()) [[unlikely]] {
+      if (node* task = pool_.policies_.pop(index_)) return task;
+    }
     if (node* task = own_work()) return task;
     me_.working.store(false, std::memory_order_relaxed);
     node* task = search();
@@ -128,10 +133,16 @@ class cpu_workers::worker {
   }
 
   node* own_work() {
+    node* task = queued_work();
+    if (task != nullptr || !is_asked()) return task;
+    task = pool_.policies_.pop(index_);
+    return task != nullptr ? task : queued_work();
+  }
+
+  node* queued_work() {
     node* task = shares() ? shared_work(0) : nullptr;
     if (task == nullptr) task = pool_.pop_ranked(0);
-    if (task == nullptr) task = pop_own();
-    return task == nullptr && pool_.source_ != nullptr ? pool_.source_->pop(index_) : task;
+    return task != nullptr ? task : pop_own();
   }
 
   node* pop_own() {
@@ -264,8 +275,7 @@ class cpu_workers::worker {
   }
 
   [[nodiscard]] bool has_work() const {
-    return pool_.has_work() || pool_.shared_.has_work(index_) ||
-           (pool_.source_ != nullptr && pool_.source_->has_work(index_));
+    return pool_.has_work() || pool_.shared_.has_work(index_) || is_asked();
   }
 
   void start_searching() {
@@ -295,8 +305,7 @@ class cpu_workers::worker {
   bool searching_ = false;
 };
 
-void cpu_workers::start(const std::vector<thread_plan>& plans, task_source* source) {
-  source_ = source;
+void cpu_workers::start(const std::vector<thread_plan>& plans) {
   homes_ = numa_homes::make(plans, shared_);
   for (std::size_t index = 0; index != plans.size(); ++index) {
     threads_.emplace_back([this, index, plan = plans[index]] {

@@ -24,6 +24,7 @@
 #include "machine/core_budget.hpp"
 #include "sched/numa_homes.hpp"
 #include "sched/parking.hpp"
+#include "sched/policy_host.hpp"
 #include "sched/priority_heap.hpp"
 #include "sched/progress.hpp"
 #include "sched/shared_queues.hpp"
@@ -32,28 +33,21 @@
 
 namespace sidus::detail {
 
-/// A further place where workers look for tasks. It wakes them itself.
-class task_source {
- public:
-  [[nodiscard]] virtual node* pop(worker_index me) = 0;
-  /// Whether the worker must call `pop` before it sleeps.
-  [[nodiscard]] virtual bool has_work(worker_index me) const = 0;
-
- protected:
-  ~task_source() = default;
-};
-
 class cpu_workers {
  public:
   cpu_workers(task_flow& flow, wait_room& room, parking& parking_slots, progress& polled,
-              shared_queues& shared)
-      : flow_(flow), room_(room), parking_(parking_slots), progress_(polled), shared_(shared) {}
+              shared_queues& shared, policy_host& policies)
+      : flow_(flow),
+        room_(room),
+        parking_(parking_slots),
+        progress_(polled),
+        shared_(shared),
+        policies_(policies) {}
   ~cpu_workers() { stop(); }
   cpu_workers(const cpu_workers&) = delete;
   cpu_workers& operator=(const cpu_workers&) = delete;
 
-  /// `source` may be null.
-  void start(const std::vector<thread_plan>& plans, task_source* source);
+  void start(const std::vector<thread_plan>& plans);
   /// No task is left.
   void stop();
 
@@ -92,7 +86,7 @@ class cpu_workers {
   parking& parking_;
   progress& progress_;
   shared_queues& shared_;
-  task_source* source_ = nullptr;
+  policy_host& policies_;
   std::unique_ptr<numa_homes> homes_;
   std::vector<runtime_thread> threads_;
   std::atomic<bool> stopping_{false};

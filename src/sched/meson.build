@@ -1,8 +1,10 @@
 sched_sources = files(
   'cpu_workers.cpp',
+  'gang_scheduler.cpp',
   'numa_homes.cpp',
   'own_policy.cpp',
   'places.cpp',
+  'policy_host.cpp',
   'progress.cpp',
   'scheduler.cpp',
   'shared_queues.cpp',

@@ -12,9 +12,7 @@ namespace sidus {
 namespace detail {
 namespace {
 
-constexpr std::chrono::milliseconds watch_period{50};
 /// How long a policy may keep tasks from idle workers. While no thread waits, more tasks may be on their way.
-/// Both are counted in refused rounds, so a process that was stopped or starved blames nobody.
 constexpr std::chrono::seconds awaited_stall_limit{1};
 constexpr std::chrono::seconds stall_limit{30};
 
@@ -33,7 +31,7 @@ policies_in_use& in_use() {
 
 std::optional<worker_index> ticket::worker_for(worker candidate) const {
   if (task == nullptr) return std::nullopt;
-  const place_table& table = owner->parts().places;
+  const place_table& table = owner->collaborators().places;
   const std::optional<worker_index> worker_id = table.find(candidate);
   if (!worker_id || (places & only(table.place_of(*worker_id))) == 0) return std::nullopt;
   return !task->has_team || std::ranges::binary_search(task->workers()->worker_slots, *worker_id)
@@ -41,10 +39,8 @@ std::optional<worker_index> ticket::worker_for(worker candidate) const {
              : std::nullopt;
 }
 
-own_policy::own_policy(std::shared_ptr<scheduling_policy> policy, context parts)
-    : parts_(std::move(parts)),
-      policy_(std::move(policy)),
-      refused_in_(parts_.places.cpu_count() + max_devices) {
+own_policy::own_policy(std::shared_ptr<scheduling_policy> policy, context with)
+    : with_(std::move(with)), policy_(std::move(policy)) {
   const std::lock_guard held(in_use().lock);
   if (!in_use().all.insert(policy_.get()).second) {
     throw error("settings::own_policy is in use by another runtime; give each runtime its own object");
@@ -52,17 +48,12 @@ own_policy::own_policy(std::shared_ptr<scheduling_policy> policy, context parts)
 }
 
 void own_policy::start() {
-  policy_->start(parts_.places.workers());
-  stall_check_.emplace(parts_.checks, [this] {
-    check_for_stall();
-    return watch_period;
-  });
-  if (!stall_check_->wake(watch_period))
-    throw error("the system refuses a thread to watch settings::own_policy");
+  policy_->start(with_.places.workers());
+  with_.host.add(*this);
 }
 
 void own_policy::stop() {
-  stall_check_.reset();
+  with_.host.remove(*this);
   std::unique_lock held(lock_);
   const std::shared_ptr<scheduling_policy> released = std::move(policy_);
   held.unlock();
@@ -86,33 +77,27 @@ bool own_policy::consult(const char* function, Call call) {
 void own_policy::push(node& task, place_set places) {
   std::unique_lock held(lock_);
   if (consulting_) dismiss(fmt::format("submitted task \"{}\", which a policy may not do", task.name()));
-  if (dismissed_) return parts_.fall_back(task);
+  if (dismissed_) return with_.fall_back(task);
   const auto fresh =
       std::make_shared<ticket>(ticket{std::string(task.name()), task.priority, &task, places, this});
   fresh->position = held_.insert(held_.end(), fresh);
-  if (consult("push", [&] { policy_->push(ready_task(fresh)); })) start_round(held);
+  with_.host.keep();
+  if (consult("push", [&] { policy_->push(ready_task(fresh)); })) ask_workers(held);
 }
 
 node* own_policy::pop(worker_index me) {
-  while (has_work(me)) {
-    std::unique_lock held(lock_);
-    std::optional<ready_task> answer;
-    if (held_.empty() || !consult("pop", [&] { answer = policy_->pop(parts_.places.workers()[me]); })) break;
-    if (!answer) {
-      refused_in_[me].store(round_.load());
-      break;
-    }
-    node* task = redeem(*answer->state_, me);
-    start_round(held);
-    // With one place to choose from, placement only times the task. If it holds one back, it returns it
-    // later.
-    if (task != nullptr && parts_.models.place(*task)) return task;
-  }
-  return nullptr;
+  std::unique_lock held(lock_);
+  std::optional<ready_task> answer;
+  if (held_.empty() || !consult("pop", [&] { answer = policy_->pop(with_.places.workers()[me]); }) || !answer)
+    return nullptr;
+  node* task = redeem(*answer->state_, me);
+  ask_workers(held);
+  // With one place to choose from, placement only times the task. If it holds one back, it returns it later.
+  return task != nullptr && with_.models.place(*task) ? task : nullptr;
 }
 
 node* own_policy::redeem(ticket& offered, worker_index me) {
-  const worker asking = parts_.places.workers()[me];
+  const worker asking = with_.places.workers()[me];
   if (offered.task == nullptr) {
     dismiss(fmt::format("returned task \"{}\" twice", offered.name));
     return nullptr;
@@ -124,9 +109,10 @@ node* own_policy::redeem(ticket& offered, worker_index me) {
   }
   node& task = *std::exchange(offered.task, nullptr);
   held_.erase(offered.position);
-  const memory_id place = parts_.places.place_of(me);
-  if ((parts_.places.usable(offered.places) & only(place)) == 0) {
-    parts_.fall_back(task);  // The device was retired while the policy had the task.
+  with_.host.release();
+  const memory_id place = with_.places.place_of(me);
+  if ((with_.places.usable(offered.places) & only(place)) == 0) {
+    with_.fall_back(task);  // The device was retired while the policy had the task.
     return nullptr;
   }
   task.place = place;
@@ -143,55 +129,37 @@ std::optional<worker_index> own_policy::worker_of(node& task) {
 void own_policy::finished(node& task) {
   std::unique_lock held(lock_);
   given_.erase(&task);
-  start_round(held);
+  ask_workers(held);
 }
 
 void own_policy::dismiss(std::string_view offence, std::exception_ptr cause) {
   if (std::exchange(dismissed_, true)) return;
   // The failure is logged before the tasks move, so the wait that they end reports it.
-  std::ignore = parts_.failures.add(
+  std::ignore = with_.failures.add(
       located_on_rank(fmt::format(
           "the scheduling policy {}; it was dismissed, and the tasks ran as under \"priority\"", offence)),
       std::move(cause));
-  holding_.store(false);
   for (const std::shared_ptr<ticket>& each : std::exchange(held_, {})) {
-    parts_.fall_back(*std::exchange(each->task, nullptr));
+    with_.host.release();
+    with_.fall_back(*std::exchange(each->task, nullptr));
   }
 }
 
-void own_policy::start_round(std::unique_lock<std::recursive_mutex>& held) {
-  const bool holding = !held_.empty();
-  holding_.store(holding);
-  round_.fetch_add(1);
+void own_policy::ask_workers(std::unique_lock<std::recursive_mutex>& held) {
+  const bool has_tasks = !held_.empty();
   held.unlock();
-  if (!holding) return;
-  parts_.parking_slots.wake_all();
-  const place_table& table = parts_.places;
-  for (worker_index worker_id = table.cpu_count(); worker_id != table.workers().size(); ++worker_id) {
-    table.device(table.place_of(worker_id)).wake();
-  }
+  if (has_tasks) with_.host.ask_all();
 }
 
-void own_policy::check_for_stall() {
-  // The policy may be in a long call, which must not hold up the other checks.
+void own_policy::review(standstill so_far) {
+  // The policy may be in a long call, which must not hold up the watchdog's other checks.
   std::unique_lock held(lock_, std::try_to_lock);
   if (!held || held_.empty()) return;
-  const std::span refusals = std::span(refused_in_).first(parts_.places.workers().size());
-  const std::uint64_t round = round_.load();
-  if (round != checked_round_ || parts_.room.threads.any_working()) {
-    stalled_ = awaited_ = {};
-  } else if (std::ranges::all_of(refusals, [&](const auto& refused) { return refused.load() == round; })) {
-    stalled_ += watch_period;
-    awaited_ = parts_.room.waiting.load() != 0 ? awaited_ + watch_period : nanoseconds{};
-  } else {
-    return;
-  }
-  if (stalled_ >= stall_limit || awaited_ >= awaited_stall_limit) {
+  if (so_far.total >= stall_limit || so_far.awaited >= awaited_stall_limit) {
     dismiss(fmt::format("kept {} ready task(s), the oldest being \"{}\", while every worker was idle",
                         held_.size(), held_.front()->name));
   }
-  checked_round_ = round + 1;
-  start_round(held);
+  ask_workers(held);
 }
 
 }  // namespace detail
@@ -206,15 +174,16 @@ bool ready_task::can_run_on(worker candidate) const noexcept {
 
 std::size_t ready_task::bytes_missing_at(worker candidate) const {
   const std::optional<detail::worker_index> worker_id = state_->worker_for(candidate);
-  return worker_id ? detail::missing_bytes(*state_->task, state_->owner->parts().places.place_of(*worker_id))
+  return worker_id ? detail::missing_bytes(*state_->task,
+                                           state_->owner->collaborators().places.place_of(*worker_id))
                    : 0;
 }
 
 std::optional<std::chrono::nanoseconds> ready_task::expected_time_on(worker candidate) const {
   const std::optional<detail::worker_index> worker_id = state_->worker_for(candidate);
   if (!worker_id) return std::nullopt;
-  const detail::own_policy::context& parts = state_->owner->parts();
-  return parts.models.expected_time(*state_->task, parts.places.place_of(*worker_id));
+  const detail::own_policy::context& with = state_->owner->collaborators();
+  return with.models.expected_time(*state_->task, with.places.place_of(*worker_id));
 }
 
 }  // namespace sidus

@@ -64,13 +64,13 @@ scheduler::scheduler(const settings& wanted, const scheduler_context& context, c
       queues_(table_, context.parking_slots),
       teams_(table_, context.room, context.failures),
       placement_(wanted, [this](node& task) { return options_of(task); }),
-      cpus_(context.flow, context.room, context.parking_slots, context.polled, queues_) {
+      policies_(table_, context.parking_slots, context.room, checks_),
+      cpus_(context.flow, context.room, context.parking_slots, context.polled, queues_, policies_) {
   placement_.add_place(host, static_cast<int>(table_.cpu_count()), {host.memory_bytes, host.largest_buffer});
   if (policy_ != policy::own) return;
   own_ = std::make_unique<own_policy>(
-      wanted.own_policy,
-      own_policy::context{table_, placement_, context.parking_slots, context.room, context.failures, checks_,
-                          [this](node& task) { share(task, table_.places_for(task)); }});
+      wanted.own_policy, own_policy::context{table_, placement_, policies_, context.failures,
+                                             [this](node& task) { share(task, table_.places_for(task)); }});
 }
 
 scheduler::~scheduler() = default;
@@ -88,7 +88,7 @@ void scheduler::start(const core_plan& plan) {
   for (worker_index worker_id = table_.cpu_count(); worker_id != table_.workers().size(); ++worker_id) {
     table_.device(table_.place_of(worker_id)).wake();
   }
-  cpus_.start(plan.workers, own_.get());
+  cpus_.start(plan.workers);
   for (spinner spin; devices_met_.load() != table_.device_count();) spin.pause();
 }
 
@@ -201,7 +201,7 @@ node* scheduler::pull(thread_state& /*me*/, memory_id device) {
     leave_unmodelled(*task, device);
     return task;
   }
-  return own_ ? own_->pop(worker_id) : nullptr;
+  return policies_.pop(worker_id);
 }
 
 void scheduler::retire(memory_id device) {

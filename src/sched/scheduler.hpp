@@ -4,7 +4,8 @@
 // that takes a node holds it.
 //
 // "default" and "earliest_finish" choose a place by `placement` and send the task there. The other policies
-// leave it in `shared_queues`, or with the program's `own_policy`, until a worker comes for it.
+// leave it in `shared_queues`, or with a policy of the program's (policy_host.hpp), until a worker comes for
+// it.
 
 #include <atomic>
 #include <cstdint>
@@ -15,7 +16,9 @@
 #include "machine/core_budget.hpp"
 #include "placement/placement.hpp"
 #include "sched/cpu_workers.hpp"
+#include "sched/gang_scheduler.hpp"
 #include "sched/places.hpp"
+#include "sched/policy_host.hpp"
 #include "sched/shared_queues.hpp"
 #include "sched/teams.hpp"
 #include "sched/watchdog.hpp"
@@ -24,7 +27,7 @@ namespace sidus::detail {
 
 class own_policy;
 
-/// The parts of the runtime that a scheduler works with.
+/// What a scheduler uses of the runtime.
 struct scheduler_context {
   task_flow& flow;
   wait_room& room;
@@ -55,6 +58,8 @@ class scheduler {
   }
   [[nodiscard]] cpu_workers& cpus() { return cpus_; }
   [[nodiscard]] watchdog& checks() { return checks_; }
+  [[nodiscard]] policy_host& policies() { return policies_; }
+  [[nodiscard]] gang_scheduler& gangs() { return gangs_; }
   /// Whether a ready task waits for a CPU worker, or in a shared queue.
   [[nodiscard]] bool has_ready_tasks() const;
   [[nodiscard]] placement& places() { return placement_; }
@@ -112,6 +117,8 @@ class scheduler {
   team_registry teams_;
   placement placement_;
   watchdog checks_;
+  policy_host policies_;
+  gang_scheduler gangs_;
   std::unique_ptr<own_policy> own_;
   cpu_workers cpus_;
 };

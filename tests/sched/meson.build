@@ -3,6 +3,7 @@ sched_tests = executable(
   '../machine/core_budget_test.cpp',
   '../machine/locality_test.cpp',
   'every_policy_test.cpp',
+  'gang_scheduler_test.cpp',
   'own_policy_test.cpp',
   'policies_test.cpp',
   'races_test.cpp',

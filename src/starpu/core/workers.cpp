@@ -148,6 +148,23 @@ const worker_entry& worker_at(int id, const char* function) {
   return workers[static_cast<std::size_t>(id)];
 }
 
+worker_index engine_index_of(int worker) {
+  const session& now = *running;
+  if (worker >= now.first_worker[0]) return static_cast<worker_index>(worker - now.first_worker[0]);
+  return now.workers.size() - static_cast<std::size_t>(now.first_worker[0]) + worker_at(worker).node - 1;
+}
+
+std::pair<int, int> workers_of_engine(worker_index index) {
+  const session& now = *running;
+  const std::size_t own = static_cast<std::size_t>(now.first_worker[0]) + index;
+  if (own < now.workers.size()) return {static_cast<int>(own), static_cast<int>(own) + 1};
+  const auto [first, last] =
+      std::ranges::equal_range(std::span(now.workers).first(own - index),
+                               static_cast<unsigned>(own - now.workers.size() + 1), {}, &worker_entry::node);
+  const auto id = static_cast<int>(&*first - now.workers.data());
+  return {id, id + static_cast<int>(last - first)};
+}
+
 worker_choice worker_choice_of(session& now, const worker_set& workers) {
   team_registry& teams = now.runtime->scheduling().teams();
   if (workers == now.everyone) return {&teams.everyone(), now.all_streams()};

@@ -68,6 +68,11 @@ void list_workers(session& fresh);
 /// The set is not empty.
 [[nodiscard]] std::size_t first_in(const worker_set& workers);
 
+/// The engine has one worker for each device, and numbers the CPU workers first.
+[[nodiscard]] worker_index engine_index_of(int worker);
+/// The first id of the workers that one of the engine's stands for, and the id after their last.
+[[nodiscard]] std::pair<int, int> workers_of_engine(worker_index index);
+
 /// As `run_on_worker`, but no wait covers it, not even that of starpu_shutdown.
 void run_uncounted_on_worker(int id, std::function<void()> function, int priority);
 

@@ -9,7 +9,6 @@
 #include "starpu/core/combined_workers.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/sched/central_queue.hpp"
-#include "starpu/sched/kept_tasks.hpp"
 #include "starpu/sched/nesting.hpp"
 #include "starpu/sched/polling.hpp"
 #include "starpu/sched/program_drivers.hpp"

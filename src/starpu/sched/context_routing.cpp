@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "starpu/sched/combined_tasks.hpp"
-#include "starpu/sched/kept_tasks.hpp"
+#include "starpu/sched/context_policies.hpp"
 #include "starpu/sched/nesting.hpp"
 #include "starpu/sched/parallel_team.hpp"
 #include "starpu/sched/polling.hpp"
@@ -101,13 +101,11 @@ class context_router final : public task_observer {
   }
 
   void before_kernel(job& running) override {
-    note_kernel_began();
     context& owner = context_slots()[parent_of_running_task().value_or(running.task.sched_ctx)];
     call_hook(owner, &starpu_sched_policy::pre_exec_hook, &running.task, owner.id);
   }
 
   void after_kernel(job& running) override {
-    note_kernel_ended();
     if (is_ordered(running)) end_turn(static_cast<int>(running.task.workerid));
     resume_asking(running);
   }
@@ -131,21 +129,24 @@ class context_router final : public task_observer {
   }
 };
 
+/// A plain pointer, since a program may exit without shutting down.
+constinit context_policies* hosted_contexts = nullptr;
+
 }  // namespace
 
 void start_contexts(session& now) {
   static context_router only;
-  start_watching_kept_tasks(*now.runtime);
   restart_worker_orders();
   restart_gatherings();
   start_program_drivers(now);
   now.observers.push_back(&only);
+  hosted_contexts = new context_policies(*now.runtime);
   open_first_context(now);
 }
 
 void stop_contexts(session& now) {
   stop_program_drivers();
-  stop_watching_kept_tasks();
+  delete std::exchange(hosted_contexts, nullptr);
   now.runtime->wait_for_tasks();
   close_all_contexts();
 }

@@ -1,13 +1,6 @@
 #pragma once
 
-// Teams of CPU workers, for parallel tasks.
-//
-// The engine sees an ordinary task, and the worker that gets it leads. Under one lock, a leader engages all
-// its members at once, or waits until it can; each gets an invitation, and an internal task that makes it
-// look. A leader that waits is not engaged, and accepts invitations itself. So an invited worker is idle, or
-// in a task that needs nobody, or waiting where it will see the invitation, and every team that is engaged
-// assembles. Only the pager could hold such a task up, for the room that a leader has, and so leaders tell it
-// not to wait.
+// Parallel tasks, whose teams are the engine's gangs (sched/gang_scheduler.hpp).
 
 #include <functional>
 

@@ -6,7 +6,6 @@
 
 #include "starpu/core/inherited.hpp"
 #include "starpu/sched/combined_tasks.hpp"
-#include "starpu/sched/kept_tasks.hpp"
 #include "starpu/sched/nesting.hpp"
 #include "starpu/sched/program_drivers.hpp"
 
@@ -15,7 +14,6 @@ namespace {
 
 /// All are idle whenever the runtime has no task, so they need no start.
 struct alignas(cache_line) poller {
-  std::atomic<bool> asked{false};
   std::atomic<job*> taken{nullptr};
   /// The worker's own: contexts take turns.
   unsigned first_context = 0;
@@ -63,7 +61,6 @@ void end_wait_for(job& over, int worker) {
 
 void poll_policies(int worker) {
   poller& me = poller_of(worker);
-  me.asked.store(false);
   if (me.taken.load() != nullptr) return;
   // The contexts that hold tasks: by priority, and then in turn.
   std::array<std::pair<unsigned, unsigned>, no_context> order;
@@ -124,10 +121,8 @@ void resume_asking(job& over) {
 
 bool ask_worker(int worker) {
   if (wake_program_driver(worker)) return true;
-  poller& other = poller_of(worker);
-  if (other.taken.load() != nullptr || other.asked.exchange(true)) return false;
-  run_on_worker(worker, [worker] { poll_policies(worker); });
-  return true;
+  return poller_of(worker).taken.load() == nullptr &&
+         running->runtime->scheduling().policies().ask(engine_index_of(worker));
 }
 
 void ask_members(context& owner) {

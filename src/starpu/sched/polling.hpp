@@ -1,19 +1,22 @@
 #pragma once
 
-// Serves the policies that applications write. A ready task is pushed to the policy and stays out of the
-// engine's queues. A worker is *asked* by an internal task, which calls pop_task on its thread and dispatches
-// the result to that worker alone. It asks for no other until that task's kernel has been called, so the
-// policy decides as late as it can.
+// Connects the policies of contexts to the engine's policy host (sched/policy_host.hpp).
+//
+// A worker that is asked calls pop_task, and the result is dispatched to that worker alone. It pops no other
+// until that task's kernel has been called, so the policy decides as late as it can.
 //
 // A worker is asked after each push, each task and each change of its context, when the policy wakes it, and
-// by the watchdog (kept_tasks.hpp). `asked` is set while an internal task is on its way, and the internal
-// task clears it before it pops. `taken` is cleared before its worker looks at `context::held`, which rises
-// before a push. All three are sequentially consistent. So whoever leaves a worker unasked, having seen
-// either flag, knows that a pop is still to come.
+// by the watchdog. One that has `taken` a task is left alone. It clears that before it looks at
+// `context::held`, which rises before a push, and both are sequentially consistent. So it then asks itself.
 
 #include "starpu/sched/context.hpp"
 
 namespace sidus::detail::capi {
+
+/// Tells the host of a ready task that is being kept from the workers: by a policy, by a context without the
+/// right workers, by a worker order, or for a driver of the program's.
+inline void note_kept() { running->runtime->scheduling().policies().keep(); }
+inline void note_released() { running->runtime->scheduling().policies().release(); }
 
 /// Inside a `policy_call`. The task may be gone afterwards.
 void push_to_policy(context& owner, job& ready);

@@ -9,7 +9,6 @@
 
 #include "starpu/core/inherited.hpp"
 #include "starpu/core/workers.hpp"
-#include "starpu/sched/kept_tasks.hpp"
 #include "starpu/sched/polling.hpp"
 
 namespace sidus::detail::capi {
@@ -195,9 +194,11 @@ void stop_program_drivers() {
 
 bool has_program_drivers() { return all_drivers().workers.any(); }
 
+bool is_driven_by_program(int worker) { return all_drivers().workers[static_cast<std::size_t>(worker)]; }
+
 bool wake_program_driver(int worker) {
   driver_table& table = all_drivers();
-  if (!table.workers[static_cast<std::size_t>(worker)]) return false;
+  if (!is_driven_by_program(worker)) return false;
   const std::lock_guard held(table.lock);
   ++table.news;
   table.changed.notify_all();

@@ -18,6 +18,7 @@ void start_program_drivers(session& now);
 void stop_program_drivers();
 
 [[nodiscard]] bool has_program_drivers();
+[[nodiscard]] bool is_driven_by_program(int worker);
 /// Tells the worker's driver that a policy may have a task for it. Returns false if the engine drives it.
 [[nodiscard]] bool wake_program_driver(int worker);
 

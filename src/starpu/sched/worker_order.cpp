@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "starpu/core/inherited.hpp"
-#include "starpu/sched/kept_tasks.hpp"
+#include "starpu/sched/polling.hpp"
 #include "starpu/sched/program_drivers.hpp"
 
 namespace sidus::detail::capi {

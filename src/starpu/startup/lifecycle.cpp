@@ -200,6 +200,7 @@ void change_pauses(int change) {
   wait_room& room = running->runtime->room();
   room.pauses.fetch_add(change);
   room.resumed.ring();
+  if (was_paused) starpu_wake_all_blocked_workers();
 }
 
 }  // namespace

@@ -12,7 +12,6 @@
 
 #include "base/settings.hpp"
 #include "starpu/data/access.hpp"
-#include "starpu/tasks/job_flow.hpp"
 #include "starpu/tasks/subsystems.hpp"
 
 namespace sidus::detail::capi {
@@ -48,9 +47,7 @@ class progress_alarm {
  private:
   microseconds look() {
     const wait_room& room = runtime_.room();
-    // A policy's workers poll it with tasks of the runtime's own, and then each of the program's has a job.
-    const std::uint64_t finished =
-        running->reasons_to_observe.load() != 0 ? jobs_finished() : room.threads.finished();
+    const std::uint64_t finished = room.threads.finished();
     // An acquire is no task here, but one that waits for another is as much of a deadlock.
     const bool has_work = room.threads.tasks_left() != 0 || (room.waiting.load() != 0 && has_holds());
     if (has_work && finished_with_work_ == finished) raise_alarm();

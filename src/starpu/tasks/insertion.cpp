@@ -199,7 +199,7 @@ int starpu_task_insert(starpu_codelet* cl, ...) {
   return given.insert();
 }
 
-int sidus_task_insert_at(const char* file, int line, starpu_codelet* cl, ...) {
+int starpu_task_insert_line(const char* file, int line, starpu_codelet* cl, ...) {
   va_list list;
   va_start(list, cl);
   arguments given(cl, list, "starpu_task_insert");

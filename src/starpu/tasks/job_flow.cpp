@@ -19,9 +19,6 @@ struct placeholder {
   starpu_data_handle_t handle = nullptr;
 };
 
-/// Under `edges_lock`.
-constinit std::uint64_t finished_job_count = 0;
-
 void offer(job& ready) {
   for (task_observer* each : observers_of(ready)) each->became_ready(ready);
   for (task_observer* each : observers_of(ready)) {
@@ -416,18 +413,12 @@ void finish_job(job& over, bool calls_back) {
   for (task_observer* each : watching) each->finished(task, context);
 
   std::unique_lock held(edges_lock());
-  ++finished_job_count;
   const bool is_last = --over.in_flight == 0;
   const bool frees = is_last && (over.doomed || (ends_itself && task.destroy));
   const bool rings = is_last && std::exchange(over.is_awaited, false);
   held.unlock();
   if (frees) free_task(task);
   if (rings) running->runtime->room().news.ring();
-}
-
-std::uint64_t jobs_finished() {
-  const std::lock_guard held(edges_lock());
-  return finished_job_count;
 }
 
 void finish_plain(starpu_task& task, bool calls_back) {

@@ -22,8 +22,6 @@ void enter_job(job& fresh, node& self, bool waits_at_gates);
 void unblock_job(job& waiting);
 /// The job's node is over. This may destroy the task.
 void finish_job(job& over, bool calls_back);
-/// How often that has been called.
-[[nodiscard]] std::uint64_t jobs_finished();
 
 /// Null unless the node, which is blocked, asks for a job's turn with a request for a loan.
 [[nodiscard]] loan_request* request_in(node& blocked);
