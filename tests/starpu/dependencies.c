@@ -234,6 +234,31 @@ static void submit_behind(struct starpu_task* waiting, struct starpu_task* await
   CHECK(starpu_task_submit(waiting) == 0);
 }
 
+static int kernel_may_end;
+
+static void spin(void* buffers[], void* argument) {
+  (void)buffers, (void)argument;
+  while (LOAD(kernel_may_end) == 0) sched_yield();
+}
+
+static void an_unordered_task_passes_one_behind_a_kernel_that_waits_for_it(int is_kernel_ordered) {
+  static struct starpu_codelet spinning = {.cpu_funcs = {spin}, .nbuffers = 1, .modes = {STARPU_RW}};
+  if (starpu_worker_get_count() < 2) return;
+  unsigned x = 1, ten = 10;
+  starpu_data_handle_t handle = counter(&x), term = counter(&ten);
+  struct starpu_task* kernel = task_on(&spinning, term, NULL);
+  struct starpu_task* early = unordered(task_on(&triple, handle, NULL));
+  kernel->where = STARPU_CPU;
+  kernel->sequential_consistency = is_kernel_ordered != 0;
+  kernel_may_end = 0;
+  early->callback_func = count_call;
+  early->callback_arg = &kernel_may_end;
+  CHECK(starpu_task_submit(kernel) == 0 && starpu_task_submit(task_on(&add_other, handle, term)) == 0);
+  CHECK(starpu_task_submit(early) == 0 && starpu_task_wait_for_all() == 0 && value_of(handle) == 13);
+  starpu_data_unregister(handle);
+  starpu_data_unregister(term);
+}
+
 static void an_unordered_task_passes_an_invalidation(int is_written_again) {
   unsigned x = 1, sum = 0;
   starpu_data_handle_t handle = counter(&x), total = counter(&sum);
@@ -448,6 +473,8 @@ int main(int argc, char** argv) {
   an_unordered_acquire_passes_and_then_excludes(0);
   an_unordered_acquire_passes_and_then_excludes(1);
   a_task_passes_its_own_successor_on_one_handle();
+  an_unordered_task_passes_one_behind_a_kernel_that_waits_for_it(0);
+  an_unordered_task_passes_one_behind_a_kernel_that_waits_for_it(1);
   an_unordered_task_passes_an_invalidation(0);
   an_unordered_task_passes_an_invalidation(1);
   an_unordered_task_sees_the_finished_contributions(0);

@@ -108,6 +108,8 @@ static void smooth_the_grid(void* buffers[], void* argument) { (void)buffers, (v
 static struct starpu_codelet nameless = {.cpu_funcs = {smooth_the_grid}, .nbuffers = 1, .modes = {STARPU_RW}};
 
 static void inserted_task(void);
+static void insertion_of_no_handle(void);
+static void submission_of_no_handle(void);
 static void submitted_task(void);
 
 static void task_with_a_site_of_its_own(void) {
@@ -231,6 +233,8 @@ int main(int argc, char** argv) {
   if (argc > 1) return 2;
   unsetenv("SIDUS_STALL_TIMEOUT");
   the_watchdog_finds_any_deadlock();
+  CHECK_REFUSES(insertion_of_no_handle, "grid.c:202: task \"smooth_the_grid\": starpu_task_");
+  CHECK_REFUSES(submission_of_no_handle, "grid.c:207: task \"add_1\": starpu_task_submit: ");
   return 0;
 }
 
@@ -247,4 +251,15 @@ static void submitted_task(void) {
   CHECK(starpu_data_acquire(x, STARPU_R) == 0);
   CHECK(starpu_task_submit(task_on(&add_1, x, NULL)) == 0);
   starpu_task_wait_for_all();
+}
+
+#line 200 "grid.c"
+static void insertion_of_no_handle(void) {
+  start();
+  (void)starpu_task_insert(&nameless, STARPU_RW, NULL, 0);
+}
+
+static void submission_of_no_handle(void) {
+  start();
+  (void)starpu_task_submit(task_on(&add_1, NULL, NULL));
 }

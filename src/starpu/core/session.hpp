@@ -24,7 +24,7 @@ class task_observer;
 
 using worker_set = std::bitset<STARPU_NMAXWORKERS>;
 
-/// C programs have no source lines.
+/// The site of a C call that does not pass its file and line.
 inline constexpr std::source_location nowhere{};
 
 struct worker_entry {
@@ -79,6 +79,26 @@ struct session {
 
 /// Null while the C API is not started.
 extern session* running;
+
+/// While one lives, the refusals of its thread begin with a task's file, line and name.
+class refusal_subject {
+ public:
+  /// A null function leaves the refusals without a subject.
+  refusal_subject(label (*describe)(const void* task), const void* task)
+      : describe_(describe), task_(task), outer_(std::exchange(innermost, this)) {}
+  ~refusal_subject() { innermost = outer_; }
+  refusal_subject(const refusal_subject&) = delete;
+  refusal_subject& operator=(const refusal_subject&) = delete;
+
+  [[nodiscard]] static std::optional<label> current();
+
+ private:
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local const refusal_subject* innermost;
+
+  label (*describe_)(const void*);
+  const void* task_;
+  const refusal_subject* outer_;
+};
 
 /// Prints "function: text" and aborts.
 [[noreturn]] void refuse(const char* function, std::string_view text);

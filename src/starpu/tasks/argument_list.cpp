@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "starpu/tasks/labels.hpp"
+
 namespace sidus::detail::capi {
 namespace {
 
@@ -11,8 +13,15 @@ using callback_function = void (*)(void*);
 
 }  // namespace
 
-argument_list::argument_list(starpu_codelet* codelet, va_list list, const char* function, starpu_task* onto)
-    : function_(function), codelet_(codelet), onto_(onto), task_(onto) {
+argument_list::argument_list(starpu_codelet* codelet, va_list list, const char* function, starpu_task* onto,
+                             const char* file, int line)
+    : function_(function),
+      codelet_(codelet),
+      onto_(onto),
+      task_(onto),
+      file_(file),
+      line_(line),
+      subject_(codelet != nullptr ? &describe : nullptr, this) {
   if (onto != nullptr) {
     name_ = onto->name;
     file_ = onto->file;
@@ -24,6 +33,11 @@ argument_list::argument_list(starpu_codelet* codelet, va_list list, const char* 
   va_copy(rest, list);
   parse(rest);
   va_end(rest);
+}
+
+label argument_list::describe(const void* list) {
+  const auto& given = *static_cast<const argument_list*>(list);
+  return {task_name(given.name_, given.codelet_), task_site(given.file_, given.line_)};
 }
 
 starpu_task& argument_list::task() {

@@ -21,7 +21,9 @@ namespace sidus::detail::capi {
 class argument_list {
  public:
   /// Handles may be NULL here. With `onto`, the list changes that task's fields instead of a new task's.
-  argument_list(starpu_codelet* codelet, va_list list, const char* function, starpu_task* onto = nullptr);
+  /// The file and line are the call's, unless the list has its own.
+  argument_list(starpu_codelet* codelet, va_list list, const char* function, starpu_task* onto = nullptr,
+                const char* file = nullptr, int line = 0);
   ~argument_list() {
     if (task_ != nullptr && task_ != onto_) drop_unused_task();
   }
@@ -31,13 +33,6 @@ class argument_list {
   /// The buffers, with the modes as they were passed, flags and all.
   [[nodiscard]] std::span<const starpu_data_descr> buffers() const { return buffers_.all(); }
   [[nodiscard]] int priority() const { return priority_; }
-
-  /// Where the call is, unless the list says so itself.
-  void default_site(const char* file, int line) {
-    if (file_ != nullptr) return;
-    file_ = file;
-    line_ = line;
-  }
 
   // For MPI insertion.
   int execute_on_node = -1;
@@ -89,8 +84,8 @@ class argument_list {
   starpu_task* onto_;
   starpu_task* task_;
   const char* name_ = nullptr;
-  const char* file_ = nullptr;
-  int line_ = 0;
+  const char* file_;
+  int line_;
   int priority_ = 0;
   double flops_ = 0;
   void* argument_ = nullptr;
@@ -111,6 +106,9 @@ class argument_list {
   void add_buffer(starpu_data_handle_t handle, int how);
   void note_rank();
   void drop_unused_task();
+  [[nodiscard]] static label describe(const void* list);
+
+  const refusal_subject subject_;
 };
 
 }  // namespace sidus::detail::capi

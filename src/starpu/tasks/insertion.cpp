@@ -202,9 +202,8 @@ int starpu_task_insert(starpu_codelet* cl, ...) {
 int starpu_task_insert_line(const char* file, int line, starpu_codelet* cl, ...) {
   va_list list;
   va_start(list, cl);
-  arguments given(cl, list, "starpu_task_insert");
+  arguments given(cl, list, "starpu_task_insert", nullptr, file, line);
   va_end(list);
-  given.default_site(file, line);
   return given.insert();
 }
 

@@ -12,6 +12,7 @@
 #include "starpu/tasks/insertion.hpp"
 #include "starpu/tasks/job_flow.hpp"
 #include "starpu/tasks/kernel_timing.hpp"
+#include "starpu/tasks/overtaking.hpp"
 #include "starpu/tasks/tasks.hpp"
 #include "starpu/tasks/transactions.hpp"
 
@@ -23,6 +24,7 @@ enum class weight : std::uint8_t { light, plain, gated };
 /// What a CPU worker keeps from one kernel to the next.
 struct kernel_cache {
   run_counts* runs = nullptr;
+  kernel_in_progress* shown = nullptr;
   /// From malloc, with room for any carried values. A kernel that asks for its task keeps it.
   void* values = nullptr;
 };
@@ -36,7 +38,7 @@ void* allocate_values(std::size_t bytes) {
   return block;
 }
 
-[[gnu::noinline]] void* fill_kernel_cache() {
+[[gnu::noinline]] void* allocate_cached_block() {
   struct at_thread_end {
     ~at_thread_end() { std::free(std::exchange(own_kernel_cache.values, nullptr)); }
   };
@@ -46,19 +48,19 @@ void* allocate_values(std::size_t bytes) {
 
 void* take_cached_block() {
   void* const cached = std::exchange(own_kernel_cache.values, nullptr);
-  return cached != nullptr ? cached : fill_kernel_cache();
+  return cached != nullptr ? cached : allocate_cached_block();
 }
 
 void move_values_to(void* block, work& closure) {
   closure.argument = std::memcpy(block, closure.argument, closure.argument_bytes);
 }
 
-template <processor Kind>
-run_counts& own_run_counts() {
-  if constexpr (Kind != processor::cpu) return runs_on(starpu_worker_get_id());
-  if (own_kernel_cache.runs == nullptr) [[unlikely]]
+kernel_cache& filled_kernel_cache() {
+  if (own_kernel_cache.runs == nullptr) [[unlikely]] {
     own_kernel_cache.runs = &runs_on(starpu_worker_get_id());
-  return *own_kernel_cache.runs;
+    own_kernel_cache.shown = &kernel_on(starpu_worker_get_id());
+  }
+  return own_kernel_cache;
 }
 
 void show_interfaces(starpu_task& task, void* const* buffers, std::size_t count) {
@@ -142,7 +144,7 @@ void call_kernel(work& closure, stream* line, const binding* const* bindings) {
       show_interfaces(*closure.task, buffers.data(), self.access_count);
     void* argument = Weight == weight::light ? closure.argument : closure.task->cl_arg;
     const unsigned index = first_kernel(codelet, Kind);
-    count_run(own_run_counts<Kind>(), codelet);
+    count_run(Kind == processor::cpu ? *own_kernel_cache.runs : runs_on(starpu_worker_get_id()), codelet);
     kernel_timing timing(codelet, closure, index);
     if constexpr (Kind == processor::cpu) {
       kernel_of(codelet, Kind, index)(buffers.data(), argument);
@@ -164,7 +166,15 @@ void call_kernel(work& closure, stream* line, const binding* const* bindings) {
 template <weight Weight, processor Kind>
 void run_work(void* closure, void* queue, const binding* const* bindings) {
   if constexpr (Kind == processor::cpu) {
-    call_kernel<Weight, Kind>(*static_cast<work*>(closure), nullptr, bindings);
+    work& task = *static_cast<work*>(closure);
+    kernel_in_progress& shown = *filled_kernel_cache().shown;
+    // A node with buffers on the host does not name them while it runs.
+    if (Weight != weight::gated || job_of(*task.task).on_host.empty())
+      shown.task.store(task.self, std::memory_order_release);
+    if (Weight == weight::gated) shown.turn.store(job_of(*task.task).turn, std::memory_order_release);
+    call_kernel<Weight, Kind>(task, nullptr, bindings);
+    if (Weight == weight::gated) shown.turn.store(nullptr, std::memory_order_release);
+    shown.task.store(nullptr, std::memory_order_release);
   } else {
     const on_stream as_worker(static_cast<stream*>(queue));
     call_kernel<Weight, Kind>(*static_cast<work*>(closure), static_cast<stream*>(queue), bindings);

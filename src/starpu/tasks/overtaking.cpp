@@ -6,6 +6,7 @@
 
 #include "plan/reduction_group.hpp"
 #include "starpu/core/blocked_nodes.hpp"
+#include "starpu/core/inherited.hpp"
 #include "starpu/data/access.hpp"
 #include "starpu/tasks/job_flow.hpp"
 #include "starpu/tasks/loans.hpp"
@@ -99,7 +100,7 @@ void start_after_folds(engine& runtime, const overtaker& found) {
 /// One search. What it holds meanwhile is given back when it ends, which may start tasks.
 class overtaking_search {
  public:
-  explicit overtaking_search(engine& runtime) {
+  overtaking_search(engine& runtime, std::span<const task_ref> long_kernels) {
     const std::vector<task_ref> outside = runtime.stalls().held_nodes();
     hold_jobs();
     for (const task_ref each : outside) {
@@ -107,6 +108,7 @@ class overtaking_search {
       // The program's tasks are among them even while their predecessors run.
       if (locked.get() != nullptr && !is_programs(*locked.get())) add_active(*locked.get(), each);
     }
+    for (const task_ref each : long_kernels) add_running(each);
     std::ranges::sort(starts_);
     starts_.erase(std::ranges::unique(starts_).begin(), starts_.end());
     std::erase_if(starts_, [&](task_ref each) { return !block_successors(each); });
@@ -153,6 +155,15 @@ class overtaking_search {
     in_use_.insert(in_use_.end(), waiting.accesses().begin(), waiting.accesses().end());
   }
 
+  void add_running(task_ref kernel) {
+    const locked_edges locked(kernel);
+    // A reduction cannot be folded early while a contributor is at work.
+    if (locked.get() == nullptr || std::ranges::any_of(locked.get()->accesses(), &node_access::reduces))
+      return;
+    starts_.push_back(kernel);
+    std::ranges::copy(locked.get()->accesses(), std::back_inserter(in_kernels_));
+  }
+
   /// Returns false if the node has moved on.
   bool block_successors(task_ref start) {
     const locked_edges locked(start);
@@ -186,7 +197,7 @@ class overtaking_search {
     for (const use& each : request.uses) {
       if (!may_use_before(earlier, each, wanted.early_folds)) return {};
     }
-    if (wanted.conflicts_with(in_use_)) return {};
+    if (wanted.conflicts_with(in_use_) || wanted_data{request.uses}.conflicts_with(in_kernels_)) return {};
     // The request's own node is held too, so that no later request passes it.
     std::vector<edge> overtaken{reached_[position]};
     std::ranges::copy_if(earlier, std::back_inserter(overtaken),
@@ -206,6 +217,8 @@ class overtaking_search {
   std::vector<task_ref> starts_;
   std::vector<job*> held_jobs_;
   std::vector<node_access> in_use_;
+  /// Their handles may end at any time, so only the addresses are used.
+  std::vector<node_access> in_kernels_;
   /// The edges out of the starts, and a blocker on each, so that nothing behind them moves during the search.
   std::vector<edge> first_edges_;
   std::vector<extra_blocker> blockers_;
@@ -224,12 +237,28 @@ std::uint64_t oldest_request() {
   return open_requests().empty() ? 0 : open_requests().front()->serial;
 }
 
+/// The nodes of the CPU kernels that are running now, in ascending order.
+std::vector<task_ref> running_kernels() {
+  std::vector<task_ref> found;
+  for (const int id : ids_in(cpu_workers_of(*running))) {
+    for (const std::atomic<node*>* shown : {&kernel_on(id).task, &kernel_on(id).turn}) {
+      node* const block = shown->load();
+      if (block == nullptr) continue;
+      // If the block is still shown afterwards, this generation is the running one, or one that has ended.
+      const task_ref kernel{block, block->state.load() / node_state::generation};
+      if (shown->load() == block) found.push_back(kernel);
+    }
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
 /// Under `search_lock`. Returns whether any task overtook.
-bool overtake(engine& runtime) {
+bool overtake(engine& runtime, std::span<const task_ref> long_kernels = {}) {
   const scoped_flag no_waits(this_thread.inside_runtime);
   bool found = false;
   while (oldest_request() != 0) {
-    const overtaker next = overtaking_search(runtime).run();
+    const overtaker next = overtaking_search(runtime, long_kernels).run();
     if (next.served == nullptr) break;
     start_after_folds(runtime, next);
     found = true;
@@ -258,8 +287,12 @@ class overtaking_watch {
     }
     asleep_.store(false);
     const clock::time_point began = clock::now();
+    const std::vector<task_ref> kernels_before = std::exchange(kernels_, running_kernels());
+    std::vector<task_ref> long_kernels;
+    std::ranges::set_intersection(kernels_before, kernels_, std::back_inserter(long_kernels));
     const std::lock_guard held(search_lock);
-    if (oldest == oldest_before_ && guarded([&] { return overtake(runtime_); }, "starpu_task_submit")) {
+    if (oldest == oldest_before_ &&
+        guarded([&] { return overtake(runtime_, long_kernels); }, "starpu_task_submit")) {
       oldest_before_ = oldest_request();
       return pause_ = shortest_search_pause;
     }
@@ -272,6 +305,8 @@ class overtaking_watch {
   std::atomic<bool> asleep_{true};
   microseconds pause_ = shortest_search_pause;
   std::uint64_t oldest_before_ = 0;
+  /// Those that were running at the last look.
+  std::vector<task_ref> kernels_;
   watchdog::check check_;
 };
 
@@ -282,6 +317,11 @@ constinit overtaking_watch* running_overtaking_watch = nullptr;
 
 void start_overtaking(session& now) { running_overtaking_watch = new overtaking_watch(*now.runtime); }
 void stop_overtaking(session& /*now*/) { delete std::exchange(running_overtaking_watch, nullptr); }
+
+kernel_in_progress& kernel_on(int worker) {
+  return process_state<std::array<kernel_in_progress, STARPU_NMAXWORKERS>>()[static_cast<std::size_t>(
+      worker)];
+}
 
 void watch_for_overtaking() {
   if (running_overtaking_watch != nullptr) running_overtaking_watch->wake();

@@ -4,20 +4,29 @@
 // lend it those (loans.hpp), and the earlier ones may be waiting for it.
 //
 // Ordered tasks take no lock on their handles, so the only proof that none of them is running is the graph.
-// The search starts from the nodes that wait for the outside: jobs at a gate, held acquires, open transfers.
-// It ends them in thought, and with them every node that has no other unfinished predecessor. If that reaches
-// the node that asks for a task's turn, everything before that node is standing still. Those of them that use
-// the task's handles then get an extra blocker until the task has run.
+// The search starts from the nodes that wait for the outside: jobs at a gate, held acquires, open transfers,
+// and CPU kernels that have been running for a while. It ends them in thought, and with them every node that
+// has no other unfinished predecessor. If that reaches the node that asks for a task's turn, everything
+// before that node is standing still. Those of them that use the task's handles then get an extra blocker
+// until the task has run.
 //
 // A switch of views is passed only if the task's handle is on the side that has the value now. The node that
 // closes a reduction is passed once the contributions that have finished are folded into the handle.
 //
-// Tasks pay nothing for this. While a request waits, the watchdog searches whenever the oldest request has
+// Tasks pay two stores for this. While a request waits, the watchdog searches whenever the oldest request has
 // not changed since its last look.
 
 #include "starpu/core/session.hpp"
 
 namespace sidus::detail::capi {
+
+/// What a CPU worker is running. Its thread sets these with release, and clears them before the nodes end.
+struct alignas(cache_line) kernel_in_progress {
+  std::atomic<node*> task{nullptr};
+  /// The node that holds the turn of the task's loose handles.
+  std::atomic<node*> turn{nullptr};
+};
+[[nodiscard]] kernel_in_progress& kernel_on(int worker);
 
 /// A request for a turn has to wait.
 void watch_for_overtaking();

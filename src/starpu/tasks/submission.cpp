@@ -269,6 +269,8 @@ int submit_gated(session& now, starpu_task& task, std::span<use> uses, task_orde
   for (task_observer* each : now.observers) each->submitted(fresh);
   enter_job(fresh, linked.self, order != task_order::none);
   const unsigned context = task.sched_ctx;
+  // From here on the task may be gone, and this thread may run callbacks.
+  const refusal_subject nobody(nullptr, nullptr);
   now.runtime->launch(linked);
   for (task_observer* each : now.observers) each->launched(context);
   if (!synchronous) return 0;
@@ -291,6 +293,8 @@ int submit_task(starpu_task& task, task_order order) {
   session& now = current(submitting);
   if (task.magic != 42)
     refuse(submitting, "the task comes from neither starpu_task_create nor starpu_task_init");
+  const refusal_subject subject(
+      [](const void* own) { return label_of(*static_cast<const starpu_task*>(own)); }, &task);
   const std::size_t count = task.cl != nullptr ? STARPU_TASK_GET_NBUFFERS(&task) : 0;
   if (count > STARPU_NMAXBUFS &&
       (task.dyn_handles == nullptr || count > 1U << 24 ||
