@@ -94,6 +94,11 @@ void body_caller::end_body(flight& flying, device_stream& chosen, body_call& mad
   flying.host_time = made.took;
   flying.began = std::exchange(made.began, nullptr);
   flying.ended = std::exchange(made.ended, nullptr);
+  if (always_uses_threads() && task.type->is_programs && task.type->callback != nullptr) {
+    flying.finishes_on_thread = true;
+    ++callbacks_owed_on_[chosen.index()];
+    owed_callbacks_ |= 1U << chosen.index();
+  }
   if (stream_tracer* tracer = chosen.tracer()) tracer->end(std::exchange(made.trace_end, nullptr));
   if (made.fault) std::rethrow_exception(std::exchange(made.fault, {}));
 }

@@ -368,6 +368,51 @@ TEST_F(cuda_worker_threads, the_first_worker_takes_tasks_that_are_not_pinned) {
   EXPECT_EQ(ran_on % workers_on_each, 0);
 }
 
+TEST_F(cuda_worker_threads, a_callback_runs_on_the_thread_of_its_kernel_and_as_its_worker) {
+  struct call {
+    int worker;
+    std::thread::id thread;
+  };
+  starpu_codelet noting = asynchronous_codelet(
+      [](void** /*buffers*/, void* seen) {
+        *static_cast<call*>(seen) = {starpu_worker_get_id(), std::this_thread::get_id()};
+      },
+      0);
+  std::array<call, 120> calls{};
+  for (unsigned step = 0; call & seen : calls) {
+    starpu_task* task = starpu_task_create();
+    task->cl = &noting;
+    task->cl_arg = task->callback_arg = &seen;
+    task->execute_on_a_specific_worker = step % 2;
+    task->workerid = step++ / 2 % device_workers;
+    task->callback_func = [](void* noted) {
+      EXPECT_EQ(static_cast<call*>(noted)->worker, starpu_worker_get_id());
+      EXPECT_EQ(static_cast<call*>(noted)->thread, std::this_thread::get_id());
+      ++arrivals;
+    };
+    ASSERT_EQ(starpu_task_submit(task), 0);
+  }
+  starpu_task_wait_for_all();
+  EXPECT_EQ(arrivals, calls.size());
+}
+
+TEST_F(cuda_worker_threads, a_blocking_kernel_may_wait_for_the_callback_of_the_one_before_it) {
+  starpu_codelet empty = asynchronous_codelet([](void** /*buffers*/, void* /*argument*/) {}, 0);
+  starpu_codelet waiting = asynchronous_codelet(
+      [](void** /*buffers*/, void* /*argument*/) { sidus::test::spin_until([] { return arrivals != 0; }); },
+      0);
+  waiting.cuda_flags[0] = 0;
+  void (*const callback)(void*) = [](void* /*argument*/) { ++arrivals; };
+  world.frozen = true;
+  ASSERT_EQ(starpu_task_insert(&empty, STARPU_EXECUTE_ON_WORKER, 0, STARPU_CALLBACK, callback, 0), 0);
+  sidus::test::spin_until([this] { return world.polls != 0; });
+  ASSERT_EQ(starpu_task_insert(&waiting, STARPU_EXECUTE_ON_WORKER, 0, 0), 0);
+  sidus::test::spin_until([this, before = world.polls.load()] { return world.polls > before + 10; });
+  world.frozen = false;
+  starpu_task_wait_for_all();
+  EXPECT_EQ(arrivals, 1);
+}
+
 /// Runs three short kernels in a chain on a device that has fences, and returns how many it used.
 int fences_in_a_chain(std::optional<bool> run_ahead) {
   sidus::test::simulation world{.has_fences = true};
