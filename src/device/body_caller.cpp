@@ -12,9 +12,6 @@
 namespace sidus::detail {
 namespace {
 
-/// One plain kernel launch takes less, and gains nothing from another thread.
-constexpr nanoseconds slow_launch{6'000};
-
 /// Whether other tasks may be issued while the body runs. Reducers share the device's private copy.
 bool may_overlap(node& task, const kernel_traits& traits) {
   return task.is_users() && !traits.exclusive && std::ranges::none_of(task.accesses(), &node_access::reduces);
@@ -52,12 +49,11 @@ void body_caller::open_thread_or_fail(node& task, std::size_t index) try { open_
   with_.flow.fail(task, with_.failures.add_for(task, std::current_exception()));
 }
 
-bool body_caller::should_hand_over(node& task, const kernel_traits& traits, const device_stream& chosen,
-                                   bool has_backlog) {
+bool body_caller::finds_thread(node& task, const kernel_traits& traits, const device_stream& chosen) {
   if (options_.threading == stream_threading::never || options_.checks) return false;
   if (always_uses_threads()) return may_overlap(task, traits);
   // A C program may count on one thread for all the workers of a device, as StarPU has by default.
-  if (launch_time_ < slow_launch || (!has_backlog && handed_ == 0) || task.type->is_programs) return false;
+  if (task.type->is_programs) return false;
   const int idle_cores = options_.lent.count - static_cast<int>(with_.parking_slots.awake());
   if (std::popcount(handed_) >= idle_cores / options_.lent.borrowers || !may_overlap(task, traits))
     return false;

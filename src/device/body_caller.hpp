@@ -71,7 +71,10 @@ class body_caller {
   }
   /// `has_backlog` says whether other tasks wait for the device.
   [[nodiscard]] bool should_hand_over(node& task, const kernel_traits& traits, const device_stream& chosen,
-                                      bool has_backlog);
+                                      bool has_backlog) {
+    const bool may_gain = launch_time_ >= slow_launch && (has_backlog || handed_ != 0);
+    return (may_gain || always_uses_threads()) && finds_thread(task, traits, chosen);
+  }
   /// Returns when the body has.
   void call(flight& flying, device_stream& chosen, bool has_backlog);
   /// Returns at once. `collect` gives the flight back when the body has returned.
@@ -94,6 +97,11 @@ class body_caller {
   }
 
  private:
+  /// One plain kernel launch takes less, and gains nothing from another thread.
+  static constexpr nanoseconds slow_launch{6'000};
+
+  /// Whether the body may be handed to the stream's thread, which is started if a core is idle.
+  [[nodiscard]] bool finds_thread(node& task, const kernel_traits& traits, const device_stream& chosen);
   [[nodiscard]] bool always_uses_threads() const { return options_.threading == stream_threading::always; }
   [[nodiscard]] stream_mask busy_streams(node& task, const kernel_traits& traits) const;
   void open_thread(std::size_t index);

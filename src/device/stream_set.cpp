@@ -43,7 +43,9 @@ stream_set::stream_set(accelerator& device, std::size_t compute_streams, recorde
 void stream_set::order(device_stream& user, const replica& copy, bool writes) {
   user.wait_for(*streams_[copy.written_on], copy.written_at);
   if (!writes) return;
-  for (const auto& reader : streams_) user.wait_for(*reader, copy.read_at[reader->index()]);
+  for (std::size_t index = 0, count = streams_.size(); index != count; ++index) {
+    if (copy.read_at[index] != 0) user.wait_for(*streams_[index], copy.read_at[index]);
+  }
 }
 
 bool stream_set::is_idle(const replica& copy) const {

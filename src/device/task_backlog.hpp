@@ -1,7 +1,7 @@
 #pragma once
 
+#include <array>
 #include <map>
-#include <memory_resource>
 
 #include "base/diagnostics.hpp"
 #include "data/upcoming_uses.hpp"
@@ -21,16 +21,26 @@ class task_backlog {
     return tasks_.begin()->first < other.tasks_.begin()->first;
   }
 
-  void push(node& task) {
+  void push(node& task) try {
     constexpr std::uint64_t middle = std::uint64_t{1} << 63;
     if (task.depth > 1 && tasks_.size() < short_queue) task.depth = 1;
     turn order = turn::of(task);
     order.sequence = task.depth > 1 ? middle - order.sequence : middle + order.sequence;
-    tasks_.emplace_hint(tasks_.end(), order, &task);
+    if (spare_count_ == 0) return void(tasks_.emplace_hint(tasks_.end(), order, &task));
+    task_map::node_type& entry = spare_[--spare_count_];
+    entry.key() = order;
+    entry.mapped() = &task;
+    tasks_.insert(tasks_.end(), std::move(entry));
+  } catch (const std::bad_alloc&) {
+    out_of_memory();
   }
   node& pop() {
     node& task = *tasks_.begin()->second;
-    tasks_.erase(tasks_.begin());
+    if (spare_count_ == spare_.size()) {
+      tasks_.erase(tasks_.begin());
+    } else {
+      spare_[spare_count_++] = tasks_.extract(tasks_.begin());
+    }
     return task;
   }
 
@@ -38,24 +48,12 @@ class task_backlog {
   [[nodiscard]] auto end() const { return tasks_.end(); }
 
  private:
-  /// GCC's pool swallows a `bad_alloc` from its source, and then crashes.
-  class unfailing_source final : public std::pmr::memory_resource {
-    void* do_allocate(std::size_t bytes, std::size_t alignment) override try {
-      return std::pmr::new_delete_resource()->allocate(bytes, alignment);
-    } catch (const std::bad_alloc&) {
-      out_of_memory();
-    }
-    void do_deallocate(void* block, std::size_t bytes, std::size_t alignment) override {
-      std::pmr::new_delete_resource()->deallocate(block, bytes, alignment);
-    }
-    [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override {
-      return this == &other;
-    }
-  };
+  using task_map = std::multimap<turn, node*>;
 
-  unfailing_source source_;
-  std::pmr::unsynchronized_pool_resource memory_{&source_};
-  std::pmr::multimap<turn, node*> tasks_{&memory_};
+  task_map tasks_;
+  /// Entries are reused, so that a steady flow of tasks allocates nothing.
+  std::array<task_map::node_type, 256> spare_;
+  std::size_t spare_count_ = 0;
 };
 
 }  // namespace sidus::detail
