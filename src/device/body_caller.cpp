@@ -27,10 +27,11 @@ body_caller::body_caller(const collaborators& with, const device_options& option
       threads_(options.streams) {}
 
 stream_mask body_caller::busy_streams(node& task, const kernel_traits& traits) const {
+  if (!with_.flights.has_room()) return with_.flights.used_streams();
   // A kernel that blocks may wait for a successor of a task whose callback its thread has yet to call.
   if (traits.blocks) return handed_ | owed_callbacks_;
-  const bool may_queue = traits.needs_ready_data && always_uses_threads() && !options_.checks &&
-                         !task.failed && may_overlap(task, traits);
+  const bool may_queue =
+      traits.needs_ready_data && !options_.checks && !task.failed && may_overlap(task, traits);
   return may_queue ? full_ : handed_;
 }
 

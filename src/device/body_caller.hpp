@@ -23,9 +23,6 @@
 
 namespace sidus::detail {
 
-/// A bit for each compute stream.
-using stream_mask = unsigned;
-
 class body_caller {
  public:
   struct collaborators {
@@ -43,7 +40,11 @@ class body_caller {
 
   /// Whether a stream's thread has a body.
   [[nodiscard]] bool has_handed_any() const { return handed_ != 0; }
-  [[nodiscard]] bool can_take_more() const { return full_ != all_streams_; }
+  /// Whether some task could be issued now. A stream with a thread of its own may always have one.
+  [[nodiscard]] bool has_room() const {
+    return full_ != all_streams_ && (with_.flights.has_room() ||
+                                     (always_uses_threads() && with_.flights.used_streams() != all_streams_));
+  }
   /// How many bodies a stream's thread has.
   [[nodiscard]] std::size_t pending_on(std::size_t index) const {
     return (handed_ >> index & 1U) != 0 ? threads_[index]->pending() : 0;
@@ -58,7 +59,7 @@ class body_caller {
   /// Those of them that can take its body now.
   [[nodiscard]] stream_mask free_streams(node& task, const kernel_traits& traits) const {
     const stream_mask allowed = allowed_streams(task);
-    return (handed_ | owed_callbacks_) == 0 ? allowed : allowed & ~busy_streams(task, traits);
+    return allowed & ~(always_uses_threads() ? busy_streams(task, traits) : handed_);
   }
   /// Whether a task is tied to some of the streams, whose threads may be busy while those of others are idle.
   [[nodiscard]] bool is_tied_to_threads(node& task) const {
@@ -103,6 +104,7 @@ class body_caller {
   /// Whether the body may be handed to the stream's thread, which is started if a core is idle.
   [[nodiscard]] bool finds_thread(node& task, const kernel_traits& traits, const device_stream& chosen);
   [[nodiscard]] bool always_uses_threads() const { return options_.threading == stream_threading::always; }
+  /// For a device that always uses threads.
   [[nodiscard]] stream_mask busy_streams(node& task, const kernel_traits& traits) const;
   void open_thread(std::size_t index);
   void open_thread_or_fail(node& task, std::size_t index);

@@ -78,7 +78,7 @@ bool device_loop::step() {
     if (fault_.empty() && is_time_to_poll()) {
       active = poll() || active;
       if (active) prefetcher_.look_again();
-      if (prefetches_ && issuer_.is_free() && !has_room())
+      if (prefetches_ && issuer_.is_free() && !bodies_.has_room())
         active = prefetcher_.fetch_ahead(selector_.backlog()) || active;
     }
   } catch (const device_fault& fault) {
@@ -95,7 +95,8 @@ bool device_loop::step() {
   }
   context_.polled.poll_if_posted(own_.me);
   if (active || !issuer_.is_free()) return active;
-  return (selector_.may_have_next() && has_room()) || (prefetcher_.has_hints() && flights_.hints() == 0);
+  return (selector_.may_have_next() && bodies_.has_room()) ||
+         (prefetcher_.has_hints() && flights_.hints() == 0);
 }
 
 bool device_loop::issue_some() {
@@ -108,7 +109,7 @@ bool device_loop::issue_some() {
         prefetcher_.follow_hint();
         continue;
       }
-      if (!has_room()) break;
+      if (!bodies_.has_room()) break;
       const selected_task next = selector_.next();
       if (next.task == nullptr) break;
       issuer_.begin(next);

@@ -57,7 +57,6 @@ class device_loop {
     if (own_.inbox.has_mail()) take_mail();
   }
   void take_mail();
-  [[nodiscard]] bool has_room() const { return bodies_.can_take_more() && flights_.has_room(); }
   [[nodiscard]] bool is_time_to_poll();
   void idle(bool shares_core, clock::duration quiet);
   void note_shortage(node* waiting);

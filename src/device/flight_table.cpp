@@ -12,6 +12,13 @@ constexpr double load_limit_ns = 3e6;
 
 }  // namespace
 
+stream_mask flight_table::used_streams() const {
+  stream_mask used = 0;
+  for (std::size_t index = 0; index != streams_.compute_count(); ++index)
+    used |= on_stream_[index].flights.empty() ? 0U : 1U << index;
+  return used;
+}
+
 bool flight_table::has_room() const {
   if (tasks_ < 2 * streams_.compute_count()) return true;
   if (tasks_ >= flight_limit) return false;

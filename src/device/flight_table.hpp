@@ -12,6 +12,9 @@
 
 namespace sidus::detail {
 
+/// A bit for each compute stream.
+using stream_mask = unsigned;
+
 struct flight {
   node* task;
   /// The task is over when its stream reaches this point.
@@ -56,6 +59,8 @@ class flight_table {
   [[nodiscard]] std::size_t hints() const { return on_stream_.back().flights.size(); }
   /// How long a compute stream's tasks should take.
   [[nodiscard]] double load_ns(std::size_t stream_index) const { return on_stream_[stream_index].load_ns; }
+  /// The compute streams that have a task.
+  [[nodiscard]] stream_mask used_streams() const;
   /// Whether another task is within the bounds of run-ahead.
   [[nodiscard]] bool has_room() const;
 

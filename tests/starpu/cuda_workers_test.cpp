@@ -343,6 +343,24 @@ TEST_F(cuda_worker_threads, kernels_on_the_workers_of_one_device_may_wait_for_ea
   EXPECT_EQ(arrivals, 4 * rounds * workers_on_each);
 }
 
+TEST_F(cuda_worker_threads, unfinished_work_on_one_worker_leaves_room_for_the_others) {
+  starpu_codelet arriving =
+      asynchronous_codelet([](void** /*buffers*/, void* /*argument*/) { ++arrivals; }, 0);
+  arriving.name = "long";
+  sidus::detail::capi::running->runtime->scheduling().places().record_time(
+      "long", sidus::detail::memory_id{1}, 0, std::chrono::milliseconds(10));
+  world.frozen = true;
+  constexpr int enough_to_fill_the_device = 2 * workers_on_each;
+  for (int step = 0; step != enough_to_fill_the_device; ++step)
+    EXPECT_EQ(starpu_task_insert(&arriving, STARPU_EXECUTE_ON_WORKER, 0, 0), 0);
+  sidus::test::spin_until([] { return arrivals == enough_to_fill_the_device; });
+  EXPECT_EQ(starpu_task_insert(&arriving, STARPU_EXECUTE_ON_WORKER, 1, 0), 0);
+  sidus::test::spin_until([] { return arrivals > enough_to_fill_the_device; });
+  world.frozen = false;
+  starpu_task_wait_for_all();
+  EXPECT_EQ(arrivals, enough_to_fill_the_device + 1);
+}
+
 TEST_F(cuda_worker_threads, the_first_worker_takes_tasks_that_are_not_pinned) {
   static sidus::test::gate released;
   static std::atomic<int> ran_on;
