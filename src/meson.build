@@ -1,10 +1,7 @@
 build_config = configure_file(
   input: 'build_config.hpp.in',
   output: 'build_config.hpp',
-  configuration: {
-    'cuda_module': have_cuda ? '"libsidus-cuda.so"' : 'nullptr',
-    'opencl_module': have_opencl ? '"libsidus-opencl.so"' : 'nullptr',
-  },
+  configuration: {'drivers': '", "'.join(['cpu'] + driver_modules.keys())},
 )
 
 public_headers = include_directories('../include')

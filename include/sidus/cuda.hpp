@@ -37,7 +37,7 @@ namespace detail {
 [[gnu::weak]] const char* program_cuda_error_text(int code) __asm__("cudaGetErrorString");
 
 struct cuda_processor {
-  static constexpr part role = part::cuda_body;
+  static constexpr part role = body_on(processor::cuda);
   template <class T, std::size_t Rank>
   using view_type = view<T, Rank>;
 

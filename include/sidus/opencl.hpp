@@ -133,7 +133,7 @@ class opencl_queue {
 namespace detail {
 
 struct opencl_processor {
-  static constexpr part role = part::opencl_body;
+  static constexpr part role = body_on(processor::opencl);
   template <class T, std::size_t Rank>
   using view_type = opencl_view<T, Rank>;
 

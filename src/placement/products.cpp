@@ -3,6 +3,7 @@
 #include <fstream>
 #include <string_view>
 
+#include "driver/device_kinds.hpp"
 #include "placement/records.hpp"
 
 namespace sidus::detail {
@@ -25,10 +26,9 @@ std::string cpu_model() {
 }  // namespace
 
 std::string product_name(const device_info& about) {
-  constexpr const char* kinds[] = {"cpu:", "cuda:", "opencl:"};
   std::string product = about.product.empty() && about.kind == processor::cpu ? cpu_model() : about.product;
   if (product.empty()) product = about.name;
-  return (kinds[static_cast<std::size_t>(about.kind)] + product).substr(0, longest_name);
+  return (std::string(about_kind(about.kind).module) + ':' + product).substr(0, longest_name);
 }
 
 }  // namespace sidus::detail

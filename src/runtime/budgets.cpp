@@ -6,6 +6,7 @@
 #include <limits>
 #include <system_error>
 
+#include "driver/device_kinds.hpp"
 #include "machine/control_groups.hpp"
 #include "machine/topology.hpp"
 
@@ -29,7 +30,7 @@ memory_budget host_budget(const settings& wanted) {
 
 memory_budget device_budget(const settings& wanted, const device_info& about, std::size_t index,
                             int sharers) {
-  if (const auto& given = about.kind == processor::cuda ? wanted.cuda_memory : wanted.opencl_memory) {
+  if (const auto& given = wanted.*about_kind(about.kind).memory) {
     const std::size_t bytes = std::min((*given)[std::min(index, given->size() - 1)], about.memory_bytes);
     return {bytes, bytes};
   }

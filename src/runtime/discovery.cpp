@@ -18,18 +18,6 @@
 namespace sidus::detail {
 namespace {
 
-struct module_info {
-  processor kind;
-  /// Null if the driver was not built.
-  const char* file;
-  std::optional<int> settings::*limit;
-  std::string_view limit_name;
-};
-
-constexpr module_info modules[] = {
-    {processor::cuda, cuda_module, &settings::cuda_devices, "cuda_devices"},
-    {processor::opencl, opencl_module, &settings::opencl_devices, "opencl_devices"}};
-
 /// Found while the library loads, because its path may be relative and the program may change directory.
 const std::filesystem::path& library_directory() {
   static const std::filesystem::path directory = [] {
@@ -42,19 +30,21 @@ const std::filesystem::path& library_directory() {
 }
 [[maybe_unused]] const std::filesystem::path& found_at_load = library_directory();
 
-void run_module(processor kind, const char* file, const settings& wanted, discovery& found) {
-  if (file == nullptr) {
+void run_module(const device_kind& row, const settings& wanted, discovery& found) {
+  if (std::ranges::count(built_drivers, row.module) == 0) {
     found.reason = "not built: this Sidus was configured without it";
     return;
   }
   // The vendor's threads are not in a forked child, and its library cannot start again there.
   static std::array<std::atomic<std::uint32_t>, processor_kinds> first_users{};
   std::uint32_t first_user = 0;
-  if (!first_users[static_cast<std::size_t>(kind)].compare_exchange_strong(first_user, fork_depth() + 1) &&
+  if (!first_users[static_cast<std::size_t>(row.kind)].compare_exchange_strong(first_user,
+                                                                               fork_depth() + 1) &&
       first_user != fork_depth() + 1) {
     found.reason = "no driver: it was started before this process was forked, and cannot start again";
     return;
   }
+  const std::string file = fmt::format("libsidus-{}.so", row.module);
   const blocked_signals for_vendors_threads;
   // Never closed: vendors' libraries start threads and register exit handlers.
   void* module = dlopen((library_directory() / file).c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -107,11 +97,6 @@ void keep_share(device_list& devices, rank_among share, std::optional<int> limit
 
 }  // namespace
 
-std::string_view name_of(processor kind) {
-  constexpr std::string_view names[] = {"CPU", "CUDA", "OpenCL"};
-  return names[static_cast<std::size_t>(kind)];
-}
-
 hardware find_hardware(const settings& wanted, host_share share, const driver_set& drivers) {
   hardware chosen;
   discovery host;
@@ -119,37 +104,41 @@ hardware find_hardware(const settings& wanted, host_share share, const driver_se
   chosen.cpu = std::move(host.devices.at(0));
   chosen.reasons[0] = "switched off: cpu_workers is 0";
 
-  std::set<std::string> claimed;
-  for (const module_info& module : modules) {
-    const auto kind = static_cast<std::size_t>(module.kind);
+  std::array<std::set<std::string>, processor_kinds> claimed;
+  for (const device_kind& row : accelerator_kinds) {
+    const auto kind = static_cast<std::size_t>(row.kind);
     discovery found;
-    if (wanted.*module.limit == 0) {
-      found.reason = fmt::format("switched off: {} is 0", module.limit_name);
+    if (wanted.*row.limit == 0) {
+      found.reason = fmt::format("switched off: {} is 0", row.limit_name);
     } else if (drivers[kind]) {
       drivers[kind](wanted, found);
     } else {
-      run_module(module.kind, module.file, wanted, found);
+      run_module(row, wanted, found);
     }
 
-    const auto is_unwanted_cpu = [&](const device_info& about) {
-      return about.kind == processor::opencl && about.on_host && !wanted.opencl_on_cpus.value_or(false);
-    };
-    set_aside_if(found, is_unwanted_cpu,
-                 "OpenCL devices that are CPUs count only with opencl_on_cpus (SIDUS_OPENCL_ON_CPUS=1)",
-                 chosen);
-    const auto is_claimed = [&](const device_info& about) {
-      return std::ranges::any_of(about.identities,
-                                 [&](const std::string& id) { return claimed.contains(id); });
-    };
-    set_aside_if(found, is_claimed, "CUDA drives the same GPU; set cuda_devices to 0 to give it to OpenCL",
-                 chosen);
-    // Before sharing, so that a GPU that another rank takes through CUDA is not taken here through OpenCL.
+    if (row.on_cpus != nullptr && !(wanted.*row.on_cpus).value_or(false)) {
+      set_aside_if(found, std::mem_fn(&device_info::on_host),
+                   fmt::format("{} devices that are CPUs count only with {}", row.name, row.on_cpus_name),
+                   chosen);
+    }
+    for (std::size_t earlier = 1; earlier != kind; ++earlier) {
+      const auto is_claimed = [&](const device_info& about) {
+        return std::ranges::any_of(about.identities,
+                                   [&](const std::string& id) { return claimed[earlier].contains(id); });
+      };
+      set_aside_if(found, is_claimed,
+                   fmt::format("{} drives the same GPU; set {} to 0 to give it to {}",
+                               device_kinds[earlier].name, device_kinds[earlier].limit_name, row.name),
+                   chosen);
+    }
+    // Before sharing, so that a GPU that another rank takes through one driver is not taken here through
+    // another.
     for (const auto& each : found.devices)
-      claimed.insert(each->info.identities.begin(), each->info.identities.end());
+      claimed[kind].insert(each->info.identities.begin(), each->info.identities.end());
     const auto real = static_cast<int>(
         std::ranges::count_if(found.devices, [](const auto& each) { return !each->info.on_host; }));
     const rank_among viewers = gpu_share(share, real);
-    keep_share(found.devices, viewers, wanted.*module.limit, module.limit_name, chosen);
+    keep_share(found.devices, viewers, wanted.*row.limit, row.limit_name, chosen);
     for (auto& each : found.devices) {
       chosen.sharers.push_back(each->info.on_host ? share.ranks : (viewers.ranks + real - 1) / real);
       chosen.accelerators.push_back(std::unique_ptr<accelerator>(static_cast<accelerator*>(each.release())));

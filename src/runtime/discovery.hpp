@@ -8,8 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <sidus/detail/submission.hpp>
-
+#include "driver/device_kinds.hpp"
 #include "driver/driver.hpp"
 #include "machine/core_budget.hpp"
 
@@ -35,7 +34,5 @@ struct hardware {
 };
 
 [[nodiscard]] hardware find_hardware(const settings& wanted, host_share share, const driver_set& drivers);
-
-[[nodiscard]] std::string_view name_of(processor kind);
 
 }  // namespace sidus::detail

@@ -87,8 +87,7 @@ void share_host(engine& runtime, std::span<const rank_card> cards, int rank) {
       device_worker& device = nth_device(runtime, index);
       const device_info& about = device.device().info;
       const std::uint32_t identity = index < mine.devices.size() ? mine.devices[index] : 0;
-      const bool is_given =
-          (about.kind == processor::cuda ? wanted.cuda_memory : wanted.opencl_memory).has_value();
+      const bool is_given = (wanted.*about_kind(about.kind).memory).has_value();
       if (is_given || (identity == 0 && !about.on_host)) continue;
       const rank_among users = among_ranks(cards, rank, [&](const rank_card& each) {
         return about.on_host || std::ranges::count(each.devices, identity) != 0;

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <string>
 
-#include <sidus/cuda.hpp>
-#include <sidus/opencl.hpp>
+#include <sidus/sidus.hpp>
 
+#include "driver/device_kinds.hpp"
 #include "runtime/engine.hpp"
 
 namespace sidus::detail {
@@ -19,8 +19,25 @@ constexpr std::size_t most_bytes = std::size_t{32} << 20;
 constexpr std::size_t room_share = 4;
 constexpr int small_rounds = 32, large_rounds = 8;
 
-const auto idle_on_cuda = on_cuda([](cuda_queue& /*queue*/, auto... /*values*/) {});
-const auto idle_on_opencl = on_opencl([](opencl_queue& /*queue*/, auto... /*values*/) {});
+/// Its body touches nothing, so the CPU's views will do on any device.
+template <std::size_t Index>
+struct idle_device : cpu_processor {
+  static constexpr part role = body_on(accelerator_kinds[Index].kind);
+};
+
+/// Submits a task that does nothing, and that has a body for every kind of device.
+template <class... Access>
+task submit_idle_task(engine& running, worker_choice workers, Access... access) {
+  const auto submit = [&](submission wanted) {
+    wanted.workers = workers;
+    return running.submit(wanted);
+  };
+  const auto idle = [](auto&&... /*values*/) {};
+  return [&]<std::size_t... Index>(std::index_sequence<Index...> /*kinds*/) {
+    return erase_task<false>(submit, calibration_task, access...,
+                             body<idle_device<Index>, decltype(idle)>{idle}...);
+  }(std::make_index_sequence<accelerator_kinds.size()>{});
+}
 
 class calibration {
  public:
@@ -68,14 +85,10 @@ class calibration {
     if (place == 0) {
       rt_.acquire(access).release();
     } else {
-      const auto pinned = [&](submission wanted) {
-        const processor kind = all_[place].about.kind;
-        const auto is_alike = [&](const placement::description& each) { return each.about.kind == kind; };
-        const auto index = static_cast<int>(std::ranges::count_if(all_.first(place), is_alike));
-        wanted.workers = {.pinned = true, .kind = kind, .index = index};
-        return engine_.submit(wanted);
-      };
-      erase_task<false>(pinned, calibration_task, access, idle_on_cuda, idle_on_opencl).wait();
+      const processor kind = all_[place].about.kind;
+      const auto is_alike = [&](const placement::description& each) { return each.about.kind == kind; };
+      const auto index = static_cast<int>(std::ranges::count_if(all_.first(place), is_alike));
+      submit_idle_task(engine_, {.pinned = true, .kind = kind, .index = index}, access).wait();
     }
     const nanoseconds took = clock::now() - began;
     if ((access.target->status.load() & status_bit(static_cast<memory_id>(place))) == 0) {
@@ -92,10 +105,11 @@ class calibration {
 /// The runtime gives its reasons when it refuses a task.
 std::string why_no_device(runtime& rt) {
   try {
-    rt.submit(calibration_task, idle_on_cuda, idle_on_opencl);
+    submit_idle_task(*door::inside(rt), {});
   } catch (const no_worker_error& refusal) {
     const std::string text = refusal.what();
-    return text.substr(std::min(text.find("\n  CUDA"), text.size()));
+    return text.substr(
+        std::min(text.find(fmt::format("\n  {}", accelerator_kinds.front().name)), text.size()));
   }
   return {};
 }

@@ -121,9 +121,9 @@ void survey_devices(const hardware& found, std::span<const memory_usage> memorie
   }
   for (const unused_device& each : found.unused)
     survey["devices"].push_back(survey_device(each.about, nullptr, each.reason));
-  for (const processor kind : {processor::cuda, processor::opencl}) {
-    const auto index = static_cast<std::size_t>(kind);
-    survey["drivers"].push_back({{"name", name_of(kind)},
+  for (const device_kind& row : accelerator_kinds) {
+    const auto index = static_cast<std::size_t>(row.kind);
+    survey["drivers"].push_back({{"name", row.name},
                                  {"devices", used[index]},
                                  {"unused", used[index] == 0 ? document(reasons[index]) : document()}});
   }

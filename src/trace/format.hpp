@@ -35,7 +35,7 @@ inline constexpr std::uint64_t amount_limit = std::uint64_t{1} << 60;
 
 /// The host is memory 0, and devices count from 1.
 inline constexpr std::uint8_t disk = 255;
-enum class memory_kind : std::uint8_t { host, cuda, opencl, disk };
+enum class memory_kind : std::uint8_t { host, cuda, opencl };
 
 /// A `time` is the nanoseconds since the stream's last. A `node` is two numbers: its block, less the stream's
 /// last, and its generation.
@@ -45,7 +45,7 @@ enum class kind : std::uint8_t {
   // Stream 0
   process,  // time, nanoseconds since 1970, process id, serial, host, program
   workers,  // CPU workers
-  memory,   // memory, memory_kind, budget or 0, name
+  memory,   // memory, the trace_number of its kind, budget or 0, name
   cluster,  // identity, rank, size, rank in the job
   meeting,  // cluster, series, entered, left
   end,      // time, the program's tasks

@@ -8,6 +8,7 @@
 #include <ctime>
 
 #include "base/diagnostics.hpp"
+#include "driver/device_kinds.hpp"
 #include "graph/ordering.hpp"
 #include "trace/tally.hpp"
 
@@ -128,10 +129,9 @@ void recorder::describe_workers(int cpu_workers) {
   description_.write(record_kind::workers, as_field(cpu_workers));
 }
 
-void recorder::describe_memory(memory_id memory, trace_format::memory_kind kind, std::size_t budget,
-                               std::string_view name) {
+void recorder::describe_memory(memory_id memory, processor kind, std::size_t budget, std::string_view name) {
   const std::lock_guard held(lock_);
-  description_.write(record_kind::memory, as_field(memory), as_field(kind),
+  description_.write(record_kind::memory, as_field(memory), as_field(about_kind(kind).trace_number),
                      as_field(budget < trace_format::amount_limit ? budget : 0), name);
 }
 

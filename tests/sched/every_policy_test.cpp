@@ -38,7 +38,7 @@ struct confining_graph {
   template <class... Parts>
   task submit(const label& name, const Parts&... parts) {
     const bool has_cpu_body = ((Parts::role == detail::part::cpu_body) || ...);
-    const bool has_device_body = ((Parts::role == detail::part::cuda_body) || ...);
+    const bool has_device_body = ((Parts::role == detail::body_on(processor::cuda)) || ...);
     const bool to_cpu = has_cpu_body && (!has_device_body || program.below(2) == 0);
     switch (program.below(4)) {
       case 0: {

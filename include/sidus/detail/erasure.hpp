@@ -138,6 +138,8 @@ struct closure<std::index_sequence<Index...>, Parts...> : slot<Index, Parts>... 
   static constexpr std::size_t count = (std::size_t{0} + ... + (Parts::role == Role ? 1U : 0U));
   template <part Role>
   static constexpr std::size_t position = (std::size_t{0} + ... + (Parts::role == Role ? Index : 0U));
+  static constexpr bool has_body = (false || ... || is_body(Parts::role));
+  static constexpr bool repeats_body = (false || ... || (is_body(Parts::role) && count<Parts::role> != 1));
 };
 
 template <part Role, class Closure, std::size_t... Access, std::size_t... Index>
@@ -180,11 +182,15 @@ struct erased {
   static void move(void* to, void* from) { ::new (to) Closure(std::move(*static_cast<Closure*>(from))); }
   static void destroy(void* parts) noexcept { static_cast<Closure*>(parts)->~Closure(); }
 
-  static constexpr task_type describe() {
+  template <part Role>
+  static constexpr void add_body(task_type& type) {
+    if constexpr (is_body(Role)) type.bodies[static_cast<std::size_t>(Role)] = &run<Role>;
+  }
+
+  template <class Indices, class... Parts>
+  static constexpr task_type describe(const closure<Indices, Parts...>* /*parts*/) {
     task_type type;
-    if constexpr (Closure::template count<part::cpu_body> != 0) type.bodies[0] = &run<part::cpu_body>;
-    if constexpr (Closure::template count<part::cuda_body> != 0) type.bodies[1] = &run<part::cuda_body>;
-    if constexpr (Closure::template count<part::opencl_body> != 0) type.bodies[2] = &run<part::opencl_body>;
+    (add_body<Parts::role>(type), ...);
     if constexpr (Closure::template count<part::callback> != 0) type.callback = &call_back;
     if constexpr (!std::is_trivially_destructible_v<Closure>) type.destroy = &destroy;
     type.move = &move;
@@ -195,7 +201,7 @@ struct erased {
 };
 
 template <class Closure>
-inline constexpr task_type type_of = erased<Closure>::describe();
+inline constexpr task_type type_of = erased<Closure>::describe(static_cast<const Closure*>(nullptr));
 
 template <class Argument>
 std::size_t count_uses(const Argument& argument) {
@@ -231,14 +237,11 @@ void note_argument(const Argument& argument, use*& next_use, submission& erased)
 template <bool Distributed, class Sink, class... Arguments>
 auto erase_task(Sink sink, const label& name, Arguments&&... arguments) {
   using parts = closure<std::index_sequence_for<Arguments...>, part_of<Arguments>...>;
-  constexpr std::size_t cpu = parts::template count<part::cpu_body>;
-  constexpr std::size_t cuda = parts::template count<part::cuda_body>;
-  constexpr std::size_t opencl = parts::template count<part::opencl_body>;
-  static_assert(cpu + cuda + opencl != 0, "sidus: a task needs a body");
-  // NOLINTBEGIN(misc-redundant-expression): it takes equal counts for equal expressions.
-  static_assert(cpu <= 1 && cuda <= 1 && opencl <= 1,
+  static_assert(parts::has_body, "sidus: a task needs a body");
+  static_assert(!parts::repeats_body,
                 "sidus: a task has one body for each kind of processor; wrap handles in read(), write() or "
                 "read_write(), and plain values in arguments()");
+  // NOLINTBEGIN(misc-redundant-expression): it takes equal counts for equal expressions.
   static_assert(parts::template count<part::callback> <= 1 && parts::template count<part::priority> <= 1 &&
                     parts::template count<part::arguments> <= 1 && parts::template count<part::after> <= 1,
                 "sidus: on_done(), priority(), after() and arguments() may each be given once");

@@ -40,9 +40,7 @@ enum class mode : std::uint8_t {
 /// What an argument of `submit` is. The bodies come first, in the order of `processor`.
 enum class part : std::uint8_t {
   cpu_body,
-  cuda_body,
-  opencl_body,
-  access,
+  access = processor_kinds,
   callback,
   priority,
   arguments,
@@ -50,6 +48,9 @@ enum class part : std::uint8_t {
   after,
   rank
 };
+
+constexpr part body_on(processor kind) { return static_cast<part>(kind); }
+constexpr bool is_body(part role) { return role < part::access; }
 
 /// `queue` is the driver's queue object, or null on a CPU. There is one binding for each use.
 using body_function = void (*)(void* closure, void* queue, const binding* const* bindings);

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "driver/device_kinds.hpp"
 #include "tools/trace/text.hpp"
 
 namespace sidus::detail::traces {
@@ -27,8 +28,8 @@ void read_description_record(trace_format::kind what, record_reader& in, instant
       break;
     case memory: {
       const std::uint8_t id = in.memory();
-      found.memories[id] = {static_cast<trace_format::memory_kind>(in.below(4, "a kind of memory")),
-                            in.amount(), valid_utf8(in.text())};
+      found.memories[id] = {in.below(processor_kinds + 1, "a kind of memory"), in.amount(),
+                            valid_utf8(in.text())};
       break;
     }
     case cluster:

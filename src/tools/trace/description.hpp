@@ -14,7 +14,8 @@
 namespace sidus::detail::traces {
 
 struct memory_description {
-  trace_format::memory_kind kind;
+  /// A `trace_number` of the table of device kinds.
+  std::uint32_t kind;
   /// 0 if there is none.
   std::int64_t budget;
   std::string name;

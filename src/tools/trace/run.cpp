@@ -10,6 +10,8 @@
 #include <set>
 #include <tuple>
 
+#include "driver/device_kinds.hpp"
+
 namespace sidus::detail::traces {
 namespace {
 
@@ -191,10 +193,9 @@ void find_readiness(traced_run& run) {
   }
 }
 
-const char* name_of_processor(trace_format::memory_kind kind) {
-  return kind == trace_format::memory_kind::cuda     ? "CUDA"
-         : kind == trace_format::memory_kind::opencl ? "OpenCL"
-                                                     : "device";
+const char* name_of_processor(std::uint32_t trace_number) {
+  const auto row = std::ranges::find(accelerator_kinds, trace_number, &device_kind::trace_number);
+  return row != accelerator_kinds.end() ? row->name : "device";
 }
 
 }  // namespace
