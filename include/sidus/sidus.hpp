@@ -15,6 +15,7 @@
 #include <sidus/runtime.hpp>
 #include <sidus/settings.hpp>
 #include <sidus/task.hpp>
+#include <sidus/version.hpp>
 #include <sidus/view.hpp>
 #include <sidus/view_list.hpp>
 #include <sidus/workers.hpp>

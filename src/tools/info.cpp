@@ -8,6 +8,8 @@
 #include <initializer_list>
 #include <optional>
 
+#include <sidus/version.hpp>
+
 #include "base/settings.hpp"
 #include "tools/gather.hpp"
 #include "tools/survey.hpp"
@@ -140,7 +142,7 @@ void print_rank(const document& rank, const document& common) {
 }
 
 void print_job(const document& ranks, const std::vector<std::string>& warnings) {
-  fmt::print("Sidus {}\n", SIDUS_VERSION);
+  fmt::print("Sidus {}\n", SIDUS_VERSION_STRING);
   const document& common = ranks.front().at("settings");
   for (const document& rank : ranks) print_rank(rank, common);
   text_rows rows;

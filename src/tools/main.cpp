@@ -10,6 +10,7 @@
 
 #include <CLI/CLI.hpp>
 #include <sidus/runtime.hpp>
+#include <sidus/version.hpp>
 
 #include "tools/calibrate.hpp"
 #include "tools/info.hpp"
@@ -93,7 +94,7 @@ int run_command(int argc, char** argv) {
   }
   if (version->count() != 0) {
     as_json ? terminal::print_document(terminal::document::object())
-            : fmt::print("sidus {}\n", SIDUS_VERSION);
+            : fmt::print("sidus {}\n", SIDUS_VERSION_STRING);
   } else if (app.get_subcommands().empty()) {
     std::fputs(app.help().c_str(), stderr);
     return 2;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <span>
 
+#include <sidus/version.hpp>
+
 namespace sidus::detail::terminal {
 namespace {
 
@@ -46,7 +48,7 @@ std::string to_text(const document& whole, int indent) {
 }
 
 void print_document(const document& body) {
-  document whole{{"version", document_version}, {"sidus", SIDUS_VERSION}};
+  document whole{{"version", document_version}, {"sidus", SIDUS_VERSION_STRING}};
   whole.update(body);
   fmt::print("{}\n", to_text(whole, 2));
 }

@@ -32,10 +32,18 @@ foreach mistake, message : {
        suite: 'programs')
 endforeach
 
+release_number = 0
+foreach field : meson.project_version().split('.')
+  release_number = release_number * 100 + field.to_int()
+endforeach
+test('the headers have the version of the project', expect, suite: 'programs',
+     args: ['success', '^@0@ is @0@ is @1@$'.format(meson.project_version().replace('.', '[.]'), release_number),
+            executable('print_version', 'version.cpp', include_directories: public_headers)])
+
 # Every public header compiles alone.
 headers = [
   'access', 'compound', 'cuda', 'error', 'handle', 'label', 'memory', 'models', 'opencl', 'packing', 'partition',
-  'policy', 'reduction', 'runtime', 'settings', 'sidus', 'sparse', 'task', 'view', 'view_list', 'workers',
+  'policy', 'reduction', 'runtime', 'settings', 'sidus', 'sparse', 'task', 'version', 'view', 'view_list', 'workers',
 ]
 headers += have_mpi ? ['mpi', 'mpi/cluster', 'mpi/distributed', 'mpi/messages'] : []
 alone = []
