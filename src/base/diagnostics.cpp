@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/process.hpp"
+#include "base/thread_context.hpp"
 
 namespace sidus {
 namespace {
@@ -59,6 +60,12 @@ const std::exception_ptr& cancelled_cause() {
 }
 
 void misuse(std::source_location where, std::string_view text) { throw error(located(where, text)); }
+
+void require_may_wait(std::source_location where) {
+  if (!this_thread.inside_runtime) return;
+  skip_exit_handler_in_body();
+  misuse(where, "a body or a callback may not wait; submit a task that reads the data instead");
+}
 
 std::string text_of(const std::exception_ptr& thrown) {
   try {

@@ -29,6 +29,9 @@ void set_reported_rank(int rank);
 /// Throws `error` for a mistake that the caller made at `where`.
 [[noreturn]] void misuse(std::source_location where, std::string_view text);
 
+/// Throws `error` inside any body or callback, for a wait that no runtime allows there.
+void require_may_wait(std::source_location where);
+
 /// The exception's own words.
 [[nodiscard]] std::string text_of(const std::exception_ptr& thrown);
 

@@ -1,11 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <source_location>
 #include <utility>
-
-#include "base/diagnostics.hpp"
-#include "base/process.hpp"
 
 namespace sidus::detail {
 
@@ -38,13 +34,5 @@ class scoped_flag {
   bool& flag_;
   bool before_;
 };
-
-/// For a wait that no runtime allows in any body or callback. See also `engine::require_may_wait`.
-inline void require_may_wait(std::source_location where) {
-  if (this_thread.inside_runtime) {
-    skip_exit_handler_in_body();
-    misuse(where, "a body or a callback may not wait; submit a task that reads the data instead");
-  }
-}
 
 }  // namespace sidus::detail

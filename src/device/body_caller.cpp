@@ -7,7 +7,7 @@
 #include <limits>
 #include <system_error>
 
-#include "machine/topology.hpp"
+#include "machine/binding.hpp"
 
 namespace sidus::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/diagnostics.hpp"
 #include "device/device_loop.hpp"
-#include "machine/topology.hpp"
+#include "machine/binding.hpp"
 
 namespace sidus::detail {
 

@@ -13,6 +13,7 @@
 #include <fstream>
 #include <memory>
 
+#include "base/diagnostics.hpp"
 #include "base/settings.hpp"
 #include "base/thread_context.hpp"
 #include "machine/control_groups.hpp"

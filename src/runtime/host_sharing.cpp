@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "machine/binding.hpp"
 #include "machine/topology.hpp"
 #include "placement/products.hpp"
 #include "runtime/budgets.hpp"

@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "base/diagnostics.hpp"
-#include "machine/topology.hpp"
+#include "machine/binding.hpp"
 
 namespace sidus::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/diagnostics.hpp"
-#include "machine/topology.hpp"
+#include "machine/binding.hpp"
 
 namespace sidus::detail {
 namespace {

@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "base/diagnostics.hpp"
+
 namespace sidus::detail {
 namespace {
 

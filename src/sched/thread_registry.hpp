@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "base/process.hpp"
 #include "base/sync.hpp"
 #include "base/thread_context.hpp"
 #include "graph/node_pool.hpp"

@@ -5,7 +5,7 @@
 #include <sidus/error.hpp>
 
 #include "base/diagnostics.hpp"
-#include "machine/topology.hpp"
+#include "machine/binding.hpp"
 
 namespace sidus::detail {
 
