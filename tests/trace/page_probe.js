@@ -11,7 +11,7 @@
   const inView = () => find('#in-view').textContent;
   const tasksInView = () => parseInt(inView().replaceAll(',', ''));
 
-  /** A point that is this share of the way along the lanes, which start 150 pixels in. */
+  /** A point that is this share of the way along the tracks, which start 150 pixels in. */
   function along(share, y = 100) {
     const box = timeline.getBoundingClientRect();
     return {clientX: box.left + 150 + share * (box.width - 150), clientY: box.top + y, bubbles: true, cancelable: true};

@@ -170,7 +170,7 @@ std::vector<std::string> caveats_of(const traced_run& run, const analysis& found
        std::span(found.interrupted).first(std::min(found.interrupted.size(), most_interrupted_named))) {
     const traced_node& task = run.nodes[which];
     caveats.push_back(fmt::format("\"{}\" was still running on {}, {}.", run.name_of(task),
-                                  run.ranks[task.rank].name, run.lanes[task.lane].name));
+                                  run.ranks[task.rank].name, run.tracks[task.track].name));
   }
   if (found.interrupted.size() > most_interrupted_named)
     caveats.push_back(fmt::format("So were {} more.", found.interrupted.size() - most_interrupted_named));

@@ -9,7 +9,7 @@ namespace sidus::detail::traces {
 namespace {
 
 double time_of(const traced_node& node) {
-  return node.lane != no_item ? static_cast<double>(node.length()) : 0;
+  return node.track != no_item ? static_cast<double>(node.length()) : 0;
 }
 
 void count_tasks(const traced_run& run, analysis& found) {
@@ -17,7 +17,7 @@ void count_tasks(const traced_run& run, analysis& found) {
   for (item which = 0; which != run.nodes.size(); ++which) {
     const traced_node& node = run.nodes[which];
     found.ranks[node.rank].work += time_of(node);
-    if (node.lane != no_item && !node.finished) found.interrupted.push_back(which);
+    if (node.track != no_item && !node.finished) found.interrupted.push_back(which);
     if (!run.site_of(node).is_programs) continue;
     ++found.tasks;
     ++found.ranks[node.rank].tasks;
@@ -42,7 +42,7 @@ void find_critical_path(const traced_run& run, analysis& found) {
     last = node;
   }
   for (; last != no_item; last = before[last]) {
-    if (run.nodes[last].lane != no_item) found.critical_path.push_back(last);
+    if (run.nodes[last].track != no_item) found.critical_path.push_back(last);
   }
   std::ranges::reverse(found.critical_path);
 }
@@ -53,10 +53,10 @@ void total_kernels(const traced_run& run, analysis& found) {
     std::vector<item> members;
   };
   std::map<std::pair<item, std::string_view>, group> by_name;
-  for (const timeline_lane& lane : run.lanes) {
-    if (!lane.holds_tasks()) continue;
-    const char* processor = run.processor_of(lane);
-    for (const item which : lane.items) {
+  for (const timeline_track& track : run.tracks) {
+    if (!track.holds_tasks()) continue;
+    const char* processor = run.processor_of(track);
+    for (const item which : track.items) {
       const traced_node& task = run.nodes[which];
       auto& [total, members] = by_name[{run.site_of(task).name, processor}];
       if (members.empty()) total = {run.site_of(task).name, task.origin, processor};

@@ -84,10 +84,10 @@ std::string attributes_of(const traced_run& run, const analysis& found, item whi
   constexpr const char* fills[] = {"#cfe0fb", "#fde0c2", "#c9ecd9", "#e3d6f7",
                                    "#fbf0b8", "#c8ebf2", "#f8d4e6", "#e4e6c3"};
   const traced_node& task = run.nodes[which];
-  const std::string state = !task.finished         ? "unfinished"
-                            : task.failed          ? "failed"
-                            : task.lane != no_item ? readable_time(static_cast<double>(task.length()))
-                                                   : "";
+  const std::string state = !task.finished          ? "unfinished"
+                            : task.failed           ? "failed"
+                            : task.track != no_item ? readable_time(static_cast<double>(task.length()))
+                                                    : "";
   std::string text =
       fmt::format("label=\"{}{}{}\"", for_graphviz(run.name_of(task)), state.empty() ? "" : "\\n", state);
   if (found.kernel_of[which] != no_item)
@@ -143,7 +143,7 @@ void write_graph_json(const traced_run& run, const std::vector<drawn_node>& draw
         "{}\n  {{\"id\": {}, \"name\": {}, \"rank\": {}, \"is_task\": {}, \"seconds\": {}, \"critical\": {}, "
         "\"after\": [{}]}}",
         index != 0 ? "," : "", index, json_string(run.name_of(task)), run.ranks[task.rank].about.rank(),
-        run.site_of(task).is_programs, task.lane != no_item ? static_cast<double>(task.length()) / 1e9 : 0.0,
+        run.site_of(task).is_programs, task.track != no_item ? static_cast<double>(task.length()) / 1e9 : 0.0,
         step_on_path[drawn[index].node] != no_item, after);
   }
   out << "\n]}\n";

@@ -21,8 +21,8 @@ class holdup_walk {
     for (const traced_wait& wait : run.waits) {
       if (wait.length() != 0) waits_[{wait.rank, wait.thread}].push_back(&wait);
     }
-    for (const timeline_lane& lane : run.lanes) {
-      if (lane.what == timeline_lane::role::cpu) workers_[{lane.rank, lane.thread}] = &lane;
+    for (const timeline_track& track : run.tracks) {
+      if (track.what == timeline_track::role::cpu) workers_[{track.rank, track.thread}] = &track;
     }
     for (item node = 0; node != run.nodes.size(); ++node) {
       if (run.nodes[node].ready < run.nodes[node].end) all_endings_.emplace_back(run.nodes[node].end, node);
@@ -56,7 +56,7 @@ class holdup_walk {
   item step(item which) {
     visited_[which] = true;
     const traced_node& node = run_.nodes[which];
-    if (node.lane != no_item) blame(node.begin, time_use::critical_path);
+    if (node.track != no_item) blame(node.begin, time_use::critical_path);
     const bool is_held_by_program =
         !run_.site_of(node).is_programs && run_.name_of(node).find("acquire") != std::string::npos;
     if (carries_[which] || is_held_by_program) {
@@ -92,9 +92,9 @@ class holdup_walk {
 
   /// A task's body may have submitted it.
   item submitting_task(const traced_node& submitted) {
-    const auto lane = workers_.find({submitted.rank, submitted.thread});
-    if (lane == workers_.end()) return no_item;
-    const std::vector<item>& tasks = lane->second->items;
+    const auto track = workers_.find({submitted.rank, submitted.thread});
+    if (track == workers_.end()) return no_item;
+    const std::vector<item>& tasks = track->second->items;
     const auto after =
         std::ranges::upper_bound(tasks, now_, {}, [&](item task) { return run_.nodes[task].begin; });
     return after != tasks.begin() ? *std::prev(after) : no_item;
@@ -108,7 +108,7 @@ class holdup_walk {
   ending_list all_endings_;
   std::vector<ending_list> endings_;
   std::map<std::pair<item, std::uint32_t>, std::vector<const traced_wait*>> waits_;
-  std::map<std::pair<item, std::uint32_t>, const timeline_lane*> workers_;
+  std::map<std::pair<item, std::uint32_t>, const timeline_track*> workers_;
   std::vector<holdup> found_;
 };
 

@@ -127,7 +127,7 @@ class time_sweep {
     return known->second;
   }
   item pool_of(const traced_node& node) {
-    return pool(node.rank, node.lane != no_item ? run_.lanes[node.lane].memory : 0);
+    return pool(node.rank, node.track != no_item ? run_.tracks[node.track].memory : 0);
   }
 
   void count(item in, pool_count what, interval when) {
@@ -138,7 +138,7 @@ class time_sweep {
 
   void add_tasks() {
     for (const traced_node& node : run_.nodes) {
-      if (node.lane == no_item) continue;
+      if (node.track == no_item) continue;
       const item in = pool_of(node);
       const interval queued{node.ready, node.begin};
       count(in, pool_count::running, node);
@@ -165,7 +165,7 @@ class time_sweep {
   [[nodiscard]] time_use cause_of(const holdup& current, item queued_in) const {
     if (queued_in == no_item) return current.cause;
     const worker_pool& place = pools_[queued_in];
-    const bool needs_worker = run_.nodes[current.queued].lane != no_item;
+    const bool needs_worker = run_.nodes[current.queued].track != no_item;
     return needs_worker && place[pool_count::running] >= place.workers ? time_use::imbalance
                                                                        : place.cause_of_delay();
   }

@@ -48,19 +48,19 @@ class packed_rows {
   std::vector<std::uint8_t> bytes_;
 };
 
-page_json lanes_for_page(const traced_run& run, const analysis& found) {
+page_json tracks_for_page(const traced_run& run, const analysis& found) {
   std::vector<bool> is_critical(run.nodes.size());
   for (const item node : found.critical_path) is_critical[node] = true;
   page_json all = page_json::array();
-  for (const timeline_lane& lane : run.lanes) {
-    if (lane.items.empty() && !lane.holds_tasks()) continue;
-    const bool of_waits = lane.what == timeline_lane::role::program;
+  for (const timeline_track& track : run.tracks) {
+    if (track.items.empty() && !track.holds_tasks()) continue;
+    const bool of_waits = track.what == timeline_track::role::program;
     packed_rows rows;
     instant last = 0;
-    for (const item which : lane.items) {
-      const interval& when = run.interval_of(lane, which);
+    for (const item which : track.items) {
+      const interval& when = run.interval_of(track, which);
       rows.add(when.begin - std::exchange(last, when.end), when.length());
-      if (lane.holds_tasks()) {
+      if (track.holds_tasks()) {
         const traced_node& task = run.nodes[which];
         const int marks = (is_critical[which] ? 1 : 0) | (task.failed ? 2 : 0) | (task.finished ? 0 : 4);
         rows.add(task.origin, task.begin - task.ready, marks);
@@ -70,12 +70,12 @@ page_json lanes_for_page(const traced_run& run, const analysis& found) {
         rows.add(run.copies[which].name, run.copies[which].bytes, run.copies[which].for_eviction);
       }
     }
-    all.push_back({{"rank", lane.rank},
-                   {"name", lane.name},
-                   {"holds", lane.holds_tasks() ? "tasks"
-                             : of_waits         ? "waits"
-                                                : "copies"},
-                   {"count", lane.items.size()},
+    all.push_back({{"rank", track.rank},
+                   {"name", track.name},
+                   {"holds", track.holds_tasks() ? "tasks"
+                             : of_waits          ? "waits"
+                                                 : "copies"},
+                   {"count", track.items.size()},
                    {"rows", rows.in_base_64()}});
   }
   return all;
@@ -138,7 +138,7 @@ page_json data_for_page(const traced_run& run, const analysis& found) {
   packed_rows sites;
   for (const site& each : run.sites) sites.add(each.name, each.file, each.line);
   data["sites"] = {{"count", run.sites.size()}, {"rows", sites.in_base_64()}};
-  data["lanes"] = lanes_for_page(run, found);
+  data["tracks"] = tracks_for_page(run, found);
   data["flights"] = messages_for_page(run);
   return data;
 }

@@ -25,14 +25,14 @@ class perfetto_writer {
   std::uint64_t write(const analysis& found, bool with_edges) {
     out_ << "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[";
     for (item rank = 0; rank != run_.ranks.size(); ++rank) {
-      const track messages = messages_of(rank);
+      const track_id messages = messages_of(rank);
       describe(messages, "process",
                fmt::format("{} on {}", run_.ranks[rank].name, run_.ranks[rank].about.host), rank);
       if (!run_.messages.empty()) describe(messages, "thread", "messages", messages.thread);
     }
     std::vector<bool> is_critical(run_.nodes.size());
     for (const item node : found.critical_path) is_critical[node] = true;
-    for (item lane = 0; lane != run_.lanes.size(); ++lane) write_lane(lane, is_critical);
+    for (item track = 0; track != run_.tracks.size(); ++track) write_track(track, is_critical);
     for (const traced_message& message : run_.messages) write_message(message);
     for (const memory_total& memory : found.memories) write_memory(memory);
     if (with_edges) write_edges();
@@ -41,52 +41,52 @@ class perfetto_writer {
   }
 
  private:
-  struct track {
+  struct track_id {
     std::size_t process;
     std::size_t thread;
   };
 
-  [[nodiscard]] track messages_of(item rank) const {
-    return {rank + 1U, run_.ranks.size() + 1 + run_.lanes.size() + rank};
+  [[nodiscard]] track_id messages_of(item rank) const {
+    return {rank + 1U, run_.ranks.size() + 1 + run_.tracks.size() + rank};
   }
-  [[nodiscard]] track track_of(item lane) const {
-    return {run_.lanes[lane].rank + 1U, run_.ranks.size() + 1 + lane};
+  [[nodiscard]] track_id id_of(item track) const {
+    return {run_.tracks[track].rank + 1U, run_.ranks.size() + 1 + track};
   }
 
   /// The name is JSON already, and `more` starts with a comma.
-  void event(char phase, track on, instant at, std::string_view category, std::string_view name,
+  void event(char phase, track_id on, instant at, std::string_view category, std::string_view name,
              std::string_view more) {
     out_ << fmt::format("{}\n{{\"ph\":\"{}\",\"pid\":{},\"tid\":{},\"ts\":{},\"cat\":\"{}\",\"name\":{}{}}}",
                         events_++ != 0 ? "," : "", phase, on.process, on.thread, in_microseconds(at),
                         category, name, more);
   }
 
-  void slice(track on, interval when, std::string_view category, std::string_view name,
+  void slice(track_id on, interval when, std::string_view category, std::string_view name,
              std::string_view details) {
     event('X', on, when.begin, category, name,
           fmt::format(",\"dur\":{},\"args\":{{{}}}", in_microseconds(when.length()), details));
   }
 
-  void arrow(std::string_view category, track from, instant leaves, track to, instant arrives) {
+  void arrow(std::string_view category, track_id from, instant leaves, track_id to, instant arrives) {
     const std::string id = fmt::format(",\"id\":{}", events_);
     const std::string name = fmt::format("\"{}\"", category);
     event('s', from, leaves, category, name, id);
     event('f', to, arrives, category, name, id + ",\"bp\":\"e\"");
   }
 
-  void describe(track which, std::string_view what, std::string_view name, std::size_t position) {
+  void describe(track_id which, std::string_view what, std::string_view name, std::size_t position) {
     event('M', which, 0, "__metadata", fmt::format("\"{}_name\"", what),
           fmt::format(",\"args\":{{\"name\":{}}}", json_string(name)));
     event('M', which, 0, "__metadata", fmt::format("\"{}_sort_index\"", what),
           fmt::format(",\"args\":{{\"sort_index\":{}}}", position));
   }
 
-  void write_lane(item number, const std::vector<bool>& is_critical) {
-    const timeline_lane& lane = run_.lanes[number];
-    const track on = track_of(number);
-    describe(on, "thread", lane.name, on.thread);
-    for (const item which : lane.items) {
-      if (lane.holds_tasks()) {
+  void write_track(item number, const std::vector<bool>& is_critical) {
+    const timeline_track& track = run_.tracks[number];
+    const track_id on = id_of(number);
+    describe(on, "thread", track.name, on.thread);
+    for (const item which : track.items) {
+      if (track.holds_tasks()) {
         const traced_node& task = run_.nodes[which];
         const site& origin = run_.site_of(task);
         slice(
@@ -94,7 +94,7 @@ class perfetto_writer {
             fmt::format("\"source\":{},\"queued_ns\":{}{}{}{}", sources_[task.origin],
                         task.begin - task.ready, is_critical[which] ? ",\"critical\":true" : "",
                         task.failed ? ",\"failed\":true" : "", task.finished ? "" : ",\"unfinished\":true"));
-      } else if (lane.what == timeline_lane::role::program) {
+      } else if (track.what == timeline_track::role::program) {
         slice(on, run_.waits[which], "wait",
               run_.waits[which].for_other_ranks ? "\"wait for all ranks\"" : "\"wait\"", "");
       } else {
@@ -109,8 +109,8 @@ class perfetto_writer {
 
   /// Messages overlap, so each is a span of its own, with a mark at both ends for its arrow.
   void write_message(const traced_message& message) {
-    const track from = messages_of(message.from);
-    const track to = messages_of(message.to);
+    const track_id from = messages_of(message.from);
+    const track_id to = messages_of(message.to);
     const std::string& name = names_[message.name];
     const std::string details =
         fmt::format("\"from\":\"{}\",\"to\":\"{}\",\"bytes\":{}{}", run_.ranks[message.from].name,
@@ -138,11 +138,10 @@ class perfetto_writer {
     for (const traced_edge& edge : run_.edges) {
       const traced_node& earlier = run_.nodes[edge.earlier];
       const traced_node& later = run_.nodes[edge.later];
-      if (earlier.lane == no_item || later.lane == no_item) continue;
+      if (earlier.track == no_item || later.track == no_item) continue;
       const instant leaves = earlier.begin + earlier.length() / 2;
       const instant arrives = later.begin + later.length() / 2;
-      if (leaves < arrives)
-        arrow("dependency", track_of(earlier.lane), leaves, track_of(later.lane), arrives);
+      if (leaves < arrives) arrow("dependency", id_of(earlier.track), leaves, id_of(later.track), arrives);
     }
   }
 

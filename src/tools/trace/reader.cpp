@@ -12,7 +12,7 @@
 namespace sidus::detail::traces {
 namespace {
 
-using lane_role = timeline_lane::role;
+using track_role = timeline_track::role;
 using number_pair = std::pair<std::uint64_t, std::uint64_t>;
 
 struct number_pair_hash {
@@ -70,8 +70,8 @@ class run_reader {
   void read_file() {
     std::map<std::uint32_t, stream_state> streams;
     nodes_.clear();
-    lanes_.clear();
-    for (std::uint32_t worker = 0; worker != about().cpu_workers; ++worker) lane(lane_role::cpu, 0, worker);
+    tracks_.clear();
+    for (std::uint32_t worker = 0; worker != about().cpu_workers; ++worker) track(track_role::cpu, 0, worker);
     for_each_block(about().file, [&](std::uint32_t number, record_reader& in) {
       if (number == 0) return;
       in_ = &in;
@@ -129,7 +129,8 @@ class run_reader {
       }
       case waiting:
         stream_->open_wait = append(run_.waits, {{now, never}, rank_, stream_->number, in_->flag()});
-        return run_.lanes[lane(lane_role::program, 0, stream_->number)].items.push_back(stream_->open_wait);
+        return run_.tracks[track(track_role::program, 0, stream_->number)].items.push_back(
+            stream_->open_wait);
       default:
         if (stream_->open_wait != no_item) run_.waits[std::exchange(stream_->open_wait, no_item)].end = now;
     }
@@ -163,12 +164,12 @@ class run_reader {
     const std::uint8_t memory = on_device ? in_->memory() : 0;
     const std::uint32_t number = in_->below(on_device ? 256 : about().cpu_workers, "a worker or a stream");
     traced_node& task = run_.nodes[which];
-    if (task.lane != no_item) return;
-    task.lane = lane(on_device ? lane_role::stream : lane_role::cpu, memory, number);
+    if (task.track != no_item) return;
+    task.track = track(on_device ? track_role::stream : track_role::cpu, memory, number);
     task.issued = now;
     if (!task.timed_by_device) task.begin = now;
-    run_.lanes[task.lane].thread = stream_->number;
-    run_.lanes[task.lane].items.push_back(which);
+    run_.tracks[task.track].thread = stream_->number;
+    run_.tracks[task.track].items.push_back(which);
   }
 
   void read_copy(instant now) {
@@ -180,10 +181,10 @@ class run_reader {
     copy.name = text();
     copy.rank = rank_;
     const item row = copy.from == trace_format::disk || copy.to == trace_format::disk
-                         ? lane(lane_role::disk, trace_format::disk, stream_->number)
-                     : copy.to != 0 ? lane(lane_role::copies_in, copy.to, 0)
-                                    : lane(lane_role::copies_out, copy.from, 0);
-    run_.lanes[row].items.push_back(append(run_.copies, copy));
+                         ? track(track_role::disk, trace_format::disk, stream_->number)
+                     : copy.to != 0 ? track(track_role::copies_in, copy.to, 0)
+                                    : track(track_role::copies_out, copy.from, 0);
+    run_.tracks[row].items.push_back(append(run_.copies, copy));
   }
 
   void read_message(instant now, bool is_relayed) {
@@ -244,9 +245,9 @@ class run_reader {
     return known->second;
   }
 
-  item lane(lane_role what, std::uint8_t memory, std::uint32_t number) {
-    const auto [known, is_new] = lanes_.try_emplace({static_cast<unsigned>(what) << 8 | memory, number});
-    if (is_new) known->second = append(run_.lanes, {rank_, what, memory, number});
+  item track(track_role what, std::uint8_t memory, std::uint32_t number) {
+    const auto [known, is_new] = tracks_.try_emplace({static_cast<unsigned>(what) << 8 | memory, number});
+    if (is_new) known->second = append(run_.tracks, {rank_, what, memory, number});
     return known->second;
   }
 
@@ -271,7 +272,7 @@ class run_reader {
   // The file that is being read.
   item rank_ = 0;
   std::unordered_map<number_pair, item, number_pair_hash> nodes_;
-  std::unordered_map<number_pair, item, number_pair_hash> lanes_;
+  std::unordered_map<number_pair, item, number_pair_hash> tracks_;
   record_reader* in_ = nullptr;
   stream_state* stream_ = nullptr;
 };

@@ -21,7 +21,7 @@ interval span_of_work(const traced_run& run, instant last_event) {
     if (moment != never) work = {std::min(work.begin, moment), std::max(work.end, moment)};
   };
   for (const traced_node& node : run.nodes) {
-    if (node.lane == no_item && !run.site_of(node).is_programs) continue;
+    if (node.track == no_item && !run.site_of(node).is_programs) continue;
     for (const instant moment : {node.submitted, node.issued, node.finished ? node.end : last_event})
       cover(moment);
   }
@@ -51,7 +51,7 @@ void count_from_start(traced_run& run, interval work) {
     move(node.submitted);
     move(node.issued);
     move_both(node);
-    if (node.lane == no_item) node.begin = never;
+    if (node.track == no_item) node.begin = never;
   }
   std::ranges::for_each(run.copies, move_both);
   std::ranges::for_each(run.messages, move_both);
@@ -63,14 +63,14 @@ void count_from_start(traced_run& run, interval work) {
 }
 
 /// Of the tasks that a stream had not finished, only the first can have been running.
-void drop_waiting_tasks(traced_run& run, timeline_lane& lane) {
+void drop_waiting_tasks(traced_run& run, timeline_track& track) {
   instant free_at = 0;
   bool is_stuck = false;
-  std::erase_if(lane.items, [&](item which) {
+  std::erase_if(track.items, [&](item which) {
     traced_node& task = run.nodes[which];
     const bool is_open = !task.finished && !task.timed_by_device;
     if (is_open && std::exchange(is_stuck, true)) {
-      task.lane = no_item;
+      task.track = no_item;
       task.begin = never;
       return true;
     }
@@ -81,48 +81,48 @@ void drop_waiting_tasks(traced_run& run, timeline_lane& lane) {
 }
 
 /// A device's work may have been placed too late, but not too early, so overlaps are resolved backwards.
-void remove_overlaps(traced_run& run, const timeline_lane& lane) {
+void remove_overlaps(traced_run& run, const timeline_track& track) {
   instant limit = run.length;
-  for (auto which = lane.items.rbegin(); which != lane.items.rend(); ++which) {
-    auto& when = const_cast<interval&>(run.interval_of(lane, *which));
-    const instant earliest = lane.holds_tasks() ? run.nodes[*which].issued : 0;
+  for (auto which = track.items.rbegin(); which != track.items.rend(); ++which) {
+    auto& when = const_cast<interval&>(run.interval_of(track, *which));
+    const instant earliest = track.holds_tasks() ? run.nodes[*which].issued : 0;
     const instant end = std::min(when.end, limit);
     when = {std::min(std::max(end - when.length(), earliest), end), end};
     limit = when.begin;
   }
 }
 
-std::string name_of_lane(const traced_run& run, const timeline_lane& lane, int among_its_kind) {
-  const std::string device = run.memory_name(lane.rank, lane.memory);
+std::string name_of_track(const traced_run& run, const timeline_track& track, int among_its_kind) {
+  const std::string device = run.memory_name(track.rank, track.memory);
   const std::string ordinal = among_its_kind == 1 ? "" : fmt::format(" {}", among_its_kind);
-  switch (lane.what) {
-    case timeline_lane::role::program: return "program" + ordinal;
-    case timeline_lane::role::cpu: return fmt::format("CPU {}", lane.number);
-    case timeline_lane::role::stream: return fmt::format("{} stream {}", device, lane.number);
-    case timeline_lane::role::copies_in: return device + " copies in";
-    case timeline_lane::role::copies_out: return device + " copies out";
+  switch (track.what) {
+    case timeline_track::role::program: return "program" + ordinal;
+    case timeline_track::role::cpu: return fmt::format("CPU {}", track.number);
+    case timeline_track::role::stream: return fmt::format("{} stream {}", device, track.number);
+    case timeline_track::role::copies_in: return device + " copies in";
+    case timeline_track::role::copies_out: return device + " copies out";
     default: return "disk" + ordinal;
   }
 }
 
-void arrange_lanes(traced_run& run) {
-  std::ranges::sort(run.lanes, {}, [](const timeline_lane& lane) {
-    return std::tuple(lane.rank, lane.memory, lane.what, lane.number);
+void arrange_tracks(traced_run& run) {
+  std::ranges::sort(run.tracks, {}, [](const timeline_track& track) {
+    return std::tuple(track.rank, track.memory, track.what, track.number);
   });
   int among_its_kind = 0;
-  for (item row = 0; row != run.lanes.size(); ++row) {
-    timeline_lane& lane = run.lanes[row];
+  for (item row = 0; row != run.tracks.size(); ++row) {
+    timeline_track& track = run.tracks[row];
     const bool follows =
-        row != 0 && run.lanes[row - 1].rank == lane.rank && run.lanes[row - 1].what == lane.what;
+        row != 0 && run.tracks[row - 1].rank == track.rank && run.tracks[row - 1].what == track.what;
     among_its_kind = follows ? among_its_kind + 1 : 1;
-    lane.name = name_of_lane(run, lane, among_its_kind);
-    if (lane.holds_tasks()) {
-      drop_waiting_tasks(run, lane);
-      for (const item which : lane.items) run.nodes[which].lane = row;
+    track.name = name_of_track(run, track, among_its_kind);
+    if (track.holds_tasks()) {
+      drop_waiting_tasks(run, track);
+      for (const item which : track.items) run.nodes[which].track = row;
     }
-    remove_overlaps(run, lane);
-    if (lane.what == timeline_lane::role::program)
-      std::erase_if(lane.items, [&](item which) { return run.waits[which].length() == 0; });
+    remove_overlaps(run, track);
+    if (track.what == timeline_track::role::program)
+      std::erase_if(track.items, [&](item which) { return run.waits[which].length() == 0; });
   }
 }
 
@@ -179,7 +179,7 @@ void order_nodes(traced_run& run) {
 
 void find_readiness(traced_run& run) {
   for (traced_node& node : run.nodes) {
-    const instant start = node.lane != no_item ? node.begin : node.end;
+    const instant start = node.track != no_item ? node.begin : node.end;
     node.ready = node.submitted = node.submitted == never ? start : std::min(node.submitted, start);
   }
   for (const item which : run.order) {
@@ -189,7 +189,7 @@ void find_readiness(traced_run& run) {
       const traced_node& earlier = run.nodes[edge.earlier];
       node.ready = std::max(node.ready, earlier.rank != node.rank ? earlier.ready : earlier.end);
     }
-    node.ready = std::min(node.ready, node.lane != no_item ? node.begin : node.end);
+    node.ready = std::min(node.ready, node.track != no_item ? node.begin : node.end);
   }
 }
 
@@ -202,7 +202,7 @@ const char* name_of_processor(std::uint32_t trace_number) {
 
 void settle(traced_run& run, instant last_event) {
   count_from_start(run, span_of_work(run, last_event));
-  arrange_lanes(run);
+  arrange_tracks(run);
   find_copies_for_eviction(run);
   index_edges(run);
   order_nodes(run);
@@ -224,10 +224,10 @@ std::string traced_run::memory_name(item rank, std::uint8_t memory) const {
   return fmt::format("{} {}", name_of_processor(found->second.kind), number);
 }
 
-const char* traced_run::processor_of(const timeline_lane& lane) const {
-  if (lane.what == timeline_lane::role::cpu) return "CPU";
-  const auto& memories = ranks[lane.rank].about.memories;
-  const auto found = memories.find(lane.memory);
+const char* traced_run::processor_of(const timeline_track& track) const {
+  if (track.what == timeline_track::role::cpu) return "CPU";
+  const auto& memories = ranks[track.rank].about.memories;
+  const auto found = memories.find(track.memory);
   return found != memories.end() ? name_of_processor(found->second.kind) : "device";
 }
 

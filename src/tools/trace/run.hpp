@@ -44,7 +44,7 @@ struct site {
   bool runs_on_devices = false;
 };
 
-/// A task, or something that the runtime orders like one. If it ran on a lane, the interval is when.
+/// A task, or something that the runtime orders like one. If it ran on a track, the interval is when.
 /// Otherwise it has no beginning, and ends when it was finished.
 struct traced_node : interval {
   instant submitted = never;
@@ -53,7 +53,7 @@ struct traced_node : interval {
   instant ready = never;
   item origin = 0;
   item rank = 0;
-  item lane = no_item;
+  item track = no_item;
   /// The stream of the thread that submitted it.
   std::uint32_t thread = 0;
   bool finished = false;
@@ -106,7 +106,7 @@ struct memory_change {
 };
 
 /// A row of the timeline. Its items are in order and do not overlap.
-struct timeline_lane {
+struct timeline_track {
   enum class role : std::uint8_t { program, cpu, stream, copies_in, copies_out, disk };
 
   item rank;
@@ -152,7 +152,7 @@ struct traced_run {
   std::vector<traced_eviction> evictions;
   std::vector<memory_change> memory_changes;
   /// By rank, and then as they are shown.
-  std::vector<timeline_lane> lanes;
+  std::vector<timeline_track> tracks;
 
   [[nodiscard]] const site& site_of(const traced_node& node) const { return sites[node.origin]; }
   [[nodiscard]] const std::string& name_of(const traced_node& node) const {
@@ -162,14 +162,14 @@ struct traced_run {
   [[nodiscard]] std::string source_of(const site& submitted_at) const;
   /// "host", "disk", "CUDA 0".
   [[nodiscard]] std::string memory_name(item rank, std::uint8_t memory) const;
-  /// "CPU", "CUDA" or "OpenCL", for a lane of tasks.
-  [[nodiscard]] const char* processor_of(const timeline_lane& lane) const;
+  /// "CPU", "CUDA" or "OpenCL", for a track of tasks.
+  [[nodiscard]] const char* processor_of(const timeline_track& track) const;
   [[nodiscard]] std::span<const traced_edge> edges_into(item node) const {
     return std::span(edges).subspan(first_edge[node], first_edge[node + 1] - first_edge[node]);
   }
-  [[nodiscard]] const interval& interval_of(const timeline_lane& lane, item which) const {
-    if (lane.what == timeline_lane::role::program) return waits[which];
-    if (lane.holds_tasks()) return nodes[which];
+  [[nodiscard]] const interval& interval_of(const timeline_track& track, item which) const {
+    if (track.what == timeline_track::role::program) return waits[which];
+    if (track.holds_tasks()) return nodes[which];
     return copies[which];
   }
 };

@@ -104,7 +104,7 @@
       const [width, height] = cellSize();
       const pen = prepare(canvas, left + count * width, top + count * height);
       const gap = height > 8 ? 2 : 0;
-      pen.fillStyle = themed('lane');
+      pen.fillStyle = themed('track');
       pen.fillRect(left, top, count * width - gap, count * height - gap);
       pen.textAlign = 'center';
       pen.fillStyle = themed('quiet');

@@ -20,25 +20,25 @@
   }
 
   // A task's `what` is its site and its `amount` the time in the queue; a copy's are its name and its bytes.
-  function readLane(lane) {
-    const {begin, end, ...rest} = unpack(lane, 'begin', 'end', 'what', 'amount', 'marks');
+  function readTrack(track) {
+    const {begin, end, ...rest} = unpack(track, 'begin', 'end', 'what', 'amount', 'marks');
     const critical = [];
-    for (let at = 0, last = 0; at !== lane.count; ++at) {
+    for (let at = 0, last = 0; at !== track.count; ++at) {
       begin[at] += last;
       last = end[at] += begin[at];
-      if (lane.holds === 'tasks' && rest.marks[at] & onPath) critical.push(at);
+      if (track.holds === 'tasks' && rest.marks[at] & onPath) critical.push(at);
     }
     const pick = (column) => Float64Array.from(critical, (at) => column[at]);
-    return {...lane, ...rest, ...withSums(begin, end), path: withSums(pick(begin), pick(end))};
+    return {...track, ...rest, ...withSums(begin, end), path: withSums(pick(begin), pick(end))};
   }
 
-  const lanes = data.lanes.map(readLane);
-  const rowHeight = lanes.length <= 24 ? 19 : 14;
+  const tracks = data.tracks.map(readTrack);
+  const rowHeight = tracks.length <= 24 ? 19 : 14;
   const rows = [];
   const rankRows = [];
-  for (const lane of lanes) {
-    rankRows[lane.rank] ??= rows.push({rank: lane.rank}) - 1;
-    rows.push(lane);
+  for (const track of tracks) {
+    rankRows[track.rank] ??= rows.push({rank: track.rank}) - 1;
+    rows.push(track);
   }
   const rowTops = rows.map((_, index) => index * rowHeight);
   const flights = unpack(data.flights, 'begin', 'length', 'from', 'to', 'name', 'bytes', 'arrived');
@@ -73,37 +73,37 @@
     }
   }
 
-  function nameAt(lane, at) {
-    if (lane.holds === 'waits') return lane.marks[at] ? 'wait for all ranks' : 'wait';
-    return data.texts[lane.holds === 'tasks' ? sites.name[lane.what[at]] : lane.what[at]];
+  function nameAt(track, at) {
+    if (track.holds === 'waits') return track.marks[at] ? 'wait for all ranks' : 'wait';
+    return data.texts[track.holds === 'tasks' ? sites.name[track.what[at]] : track.what[at]];
   }
 
-  function colourAt(lane, at, theme) {
-    if (lane.holds === 'waits') return theme.line;
-    if (lane.holds === 'copies') return lane.marks[at] ? evictionColour : copyColour;
-    return lane.marks[at] & failed ? failureColour : siteColours[lane.what[at]];
+  function colourAt(track, at, theme) {
+    if (track.holds === 'waits') return theme.line;
+    if (track.holds === 'copies') return track.marks[at] ? evictionColour : copyColour;
+    return track.marks[at] & failed ? failureColour : siteColours[track.what[at]];
   }
 
-  function drawLane(pen, lane, top, perPixel, theme) {
-    pen.fillStyle = theme.lane;
+  function drawTrack(pen, track, top, perPixel, theme) {
+    pen.fillStyle = theme.track;
     pen.fillRect(gutter, top + 1, (view.to - view.from) / perPixel, rowHeight - 2);
     pen.fillStyle = theme.quiet;
-    pen.fillText(lane.name, 12, top + rowHeight / 2 + 1, gutter - 18);
+    pen.fillText(track.name, 12, top + rowHeight / 2 + 1, gutter - 18);
     const onlyPath = byId('only-critical').checked;
-    forEachVisible(lane, perPixel, (at, x, width, density) => {
-      const faded = onlyPath && !(lane.holds === 'tasks' && lane.marks[at] & onPath);
+    forEachVisible(track, perPixel, (at, x, width, density) => {
+      const faded = onlyPath && !(track.holds === 'tasks' && track.marks[at] & onPath);
       pen.globalAlpha = density * (faded ? 0.15 : 1);
-      pen.fillStyle = colourAt(lane, at, theme);
+      pen.fillStyle = colourAt(track, at, theme);
       pen.fillRect(x, top + 1, width > 3 ? width - 0.7 : width, rowHeight - 2);
       if (width < 28) return;
-      const name = nameAt(lane, at);
+      const name = nameAt(track, at);
       if (pen.measureText(name).width > width - 7) return;
-      pen.fillStyle = lane.holds === 'waits' ? theme.quiet : '#0d1420';
+      pen.fillStyle = track.holds === 'waits' ? theme.quiet : '#0d1420';
       pen.fillText(name, x + 4, top + rowHeight / 2);
     });
     pen.globalAlpha = 1;
     pen.fillStyle = theme.ink;
-    forEachVisible(lane.path, perPixel, (at, x, width) => pen.fillRect(x, top + rowHeight - 4, width, 3));
+    forEachVisible(track.path, perPixel, (at, x, width) => pen.fillRect(x, top + rowHeight - 4, width, 3));
   }
 
   /** Returns whether there are too many to draw. */
@@ -169,13 +169,13 @@
   }
 
   function draw() {
-    const theme = Object.fromEntries(['card', 'ink', 'quiet', 'line', 'lane', 'accent'].map((name) => [name, themed(name)]));
+    const theme = Object.fromEntries(['card', 'ink', 'quiet', 'line', 'track', 'accent'].map((name) => [name, themed(name)]));
     const [width, height] = [plotWidth(), scroller.clientHeight];
     const pen = prepare(canvas, gutter + width, height);
     const perPixel = (view.to - view.from) / width;
     for (let row = Math.floor(scroller.scrollTop / rowHeight); row < rows.length && topOf(row) < height; ++row) {
       if (rows[row].holds) {
-        drawLane(pen, rows[row], topOf(row), perPixel, theme);
+        drawTrack(pen, rows[row], topOf(row), perPixel, theme);
         continue;
       }
       pen.save();
@@ -196,8 +196,8 @@
       pen.fillStyle = theme.accent;
       pen.fillRect(view.selection[0], 0, view.selection[1] - view.selection[0], height);
     }
-    const inView = (lane) => lane.holds === 'tasks' ? firstAbove(lane.begin, view.to) - firstAbove(lane.end, view.from - 1) : 0;
-    byId('in-view').textContent = `${counted(lanes.reduce((sum, lane) => sum + inView(lane), 0), 'task')} in ` +
+    const inView = (track) => track.holds === 'tasks' ? firstAbove(track.begin, view.to) - firstAbove(track.end, view.from - 1) : 0;
+    byId('in-view').textContent = `${counted(tracks.reduce((sum, track) => sum + inView(track), 0), 'task')} in ` +
         timeText(view.to - view.from) + (crowded ? '; zoom in to see messages' : '');
   }
 
@@ -213,14 +213,14 @@
   }
   const pan = (share) => show(view.from + share * (view.to - view.from), view.to - view.from);
 
-  function describeItem(lane, at) {
-    const marks = lane.marks[at];
-    const lines = [nameAt(lane, at) || '(no name)', `${timeText(lane.end[at] - lane.begin[at])}, from ${timeText(lane.begin[at])}`,
-                   `${data.ranks[lane.rank].name}, ${lane.name}`];
-    if (lane.holds === 'waits') return lines;
-    if (lane.holds === 'copies') return [...lines, sizeText(lane.amount[at]), marks && 'Because of eviction'];
-    const site = lane.what[at];
-    return [...lines, `Ready ${timeText(lane.amount[at])} before it started`,
+  function describeItem(track, at) {
+    const marks = track.marks[at];
+    const lines = [nameAt(track, at) || '(no name)', `${timeText(track.end[at] - track.begin[at])}, from ${timeText(track.begin[at])}`,
+                   `${data.ranks[track.rank].name}, ${track.name}`];
+    if (track.holds === 'waits') return lines;
+    if (track.holds === 'copies') return [...lines, sizeText(track.amount[at]), marks && 'Because of eviction'];
+    const site = track.what[at];
+    return [...lines, `Ready ${timeText(track.amount[at])} before it started`,
             sites.line[site] && `${data.texts[sites.file[site]]}:${sites.line[site]}`,
             marks & onPath && 'On the critical path', marks & failed && 'Failed', marks & unfinished && 'Still running'];
   }
@@ -241,17 +241,17 @@
       const shares = [...useColours.keys()].map((use) => [use, strip.shares[use][sliceAt(strip, time)] / 1000]);
       return [`The ${strip.account.kind} near ${timeText(time)}`, ...shares.map(([use, share]) => share && `${percent(share)} ${use}`)];
     }
-    const lane = rows[Math.floor((y - headHeight + scroller.scrollTop) / rowHeight)];
-    if (!lane?.holds) return describeArrow(x, y);
+    const track = rows[Math.floor((y - headHeight + scroller.scrollTop) / rowHeight)];
+    if (!track?.holds) return describeArrow(x, y);
     const slack = timeAt(x + 2) - time;
-    const next = firstAbove(lane.end, time);
-    const at = [next, next - 1].find((each) => lane.begin[each] - slack <= time && time <= lane.end[each] + slack);
-    return at === undefined ? null : describeItem(lane, at);
+    const next = firstAbove(track.end, time);
+    const at = [next, next - 1].find((each) => track.begin[each] - slack <= time && time <= track.end[each] + slack);
+    return at === undefined ? null : describeItem(track, at);
   });
 
   canvas.addEventListener('wheel', (event) => {
     const [x] = pointIn(canvas, event);
-    // Beside the lanes, and where zooming out would do nothing, the wheel scrolls as usual.
+    // Beside the tracks, and where zooming out would do nothing, the wheel scrolls as usual.
     if (x < gutter || (event.deltaY > 0 && view.to - view.from >= runLength)) return;
     event.preventDefault();
     const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
