@@ -1,6 +1,8 @@
 #include "cuda_stream.hpp"
 
+#include <algorithm>
 #include <array>
+#include <functional>
 #include <limits>
 #include <mutex>
 #include <vector>
@@ -107,9 +109,14 @@ class cuda_stream final : public stream {
 
   void copy_rows(const buffer_copy& region, cudaMemcpyKind direction) {
     constexpr std::size_t pitch_limit = std::numeric_limits<int>::max();
+    const auto ends_before = [&](const std::byte* start, std::size_t pitch, const std::byte* other) {
+      return std::less_equal<>()(start + (region.rows - 1) * pitch + region.row_bytes, other);
+    };
     std::byte* const to = static_cast<std::byte*>(region.to.buffer) + region.to.offset;
     const std::byte* const from = static_cast<std::byte*>(region.from.buffer) + region.from.offset;
-    if (region.rows > 1 && region.to.pitch <= pitch_limit && region.from.pitch <= pitch_limit) {
+    // CUDA does not let the two areas of one copy overlap, as they do when their rows are interleaved.
+    const bool are_apart = ends_before(to, region.to.pitch, from) || ends_before(from, region.from.pitch, to);
+    if (region.rows > 1 && are_apart && std::max(region.to.pitch, region.from.pitch) <= pitch_limit) {
       return check(cudaMemcpy2DAsync(to, region.to.pitch, from, region.from.pitch, region.row_bytes,
                                      region.rows, direction, stream_.get()),
                    "cudaMemcpy2DAsync");
