@@ -51,7 +51,7 @@ void argument_list::drop_unused_task() {
 }
 
 inline void argument_list::add_buffer(starpu_data_handle_t handle, int how) {
-  if ((how & STARPU_NONE) == 0) buffers_.add({handle, static_cast<starpu_data_access_mode>(how)});
+  if ((how & STARPU_NONE) == 0) buffers_.push_back({handle, static_cast<starpu_data_access_mode>(how)});
 }
 
 void argument_list::note_rank() { buffers_before_rank = std::min(buffers_before_rank, buffers_.size()); }
@@ -68,7 +68,7 @@ inline void argument_list::parse(va_list& list) {
         const void* bytes = va_arg(list, const void*);
         const std::size_t size = va_arg(list, std::size_t);
         if (bytes == nullptr && size != 0) refuse(function_, "a STARPU_VALUE is NULL");
-        values_.add({bytes, size});
+        values_.push_back({bytes, size});
         value_bytes_ += sizeof size + size;
         break;
       }

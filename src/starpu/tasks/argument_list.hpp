@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/small_vector.hpp"
 #include "starpu/data/handle.hpp"
 
 namespace sidus::detail::capi {
@@ -48,34 +49,6 @@ class argument_list {
     std::size_t size;
   };
 
-  /// Allocates only beyond `Few` items.
-  template <class Item, std::size_t Few>
-  class short_list {
-   public:
-    void add(Item item) {
-      if (count_ < Few) [[likely]] {
-        few_[count_] = item;
-      } else {
-        spill(item);
-      }
-      ++count_;
-    }
-    [[nodiscard]] std::size_t size() const { return count_; }
-    [[nodiscard]] std::span<const Item> all() const {
-      return {count_ <= Few ? few_.data() : many_.data(), count_};
-    }
-
-   private:
-    [[gnu::noinline]] void spill(Item item) {
-      if (many_.empty()) many_.assign(few_.begin(), few_.end());
-      many_.push_back(item);
-    }
-
-    std::size_t count_ = 0;
-    std::array<Item, Few> few_;
-    std::vector<Item> many_;
-  };
-
   /// Most lists need no `starpu_task`, so it is made at the first keyword that does.
   starpu_task& task();
 
@@ -96,8 +69,8 @@ class argument_list {
   std::span<starpu_task*> after_;
   std::span<starpu_task*> ends_after_;
   int end_holds_ = 0;
-  short_list<starpu_data_descr, STARPU_NMAXBUFS> buffers_;
-  short_list<value, 24> values_;
+  small_vector<starpu_data_descr, STARPU_NMAXBUFS> buffers_;
+  small_vector<value, 24> values_;
 
  private:
   void parse(va_list& list);

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/small_vector.hpp"
 #include "starpu/core/codelet_calls.hpp"
 #include "starpu/core/workers.hpp"
 #include "starpu/tasks/job.hpp"
@@ -41,19 +42,7 @@ extern const operation_type gated_type, gated_empty_type;
 
 /// Room for one item for each buffer, which is on the stack unless there are many.
 template <class Item>
-class buffer_array {
- public:
-  explicit buffer_array(std::size_t count) : many_(count > few ? count : 0), count_(count) {}
-  [[nodiscard]] Item* data() { return count_ > few ? many_.data() : reinterpret_cast<Item*>(few_); }
-  [[nodiscard]] std::span<Item> all() { return {data(), count_}; }
-  Item& operator[](std::size_t index) { return data()[index]; }
-
- private:
-  static constexpr std::size_t few = 2 * std::size_t{STARPU_NMAXBUFS};
-  alignas(Item) std::byte few_[few * sizeof(Item)];
-  std::vector<Item> many_;
-  std::size_t count_;
-};
+using buffer_array = small_vector<Item, 2 * std::size_t{STARPU_NMAXBUFS}>;
 
 /// Fills in what a program may ask of a light task. The result owns nothing.
 void describe_light_task(const work& closure, starpu_task& blank);
