@@ -52,8 +52,7 @@ class body_caller {
 
   /// The streams that a task may ever use.
   [[nodiscard]] stream_mask allowed_streams(node& task) const {
-    const node::device_notes notes = task.notes();
-    const stream_mask named = kind_ == processor::cuda ? notes.cuda_streams : notes.opencl_streams;
+    const stream_mask named = task.notes().streams_on(kind_);
     return named != 0 ? named : all_streams_;
   }
   /// Those of them that can take its body now.

@@ -6,6 +6,7 @@
 // never unmapped while the runtime lives, and each use has its own generation. So a (block, generation) pair
 // can always be asked whether it is done, and nothing counts references to a task.
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -193,9 +194,12 @@ struct node {
     std::uint64_t sequence = 0;
     /// A bit for each memory whose device has turned it away.
     std::uint32_t refused_by = 0;
-    /// A bit for each compute stream that it may use; 0 for all.
-    std::uint16_t cuda_streams = 0;
-    std::uint16_t opencl_streams = 0;
+    /// For each kind of device, a bit for each compute stream that it may use; 0 for all.
+    std::array<std::uint16_t, processor_kinds - 1> streams{};
+
+    [[nodiscard]] std::uint16_t streams_on(processor kind) const {
+      return streams[static_cast<std::size_t>(kind) - 1];
+    }
   };
   /// For a node that has a team already.
   void set_workers(team* changed) { std::memcpy(team_bytes(), &changed, sizeof(void*)); }

@@ -73,7 +73,7 @@ struct session {
 
   [[nodiscard]] bool is_device(unsigned node) const { return node != 0 && node <= runtime->device_count(); }
   [[nodiscard]] node::device_notes all_streams() const {
-    return {.cuda_streams = static_cast<std::uint16_t>((1U << streams[1]) - 1), .opencl_streams = 1};
+    return {.streams = {static_cast<std::uint16_t>((1U << streams[1]) - 1), 1}};
   }
 };
 

@@ -174,7 +174,7 @@ worker_choice worker_choice_of(session& now, const worker_set& workers) {
   for (std::size_t id = 0; id != now.workers.size(); ++id) {
     if (workers[id]) streams_on[now.workers[id].node] |= 1U << now.workers[id].stream_index;
   }
-  unsigned cuda_streams = now.all_streams().cuda_streams;
+  unsigned cuda_streams = now.all_streams().streams_on(processor::cuda);
   for (std::size_t id = 0; id != now.workers.size(); ++id) {
     const worker_entry& each = now.workers[id];
     if (!workers[id] || (!members.empty() && members.back() == each.engine_worker)) continue;
@@ -183,8 +183,7 @@ worker_choice worker_choice_of(session& now, const worker_set& workers) {
     members.push_back(each.engine_worker);
   }
   std::ranges::sort(members);
-  return {&teams.unnamed(members),
-          {.cuda_streams = static_cast<std::uint16_t>(cuda_streams), .opencl_streams = 1}};
+  return {&teams.unnamed(members), {.streams = {static_cast<std::uint16_t>(cuda_streams), 1}}};
 }
 
 void run_on_worker(int id, std::function<void()> function, int priority) {

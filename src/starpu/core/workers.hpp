@@ -80,8 +80,7 @@ void run_uncounted_on_worker(int id, std::function<void()> function, int priorit
 inline void set_streams(node& linked, const node::device_notes& streams) {
   if (!linked.has_device_body()) return;
   node::device_notes notes = linked.notes();
-  notes.cuda_streams = streams.cuda_streams;
-  notes.opencl_streams = streams.opencl_streams;
+  notes.streams = streams.streams;
   linked.set_notes(notes);
 }
 
