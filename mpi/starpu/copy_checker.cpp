@@ -57,7 +57,6 @@ struct copy_checker::hold_node : c_transfer {
   }
 
   copy_checker* checker;
-  std::atomic<std::size_t>* counter;
   bool is_evicted = false;
   node* turn = nullptr;
   failure_ptr why_failed{};
@@ -103,13 +102,13 @@ bool copy_checker::read_again(int reader, given_copy& copy, read_kind kind) {
   return !never_evicts_[static_cast<std::size_t>(reader)].load(std::memory_order_relaxed);
 }
 
-void copy_checker::hold(c_transfer send, const given_copy& copy, std::atomic<std::size_t>* counter) {
+void copy_checker::hold(c_transfer send, const given_copy& copy) {
   static constexpr operation_type type = describe_c_transfer<hold_node>(false);
   send.route = channel_of_copy(send.route.peer, copy.stamp());
   send.number = copy.reads();
   port_->carrier().adopt(send);
   const use what{send.target, mode::read};
-  hold_node held{std::move(send), this, counter};
+  hold_node held{std::move(send), this};
   engine& runtime = port_->runtime();
   runtime.launch(runtime.link({label("send", nowhere), &type, &held, {&what, 1}, 0}, 0));
 }

@@ -43,8 +43,7 @@ class copy_checker {
   [[nodiscard]] given_copy give(int reader, read_kind kind);
   /// The owner's part in another read. Returns whether `hold` must follow.
   [[nodiscard]] bool read_again(int reader, given_copy& copy, read_kind kind);
-  /// If the send does take place, its bytes are added to `counter`, which may be null.
-  void hold(c_transfer send, const given_copy& copy, std::atomic<std::size_t>* counter);
+  void hold(c_transfer send, const given_copy& copy);
   /// The reader's part. `receive` takes place only if the copy is stale or evicted.
   task_ref check(c_transfer receive, const communicator& ranks, int owner, checked_copy& copy, read_kind kind,
                  bool is_evicted);

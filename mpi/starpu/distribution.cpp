@@ -55,7 +55,7 @@ void serve_given_copy(const mpi_call& call, distribution& shared, given_copy& co
           return;
         (void)prepare(&shared.handle, mode::read, call.function);
         const transfer_request send{&shared.handle, true, wanted.reader, shared.tag, wanted.priority};
-        checker.hold(make_transfer(call, send), copy, array_counter(call, send));
+        checker.hold(make_transfer(call, send), copy);
       },
       call.function);
   call.cluster().messages().poll_if_funneled();

@@ -17,11 +17,18 @@ layout current_shape(const handle_state& handle) {
 
 class resized_image final : public array_image {
  public:
-  explicit resized_image(const handle_state& handle)
-      : array_image(*handle.target), current_(current_shape(handle)) {}
+  resized_image(const handle_state& handle, std::size_t* sent_bytes, std::atomic<std::size_t>* counter)
+      : array_image(*handle.target),
+        current_(current_shape(handle)),
+        sent_bytes_(sent_bytes),
+        counter_(counter) {}
 
   [[nodiscard]] std::size_t bytes() const { return current_.packed_bytes(); }
-  std::span<std::byte> pack() override { return pack_elements(current_); }
+  std::span<std::byte> pack() override {
+    if (sent_bytes_ != nullptr) *sent_bytes_ = bytes();
+    if (counter_ != nullptr) *counter_ += bytes() - array_image::capacity();  // It may wrap.
+    return pack_elements(current_);
+  }
   [[nodiscard]] std::size_t capacity() const override { return std::max(bytes(), array_image::capacity()); }
 
  private:
@@ -31,16 +38,15 @@ class resized_image final : public array_image {
   }
 
   const layout current_;
+  std::size_t* sent_bytes_;
+  std::atomic<std::size_t>* counter_;
 };
 
 }  // namespace
 
 std::unique_ptr<packed_image> make_resized_packer(const handle_state& handle, std::size_t* bytes,
                                                   std::atomic<std::size_t>* counter) {
-  auto image = std::make_unique<resized_image>(handle);
-  if (bytes != nullptr) *bytes = image->bytes();
-  if (counter != nullptr) *counter += image->bytes() - handle.target->bytes();  // It may wrap.
-  return image;
+  return std::make_unique<resized_image>(handle, bytes, counter);
 }
 
 }  // namespace sidus::detail::capi

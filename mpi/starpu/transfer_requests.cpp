@@ -34,10 +34,6 @@ bool streams_with_current_lengths(node& self) {
   return operation.streams();
 }
 
-std::atomic<std::size_t>* array_counter(const mpi_call& call, const transfer_request& wanted) {
-  return wanted.handle->target->interface->manages_devices ? nullptr : counter_of(call, wanted);
-}
-
 c_transfer make_transfer(const mpi_call& call, const transfer_request& wanted) {
   const int peer = wanted.peer == MPI_ANY_SOURCE && !wanted.sending
                        ? any_source

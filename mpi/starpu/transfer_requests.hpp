@@ -31,10 +31,8 @@ struct transfer_request {
 /// A transfer that fails ends the process. One with MPI_PROC_NULL ends at once, and gives a null reference.
 task_ref post(const mpi_call& call, const transfer_request& wanted);
 /// The closure for a transfer that the caller links, and that may never take place. Its peer is a rank.
+/// If it does take place, the caller adds the handle's size to its `counter`, where that is set.
 [[nodiscard]] c_transfer make_transfer(const mpi_call& call, const transfer_request& wanted);
-/// Where the caller adds the size of a send that takes place. Null if nothing is counted, or its packer
-/// counts.
-[[nodiscard]] std::atomic<std::size_t>* array_counter(const mpi_call& call, const transfer_request& wanted);
 void wait_for_request(layer& now, task_ref posted, const char* function);
 
 /// For a handle whose interface manages devices. The payload's size is stored in `bytes` and added to
@@ -43,7 +41,7 @@ void wait_for_request(layer& now, task_ref posted, const char* function);
                                                         std::size_t* bytes,
                                                         std::atomic<std::size_t>* counter);
 /// For a vector or a matrix whose lengths have changed, of which only the remaining elements travel.
-/// `bytes` and `counter`, where they are set, have been given the registered size, and are corrected.
+/// `bytes` and `counter`, where they are set, are given the registered size, and packing corrects them.
 [[nodiscard]] std::unique_ptr<packed_image> make_resized_packer(const handle_state& handle,
                                                                 std::size_t* bytes,
                                                                 std::atomic<std::size_t>* counter);

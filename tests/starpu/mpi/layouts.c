@@ -338,6 +338,21 @@ static void a_shortened_vector_travels_with_its_new_length(unsigned length) {
   free(got);
 }
 
+static void a_shortened_vector_that_is_read_again_counts_once(void) {
+  static struct starpu_codelet halve = {.cpu_funcs = {halve_vector}, .nbuffers = 1, .modes = {STARPU_RW}};
+  int* cells = numbered_cells(10);
+  starpu_data_handle_t vector = NULL;
+  starpu_vector_data_register(&vector, STARPU_MAIN_RAM, (uintptr_t)cells, 10, sizeof(int));
+  starpu_mpi_data_register(vector, 1, 0);
+  take_bytes_sent(last_rank);
+  INSERT(&halve, STARPU_RW, vector);
+  for (int read = 0; read != 3; ++read) INSERT(&visit, STARPU_R, vector, STARPU_EXECUTE_ON_NODE, last_rank);
+  CHECK(take_visits() == (rank == last_rank ? 3 : 0));
+  CHECK(take_bytes_sent(last_rank) == (rank == 0 && ranks > 1 ? 5 * sizeof(int) : 0));
+  starpu_data_unregister(vector);
+  free(cells);
+}
+
 static void matrices_with_shortened_columns_travel(unsigned side) {
   static struct starpu_codelet halve = {.cpu_funcs = {halve_columns}, .nbuffers = 1, .modes = {STARPU_RW}};
   int *mine = numbered_cells((side + 3) * side), *got = numbered_cells(side * side);
@@ -361,6 +376,7 @@ void test_layouts(void) {
   only_the_contents_of_a_matrix_travel(300);
   a_shortened_vector_travels_with_its_new_length(10);
   a_shortened_vector_travels_with_its_new_length(400000);
+  if (SINCE_1_4) a_shortened_vector_that_is_read_again_counts_once();
   matrices_with_shortened_columns_travel(4);
   matrices_with_shortened_columns_travel(300);
   for (int dimensions = 3; dimensions <= (SINCE_1_4 ? 5 : 3); ++dimensions)
