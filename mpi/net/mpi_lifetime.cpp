@@ -56,9 +56,8 @@ thread_local int own_calls_to_program = 0;
 /// Whether MPI takes calls from only one thread at a time.
 constinit std::atomic<bool> takes_one_caller{false};
 
-bool is_another_thread_in_program() {
-  return calls_to_program != 0 && calls_to_program != own_calls_to_program;
-}
+/// Threads that are both in the program must not wait for each other.
+bool waits_for_program() { return calls_to_program != 0 && own_calls_to_program == 0; }
 
 template <class Condition>
 std::unique_lock<spin_lock> lock_mpi_unless(Condition must_wait) {
@@ -232,7 +231,7 @@ call_to_program::~call_to_program() {
 
 std::unique_lock<spin_lock> enter_mpi() { return lock_mpi_unless(is_paused); }
 
-bool is_paused() { return pauses != 0 || (is_another_thread_in_program() && takes_one_caller); }
+bool is_paused() { return pauses != 0 || (waits_for_program() && takes_one_caller); }
 
 bool is_paused_by_this_thread() { return own_pauses != 0; }
 
@@ -346,7 +345,7 @@ void abort_job_under_lock() {
 namespace sidus::mpi {
 
 scoped_pause::scoped_pause() {
-  const auto held = detail::lock_mpi_unless(detail::is_another_thread_in_program);
+  const auto held = detail::lock_mpi_unless(detail::waits_for_program);
   ++detail::pauses;
   ++detail::own_pauses;
 }

@@ -139,8 +139,6 @@ int starpu_mpi_comm_register(MPI_Comm comm) {
   return 0;
 }
 
-// These take no `mpi_lock`, since the poller holds it while it calls the program's packing functions.
-
 int starpu_mpi_comm_size(MPI_Comm comm, int* size) {
   const communicator* known = known_communicator(comm);
   if (known == nullptr) return MPI_Comm_size(comm, size);

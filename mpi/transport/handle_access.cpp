@@ -12,12 +12,16 @@ namespace {
 /// Whether the bytes of its message are the elements in a buffer that stays where it is.
 bool moves_plain_bytes(const transfer& moving) { return !moving.image && !moving.target->slow_path; }
 
+bool allocating_calls_program(engine& runtime, const data& target) {
+  return !target.has_host_buffer() && runtime.values().allocating_calls_program(*target.root);
+}
+
 }  // namespace
 
 template <class Function>
 void handle_access::call(bool may_reach_program, Function function) {
   if (!may_reach_program) return function();
-  const scoped_flag outside(is_in_program_);
+  const scoped_flag in_program(is_in_program_);
   const call_to_program unlocked;
   function();
 }
@@ -34,7 +38,8 @@ void handle_access::hold(transfer& send) try {
 
 std::size_t handle_access::follow_home(transfer& send) {
   coherence::homecoming state{};
-  call(!send.target->has_host_buffer(), [&] { state = runtime_.values().follow_home(*send.target); });
+  call(allocating_calls_program(runtime_, *send.target),
+       [&] { state = runtime_.values().follow_home(*send.target); });
   send.on_device = !state.over;
   if (state.over) send.failed_input = state.failed;
   return state.bytes;
@@ -48,7 +53,7 @@ std::string handle_access::prepare(transfer& receive, std::size_t bytes) try {
   if (bytes > room || (bytes < room && !receive.may_be_short && !receive.image))
     return fmt::format("the message has {} bytes, but the handle has {}", bytes, room);
   receive.received_bytes = bytes;
-  call(!moves_plain_bytes(receive) || !target.has_host_buffer(),
+  call(!moves_plain_bytes(receive) || allocating_calls_program(runtime_, target),
        [&] { receive.host = host_lease::to_receive(runtime_.values(), target, receive.image.get(), bytes); });
   return {};
 } catch (const std::exception& problem) {

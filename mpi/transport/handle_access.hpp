@@ -3,7 +3,7 @@
 // How the poller reads and writes handles on the host.
 //
 // That may reach the program's own functions: a layout's, a datatype's builder, an allocator's or a disk's.
-// They may call Sidus, so `mpi_lock` is dropped around them. An array that has its buffer reaches none.
+// They may call Sidus, so `mpi_lock` is dropped around them. An array in memory from Sidus reaches none.
 
 #include <cstddef>
 #include <span>
