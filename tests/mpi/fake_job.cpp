@@ -4,6 +4,7 @@
 #include <cstring>
 #include <deque>
 #include <random>
+#include <ranges>
 
 #include "cluster/cluster_state.hpp"
 #include "support/helpers.hpp"
@@ -159,8 +160,7 @@ fake_job::fake_job(int ranks, unsigned seed, const detail::transport_limits& lim
         {static_cast<std::uint64_t>(rank), detail::bit(processor::cpu), host_budgets.contains(rank)});
   const auto all = std::make_shared<const detail::roster>(1, std::move(members));
   const std::size_t least_budget =
-      host_budgets.empty() ? 0
-                           : std::ranges::min(host_budgets, {}, [](auto each) { return each.second; }).second;
+      host_budgets.empty() ? 0 : std::ranges::min(std::views::values(host_budgets));
   for (int rank = 0; rank != ranks; ++rank) {
     settings each = cpus(1);
     each.bind_workers = false;
