@@ -65,25 +65,26 @@ void credit_balances::overdraw(int peer, const record& header) {
 }
 
 bool credit_grants::try_to_grant(int peer, std::size_t needed) {
-  const std::size_t bytes = std::max(credit_step(memory_.budget().aim, ranks_), needed);
+  const std::size_t step = credit_step(memory_.budget().aim, ranks_);
+  const std::size_t bytes = std::max(step, needed);
   // The peer still has up to as much again.
-  if (!staging_.has_room_for_credit(2 * bytes)) return false;
+  if (!staging_.has_room_for_credit(promised_bytes_ + 2 * bytes)) return false;
+  if (bytes > step) promised_bytes_ += promised_[peer] = bytes;
   records_.add(peer, {.what = record::kind::credit, .number = bytes});
   return true;
 }
 
 void credit_grants::note_request(int peer, std::uint64_t needed) {
   if (records_.is_winding_down()) return;
-  needed = std::min<std::uint64_t>(needed, most_credit);
+  if (const auto spent = promised_.extract(peer)) promised_bytes_ -= spent.mapped();
   refused_.erase(peer);
-  if (try_to_grant(peer, needed)) return;
-  refused_[peer] = needed;
+  if (try_to_grant(peer, std::min<std::uint64_t>(needed, most_credit))) return;
+  refused_.insert(peer);
   records_.add(peer, {.what = record::kind::credit});
 }
 
 void credit_grants::renew_refused() {
-  while (!refused_.empty() && !records_.is_winding_down() &&
-         try_to_grant(refused_.begin()->first, refused_.begin()->second))
+  while (!refused_.empty() && !records_.is_winding_down() && try_to_grant(*refused_.begin(), 0))
     refused_.erase(refused_.begin());
 }
 

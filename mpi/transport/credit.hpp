@@ -9,11 +9,13 @@
 // order.
 //
 // A grant is a share of the receiver's budget, however small that is. So a value may need more than a grant,
-// and its sender then asks for just that much.
+// and its sender then asks for just that much. The receiver keeps the room for it until the sender asks
+// again, which it does as it spends that grant.
 
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "transport/outbox.hpp"
@@ -73,8 +75,10 @@ class credit_grants {
   const staging_area& staging_;
   const host_memory& memory_;
   const int ranks_;
-  /// What each of those peers needed.
-  std::map<int, std::size_t> refused_;
+  std::set<int> refused_;
+  /// The grants beyond a peer's share, and their sum.
+  std::map<int, std::size_t> promised_;
+  std::size_t promised_bytes_ = 0;
 };
 
 }  // namespace sidus::detail
