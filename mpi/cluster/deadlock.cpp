@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/diagnostics.hpp"
+#include "net/program_collectives.hpp"
 #include "net/wire.hpp"
 #include "transport/device_context.hpp"
 #include "transport/transport.hpp"
@@ -55,12 +56,18 @@ void add_counts(rank_state& state, std::uint64_t& work, const watched_cluster& c
   work += sent + received;
 }
 
-void look_from_wait(const wait_room& room) {
-  if (is_forked_from_mpi() || this_thread.inside_runtime) return;
+void look_for(deadlock_detector::blocked_thread blocked) {
+  if (is_forked_from_mpi()) return;
   const std::lock_guard held(mpi_lock());
   if (is_paused()) return;
-  for (deadlock_detector* each : watched().detectors) each->look(room);
+  for (deadlock_detector* each : watched().detectors) each->look(blocked);
 }
+
+void look_from_wait(const wait_room& room) {
+  if (!this_thread.inside_runtime) look_for({std::this_thread::get_id(), &room});
+}
+
+void look_from_collective(std::thread::id caller) { look_for({caller, nullptr}); }
 
 [[noreturn]] void give_up_unwinding() {
   explain_unwinding("it waits in vain for the others");
@@ -74,6 +81,8 @@ deadlock diagnose(std::span<const rank_state> ranks) {
   std::unordered_map<std::uint64_t, std::int32_t> entered;
   for (const rank_state& each : ranks) {
     balance += each.balance;
+    // Only a rank that has stayed away proves that the program's collective cannot end.
+    if (each.phase == rank_phase::in_mpi && each.awaited_leaver < 0) return deadlock::none;
     if (each.collective != 0 && ++entered[each.collective] == each.collective_ranks) return deadlock::none;
   }
   if (balance != 0) return deadlock::none;
@@ -117,6 +126,7 @@ deadlock_detector::deadlock_detector(MPI_Comm own, const watched_cluster& cluste
   rank_of_world_.erase(MPI_UNDEFINED);
   watched().detectors.push_back(this);
   waiter::observe_long_waits(&look_from_wait);
+  if (threading == thread_support::multiple) observe_long_collectives(&look_from_collective);
 }
 
 deadlock_detector::~deadlock_detector() { std::erase(watched().detectors, this); }
@@ -147,7 +157,21 @@ void deadlock_detector::note_awaited(rank_state& state, const watched_cluster& c
   state.awaited_leaver = other;
 }
 
-deadlock_detector::observation deadlock_detector::observe(const wait_room& room) const {
+int deadlock_detector::find_absent_leaver(std::thread::id caller) const {
+  const auto is_absent = [&](const rank_state& theirs) {
+    if (!is_leaving(theirs) ||
+        static_cast<std::int32_t>(collectives_entered() - theirs.program_collectives) <= 0)
+      return false;
+    if (theirs.phase != rank_phase::closing) return true;
+    // If another thread made that cluster, it may yet close it, and the peer then comes.
+    const auto mine = std::ranges::find(watched().clusters, theirs.cluster, &watched_cluster::identity);
+    return mine != watched().clusters.end() && (*mine)->creator == caller;
+  };
+  const auto found = std::ranges::find_if(latest_, is_absent);
+  return found != latest_.end() ? static_cast<int>(found - latest_.begin()) : -1;
+}
+
+deadlock_detector::observation deadlock_detector::observe(blocked_thread blocked) const {
   observation seen;
   rank_state& state = seen.state;
   std::vector<std::pair<const watched_cluster*, std::vector<int>>> awaited;
@@ -159,7 +183,7 @@ deadlock_detector::observation deadlock_detector::observe(const wait_room& room)
       continue;
     }
     if (is_called) {
-      if (each->phase == rank_phase::busy || each->caller != std::this_thread::get_id()) return {};
+      if (each->phase == rank_phase::busy || each->caller != blocked.id) return {};
       // This wait ends in time, if the work that is left is another cluster's. The closing cluster's own
       // detector must count it all the same, to fail other ranks' receives that were never sent.
       if (each->phase == rank_phase::finishing && !each->in_collective && !each->carrier->active() &&
@@ -170,7 +194,7 @@ deadlock_detector::observation deadlock_detector::observe(const wait_room& room)
     if (has_runnable_work(each->runtime)) return {};
     const thread_registry& threads = each->runtime.room().threads;
     // Below MPI_THREAD_MULTIPLE, the program may be calling MPI unless some cluster is in use.
-    if (is_used && &each->runtime.room() == &room) seen.runtime = &each->runtime;
+    if (is_used && &each->runtime.room() == blocked.room) seen.runtime = &each->runtime;
     seen.work += 2 * threads.finished() + threads.unfinished();
     state.holds_access = state.holds_access || each->runtime.has_host_accesses();
     if (each->carrier == nullptr) continue;
@@ -183,7 +207,13 @@ deadlock_detector::observation deadlock_detector::observe(const wait_room& room)
     awaited.emplace_back(each, std::move(outlook.awaited));
   }
   state.events += seen.work;
-  seen.is_blocked = seen.runtime != nullptr;
+  seen.is_blocked = seen.runtime != nullptr || blocked.room == nullptr;
+  if (blocked.room == nullptr) {
+    if (seen.subject != nullptr) return {};  // The collective has ended since.
+    state.phase = rank_phase::in_mpi;
+    state.awaited_leaver = find_absent_leaver(blocked.id);
+    return seen;
+  }
 
   if (const watched_cluster* subject = seen.subject) {
     state.phase = subject->phase;
@@ -204,14 +234,15 @@ deadlock_detector::observation deadlock_detector::observe(const wait_room& room)
   return seen;
 }
 
-void deadlock_detector::look(const wait_room& room) {
+void deadlock_detector::look(blocked_thread blocked) {
   if (is_stopped_ || (only_thread_ != std::thread::id{} && only_thread_ != std::this_thread::get_id()))
     return;
   const clock::time_point now = clock::now();
-  const observation seen = observe(room);
+  const observation seen = observe(blocked);
   if (std::exchange(work_, seen.work) != seen.work || !seen.is_blocked) idle_since_ = now;
   if (!seen.is_blocked) return;
   const auto in_context = [&](auto call) {
+    if (seen.runtime == nullptr) return call();
     with_context_of(*seen.runtime, context_for_mpi(*seen.runtime), call);
   };
   if (round_ != MPI_REQUEST_NULL) {
@@ -243,6 +274,7 @@ bool deadlock_detector::look_before_finalize() {
 
 void deadlock_detector::start_round(const rank_state& state) {
   mine_ = state;
+  mine_.program_collectives = collectives_entered();
   arriving_.resize(world_ranks_.size());
   ++rounds_;
   MPI_Iallgather(&mine_, sizeof mine_, MPI_BYTE, arriving_.data(), sizeof mine_, MPI_BYTE, ranks_, &round_);

@@ -8,7 +8,8 @@
 // or outside Sidus does not, so the round stays open for as long as that takes. If two rounds in a row give
 // the same states, there was a moment at which every rank was blocked. If by the counts nothing was in flight
 // then, the ranks stand still (Mattern's four-counter method), and each draws the same conclusion. Clocks
-// only space the rounds out.
+// only space the rounds out. A thread that is in one of the program's own collectives counts as blocked too,
+// and another thread contributes for it (net/program_collectives.hpp).
 //
 // Each cluster has a detector. It also counts the process's other clusters whose ranks are all among its own,
 // so it sees a deadlock that spans them. Everything here is under `mpi_lock`.
@@ -31,6 +32,8 @@ class wire;
 enum class rank_phase : std::uint8_t {
   /// In any other wait. Another thread of the program may yet act.
   running,
+  /// In a collective of the program's own on MPI_COMM_WORLD.
+  in_mpi,
   /// In a step that ends without the program's help.
   busy,
   /// In `cluster::wait()`.
@@ -70,7 +73,8 @@ struct rank_state {
   bool may_reply = false;
   /// Any thread may end a host access.
   bool holds_access = false;
-  std::uint32_t padding = 0;
+  /// How many collectives of its own the program has entered.
+  std::uint32_t program_collectives = 0;
 };
 
 enum class deadlock : std::uint8_t {
@@ -127,8 +131,13 @@ class deadlock_detector final : public finalize_detector {
   deadlock_detector(const deadlock_detector&) = delete;
   deadlock_detector& operator=(const deadlock_detector&) = delete;
 
-  /// Called by a thread that is blocked in this runtime.
-  void look(const wait_room& room);
+  /// Where a thread is blocked: in a wait of that runtime's or, without one, in a collective of the
+  /// program's.
+  struct blocked_thread {
+    std::thread::id id;
+    const wait_room* room;
+  };
+  void look(blocked_thread blocked);
   [[nodiscard]] bool look_before_finalize() override;
   [[nodiscard]] int needed_by() const override { return needed_by_; }
   [[nodiscard]] std::uint64_t stop() override;
@@ -149,7 +158,9 @@ class deadlock_detector final : public finalize_detector {
   };
 
   [[nodiscard]] bool covers(const watched_cluster& cluster) const;
-  [[nodiscard]] observation observe(const wait_room& room) const;
+  [[nodiscard]] observation observe(blocked_thread blocked) const;
+  /// A rank that was leaving without having entered the program's current collective, or -1.
+  [[nodiscard]] int find_absent_leaver(std::thread::id caller) const;
   /// Notes it if that rank of the cluster was leaving, and cannot go before this one does.
   void note_awaited(rank_state& state, const watched_cluster& cluster, int peer, bool for_message) const;
   void start_round(const rank_state& state);

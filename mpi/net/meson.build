@@ -1,4 +1,5 @@
 mpi_sources += files(
   'mpi_lifetime.cpp',
+  'program_collectives.cpp',
   'wire.cpp',
 )

@@ -72,8 +72,10 @@ if have_mpi
     'unwound-with-a-receive-open': ['3', 'rank 1: an exception is unwinding this rank'],
     'unwound-with-a-long-task': ['3', 'the message came'],
     'between-clusters': ['7', 'rank 1: the program is ending here while rank 0 waits for it'],
+    'between-clusters-in-mpi': ['7', 'rank 1: the program is ending here while rank 0 waits for it'],
     'between-clusters-unseen': ['7', 'rank 1: exiting with status 7', 'env', 'SIDUS_STALL_TIMEOUT=0.5', 'SIDUS_ON_STALL=abort'],
     'leaves-before-acquire': ['7', 'rank 0: the cluster is being destroyed here while rank 1 waits for it'],
+    'leaves-before-a-broadcast': ['7', 'rank 0: the cluster is being destroyed here while rank 1 waits for it'],
     'leaves-before-a-cluster': ['7', 'rank 1 waits for it'],
     'leaves-before-a-synchronous': ['7', 'rank 1 waits for it'],
     'leaves-a-receive-open': ['7', 'rank 1 waits for it'],
@@ -105,6 +107,9 @@ if have_mpi
                 mpi_endings, 'leaves-before-acquire'],
          env: mpi_test_env, suite: 'programs', timeout: 120)
   endforeach
+  test('ending survives-a-slow-collective', expect,
+       args: ['success', 'survived', mpirun.full_path(), '-np', '3', mpi_endings, 'survives-a-slow-collective'],
+       env: mpi_test_env, suite: 'programs', timeout: 120)
   test('warns of one core', expect,
        args: ['success', 'confined this rank to one core.*bind-to none', mpirun.full_path(), '-np', '1', 'sh', '-c',
               'taskset -c "$(taskset -cp $$ | sed "s/.*[ ,-]//")" "$0" confined', mpi_endings],

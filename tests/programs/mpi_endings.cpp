@@ -40,6 +40,9 @@ void need_rank_0(std::string_view how, sidus::runtime& rt, cluster& world) {
     (void)world.acquire(read(shared));
   } else if (how.ends_with("cluster")) {
     const cluster second(rt);
+  } else if (how.ends_with("broadcast")) {
+    int input = 0;
+    MPI_Bcast(&input, 1, MPI_INT, 0, MPI_COMM_WORLD);
   } else if (how.ends_with("synchronous")) {
     int value = 0;
     world.send(rt.value("value", value), 0, 1, {.synchronous = true});
@@ -95,6 +98,12 @@ void survive(std::string_view name, sidus::runtime& rt) {
       world.send(rt.value("question", question), 0, 0);
     });
     world.receive(x, 0, 1);
+  } else if (name == "survives-a-slow-collective") {
+    // Rank 0 has made its contribution and is closing, while rank 1 waits for that of rank 2.
+    const cluster world(rt);
+    if (world.rank() == 2) dawdle();
+    int sum = 0;
+    MPI_Reduce(&value, &sum, 1, MPI_INT, MPI_SUM, 1, MPI_COMM_WORLD);
   } else if (name == "survives-unwinding") {
     // The ranks throw at different points and times, with transfers open.
     try {
@@ -161,7 +170,9 @@ int survive_a_fork() {
 
 int make_a_mistake(std::string_view name, sidus::runtime& rt) {
   if (name.starts_with("between-clusters") && cluster(rt).rank() == 1) return given_up;
-  if (name == "between-clusters-unseen") MPI_Barrier(MPI_COMM_WORLD);
+  if (name == "between-clusters-in-mpi") MPI_Barrier(MPI_COMM_WORLD);
+  if (name == "between-clusters-unseen")
+    MPI_Recv(nullptr, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   cluster world(rt);
   int value = world.rank();
   auto x = rt.value("x", value);
