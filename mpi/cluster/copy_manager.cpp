@@ -64,17 +64,18 @@ void copy_manager::bring(data& target, int reader, const label& user, int priori
   }
   ownership& rules = shared.current();
   const auto link_for = [&](int holder) -> std::optional<linked_node> {
-    const std::optional<exchange> with = rules.part_in_read(holder);
-    if (!with) return std::nullopt;
-    if (!rules.before_read(holder)) {
-      reuse_copy(target, *with, user, priority, copy_use::read, checks);
+    const auto read = rules.before_read(holder);
+    if (!read) return std::nullopt;
+    if (!read->travels) {
+      reuse_copy(target, read->with, user, priority, copy_use::read, checks);
       return std::nullopt;
     }
-    shared.counts.begin_copy(*with);
+    shared.counts.begin_copy(read->with);
     shared.users = {};
-    if (!with->sending) make_room_for_copy(target);
-    return transfers_.link(target, *with,
-                           {.target = &target, .priority = priority, .version = rules.version()}, user.where);
+    if (!read->with.sending) make_room_for_copy(target);
+    return transfers_.link(target, read->with,
+                           {.target = &target, .priority = priority, .version = rules.copies().version()},
+                           user.where);
   };
   if (rules.owner == rules.me) require_value(target, user);
   if (to_all && rules.owner == rules.me) {
@@ -98,7 +99,7 @@ void copy_manager::note_write(data& target, int writer, const label& user, int p
   const auto is_outside = [&](int holder) { return home_.ranks->translate(*shared.home->ranks, holder) < 0; };
   const bool strands_copies =
       !home_.is_home_of(target) && rules.owner == rules.me &&
-      (std::ranges::any_of(rules.copies(), is_outside, &ownership::holder::rank) ||
+      (std::ranges::any_of(rules.copies().holders(), is_outside, &ownership::planner::holder::rank) ||
        (rules.family && port_.size() != static_cast<int>(shared.home->ranks->members.size())));
 
   shared.transfers.clear();

@@ -136,8 +136,8 @@ void data_distributor::migrate(std::span<const use> targets, int owner, std::sou
     ownership& rules = shared.current();
     if (rules.owner == owner) continue;
     reductions_.settle(target);
-    const bool has_copy = rules.has_copy(owner);
-    if (const std::optional<exchange> with = rules.part_in_read(owner); with && has_copy) {
+    const bool has_copy = rules.copies().find_copy(owner) != nullptr;
+    if (const std::optional<exchange> with = part_in_read(rules.owner, owner, rules.me); with && has_copy) {
       copies_.reuse_copy(target, *with, user, 0, copy_use::takeover, nullptr);
     } else if (port_.rank() == owner && !has_copy) {
       transfers_.post(target, {rules.owner, false}, {.target = &target}, where);

@@ -266,7 +266,9 @@ failure_ptr mpi_cluster::compare_programs() {
                         steps));
       continue;
     }
-    const std::vector<std::string> theirs = exchange_texts(mine);
+    std::vector<std::string> theirs = exchange_texts(mine);
+    for (int peer = 0; peer != size_; ++peer)
+      program_log::drop_unordered(mine[peer], theirs[static_cast<std::size_t>(peer)]);
     // Of each pair, the lower rank speaks.
     for (int peer = rank_ + 1; peer < size_ && !first; ++peer) {
       const auto found = program_log::compare(mine[peer], theirs[static_cast<std::size_t>(peer)]);

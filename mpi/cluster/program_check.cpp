@@ -63,11 +63,6 @@ void program_check::log_write(int owner, std::string_view identity, std::string_
   log_concerning({owner}, identity, text);
 }
 
-void program_check::log_step(int peer, std::string_view identity, std::string_view text) {
-  const std::lock_guard held(submission_lock());
-  task_log_.add({&peer, 1}, identity, text);
-}
-
 void program_check::log_creation(const label& name, std::string_view properties) {
   // Every rank must agree with rank 0.
   std::vector<int> peers(port_.rank() == 0 ? static_cast<std::size_t>(port_.size()) - 1 : 1);

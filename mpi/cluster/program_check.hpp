@@ -21,9 +21,8 @@ class program_check {
 
   /// Every rank must create this, with the same properties.
   void log_creation(const label& name, std::string_view properties);
-  /// For a layer that infers its own transfers: a step that this rank and `peer` must both take.
-  void log_step(int peer, std::string_view identity, std::string_view text);
-  /// For such a layer: a write, which the owner must take where any other rank that takes it does.
+  /// For a layer that infers its own transfers: a write, which the owner must take where any other rank that
+  /// takes it does.
   void log_write(int owner, std::string_view identity, std::string_view text);
 
   // The caller holds `submission_lock` for the rest.

@@ -181,8 +181,9 @@ void task_inserter::with_skipping(const std::function<bool(int, std::size_t, std
   std::erase_if(home_.copied_tiles, [&](data* each) {
     membership& shared = membership_of(*each);
     const auto [row, column] = shared.tile.value_or(std::array<std::size_t, 2>{});
-    shared.is_listed =
-        shared.current().keep_copies_if([&, i = row, j = column](int holder) { return sees(holder, i, j); });
+    ownership::planner& copies = shared.current().copies();
+    copies.keep_copies_if([&, i = row, j = column](int holder) { return sees(holder, i, j); });
+    shared.is_listed = !copies.holders().empty();
     if (!shared.is_listed) dropped.push_back(each);
     return !shared.is_listed;
   });

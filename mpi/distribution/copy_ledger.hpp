@@ -14,7 +14,8 @@
 //
 //   The owner keeps the value for each read until the reader says `kept` or `evicted`, and in the second case
 //   sends it again. Before its first copy it says `asks_policy`. A reader that never evicts answers
-//   `never_evicts`, and is spared all this.
+//   `never_evicts`, and is spared all this. One that can pass a value on to its other readers answers
+//   `relays` too.
 
 #include <cstdint>
 #include <map>
@@ -33,7 +34,7 @@ enum class read_kind : std::uint8_t {
 
 /// As it travels.
 struct copy_notice {
-  enum class kind : std::uint64_t { asks_policy, never_evicts, read_again, pushed, kept, evicted };
+  enum class kind : std::uint64_t { asks_policy, never_evicts, relays, read_again, pushed, kept, evicted };
 
   kind what;
   std::uint64_t stamp = 0;

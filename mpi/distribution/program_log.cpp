@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 namespace sidus::detail {
 namespace {
 
 constexpr char shared_step = '=';
 constexpr char optional_step = '?';
+constexpr char unordered_step = '~';
 constexpr std::size_t digest_letters = 16;
 constexpr std::size_t step_text_limit = 512;
 
@@ -41,6 +43,18 @@ std::string_view text_of_step(std::string_view step) {
   return step.substr(std::min(1 + digest_letters, step.size()));
 }
 
+/// Calls `visit(step, occurrence)` for each step, where the occurrence is its digest and how often that has
+/// come so far.
+template <class Visit>
+void for_each_occurrence(std::string_view steps, Visit visit) {
+  std::map<std::string, std::size_t> counts;
+  while (!steps.empty()) {
+    const std::string_view step = take_step(steps);
+    const std::string digest(digest_in(step));
+    visit(step, std::pair(digest, ++counts[digest]));
+  }
+}
+
 }  // namespace
 
 std::string program_log::add_step(char kind, std::span<const int> peers, std::string_view identity,
@@ -61,6 +75,26 @@ void program_log::add(std::span<const int> peers, std::string_view identity, std
 
 void program_log::add_optional(std::span<const int> peers, std::string_view identity, std::string_view text) {
   add_step(optional_step, peers, identity, text);
+}
+
+void program_log::add_unordered(int peer, std::string_view identity) {
+  add_step(unordered_step, {&peer, 1}, identity, {});
+}
+
+void program_log::drop_unordered(std::string& mine, std::string& theirs) {
+  std::set<std::pair<std::string, std::size_t>> dropped;
+  for (const std::string* steps : {&mine, &theirs}) {
+    for_each_occurrence(*steps, [&](std::string_view step, const auto& occurrence) {
+      if (step.starts_with(unordered_step)) dropped.insert(occurrence);
+    });
+  }
+  for (std::string* steps : {&mine, &theirs}) {
+    std::string kept;
+    for_each_occurrence(*steps, [&](std::string_view step, const auto& occurrence) {
+      if (!dropped.contains(occurrence)) kept.append(step).push_back('\n');
+    });
+    *steps = std::move(kept);
+  }
 }
 
 bool program_log::take_doubt() {

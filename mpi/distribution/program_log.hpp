@@ -28,6 +28,8 @@ class program_log {
   void add(std::span<const int> peers, std::string_view identity, std::string_view text);
   /// A step that concerns the peers, and that this rank could have skipped.
   void add_optional(std::span<const int> peers, std::string_view identity, std::string_view text);
+  /// A step whose counterpart the peer may take at any point, or not at all.
+  void add_unordered(int peer, std::string_view identity);
 
   /// All the steps that concern this rank, since the last call.
   [[nodiscard]] std::string take_own() { return std::exchange(own_, {}); }
@@ -42,6 +44,9 @@ class program_log {
     /// Empty where the list has ended.
     std::string_view mine, theirs;
   };
+  /// Takes the unordered steps out of two lists, and their counterparts: the n-th step with an identity in
+  /// one list is the counterpart of the n-th in the other.
+  static void drop_unordered(std::string& mine, std::string& theirs);
   /// Leaves out the optional steps.
   [[nodiscard]] static std::optional<difference> compare(std::string_view mine, std::string_view theirs);
   /// The first of a peer's steps that is not among this rank's `own` after the step before it, in words.

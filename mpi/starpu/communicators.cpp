@@ -6,7 +6,8 @@
 #include <mutex>
 #include <numeric>
 
-#include "layer.hpp"
+#include "net/mpi_lifetime.hpp"
+#include "starpu/core/session.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -31,10 +32,6 @@ std::vector<int> ranks_in(MPI_Group group, MPI_Group other) {
   MPI_Group_translate_ranks(group, size, own.data(), other, translated.data());
   std::ranges::replace(translated, MPI_UNDEFINED, -1);
   return translated;
-}
-
-const communicator* known_communicator(MPI_Comm ranks) {
-  return running_layer != nullptr ? running_layer->communicators.find(ranks) : nullptr;
 }
 
 }  // namespace
@@ -131,40 +128,5 @@ const communicator& communicator_table::enrol(MPI_Comm ranks, const char* functi
   add(fresh);
   return *fresh;
 }
-
-extern "C" {
-
-int starpu_mpi_comm_register(MPI_Comm comm) {
-  (void)current_layer().communicators.at(comm, __func__);
-  return 0;
-}
-
-int starpu_mpi_comm_size(MPI_Comm comm, int* size) {
-  const communicator* known = known_communicator(comm);
-  if (known == nullptr) return MPI_Comm_size(comm, size);
-  *size = known->local_size;
-  return 0;
-}
-
-int starpu_mpi_comm_rank(MPI_Comm comm, int* rank) {
-  const communicator* known = known_communicator(comm);
-  if (known == nullptr) return MPI_Comm_rank(comm, rank);
-  *rank = known->rank;
-  return 0;
-}
-
-int starpu_mpi_world_size() {
-  int size = 0;
-  starpu_mpi_comm_size(MPI_COMM_WORLD, &size);
-  return size;
-}
-
-int starpu_mpi_world_rank() {
-  int rank = 0;
-  starpu_mpi_comm_rank(MPI_COMM_WORLD, &rank);
-  return rank;
-}
-
-}  // extern "C"
 
 }  // namespace sidus::detail::capi

@@ -76,6 +76,7 @@ void copy_checker::attach(message_port& port) {
   port_ = &port;
   is_asked_.resize(static_cast<std::size_t>(port.size()));
   never_evicts_ = std::vector<std::atomic<bool>>(is_asked_.size());
+  relays_ = std::vector<std::atomic<bool>>(is_asked_.size());
 }
 
 void copy_checker::tell(int peer, const copy_notice& notice) {
@@ -224,6 +225,13 @@ void copy_checker::hear(int peer, const peer_notice& words) {
   if (notice.what > copy_notice::kind::evicted) throw error("it has a notice of an unknown kind");
   if (notice.what == copy_notice::kind::asks_policy) {
     if (!evicts_) tell(peer, {copy_notice::kind::never_evicts});
+    // A strict budget has no room for a value before its receive is ready.
+    if (port_->carrier().starts_trees() && !port_->runtime().host().is_strict())
+      tell(peer, {copy_notice::kind::relays});
+    return;
+  }
+  if (notice.what == copy_notice::kind::relays) {
+    relays_[static_cast<std::size_t>(peer)] = true;
     return;
   }
   const std::lock_guard held(lock_);

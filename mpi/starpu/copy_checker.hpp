@@ -48,6 +48,10 @@ class copy_checker {
   task_ref check(c_transfer receive, const communicator& ranks, int owner, checked_copy& copy, read_kind kind,
                  bool is_evicted);
   void tell(int peer, const copy_notice& notice);
+  /// Whether the reader has said that it takes and passes on values, whatever its program is doing.
+  [[nodiscard]] bool relays(int reader) const {
+    return relays_[static_cast<std::size_t>(reader)].load(std::memory_order_relaxed);
+  }
 
   /// As those of `port_client`.
   void hear(int peer, const peer_notice& words);
@@ -78,6 +82,7 @@ class copy_checker {
   /// For each peer. The first is under `submission_lock`.
   std::vector<bool> is_asked_;
   std::vector<std::atomic<bool>> never_evicts_;
+  std::vector<std::atomic<bool>> relays_;
   std::atomic<bool> has_waiting_{false};
   /// The poller's.
   unsigned polls_ = 0;

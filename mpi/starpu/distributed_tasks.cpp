@@ -72,9 +72,7 @@ class distributed_task {
       if (shared.is_reducing.load(std::memory_order_relaxed))
         settle(call_.now, shared, call_.function, priority_);
       if ((each.mode & STARPU_R) == 0 || !travels(shared)) continue;
-      if (bring(call_, shared, {executor_, read_kind::task, priority_, (each.mode & STARPU_SSEND) != 0})
-              .is_first)
-        log_transfer(shared, "reads");
+      bring(call_, shared, {executor_, read_kind::task, priority_, (each.mode & STARPU_SSEND) != 0});
     }
   }
 
@@ -86,7 +84,7 @@ class distributed_task {
       has_copies = has_copies || shared.is_cached.load(std::memory_order_relaxed);
       log_write(shared);
       if (!travels(shared)) continue;
-      log_transfer(shared, "writes");
+      log_transfer(call_, shared, "writes", executor_);
       const bool sending = runs_here();
       if (sending) note_spare_value(call_.now, shared);
       post(call_, {each.handle,
@@ -129,24 +127,16 @@ class distributed_task {
   }
   void log_write(const distribution& shared) const {
     if (!call_.checks().is_on() || status_ != 0 || shared.owner < 0 || shared.tag == no_tag) return;
-    call_.checks().log_write(
-        call_.ranks.in_cluster(shared.owner, call_.function),
-        fmt::format("changes {} {} {}", shared.tag, shared.owner, call_.ranks.groups),
-        fmt::format("a task that writes \"{}\" (tag {})", shared.handle.target->name, shared.tag));
-  }
-  /// A rank may skip tasks and leave out handles, so the checking mode compares only writes and transfers.
-  void log_transfer(const distribution& shared, const char* verb) const {
-    if (!call_.checks().is_on()) return;
-    call_.checks().log_step(call_.ranks.in_cluster(runs_here() ? shared.owner : executor_, call_.function),
-                            fmt::format("{} {} {} {}", verb, shared.tag, shared.owner, call_.ranks.groups),
-                            fmt::format("a task on rank {} that {} \"{}\" (tag {})", executor_, verb,
-                                        shared.handle.target->name, shared.tag));
+    call_.checks().log_write(call_.ranks.in_cluster(shared.owner, call_.function),
+                             fmt::format("changes {} {} {}", shared.tag, shared.owner, call_.ranks.groups),
+                             fmt::format("{}, which writes \"{}\" (tag {})", call_.describe_task(),
+                                         shared.handle.target->name, shared.tag));
   }
   [[noreturn]] void refuse_replica(const distribution& shared) const {
-    refuse(call_.function,
-           fmt::format("a task that runs on every rank may use only STARPU_MPI_PER_NODE data, but "
-                       "\"{}\" belongs to rank {}",
-                       shared.handle.target->name, shared.owner));
+    call_.refuse(
+        fmt::format("a task that runs on every rank may use only STARPU_MPI_PER_NODE data, but "
+                    "\"{}\" belongs to rank {}",
+                    shared.handle.target->name, shared.owner));
   }
 
   const mpi_call& call_;
@@ -235,21 +225,24 @@ int insert_as(const Task& inserted, const mpi_call& call, arguments& given) {
   return inserted.status();
 }
 
-int insert_across(const mpi_call& call, starpu_codelet* codelet, va_list list) {
+int insert_across(mpi_call call, starpu_codelet* codelet, va_list list) {
   arguments given(codelet, list, call.function);
+  call.task = &given;
   if (const plain_task plain(call, given); plain.applies()) return insert_as(plain, call, given);
   return insert_as(distributed_task(call, given), call, given);
 }
 
-starpu_task* build_across(const mpi_call& call, starpu_codelet* codelet, va_list list) {
+starpu_task* build_across(mpi_call call, starpu_codelet* codelet, va_list list) {
   arguments given(codelet, list, call.function);
+  call.task = &given;
   const distributed_task built(call, given);
   built.bring_inputs();
   return built.runs_here() ? given.build() : nullptr;
 }
 
-int finish_across(const mpi_call& call, starpu_codelet* codelet, va_list list) {
+int finish_across(mpi_call call, starpu_codelet* codelet, va_list list) {
   const arguments given(codelet, list, call.function);
+  call.task = &given;
   const distributed_task built(call, given);
   built.return_outputs();
   return built.status();

@@ -61,49 +61,60 @@ void serve_given_copy(const mpi_call& call, distribution& shared, given_copy& co
   call.cluster().messages().poll_if_funneled();
 }
 
-read_outcome receive_copy(const mpi_call& call, distribution& shared, const read_request& wanted) {
-  if (shared.received_as != no_rank) {
-    shared.received_as = wanted.reader;
-    return {read_own_copy(call, shared, wanted), false};
-  }
+task_ref receive_copy(const mpi_call& call, distribution& shared, const read_request& wanted, bool is_kept) {
   const std::int64_t tag = tag_of(call, shared);
   shared.holds_owners_value.store(true, std::memory_order_relaxed);
-  if (call.now.caches.load(std::memory_order_relaxed)) {
-    note_cached(call.now, shared);
-    shared.received_as = wanted.reader;
+  if (is_kept) {
     shared.received_by =
         wanted.kind == read_kind::task ? distribution::origin::task : distribution::origin::fetch;
     note_spare_value(call.now, shared);
   } else {
     keep_value(call.now, shared);
   }
-  return {post(call, {.handle = &shared.handle,
-                      .sending = false,
-                      .peer = shared.owner,
-                      .tag = tag,
-                      .priority = wanted.priority,
-                      .done = wanted.done,
-                      .stamp_to = &shared.received.arrived_stamp}),
-          true};
+  return post(call, {.handle = &shared.handle,
+                     .sending = false,
+                     .peer = shared.owner,
+                     .tag = tag,
+                     .priority = wanted.priority,
+                     .done = wanted.done,
+                     .stamp_to = &shared.received.arrived_stamp});
 }
 
-read_outcome send_copy(const mpi_call& call, distribution& shared, const read_request& wanted) {
-  transfer_request send{&shared.handle,  true, wanted.reader,     shared.tag,
+/// The program may write a value without telling this layer, so only the graph knows whether two sends carry
+/// the same. Returns the version of a send that has just been linked, or 0 if it cannot share a tree.
+std::uint64_t version_of_send(handle_state& handle, task_ref send) {
+  distribution& shared = *distribution_of(handle);
+  data& target = *handle.target;
+  std::optional<task_ref> writer;
+  while_locked(target, [&] {
+    if (!target.readers.empty() && target.readers.back() == send) writer = target.writer;
+  });
+  if (!writer) return 0;
+  if (std::exchange(shared.sent_after, *writer) != *writer) shared.copies.next_version();
+  return shared.copies.version();
+}
+
+/// Whether a new copy may travel by way of the value's other readers, and they by way of this one.
+bool may_share_tree(const mpi_call& call, const handle_state& handle, const read_request& wanted,
+                    int reader) {
+  // Programs compare the counts of bytes with what they expect this rank itself to send.
+  return call.cluster().copies().relays(reader) && !call.now.counts_bytes.load(std::memory_order_relaxed) &&
+         !wanted.synchronous && handle.sequential && handle.parent == nullptr && handle.plans.empty() &&
+         handle.target->bytes() > transport_limits{}.eager_bytes;
+}
+
+/// `copy` is null if the reader keeps none.
+task_ref send_copy(const mpi_call& call, distribution& shared, const read_request& wanted, given_copy* copy) {
+  transfer_request send{&shared.handle,  true, wanted.reader,     tag_of(call, shared),
                         wanted.priority, {},   wanted.synchronous};
-  if (call.now.caches.load(std::memory_order_relaxed)) {
-    const auto [copy, is_new] = shared.sent_to.add(call.ranks.process_of(wanted.reader));
-    if (!is_new) {
-      if (call.now.bytes_spared) *call.now.bytes_spared += starpu_data_get_size(&shared.handle);
-      serve_given_copy(call, shared, copy, wanted);
-      return {{}, false};
-    }
-    note_cached(call.now, shared);
+  if (copy != nullptr) {
     guarded([&] { call.cluster().messages().require_open(nowhere); }, call.function);
-    copy = call.cluster().copies().give(call.ranks.in_cluster(wanted.reader, call.function), wanted.kind);
-    send.stamp = copy.stamp();
+    const int reader = call.ranks.in_cluster(wanted.reader, call.function);
+    *copy = call.cluster().copies().give(reader, wanted.kind);
+    send.stamp = copy->stamp();
+    if (may_share_tree(call, shared.handle, wanted, reader)) send.find_version = version_of_send;
   }
-  send.tag = tag_of(call, shared);
-  return {post(call, send), true};
+  return post(call, send);
 }
 
 /// Where a handle has an init codelet, a task that the program submits on this rank alone would take a
@@ -118,11 +129,12 @@ bool is_worth_freeing(const data& copy) {
 }
 
 void forget_receipt(layer& now, distribution& shared) {
-  // The reader may have become the owner since.
-  const int me = std::exchange(shared.received_as, no_rank);
+  if (!shared.has_copy()) return;
+  shared.copies.keep_copies_if([](int holder) { return holder != distribution::this_process; });
   shared.is_evicted = false;
-  if (me != no_rank) now.evictable.remove(shared.evictable);
-  if (me == no_rank || me == shared.owner || shared.owner == STARPU_MPI_PER_NODE) return;
+  now.evictable.remove(shared.evictable);
+  // The reader may have become the owner since.
+  if (shared.received_as == shared.owner || shared.owner == STARPU_MPI_PER_NODE) return;
   shared.holds_owners_value.store(false, std::memory_order_relaxed);
   // A small copy keeps its buffers, so outdating it needs no node.
   data& copy = *shared.handle.target;
@@ -171,8 +183,7 @@ void distribution::before_unregister(starpu_data_handle_t /*ending*/, bool /*coh
 
 void refuse_owner(const mpi_call& call, const handle_state& handle) {
   const distribution* const found = distribution_of(handle);
-  refuse(
-      call.function,
+  call.refuse(
       found == nullptr || found->owner == no_rank
           ? fmt::format("\"{}\" has no owner; give it one with starpu_mpi_data_register", handle.target->name)
           : fmt::format("\"{}\" belongs to rank {}, but the communicator's ranks are 0 to {}",
@@ -181,17 +192,46 @@ void refuse_owner(const mpi_call& call, const handle_state& handle) {
 
 std::int64_t tag_of(const mpi_call& call, const distribution& shared) {
   if (shared.tag == no_tag) {
-    refuse(call.function,
-           fmt::format("\"{}\" must travel, but has no tag; give it one with starpu_mpi_data_register",
-                       shared.handle.target->name));
+    call.refuse(fmt::format("\"{}\" must travel, but has no tag; give it one with starpu_mpi_data_register",
+                            shared.handle.target->name));
   }
   return shared.tag;
 }
 
-read_outcome bring(const mpi_call& call, distribution& shared, const read_request& wanted) {
+task_ref bring(const mpi_call& call, distribution& shared, const read_request& wanted) {
+  const auto process_of = [&](int rank) {
+    return rank == call.ranks.rank ? distribution::this_process : call.ranks.process_of(rank);
+  };
   const std::lock_guard held(submission_lock());
-  return wanted.reader == call.ranks.rank ? receive_copy(call, shared, wanted)
-                                          : send_copy(call, shared, wanted);
+  const auto read =
+      shared.copies.plan_read(process_of(shared.owner), process_of(wanted.reader), distribution::this_process,
+                              call.now.caches.load(std::memory_order_relaxed));
+  if (!read) return {};
+  if (!read->with.sending) shared.received_as = wanted.reader;
+  if (read->travels) {
+    if (read->copy != nullptr) note_cached(call.now, shared);
+    log_transfer(call, shared, "reads", wanted.reader, wanted.kind == read_kind::task);
+    return read->with.sending ? send_copy(call, shared, wanted, read->copy)
+                              : receive_copy(call, shared, wanted, read->copy != nullptr);
+  }
+  if (!read->with.sending) return read_own_copy(call, shared, wanted);
+  if (call.now.bytes_spared) *call.now.bytes_spared += starpu_data_get_size(&shared.handle);
+  serve_given_copy(call, shared, *read->copy, wanted);
+  return {};
+}
+
+void log_transfer(const mpi_call& call, const distribution& shared, const char* verb, int executor,
+                  bool is_ordered) {
+  if (!call.checks().is_on()) return;
+  const int peer =
+      call.ranks.in_cluster(executor == call.ranks.rank ? shared.owner : executor, call.function);
+  const std::string identity = fmt::format("{} {} {} {}", verb, shared.tag, shared.owner, call.ranks.groups);
+  const std::lock_guard held(submission_lock());
+  if (!is_ordered) return call.checks().tasks().add_unordered(peer, identity);
+  call.checks().tasks().add(
+      {&peer, 1}, identity,
+      fmt::format("{}, which runs on rank {} and {} \"{}\" (tag {})", call.describe_task(), executor, verb,
+                  shared.handle.target->name, shared.tag));
 }
 
 void note_spare_value(layer& now, distribution& shared) {
@@ -218,15 +258,14 @@ bool evict_copies(layer& now, std::size_t bytes, bool only_idle) {
   // otherwise.
   for (const bool takes_fetched : {false, true}) {
     const auto may_go = [&](data& copy) {
-      const distribution& shared = *distribution_of(state_of(copy));
-      const bool is_fetched =
-          shared.received_as != no_rank && shared.received_by == distribution::origin::fetch;
+      distribution& shared = *distribution_of(state_of(copy));
+      const bool is_fetched = shared.has_copy() && shared.received_by == distribution::origin::fetch;
       return is_fetched == takes_fetched && may_be_evicted(shared.handle) && plainly_has_value(copy) &&
              !(only_idle && now.runtime.plans().is_busy(copy, true));
     };
     for (data* copy : now.evictable.choose_victims(bytes - std::min(freed, bytes), may_go)) {
       distribution& shared = *distribution_of(state_of(*copy));
-      shared.is_evicted = shared.received_as != no_rank;
+      shared.is_evicted = shared.has_copy();
       freed += copy->bytes();
       drop_value(now, shared.handle);
     }
@@ -239,8 +278,8 @@ void forget_copies(layer& now, distribution& shared) {
   const std::lock_guard held(submission_lock());
   shared.is_cached.store(false, std::memory_order_relaxed);
   shared.unlist(now.cached, &distribution::place_in_cached);
-  shared.sent_to.clear();
   forget_receipt(now, shared);
+  shared.copies.forget_copies();
 }
 
 void drop_value(layer& now, handle_state& handle) {
@@ -263,7 +302,7 @@ void flush(const mpi_call& call, distribution& shared) {
 void forget_distributions(layer& ending) {
   const std::lock_guard held(submission_lock());
   for (distribution* each : ending.cached) {
-    each->received_as = no_rank;
+    each->copies.forget_copies();
     each->is_evicted = false;
   }
   forget_all_copies(ending);
@@ -294,7 +333,7 @@ void starpu_mpi_data_register_comm(starpu_data_handle_t handle, starpu_mpi_tag_t
     // The owner has a new number, and so has this rank.
     const int me = mpi_call(comm, __func__).ranks.rank;
     const std::lock_guard held(submission_lock());
-    if (shared.received_as != no_rank) shared.received_as = me;
+    shared.received_as = me;
   }
   shared.owner = rank;
   shared.registered_on = comm;
@@ -342,10 +381,10 @@ void starpu_mpi_cache_flush_all_data(MPI_Comm /*comm*/) {
 }
 
 int starpu_mpi_cached_receive(starpu_data_handle_t handle) {
-  const distribution* const shared = distribution_of(checked(handle));
+  distribution* const shared = distribution_of(checked(handle));
   if (shared == nullptr || !shared->is_cached.load(std::memory_order_relaxed)) return 0;
   const std::lock_guard held(submission_lock());
-  return shared->received_as != no_rank ? 1 : 0;
+  return shared->has_copy() ? 1 : 0;
 }
 
 int starpu_mpi_cached_receive_set(starpu_data_handle_t handle) {
@@ -353,7 +392,8 @@ int starpu_mpi_cached_receive_set(starpu_data_handle_t handle) {
   const mpi_call call(shared.registered_on);
   const std::lock_guard held(submission_lock());
   if (!call.now.caches.load(std::memory_order_relaxed)) return 0;
-  if (std::exchange(shared.received_as, call.ranks.rank) != no_rank) {
+  shared.received_as = call.ranks.rank;
+  if (!shared.copies.add_copy(distribution::this_process).second) {
     // The program will count on the copy, as after a fetch.
     if (shared.owner >= 0 && shared.owner != call.ranks.rank)
       read_own_copy(call_for_reader(shared, shared.owner), shared, {call.ranks.rank, read_kind::fetch});
@@ -362,6 +402,10 @@ int starpu_mpi_cached_receive_set(starpu_data_handle_t handle) {
   note_cached(call.now, shared);
   keep_value(call.now, shared);
   shared.received_by = distribution::origin::by_hand;
+  if (call.checks().is_on() && shared.owner >= 0 && shared.owner != call.ranks.rank) {
+    const mpi_call over = call_for_reader(shared, shared.owner);
+    log_transfer(over, shared, "reads", over.ranks.rank, false);
+  }
   return 0;
 }
 
@@ -374,7 +418,7 @@ int starpu_mpi_cached_send(starpu_data_handle_t handle, int dest) {
   distribution& shared = ensure_distribution(handle);
   const mpi_call call = call_for_reader(shared, dest);
   const std::lock_guard held(submission_lock());
-  given_copy* const copy = shared.sent_to.find(call.ranks.process_of(dest));
+  given_copy* const copy = shared.copies.find_copy(call.ranks.process_of(dest));
   if (copy == nullptr) return 0;
   // A program asks this in order to skip the reader's tasks.
   if (const std::optional<copy_notice> notice = copy->push();
@@ -391,14 +435,16 @@ int starpu_mpi_cached_send_set(starpu_data_handle_t handle, int dest) {
   const std::lock_guard held(submission_lock());
   if (!call.now.caches.load(std::memory_order_relaxed)) return 0;
   note_cached(call.now, shared);
-  const auto [copy, is_new] = shared.sent_to.add(call.ranks.process_of(dest));
+  const auto [copy, is_new] = shared.copies.add_copy(call.ranks.process_of(dest));
   if (!is_new) serve_given_copy(call, shared, copy, {dest, read_kind::fetch});
+  if (is_new && dest != call.ranks.rank) log_transfer(call, shared, "reads", dest, false);
   return is_new ? 0 : 1;
 }
 
 void starpu_mpi_cached_send_clear(starpu_data_handle_t handle) {
   const std::lock_guard held(submission_lock());
-  ensure_distribution(handle).sent_to.clear();
+  ensure_distribution(handle).copies.keep_copies_if(
+      [](int holder) { return holder == distribution::this_process; });
 }
 
 }  // extern "C"

@@ -12,8 +12,8 @@
 #include <span>
 #include <vector>
 
-#include "distribution/copy_directory.hpp"
 #include "distribution/reduction_tree.hpp"
+#include "distribution/transfer_planner.hpp"
 #include "transfer_requests.hpp"
 
 namespace sidus::detail::capi {
@@ -23,6 +23,7 @@ inline constexpr std::int64_t no_tag = -1;
 
 struct distribution final : handle_annex {
   static constexpr std::size_t unlisted = ~std::size_t{0};
+  static constexpr int this_process = -2;
 
   explicit distribution(handle_state& of) : handle(of) {}
   void before_unregister(starpu_data_handle_t ending, bool coherent) override;
@@ -30,6 +31,8 @@ struct distribution final : handle_annex {
   /// Adds it to one of the layer's lists unless it is there, or takes it out.
   void list(std::vector<distribution*>& others, std::size_t distribution::*place);
   void unlist(std::vector<distribution*>& others, std::size_t distribution::*place);
+  /// Whether this rank has received the current value.
+  [[nodiscard]] bool has_copy() { return copies.find_copy(this_process) != nullptr; }
 
   int owner = no_rank;
   std::atomic<bool> is_cached{false};
@@ -40,15 +43,18 @@ struct distribution final : handle_annex {
   handle_state& handle;
   MPI_Comm registered_on = MPI_COMM_WORLD;
 
-  /// This rank's number, if it has received the current value.
+  /// It names ranks by process, since two communicators may give a rank different numbers, or two ranks the
+  /// same. This rank is `this_process`.
+  transfer_planner<given_copy> copies;
+  /// The node that had last written the value when a copy was last sent.
+  task_ref sent_after;
+  /// This rank's number, if it `has_copy`.
   int received_as = no_rank;
   /// How this rank has come by its copy. One that the program has received by hand is never checked or
   /// evicted.
   enum class origin : std::uint8_t { task, fetch, by_hand };
   origin received_by = origin::task;
   bool is_evicted = false;
-  /// By process, since two communicators may give a rank different numbers, or two ranks the same.
-  copy_directory<given_copy> sent_to;
   std::size_t place_in_cached = unlisted;
   copy_cache::entry evictable;
   checked_copy received;
@@ -93,14 +99,12 @@ struct read_request {
   /// Only a receive that takes place calls it.
   c_callback done{};
 };
-struct read_outcome {
-  /// What a blocking call waits for. It may be null.
-  task_ref awaited;
-  /// Whether the reader had no copy, as far as this rank knows.
-  bool is_first;
-};
-/// Does that part.
-read_outcome bring(const mpi_call& call, distribution& shared, const read_request& wanted);
+/// Does that part. Returns what a blocking call waits for, which may be null.
+task_ref bring(const mpi_call& call, distribution& shared, const read_request& wanted);
+/// For the checking mode. A rank may skip tasks and leave out handles, so that compares only writes and
+/// transfers. Unless the transfer `is_ordered`, the other end may make it at another point of its program.
+void log_transfer(const mpi_call& call, const distribution& shared, const char* verb, int executor,
+                  bool is_ordered = true);
 /// This rank has a value that its owner has too, and that it may evict.
 void note_spare_value(layer& now, distribution& shared);
 /// The program is giving this rank's value a use that Sidus cannot follow, so it is not to be evicted.

@@ -31,14 +31,18 @@ independent_cluster::independent_cluster(const std::shared_ptr<engine>& runtime,
   auto line = std::make_unique<shared_wire>(ranks, *this);
   held.unlock();
   line_ = line.get();
+  // A rank keeps back what comes from a later session, unless it awaits that peer, and nobody awaits a relay.
+  const auto readers = static_cast<std::size_t>(runtime_->configured().tree_readers.value_or(4));
+  const bool has_trees = listens && line_->is_first_session() && readers < members.size();
   open(std::make_shared<roster>(0, std::move(members)), std::move(line),
        {.rank = watch_.rank,
         .background = port_.threading() != thread_support::funneled,
         .listens = listens,
-        .tree_readers = 0,
+        .tree_readers = has_trees ? readers : 0,
         .takes_devices = wants_cuda && !lacks_cuda,
         .limits = {},
-        .takes_turns = port_.threading() == thread_support::serialized});
+        .takes_turns = port_.threading() == thread_support::serialized,
+        .relays = has_trees});
   held.lock();
   watch_.carrier = &port_.carrier();
   held.unlock();
@@ -58,9 +62,8 @@ void independent_cluster::follow_awaited_peers() {
 bool independent_cluster::poll() noexcept {
   if (++polls_ % polls_between_chores != 0) [[likely]]
     return mpi_endpoint::poll();
-  if (port_.carrier().has_open_work()) {
-    follow_awaited_peers();
-  } else if (runtime_->polled().has_open_work_beside(*this)) {
+  if (port_.carrier().active()) follow_awaited_peers();
+  if (!port_.carrier().has_open_work() && runtime_->polled().has_open_work_beside(*this)) {
     // The peer that the other cluster waits for may first need this one to take a message.
     const transport::activity listening(port_.carrier());
     (void)mpi_endpoint::poll();
@@ -81,6 +84,13 @@ void independent_cluster::close() noexcept {
   {
     // Messages that have come unasked are taken whole, so that their sends end and they can be named.
     const transport::activity listening(port_.carrier());
+    // The ranks below this one in a tree take their values whatever their programs are doing.
+    runtime_->wait_until(
+        [&] {
+          const std::lock_guard held(mpi_lock());
+          return !port_.carrier().is_relaying();
+        },
+        wait_style::polling);
     std::unique_lock held(mpi_lock());
     port_.carrier().wind_down();
     port_.carrier().give_up_waiting(false);

@@ -18,7 +18,7 @@
 
 #include "c_cluster.hpp"
 #include "communicators.hpp"
-#include "starpu/data/handle.hpp"
+#include "starpu/tasks/argument_list.hpp"
 
 namespace sidus::detail::capi {
 
@@ -49,11 +49,10 @@ struct layer_registry {
 };
 [[nodiscard]] layer_registry& registered();
 
+[[nodiscard]] bool is_counting_asked_for();
+
 struct layer {
   layer(const std::shared_ptr<engine>& beneath, MPI_Comm initial);
-  ~layer();
-  layer(const layer&) = delete;
-  layer& operator=(const layer&) = delete;
 
   /// The counter for a rank of the initial communicator, or null while nothing is counted.
   [[nodiscard]] std::atomic<std::size_t>* counter_for(int peer) {
@@ -109,11 +108,17 @@ struct mpi_call {
       : now(started), ranks(over), function(name) {}
 
   [[nodiscard]] c_cluster& cluster() const { return ranks.is_outside ? *now.outer_cluster : *now.cluster; }
+  /// Such as `task "gemm" (solver.c:41)`.
+  [[nodiscard]] std::string describe_task() const;
+  /// Ends the process for a mistake in the call, and names its task if it has one.
+  [[noreturn]] void refuse(std::string_view text) const;
   [[nodiscard]] program_check& checks() const { return cluster().endpoint().checks(); }
 
   layer& now;
   const communicator& ranks;
   const char* function;
+  /// Set while a task is being inserted.
+  const argument_list* task = nullptr;
 };
 
 }  // namespace sidus::detail::capi

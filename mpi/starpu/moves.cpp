@@ -10,9 +10,8 @@ namespace {
 task_ref fetch(const mpi_call& call, distribution& shared, int reader, c_callback done = {}) {
   call.ranks.require_rank(reader, call.function);
   settle(call.now, shared, call.function);
-  return crosses(call, shared, reader)
-             ? bring(call, shared, {reader, read_kind::fetch, 0, false, done}).awaited
-             : task_ref{};
+  return crosses(call, shared, reader) ? bring(call, shared, {reader, read_kind::fetch, 0, false, done})
+                                       : task_ref{};
 }
 
 int copy_across(const mpi_call& call, starpu_data_handle_t to, starpu_data_handle_t from, bool waits,

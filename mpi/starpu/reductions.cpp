@@ -11,9 +11,8 @@ namespace {
 
 void require_methods(const mpi_call& call, const handle_state& handle) {
   if (handle.reduction) return;
-  refuse(call.function,
-         fmt::format("\"{}\" is reduced across ranks; call starpu_data_set_reduction_methods first",
-                     handle.target->name));
+  call.refuse(fmt::format("\"{}\" is reduced across ranks; call starpu_data_set_reduction_methods first",
+                          handle.target->name));
 }
 
 void fold_part_from(const mpi_call& call, distribution& shared, int contributor, int priority) {

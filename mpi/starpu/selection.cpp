@@ -44,8 +44,7 @@ int select_rank(const mpi_call& call, int policy, std::span<const starpu_data_de
     if (each.handle != nullptr && owned(call, each.handle).owner == call.ranks.rank) owns_some = true;
   }
   if (is_partial && owns_some)
-    refuse(call.function,
-           "this rank owns some of the task's data, and cannot tell where it runs from a NULL handle");
+    call.refuse("this rank owns some of the task's data, and cannot tell where it runs from a NULL handle");
   if (is_partial) return no_rank;
 
   std::unique_lock held(submission_lock());

@@ -155,6 +155,8 @@ std::optional<network::batch> shared_wire::receive() {
   return std::nullopt;
 }
 
+bool shared_wire::is_first_session() const { return state_.session == 1; }
+
 bool shared_wire::has_kept_batches() const { return !state_.kept.empty(); }
 
 void shared_wire::follow(int peer) {

@@ -43,6 +43,7 @@ class shared_wire final : public network {
   }
   bool has_ended(chunk started) override { return line_.has_ended(started); }
 
+  [[nodiscard]] bool is_first_session() const;
   [[nodiscard]] bool has_kept_batches() const;
   /// This session waits for the peer: it takes what is kept from the peer's next one. For `any_source` it
   /// does so only once something is kept from every other rank.

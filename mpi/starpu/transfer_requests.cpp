@@ -87,7 +87,10 @@ task_ref post(const mpi_call& call, const transfer_request& wanted) {
                                                          0);
         // Once it is launched, its callback may end the handle.
         if (!wanted.sending && wanted.ordered) write_through(handle);
-        hand_to_transport(call, wanted, operation_of<c_transfer>(linked.self));
+        auto& closure = operation_of<c_transfer>(linked.self);
+        if (wanted.find_version != nullptr)
+          closure.version = wanted.find_version(handle, ref_to(linked.self));
+        hand_to_transport(call, wanted, closure);
         const task_ref posted = ref_of(call.now.runtime.launch(linked));
         port.poll_if_funneled();
         return posted;

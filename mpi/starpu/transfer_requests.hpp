@@ -26,6 +26,8 @@ struct transfer_request {
   /// As those of `transfer`.
   std::uint64_t stamp = 0;
   std::uint64_t* stamp_to = nullptr;
+  /// If set, it gives the `version` of a send that has just been linked.
+  std::uint64_t (*find_version)(handle_state& handle, task_ref send) = nullptr;
 };
 
 /// A transfer that fails ends the process. One with MPI_PROC_NULL ends at once, and gives a null reference.

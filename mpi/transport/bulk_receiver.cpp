@@ -21,8 +21,9 @@ bool goes_in_place(const message& offered) {
 
 }  // namespace
 
-void bulk_receiver::note_offer(const std::shared_ptr<message>& offered) {
-  if (!offered->onward.empty() && !staging_.reserve_for_relay(*offered, records_.is_winding_down())) {
+void bulk_receiver::note_offer(const std::shared_ptr<message>& offered, bool may_relay) {
+  if (!offered->onward.empty() &&
+      (!may_relay || !staging_.reserve_for_relay(*offered, records_.is_winding_down()))) {
     offered->onward.clear();
     records_.add(offered->peer, {.what = record::kind::decline, .offer = offered->header.offer});
   }

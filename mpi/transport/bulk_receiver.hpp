@@ -36,8 +36,8 @@ class bulk_receiver {
         staging_(staging),
         may_be_in_deadlock_(std::move(may_be_in_deadlock)) {}
 
-  /// If the offer has hops and there is no room to relay it, they are left to its sender.
-  void note_offer(const std::shared_ptr<message>& offered);
+  /// If the offer has hops and this rank may not or cannot relay it, they are left to its sender.
+  void note_offer(const std::shared_ptr<message>& offered, bool may_relay);
   /// The receive that has been matched with this message is ready.
   void note_ready(message& matched);
   /// Throws `error` if no such value is coming.

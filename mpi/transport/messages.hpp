@@ -58,8 +58,11 @@ struct record {
     forgotten,
     /// A list of `peer_notice`.
     notices,
+    /// It holds a message's place in its channel. The value comes down a tree, in `tree_channel`, where its
+    /// number is this record's stamp.
+    forwarded,
   };
-  static constexpr kind last_kind = kind::notices;
+  static constexpr kind last_kind = kind::forwarded;
 
   kind what;
   bool ends_run = false;
@@ -164,7 +167,8 @@ struct transfer {
   int priority = 0;
   /// Given with an inferred transfer whose handle has no tag, and otherwise the poller's.
   std::uint64_t number = 0;
-  /// Unless it is 0, sends of one handle with the same version carry the same value.
+  /// Unless it is 0, sends of one handle with the same version carry the same value. One that is not
+  /// inferred then needs a stamp that no other send of this rank has.
   std::uint64_t version = 0;
   /// A word of the caller's that travels with a send. A receive stores it at `stamp_to` just before it ends.
   std::uint64_t stamp = 0;
@@ -326,6 +330,11 @@ struct message : flow {
 
 /// The low bits of a channel's space; the rest tell clusters apart.
 enum class space_kind : std::uint8_t { counted = 1, tagged = 2, edge = 3 };
+
+/// The program's own channels need their messages in order, which a tree does not keep. So it has this one.
+[[nodiscard]] inline channel tree_channel(int origin) {
+  return {0, origin, static_cast<std::uint64_t>(space_kind::edge)};
+}
 
 [[nodiscard]] inline bool is_named_by_tag(const channel& route) {
   return static_cast<space_kind>(route.space % 4) == space_kind::tagged;

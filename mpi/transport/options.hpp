@@ -32,6 +32,8 @@ struct transport_options {
   /// The smallest host budget of any rank, which sets the credit that a sender starts with. With 0, the other
   /// ranks are taken to have this one's.
   std::size_t least_budget = 0;
+  /// If not, it leaves the hops of every offer to the sender.
+  bool relays = true;
 };
 
 }  // namespace sidus::detail

@@ -63,8 +63,16 @@ void receiver::post(transfer& receive) {
   receive.matched = receive.route.inferred() ? matcher_.post_at({receive.route, receive.number}, &receive)
                                              : matcher_.post(receive.route, &receive);
   if (!receive.matched) return;
-  receive.matched->receive = &receive;
   receive.stamp = receive.matched->header.stamp;
+  if (receive.matched->header.what == record::kind::forwarded) return follow_tree(receive);
+  receive.matched->receive = &receive;
+}
+
+void receiver::follow_tree(transfer& receive) {
+  receive.route = tree_channel(receive.route.peer);
+  receive.number = receive.stamp;
+  receive.matched = matcher_.post_at({receive.route, receive.number}, &receive);
+  if (receive.matched) receive.matched->receive = &receive;
 }
 
 bool receiver::enqueue(transfer& receive) {
@@ -133,18 +141,25 @@ void receiver::accept(int peer, parsed_record&& arrived) {
   const channel route{header.tag, header.origin, header.space};
   transfer* receive = route.inferred() ? matcher_.arrive_at({route, header.number}, keep)
                                        : matcher_.arrive(route, header.number, header.ends_run, keep);
-  if (whole) {
+  const bool is_forwarded = header.what == record::kind::forwarded;
+  if (whole && !is_forwarded) {
     runtime_.messages().received.count(header.bytes);
     trace_arrival(peer, header, receive);
   }
   if (receive != nullptr) {
-    receive->stamp = header.stamp;
+    // A tree's message has no stamp, and the receive keeps that of the record which held its place.
+    if (header.stamp != 0) receive->stamp = header.stamp;
+    if (is_forwarded) {
+      follow_tree(*receive);
+      if (receive->ready) note_ready(*receive);
+      return;
+    }
     if (whole && receive->ready && !receive->is_check())
       return deliver(*receive, header.what, arrived.payload);
     (receive->matched = keep())->receive = receive;
     deliver_if_possible(*receive);
   }
-  if (!whole) bulk_.note_offer(kept);
+  if (!whole) bulk_.note_offer(kept, options_.relays);
   if (receive == nullptr && !queued_.empty()) match_queued(route);
 }
 

@@ -60,6 +60,8 @@ class receiver {
 
  private:
   void post(transfer& receive);
+  /// The receive has met a `forwarded` record, and has its stamp. It is posted again, for the value.
+  void follow_tree(transfer& receive);
   /// Returns false if the receive may go straight to the matcher.
   [[nodiscard]] bool enqueue(transfer& receive);
   /// A message has come that no receive in the matcher has taken.

@@ -15,6 +15,10 @@ record::kind kind_of(const failure& why) {
   return why.is_cancellation() ? record::kind::cancelled : record::kind::failure;
 }
 
+hop hop_in_tree(const transfer& send) {
+  return {send.route.peer, send.route.inferred() ? send.number : send.stamp};
+}
+
 }  // namespace
 
 sender::sender(engine& runtime, int ranks, const transport_options& options, outbox& records,
@@ -29,7 +33,7 @@ sender::sender(engine& runtime, int ranks, const transport_options& options, out
       unready_(static_cast<std::size_t>(ranks)) {}
 
 void sender::join_group(transfer& send) {
-  if (!send.route.inferred() || send.version == 0 || options_.tree_readers == 0) return;
+  if (send.version == 0 || options_.tree_readers == 0) return;
   groups_[{send.target, send.version}].push_back(&send);
   send.in_group = true;
 }
@@ -57,28 +61,40 @@ void sender::resolve_reuse(transfer& send) {
   }
 }
 
-std::vector<hop> sender::take_group(transfer& send) {
+std::vector<hop> sender::take_group(transfer& send, bool is_possible) {
   const auto group = groups_.find({send.target, send.version});
   std::vector<transfer*>& members = group->second;
-  const bool is_tree = members.size() >= options_.tree_readers;
+  const bool is_tree = is_possible && members.size() >= options_.tree_readers;
   std::erase(members, &send);
   send.in_group = false;
-  std::vector<hop> hops{{send.route.peer, send.number}};
+  std::vector<hop> hops{hop_in_tree(send)};
   for (; !members.empty() && hops.size() != record_limits::hops; members.pop_back()) {
     transfer& other = *members.back();
     other.in_group = false;
     if (!is_tree) continue;
     other.served = true;
     send.priority = std::max(send.priority, other.priority);
-    hops.push_back({other.route.peer, other.number});
+    hops.push_back(hop_in_tree(other));
   }
   if (members.empty()) groups_.erase(group);
   std::ranges::sort(hops, {}, &hop::rank);
   return hops;
 }
 
+void sender::hold_place(const transfer& send) {
+  const record header{.what = record::kind::forwarded,
+                      .ends_run = numbering_.leave(send.route),
+                      .origin = options_.rank,
+                      .space = send.route.space,
+                      .tag = send.route.tag,
+                      .stamp = send.stamp};
+  const hop alone{send.route.peer, send.number};
+  dispatch({header, {&alone, 1}, send.target->name, nullptr, nullptr});
+}
+
 bool sender::announce(transfer& send) {
   if (send.served) {
+    if (!send.route.inferred()) hold_place(send);
     ended_.add(send);
     return true;
   }
@@ -98,22 +114,27 @@ bool sender::announce(transfer& send) {
   const bool may_be_on_disk = target.root->paging && !send.host && !send.failed_input && send.loan == nullptr;
   if (send.migrates && send.failed_input && send.failed_input->absent_from == &target) send.absent = true;
   const hop alone{send.route.peer, send.number};
-  const std::vector<hop> group = send.in_group ? take_group(send) : std::vector<hop>();
+  // Ranks that stop and start on their own must be able to decline, which they can only for an offer.
+  const bool may_use_tree = send.route.inferred() || (!is_small(bytes) && !send.failed_input);
+  const std::vector<hop> group = send.in_group ? take_group(send, may_use_tree) : std::vector<hop>();
+  const bool is_forwarded = group.size() > 1 && !send.route.inferred();
+  if (is_forwarded) hold_place(send);
+  const channel route = is_forwarded ? tree_channel(options_.rank) : send.route;
   const record header{.what = send.absent         ? record::kind::absent
                               : send.failed_input ? kind_of(*send.failed_input)
                               : is_small(bytes)   ? record::kind::value
                                                   : record::kind::offer,
-                      .ends_run = !send.route.inferred() && numbering_.leave(send.route),
+                      .ends_run = !route.inferred() && numbering_.leave(route),
                       .synchronous = send.synchronous,
                       .has_verdict = streamed || may_be_on_disk,
                       .origin = options_.rank,
                       .priority = send.priority,
-                      .space = send.route.space,
-                      .tag = send.route.tag,
+                      .space = route.space,
+                      .tag = route.tag,
                       .bytes = send.failed_input ? words_of(*send.failed_input).size() : bytes,
-                      .stamp = send.stamp};
+                      .stamp = is_forwarded ? 0 : send.stamp};
   ++send.holds;
-  dispatch({header, group.empty() ? std::span(&alone, 1) : group, target.name, &send, nullptr});
+  dispatch({header, group.size() > 1 ? group : std::span(&alone, 1), target.name, &send, nullptr});
   ended_.release(send);
   return true;
 }
@@ -136,6 +157,10 @@ void sender::dispatch(const departure& whole) {
 }
 
 void sender::depart(int peer, departure leaving) {
+  if (leaving.header.what == record::kind::forwarded) {
+    (void)records_.add(peer, leaving.header, {}, leaving.name, 0);
+    return;
+  }
   const bool offers = leaving.header.what == record::kind::offer;
   leaving.header.offer = ++departures_;
   count_departure(peer, leaving);

@@ -56,7 +56,10 @@ class sender {
  private:
   /// Returns false if the value must first come home.
   [[nodiscard]] bool announce(transfer& send);
-  [[nodiscard]] std::vector<hop> take_group(transfer& send);
+  /// Returns the ranks that the send serves. Unless a tree `is_possible`, that is only its own.
+  [[nodiscard]] std::vector<hop> take_group(transfer& send, bool is_possible);
+  /// For a send that is not inferred, and whose value goes down a tree.
+  void hold_place(const transfer& send);
   /// Sends to all the hops, each time giving the upper half to its first rank.
   void dispatch(const departure& whole);
   /// Sends one of those messages, which has its credit.

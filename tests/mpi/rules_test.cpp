@@ -55,6 +55,55 @@ TEST(Matching, TheNthSendMeetsTheNthReceiveInAnyInterleavingAndLeavesNoState) {
   }
 }
 
+/// A rank's part in a read, if the value travels.
+template <class Plan>
+std::optional<exchange> transfer_in(const std::optional<Plan>& read) {
+  return read && read->travels ? std::optional(read->with) : std::nullopt;
+}
+
+TEST(TransferPlanner, AValueTravelsToEachReaderOnceUntilItIsWritten) {
+  transfer_planner<> owners;
+  EXPECT_EQ(transfer_in(owners.plan_read(0, 2, 0)), (exchange{2, true}));
+  EXPECT_EQ(transfer_in(owners.plan_read(0, 1, 0)), (exchange{1, true}));
+  const auto again = owners.plan_read(0, 2, 0);
+  EXPECT_TRUE(again && !again->travels && again->with == (exchange{2, true}));
+  EXPECT_EQ(owners.plan_write(0, 0, 0), std::nullopt);
+  EXPECT_EQ(transfer_in(owners.plan_read(0, 2, 0)), (exchange{2, true}));
+}
+
+TEST(TransferPlanner, ARankThatNeitherOwnsNorUsesTheValueHasNoPartAndListsNothing) {
+  transfer_planner<> bystanders;
+  EXPECT_FALSE(bystanders.plan_read(0, 1, 2));
+  EXPECT_FALSE(bystanders.plan_write(0, 1, 2));
+  EXPECT_TRUE(bystanders.holders().empty());
+}
+
+TEST(TransferPlanner, AWriterSendsTheValueHomeAndKeepsTheOnlyCopy) {
+  transfer_planner<> owners;
+  (void)owners.plan_read(0, 2, 0);
+  EXPECT_EQ(owners.plan_write(0, 1, 0), (exchange{1, false}));
+  EXPECT_EQ(transfer_in(owners.plan_read(0, 1, 0)), std::nullopt);
+  EXPECT_EQ(transfer_in(owners.plan_read(0, 2, 0)), (exchange{2, true}));
+}
+
+TEST(TransferPlanner, WithoutTheCacheEveryReadTravels) {
+  transfer_planner<> readers;
+  for (int read = 0; read != 2; ++read)
+    EXPECT_EQ(transfer_in(readers.plan_read(0, 1, 1, false)), (exchange{0, false}));
+  EXPECT_EQ(readers.find_copy(1), nullptr);
+}
+
+TEST(TransferPlanner, NoRankIsSentOneVersionTwice) {
+  transfer_planner<> owners;
+  const std::uint64_t first = owners.version();
+  for (const int reader : {1, 2}) (void)owners.plan_read(0, reader, 0);
+  EXPECT_EQ(owners.version(), first);
+  owners.keep_copies_if([](int holder) { return holder == 1; });
+  EXPECT_EQ(transfer_in(owners.plan_read(0, 1, 0)), std::nullopt);
+  EXPECT_EQ(transfer_in(owners.plan_read(0, 2, 0)), (exchange{2, true}));
+  EXPECT_NE(owners.version(), first);
+}
+
 TEST(Ownership, EveryTransferHasTwoEndsAndEveryReaderTheCurrentValue) {
   constexpr int ranks = 4;
   constexpr int owner = 2;
@@ -73,7 +122,8 @@ TEST(Ownership, EveryTransferHasTwoEndsAndEveryReaderTheCurrentValue) {
       std::optional<exchange> expected;
       if (needed && rank == owner) expected = exchange{user, !writing};
       if (needed && rank == user) expected = exchange{owner, writing};
-      ASSERT_EQ(writing ? view.after_write(user) : view.before_read(user), expected) << "step " << step;
+      ASSERT_EQ(writing ? view.after_write(user) : transfer_in(view.before_read(user)), expected)
+          << "step " << step;
       ++rank;
     }
     users_version = version[owner] = current;
@@ -88,11 +138,11 @@ TEST(Ownership, AWriteToOneViewOutdatesCopiesOfTheOthersButNotOfItsSiblings) {
   row.family = std::make_shared<lineage>(parent, rows);
   lineage next_row(parent, rows);
   lineage column(parent, columns);
-  EXPECT_EQ(row.before_read(1), (exchange{1, true}));
+  EXPECT_EQ(transfer_in(row.before_read(1)), (exchange{1, true}));
   next_row.note_write(1);
-  EXPECT_EQ(row.before_read(1), std::nullopt);
+  EXPECT_EQ(transfer_in(row.before_read(1)), std::nullopt);
   column.note_write(2);
-  EXPECT_EQ(row.before_read(1), (exchange{1, true}));
+  EXPECT_EQ(transfer_in(row.before_read(1)), (exchange{1, true}));
 }
 
 TEST(RankChoice, TakesTheOwnerOfTheMostBytesAndThenTheLowest) {

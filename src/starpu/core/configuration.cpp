@@ -72,7 +72,6 @@ settings settings_for(const session& fresh) {
   wanted.cuda_devices = count_or_default(std::min(conf.ncuda, STARPU_MAXCUDADEVS));
   wanted.opencl_devices = count_or_default(std::min(conf.nopencl, STARPU_MAXOPENCLDEVS));
   if (text_variable("SIDUS_POLICY") == nullptr) wanted.policy = engine_policy(fresh.policy_name);
-  if (text_variable("SIDUS_TREE_READERS") == nullptr) wanted.tree_readers = 0;
   // Placement counts on all of a device's streams, so it gets none that no worker would use.
   if (fresh.streams[1] > 4 || text_variable("SIDUS_DEVICE_STREAMS") == nullptr)
     wanted.device_streams = fresh.streams[1];

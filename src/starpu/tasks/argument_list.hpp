@@ -8,6 +8,7 @@
 
 #include "base/small_vector.hpp"
 #include "starpu/data/handle.hpp"
+#include "starpu/tasks/labels.hpp"
 
 namespace sidus::detail::capi {
 
@@ -34,6 +35,7 @@ class argument_list {
   /// The buffers, with the modes as they were passed, flags and all.
   [[nodiscard]] std::span<const starpu_data_descr> buffers() const { return buffers_.all(); }
   [[nodiscard]] int priority() const { return priority_; }
+  [[nodiscard]] label task_label() const { return {task_name(name_, codelet_), task_site(file_, line_)}; }
 
   // For MPI insertion.
   int execute_on_node = -1;

@@ -89,7 +89,7 @@ static void ask_for_checkpoints(void) {
 static void leave_out_the_tag(void) {
   starpu_data_handle_t word = start_with_word();
   starpu_mpi_data_set_rank(word, 0);
-  INSERT(&increment, STARPU_RW, word, STARPU_EXECUTE_ON_NODE, 1);
+  INSERT(&increment, STARPU_RW, word, STARPU_EXECUTE_ON_NODE, 1, STARPU_NAME, "step");
 }
 
 static void insert_different_tasks(void) {
@@ -98,8 +98,47 @@ static void insert_different_tasks(void) {
   start_with_word();
   starpu_data_handle_t a = owned_word(&homes[0], 1, 0), b = owned_word(&homes[1], 2, 0);
   starpu_data_handle_t sum = owned_word(&homes[2], 3, 1);
-  INSERT(&add, STARPU_RW, sum, STARPU_R, rank == 0 ? a : b);
-  INSERT(&add, STARPU_RW, sum, STARPU_R, rank == 0 ? b : a);
+  INSERT(&add, STARPU_RW, sum, STARPU_R, rank == 0 ? a : b, STARPU_NAME, "sum");
+  INSERT(&add, STARPU_RW, sum, STARPU_R, rank == 0 ? b : a, STARPU_NAME, "sum");
+}
+
+/* The owner pushes two values, in another order than the reader's tasks have, and sees neither task. */
+static void push_under_the_check(void) {
+  static int64_t homes[3];
+  CHECK(setenv("SIDUS_CHECK", "1", 1) == 0);
+  start_with_word();
+  starpu_data_handle_t terms[] = {owned_word(&homes[0], 1, 0), owned_word(&homes[1], 2, 0)};
+  starpu_data_handle_t sum = owned_word(&homes[2], 3, 1);
+  for (int index = 0; index != 2; ++index) {
+    if (rank == 0) starpu_mpi_get_data_on_node_detached(WORLD, terms[1 - index], 1, NULL, NULL);
+    if (rank == 1) INSERT(&add, STARPU_RW, sum, STARPU_R, terms[index]);
+  }
+  FILE* const warnings = tmpfile();
+  const int original = dup(STDERR_FILENO);
+  CHECK(warnings != NULL && dup2(fileno(warnings), STDERR_FILENO) >= 0 && starpu_mpi_shutdown() == 0);
+  CHECK(dup2(original, STDERR_FILENO) >= 0 && lseek(fileno(warnings), 0, SEEK_END) == 0);
+  puts("no difference");
+  exit(0);
+}
+
+static void start_under_an_unknown_launcher(int* argc, char*** argv) {
+  int level = 0;
+  MPI_Init_thread(argc, argv, MPI_THREAD_MULTIPLE, &level);
+  CHECK(unsetenv("OMPI_COMM_WORLD_LOCAL_RANK") == 0 && unsetenv("MPI_LOCALRANKID") == 0 &&
+        unsetenv("SLURM_LOCALID") == 0);
+  CHECK(setenv("STARPU_NCUDA", "0", 1) == 0 && setenv("STARPU_NOPENCL", "0", 1) == 0);
+  find_ranks();
+  /* Rank 1 starts only once rank 0 has its share. */
+  if (rank == 1) MPI_Barrier(WORLD);
+  CHECK(starpu_init(NULL) == 0);
+  const starpu_ssize_t whole = starpu_memory_get_total(STARPU_MAIN_RAM);
+  CHECK(starpu_mpi_init(NULL, NULL, 0) == 0);
+  CHECK(whole > 0 && labs(starpu_memory_get_total(STARPU_MAIN_RAM) - whole / 2) <= 3);
+  if (rank == 0) MPI_Barrier(WORLD);
+  CHECK(starpu_mpi_shutdown() == 0);
+  starpu_shutdown();
+  puts("the ranks share the host");
+  exit(MPI_Finalize());
 }
 
 static void get_killed(void) {
@@ -145,6 +184,8 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "wrong-size") == 0) mistake_the_size();
   if (strcmp(argv[1], "never-received") == 0) leave_out_the_receive();
   if (strcmp(argv[1], "different-tasks") == 0) insert_different_tasks();
+  if (strcmp(argv[1], "checked-push") == 0) push_under_the_check();
+  if (strcmp(argv[1], "unknown-launcher") == 0) start_under_an_unknown_launcher(&argc, &argv);
   if (strcmp(argv[1], "early-exit") == 0) leave_early();
   if (strcmp(argv[1], "checkpoints") == 0) ask_for_checkpoints();
   if (strcmp(argv[1], "killed") == 0) get_killed();

@@ -20,6 +20,13 @@ foreach level, counts : {'own': [1, 4], 'serialized': [2, 3], 'funneled': [3]}
   endforeach
 endforeach
 
+starpu_mpi_trees = executable('starpu_mpi_trees', 'trees.c', link_with: starpu_mpi_support, dependencies: starpu_mpi_dep,
+                              override_options: quick)
+foreach ranks : ['5', '7']
+  test('C broadcast trees on @0@ ranks'.format(ranks), mpirun, args: ['-np', ranks, starpu_mpi_trees], env: mpi_test_env,
+       suite: 'starpu', timeout: 120)
+endforeach
+
 starpu_mpi_endings = executable('starpu_mpi_endings', 'endings.c', link_with: starpu_mpi_support,
                                 dependencies: starpu_mpi_dep, override_options: quick)
 test('C misuse of MPI', starpu_mpi_endings, env: mpi_test_env, suite: 'starpu', timeout: 120)
@@ -30,11 +37,13 @@ foreach name, ending : {
   'missed-barrier': ['failure', 'rank 0: .*starpu_mpi_barrier', stalls_soon],
   'wrong-size': ['failure', 'from rank 0 with tag 5: the message has 16 bytes, but the handle has 8'],
   'never-received': ['success', '"word" from rank 0 with tag 5 was never received'],
-  'different-tasks': ['success', 'rank 1 has a task on rank 1 that reads .* \\(tag 2\\)'],
+  'different-tasks': ['success', 'rank 1 has task "sum" \\(.*endings.c:[0-9]+\\), which runs on rank 1 and reads .* \\(tag 2\\)'],
+  'checked-push': ['success', 'no difference'],
+  'unknown-launcher': ['success', 'the ranks share the host'],
   'early-exit': ['7', ''],
   'checkpoints': ['success', 'nothing is saved'],
   'killed': ['failure', 'signal 9|Killed'],
-  'no-tag': ['failure', '"word" must travel, but has no tag'],
+  'no-tag': ['failure', 'task "step" \\(.*endings.c:[0-9]+\\): "word" must travel, but has no tag'],
   'outdated-copy': ['failure', 'rank 1: .*"word".* no value'],
   'counted': ['success', 'rank 0: the cache spared sending 24 bytes', 'env', 'STARPU_MPI_CACHE_STATS=1'],
   'unseen-read': ['failure', 'copy of "word" waits for its owner, rank 0', stalls_soon],
