@@ -303,6 +303,43 @@ static void an_applications_layout_travels_packed_or_by_datatype(void) {
   starpu_data_unregister(sample);
 }
 
+#if SINCE_1_4
+/* Rank 0 pushes a comb to every rank. In the first round it learns that they relay, from their answers. */
+static void an_applications_layout_goes_down_a_tree(int has_datatype) {
+  enum { count = 30000 };
+  int level = 0;
+  MPI_Query_thread(&level);
+  if (level != MPI_THREAD_MULTIPLE || ranks < 5) return;
+  starpu_mpi_comm_stats_disable();
+  CHECK(starpu_mpi_interface_datatype_unregister(comb_ops.interfaceid) == 0);
+  if (has_datatype)
+    starpu_mpi_interface_datatype_register(comb_ops.interfaceid, build_comb_datatype, free_comb_datatype);
+  for (int round = 0; round != 2; ++round) {
+    struct comb mine = {numbered_cells(count * 2), count, 2};
+    starpu_data_handle_t comb = NULL, answer = word_at(NULL);
+    starpu_data_register(&comb, rank == 0 ? STARPU_MAIN_RAM : -1, &mine, &comb_ops);
+    starpu_mpi_data_register(comb, 1, 0);
+    packs = 0;
+    if (rank == 0) CHECK(starpu_data_acquire(comb, STARPU_RW) == 0);
+    starpu_mpi_get_data_on_all_nodes_detached(WORLD, comb);
+    if (rank == 0) starpu_data_release(comb);
+    CHECK(starpu_data_acquire(comb, STARPU_R) == 0);
+    for (unsigned index = 0; index != count; ++index)
+      CHECK(comb_on(comb, STARPU_MAIN_RAM)->cells[(size_t)index * 2] == cell_of(0, index * 2));
+    starpu_data_release(comb);
+    if (rank != 0) CHECK(starpu_task_insert(&sign, STARPU_W, answer, 0) == 0);
+    if (rank != 0) CHECK(starpu_mpi_send(answer, 0, 2, WORLD) == 0);
+    for (int other = 1; rank == 0 && other != ranks; ++other)
+      CHECK(starpu_mpi_recv(answer, other, 2, WORLD, MPI_STATUS_IGNORE) == 0);
+    starpu_data_unregister(comb);
+    starpu_data_unregister(answer);
+    free(mine.cells);
+  }
+  CHECK(calls_in(&packs) == (rank == 0 && !has_datatype));
+  starpu_mpi_comm_stats_enable();
+}
+#endif
+
 static void halve_vector(void* buffers[], void* unused) {
   (void)unused;
   ((struct starpu_vector_interface*)buffers[0])->nx /= 2;
@@ -384,4 +421,8 @@ void test_layouts(void) {
   sparse_and_empty_handles_travel();
   the_children_of_a_partition_travel();
   an_applications_layout_travels_packed_or_by_datatype();
+#if SINCE_1_4
+  an_applications_layout_goes_down_a_tree(1);
+  an_applications_layout_goes_down_a_tree(0);
+#endif
 }

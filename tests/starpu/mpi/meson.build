@@ -13,7 +13,7 @@ starpu_mpi_tests = executable(
   dependencies: starpu_mpi_dep,
   override_options: quick,
 )
-foreach level, counts : {'own': [1, 4], 'serialized': [2, 3], 'funneled': [3]}
+foreach level, counts : {'own': [1, 4, 5], 'serialized': [2, 3], 'funneled': [3]}
   foreach ranks : counts
     test('C on @0@ ranks, @1@'.format(ranks, level), mpirun, args: ['-np', ranks.to_string(), starpu_mpi_tests, level],
          env: mpi_test_env, depends: drivers, suite: 'starpu', timeout: 300)
