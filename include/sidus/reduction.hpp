@@ -21,28 +21,63 @@ enum class fold_order : std::uint8_t {
 
 namespace detail {
 
-/// The functions work on runs of elements in host memory.
+class stream;
+
+/// How a reduction's copies start and are added up. `line` is a device's stream, or null on the host.
 struct reduction_rule : std::enable_shared_from_this<reduction_rule> {
   explicit reduction_rule(fold_order chosen) : order(chosen) {}
   virtual ~reduction_rule() = default;
-  virtual void start(void* elements, std::size_t count) const = 0;
-  virtual void fold(void* into, const void* from, std::size_t count) const = 0;
+
+  virtual void start(stream* line, data& copy, const binding& at) const = 0;
+  /// `from` is packed. `at` has the bindings of the two handles.
+  virtual void fold(stream* line, data& into, data& from, const binding* const* at) const = 0;
+  /// Gives `into` the value of `from`. Returns false, having done nothing, to have it started and folded
+  /// into.
+  [[nodiscard]] virtual bool assign(stream* /*line*/, data& /*into*/, data& /*from*/,
+                                    const binding* const* /*at*/) const {
+    return false;
+  }
+  /// Sets the streams that a fold on a device may use.
+  virtual void choose_streams(node& /*fold*/) const {}
 
   const fold_order order;
+  /// A bit for each kind of processor that the function can run on.
+  std::uint8_t starts_on = 1;
+  std::uint8_t folds_on = 1;
+  /// Whether contributions call `start` themselves, on a copy that they write and do not read.
+  bool starts_in_tasks = false;
+  /// Whether contributions wait for the handle's earlier users.
+  bool follows_earlier_users = false;
 };
+
+/// Consecutive elements in a handle's host buffer.
+struct element_run {
+  void* first;
+  std::size_t length;
+};
+/// The run after the last is empty.
+element_run run_of(const data& target, std::size_t index);
 
 template <class T, class Combine>
 struct typed_rule final : reduction_rule {
   typed_rule(T neutral, Combine function, fold_order chosen)
       : reduction_rule(chosen), identity(std::move(neutral)), combine(std::move(function)) {}
 
-  void start(void* elements, std::size_t count) const override {
-    for (std::size_t i = 0; i != count; ++i) static_cast<T*>(elements)[i] = identity;
+  void start(stream* /*line*/, data& copy, const binding& /*at*/) const override {
+    for_each_element(copy, [&](T& element) { element = identity; });
   }
-  void fold(void* into, const void* from, std::size_t count) const override {
-    T* sums = static_cast<T*>(into);
-    for (std::size_t i = 0; i != count; ++i)
-      sums[i] = combine(std::move(sums[i]), static_cast<const T*>(from)[i]);
+  void fold(stream* /*line*/, data& into, data& /*from*/, const binding* const* at) const override {
+    const T* next = static_cast<const T*>(at[1]->address);
+    for_each_element(into, [&](T& sum) { sum = combine(std::move(sum), *next++); });
+  }
+
+  template <class Visit>
+  static void for_each_element(const data& target, Visit visit) {
+    for (std::size_t index = 0;; ++index) {
+      const element_run run = run_of(target, index);
+      if (run.length == 0) return;
+      for (std::size_t i = 0; i != run.length; ++i) visit(static_cast<T*>(run.first)[i]);
+    }
   }
 
   T identity;

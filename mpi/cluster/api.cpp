@@ -7,7 +7,6 @@
 #include "base/diagnostics.hpp"
 #include "cluster/mpi_cluster.hpp"
 #include "cluster/tiling.hpp"
-#include "exec/write_back.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -85,10 +84,10 @@ void cluster::wait(std::source_location where) {
   try {
     state_->wait(where);
   } catch (const task_error&) {
-    (void)detail::write_back_all(state_->runtime(), where);  // The values that have not failed.
+    (void)state_->runtime().updates().all(where);  // The values that have not failed.
     throw;
   }
-  const detail::failure_ptr why = detail::write_back_all(state_->runtime(), where);
+  const detail::failure_ptr why = state_->runtime().updates().all(where);
   if (why && !why->reported) throw why->report();
 }
 
@@ -142,7 +141,7 @@ void cluster::exchange_erased(std::span<const detail::use> spread, std::span<con
   const std::string problem = state_->handles().failure_of_root([&] {
     if (rank() != root) return;
     state_->runtime().check_handles(local, user);
-    detail::engine::check_copy(spread, local, where);
+    detail::check_copy(spread, local, where);
     for (const detail::use& each : local) state_->runtime().plans().check({&each, 1}, user);
   });
   for (std::size_t index = 0; index != spread.size(); ++index) {
@@ -182,13 +181,12 @@ void cluster::copy_erased(std::span<const detail::use> to, std::span<const detai
                           std::source_location where) {
   state_->validator().check_distributed(to, label("copy", where));
   state_->validator().check_distributed(from, label("copy", where));
-  detail::engine::check_copy(to, from, where);
+  detail::check_copy(to, from, where);
   for (std::size_t index = 0; index != to.size(); ++index)
     state_->validator().check_distributed(std::array{to[index], from[index]}, label("copy", where));
   for (std::size_t index = 0; index != to.size(); ++index) {
-    detail::engine::copy_through(
-        [this](const detail::submission& copy) { return state_->tasks().submit(copy); }, *to[index].target,
-        *from[index].target, where);
+    detail::copy_through([this](const detail::submission& copy) { return state_->tasks().submit(copy); },
+                         *to[index].target, *from[index].target, where);
   }
 }
 

@@ -32,7 +32,7 @@ void cluster_state::open(std::shared_ptr<const roster> ranks, std::unique_ptr<ne
     if (client_ != nullptr) client_->report_stall(report);
   });
   runtime_->polled().add(*this, !options.background);
-  runtime_->admissions().add_shedder(this, [this](std::size_t missing_bytes, bool at_submission) {
+  runtime_->admissions().shedders().add(this, [this](std::size_t missing_bytes, bool at_submission) {
     if (!distributor_.has_distributed_data()) return false;
     const std::lock_guard held(submission_lock());
     // A task that is starved already cannot wait for the readers of a copy, which may come after it.
@@ -49,7 +49,7 @@ void cluster_state::shut(const std::set<std::string>& reported) {
   stop_settling();
   port_.mark_closed();
   reporter_.reset();
-  runtime_->admissions().remove_shedder(this);
+  runtime_->admissions().shedders().remove(this);
   runtime_->polled().remove(*this);
   port_.shut(reported);
 }

@@ -41,7 +41,7 @@ partition_parts data_distributor::partition(data* parent, std::span<const cut> c
     misuse(where, fmt::format("cannot partition \"{}\", a handle of another cluster", parent->name));
   membership& whole = membership_of(*parent);
   // Other ranks hold copies of single children, and need no room for the parent.
-  partition_parts made = runtime_.plans().partition(
+  partition_parts made = runtime_.handles().partition(
       *parent, cuts, whole.rules.owner == port_.rank() || whole.is_replicated(), where);
   std::shared_ptr<lineage>& family = whole.rules.family;
   if (!family) {
@@ -187,8 +187,8 @@ void data_distributor::exchange_with_root(use spread, data* local, int root, con
     transfers_.post(target, {owner, scatters}, {.target = &stand_in}, user.where);
     runtime_.launch(runtime_.link_release(stand_in));
   } else if (owner == port_.rank() && root == port_.rank()) {
-    engine::copy_through([this](const submission& copy) { return runtime_.submit(copy); },
-                         scatters ? target : *local, scatters ? *local : target, user.where);
+    copy_through([this](const submission& copy) { return runtime_.submit(copy); }, scatters ? target : *local,
+                 scatters ? *local : target, user.where);
   } else if (root == port_.rank()) {
     transfers_.post(target, {owner, scatters}, {.target = local}, user.where);
   } else if (owner == port_.rank()) {

@@ -86,7 +86,7 @@ void distributed_reductions::settle_one(data& target) {
       shared.set_occupied(target, is_worth_shedding(target));
       copies_.shed(target);
     } else {
-      submit_fold(runtime_, target, part, *rule, target.where);
+      runtime_.own_tasks().fold(target, part, *rule, target.where);
       runtime_.launch(runtime_.link_release(part));
     }
   }

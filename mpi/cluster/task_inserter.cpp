@@ -45,8 +45,8 @@ int task_inserter::plain_executor(const submission& wanted) const {
     executor = shared.rules.owner;
   }
   const bool can_run =
-      executor != -1 && (engine::bodies_of(*wanted.type) &
-                         home_.ranks->members[static_cast<std::size_t>(executor)].processors) != 0;
+      executor != -1 &&
+      (bodies_of(*wanted.type) & home_.ranks->members[static_cast<std::size_t>(executor)].processors) != 0;
   return can_run ? executor : -1;
 }
 

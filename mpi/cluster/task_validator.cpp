@@ -122,10 +122,10 @@ void task_validator::check_task(const submission& wanted, int executor, bool is_
                                 name, access.target->name));
     }
   }
-  const std::uint8_t bodies = engine::bodies_of(*wanted.type);
+  const std::uint8_t bodies = bodies_of(*wanted.type);
   const bool all = executor == mpi::every_rank;
-  for (int rank = all ? 0 : executor; !wanted.type->internal && rank != (all ? port_.size() : executor + 1);
-       ++rank) {
+  for (int rank = all ? 0 : executor;
+       !wanted.type->is_internal() && rank != (all ? port_.size() : executor + 1); ++rank) {
     if ((bodies & home_.ranks->members[static_cast<std::size_t>(rank)].processors) != 0) continue;
     if ((bodies & runtime_.processors()) == 0) runtime_.refuse(wanted);
     throw no_worker_error(located(

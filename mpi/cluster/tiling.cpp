@@ -151,7 +151,7 @@ partition_parts tiling::cut_like_tiles(data* whole, mode how, const label& user)
     cuts.push_back({d, true, counts_[d], std::vector<std::size_t>(counts_[d], tile_[d])});
     cuts.back().lengths.back() = size_[d] - (counts_[d] - 1) * tile_[d];
   }
-  return runtime.plans().partition(*whole, cuts, true, user.where);
+  return runtime.handles().partition(*whole, cuts, true, user.where);
 }
 
 void tiling::exchange_with_root(data* whole, int root, bool scatters, std::source_location where) {

@@ -23,9 +23,9 @@ struct envelope {
 };
 
 struct c_transfer : transfer {
-  bool start(engine& runtime, node& started, const failure_ptr& input_failure) {
+  bool start(node& started, const failure_ptr& input_failure) {
     if (queue != nullptr && queue->delays_start(place, started)) return false;
-    return transfer::start(runtime, started, input_failure);
+    return transfer::start(started, input_failure);
   }
   void ended(const std::exception_ptr& abandoned) const {
     if (outcome != nullptr) *outcome = {route.peer, received_bytes};
@@ -53,7 +53,7 @@ bool streams_with_current_lengths(node& self);
 template <class Transfer>
 constexpr operation_type describe_c_transfer(bool calls_back) {
   operation_type type = describe_operation<Transfer>();
-  type.is_programs = true;
+  type.origin = node_origin::c_program;
   type.streams = streams_with_current_lengths;
   if (!calls_back) type.callback = nullptr;
   return type;

@@ -36,7 +36,7 @@ std::vector<task_ref> put_before_later_readers(data& target, task_ref check, tas
 }  // namespace
 
 struct copy_checker::check_node : c_transfer {
-  bool start(engine& /*runtime*/, node& started, const failure_ptr& /*failed_input*/) {
+  bool start(node& started, const failure_ptr& /*failed_input*/) {
     turn = &started;
     return checker->start(*this);
   }
@@ -50,7 +50,7 @@ struct copy_checker::check_node : c_transfer {
 };
 
 struct copy_checker::hold_node : c_transfer {
-  bool start(engine& /*runtime*/, node& started, const failure_ptr& input_failure) {
+  bool start(node& started, const failure_ptr& input_failure) {
     turn = &started;
     why_failed = input_failure;
     return checker->start(*this);
@@ -119,7 +119,7 @@ task_ref copy_checker::check(c_transfer receive, const communicator& ranks, int 
   static constexpr operation_type as_receive = describe_c_transfer<check_node>(true);
   static constexpr operation_type as_check = [] {
     operation_type type = describe_c_transfer<check_node>(false);
-    type.only_orders = true;
+    type.streams = [](node& /*self*/) { return true; };  // It never touches the value.
     return type;
   }();
   const use what{receive.target, is_evicted ? mode::write : mode::read};
@@ -169,14 +169,14 @@ bool copy_checker::go_ahead(check_node& confirmed) {
   confirmed.number = state.reads();
   confirmed.stamp_to = nullptr;
   port_->carrier().submit(confirmed);
-  return confirmed.transfer::start(port_->runtime(), *confirmed.turn, nullptr);
+  return confirmed.transfer::start(*confirmed.turn, nullptr);
 }
 
 void copy_checker::renew(check_node& stale) {
   engine& runtime = port_->runtime();
   if (stale.is_evicted) {
     receives_.release(stale.place, &stale);
-    stale.transfer::start(runtime, *stale.turn, nullptr);
+    stale.transfer::start(*stale.turn, nullptr);
     return;
   }
   static constexpr operation_type type = describe_c_transfer<renewal>(true);
@@ -212,7 +212,7 @@ bool copy_checker::go_ahead(hold_node& answered) {
   if (!answered.is_evicted) return true;
   if (answered.counter != nullptr) *answered.counter += answered.target->bytes();
   port_->carrier().submit(answered);
-  return answered.transfer::start(port_->runtime(), *answered.turn, answered.why_failed);
+  return answered.transfer::start(*answered.turn, answered.why_failed);
 }
 
 void copy_checker::keep_polling() {

@@ -35,10 +35,11 @@ int start_layer(int* argc, char*** argv, bool may_start_mpi, MPI_Comm initial,
   running_layer = guarded([&] { return new layer(core.runtime, initial); }, function);
   guarded([&] { share_host_with_neighbours(*core.runtime); }, function);
   if (running_layer->evicts) {
-    core.runtime->admissions().add_shedder(running_layer, [](std::size_t missing_bytes, bool at_submission) {
-      // A task that is starved already cannot wait for the readers of a copy, which may come after it.
-      return evict_copies(*running_layer, missing_bytes, !at_submission);
-    });
+    core.runtime->admissions().shedders().add(
+        running_layer, [](std::size_t missing_bytes, bool at_submission) {
+          // A task that is starved already cannot wait for the readers of a copy, which may come after it.
+          return evict_copies(*running_layer, missing_bytes, !at_submission);
+        });
   }
   core.before_shutdown = [] {
     stops_core = false;
@@ -70,7 +71,7 @@ void stop_layer() {
     if (was_sound) each->endpoint().forgive_failures();
   }
   if (!is_switched_on("STARPU_SILENT")) report_bytes(ending);
-  if (ending.evicts) ending.runtime.admissions().remove_shedder(&ending);
+  if (ending.evicts) ending.runtime.admissions().shedders().remove(&ending);
   forget_distributions(ending);
   delete std::exchange(running_layer, nullptr);
   std::destroy_at(&registered());

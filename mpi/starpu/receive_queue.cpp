@@ -64,7 +64,7 @@ void receive_queue::release(place& reserved, transfer* receive) {
 }
 
 void receive_queue::start(const start_list& released) {
-  for (const auto& [receive, self] : released) receive->start(port_->runtime(), *self, nullptr);
+  for (const auto& [receive, self] : released) receive->start(*self, nullptr);
 }
 
 void receive_queue::enqueue(place& where, const communicator& ranks, int source, std::int64_t tag) {

@@ -22,7 +22,7 @@ void fold_part_from(const mpi_call& call, distribution& shared, int contributor,
       [&] {
         data& arriving = *runtime.create_like(total).release();
         post(call, {&state_of(arriving), false, contributor, tag_of(call, shared), priority});
-        submit_fold(runtime, total, arriving, *shared.handle.reduction, nowhere);
+        runtime.own_tasks().fold(total, arriving, *shared.handle.reduction, nowhere);
         runtime.launch(runtime.link_release(arriving));
       },
       call.function);

@@ -17,7 +17,7 @@ bool transfer::streams() {
   return on_device = (target->status.load() & (data::on_host | data::failed)) == 0;
 }
 
-bool transfer::start(engine& /*runtime*/, node& started, const failure_ptr& input_failure) {
+bool transfer::start(node& started, const failure_ptr& input_failure) {
   self = &started;
   failed_input = input_failure;
   carrier->make_ready(*this);

@@ -147,9 +147,9 @@ struct reuse_details {
 
 /// The closure of a send or a receive in the graph.
 struct transfer {
-  static constexpr bool is_transfer = true;
+  static constexpr node_kind kind_of_node = node_kind::transfer;
   bool streams();
-  bool start(engine& runtime, node& started, const failure_ptr& input_failure);
+  bool start(node& started, const failure_ptr& input_failure);
   [[nodiscard]] std::string describe() const;
   /// Names it as a cause of a stall.
   void blame(stall_report& report, std::string_view reason) const;

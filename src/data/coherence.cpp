@@ -173,7 +173,7 @@ coherence::gathered coherence::gather(node& task, memory_id memory) {
     whole = {};
     for (std::size_t step = 0; step != accesses.size(); ++step) {
       gathered outcome = demand(accesses[waiter == nullptr ? step : accesses.size() - 1 - step], memory,
-                                waiter, task.type->hint);
+                                waiter, task.is(node_kind::hint));
       if (outcome.waiting && waiter != nullptr) return outcome;
       whole.waiting = whole.waiting || outcome.waiting;
       if (!whole.failed_input) whole.failed_input = std::move(outcome.failed_input);

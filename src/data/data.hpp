@@ -181,6 +181,8 @@ class data : public resource {
   static constexpr std::size_t up_to_date = ~std::size_t{0}, ending = up_to_date - 1;
   std::size_t outdated_index = up_to_date;
 
+  /// Whether it has outlived its runtime.
+  bool is_detached = false;
   // The owner's list of live handles.
   data* previous_live = nullptr;
   data* next_live = nullptr;

@@ -54,7 +54,7 @@ bool body_caller::finds_thread(node& task, const kernel_traits& traits, const de
   if (options_.threading == stream_threading::never || options_.checks) return false;
   if (always_uses_threads()) return may_overlap(task, traits);
   // A C program may count on one thread for all the workers of a device, as StarPU has by default.
-  if (task.type->is_programs) return false;
+  if (task.type->origin == node_origin::c_program) return false;
   const int idle_cores = options_.lent.count - static_cast<int>(with_.parking_slots.awake());
   if (std::popcount(handed_) >= idle_cores / options_.lent.borrowers || !may_overlap(task, traits))
     return false;
@@ -71,7 +71,7 @@ void body_caller::begin_body(node& task, device_stream& chosen, body_call& made)
   made.task = &task;
   made.body = task.type->bodies[static_cast<std::size_t>(kind_)];
   made.closure = task.closure();
-  made.queue = task.type->internal ? &chosen.queue() : chosen.body_queue();
+  made.queue = task.type->is_internal() ? &chosen.queue() : chosen.body_queue();
   made.took = {};
   made.line = &chosen.queue();
   made.is_measured = task.timed;
@@ -91,7 +91,8 @@ void body_caller::end_body(flight& flying, device_stream& chosen, body_call& mad
   flying.host_time = made.took;
   flying.began = std::exchange(made.began, nullptr);
   flying.ended = std::exchange(made.ended, nullptr);
-  if (always_uses_threads() && task.type->is_programs && task.type->callback != nullptr) {
+  if (always_uses_threads() && task.type->origin == node_origin::c_program &&
+      task.type->callback != nullptr) {
     flying.finishes_on_thread = true;
     ++callbacks_owed_on_[chosen.index()];
     owed_callbacks_ |= 1U << chosen.index();

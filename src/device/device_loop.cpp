@@ -56,7 +56,7 @@ void device_loop::run(bool shares_core) {
 }
 
 void device_loop::accept(node& task) {
-  if (task.type->hint) return prefetcher_.add_hint(task);
+  if (task.is(node_kind::hint)) return prefetcher_.add_hint(task);
   selector_.add(task);
   prefetcher_.look_again();
 }

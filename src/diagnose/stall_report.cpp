@@ -1,9 +1,8 @@
 // Follows the graph from the causes of a stall, while other threads may wake up.
 //
-// A cause is pinned by the `locked` flag of its state, which is set only if the node is neither issued nor
-// released, and keeps it from becoming so. Every node behind it then has a predecessor that is not issued, so
-// it cannot start: its name, accesses and handles stay as they are. Only edge lists still grow, and each is
-// read under its own lock. The cause itself may be running, so nothing of it is read but its edges.
+// A cause is pinned, so no node behind it can start: their names, accesses and handles stay as they are. Only
+// edge lists still grow, and each is read under its own lock. The cause itself may be running, so nothing of
+// it is read but its edges.
 //
 // No other thread holds one node's lock while it waits for anything, so taking a second cannot deadlock.
 
@@ -17,6 +16,7 @@
 #include "base/diagnostics.hpp"
 #include "data/data.hpp"
 #include "graph/operation.hpp"
+#include "graph/pinned_node.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -25,35 +25,6 @@ constexpr std::size_t causes_shown = 12;
 constexpr std::size_t handles_shown = 4;
 /// At each end of a long chain.
 constexpr std::size_t links_shown = 3;
-
-class pinned_node {
- public:
-  explicit pinned_node(task_ref wanted) {
-    for (spinner spin; wanted.block != nullptr; spin.pause()) {
-      state_ = wanted.block->state.load(std::memory_order_acquire);
-      if (state_ / node_state::generation != wanted.generation ||
-          (state_ & (node_state::issued | node_state::released)) != 0)
-        return;
-      if ((state_ & node_state::locked) == 0 &&
-          wanted.block->state.compare_exchange_strong(state_, state_ | node_state::locked)) {
-        block_ = wanted.block;
-        return;
-      }
-    }
-  }
-  ~pinned_node() {
-    if (block_ != nullptr) block_->state.store(state_, std::memory_order_release);
-  }
-  pinned_node(const pinned_node&) = delete;
-  pinned_node& operator=(const pinned_node&) = delete;
-
-  /// Null if it has moved on.
-  [[nodiscard]] node* get() const { return block_; }
-
- private:
-  node* block_ = nullptr;
-  std::uint64_t state_ = 0;
-};
 
 struct held_up {
   std::vector<std::string> chain;
@@ -103,7 +74,7 @@ std::string_view verb_of(node_access access) {
 }
 
 std::string describe_node(node& held) {
-  const auto* operation = held.is_users() ? nullptr : static_cast<const operation_type*>(held.type);
+  const auto* operation = held.is_users() ? nullptr : &operation_type_of(held);
   if (operation != nullptr && operation->describe != nullptr)
     return operation->describe(held) + describe_site(held.where);
   if (operation != nullptr && held.access_count == 1)

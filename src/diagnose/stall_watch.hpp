@@ -97,8 +97,8 @@ class stall_reporter {
   const std::function<void(stall_report&)> report_;
 };
 
-/// One wait of this thread. `engine::wait_until` makes one itself. Put another around it to name the wait in
-/// a report, or to make many short waits count as one: the outermost gives the name and keeps the time.
+/// One wait of this thread. `program_waits::until` makes one itself. Put another around it to name the wait
+/// in a report, or to make many short waits count as one: the outermost gives the name and keeps the time.
 class watched_wait final : public wait_alarm {
  public:
   /// `what` names the call, as in "runtime::wait()", and outlives this.

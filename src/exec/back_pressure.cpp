@@ -1,13 +1,9 @@
-// Slows down a thread that submits faster than its tasks finish, which bounds the memory that they wait in.
-//
-// The tasks may be waiting for something that this thread has yet to do. So unless the program has set a
-// limit of its own, the thread waits only while the number of unfinished tasks keeps falling. When it gives
-// up, it submits another batch and tries again with more patience.
+#include "exec/back_pressure.hpp"
 
 #include <algorithm>
 #include <thread>
 
-#include "runtime/engine.hpp"
+#include "sched/running_task.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -28,18 +24,29 @@ constexpr milliseconds patience_for_room{1000};
 
 }  // namespace
 
-bool engine::may_progress() {
-  if (threads_.any_working() || threads_.unfinished() > threads_.tasks_left()) return true;
-  return !room_.is_paused() && scheduler_.has_ready_tasks();
+back_pressure::back_pressure(const collaborators& with, std::optional<int> pending_tasks)
+    : with_(with),
+      is_overridden_(pending_tasks.has_value()),
+      trim_(with.scheduling.checks(),
+            [&all = with.threads] { return all.pool().trim_if_idle(!all.all_finished()); }) {
+  if (const int most = pending_tasks.value_or(0); most != 0) {
+    limit_.least = most - (most + 3) / 4;
+    limit_.most = most - 1;
+  }
 }
 
-void engine::apply_back_pressure(thread_state& me) {
+bool back_pressure::may_progress() const {
+  if (with_.threads.any_working() || with_.threads.unfinished() > with_.threads.tasks_left()) return true;
+  return !with_.room.is_paused() && with_.scheduling.has_ready_tasks();
+}
+
+void back_pressure::slow_down(thread_state& me) {
   submission_pace& pace = me.pace;
   pace.credit = tasks_per_count - 1;
-  if (threads_.pool().has_grown()) (void)scheduler_.checks().wake();
-  const std::uint64_t most = std::max(least_look_ahead, look_ahead_per_handle * admission_.handle_count());
-  std::uint64_t lowest = threads_.unfinished();
-  if (settings_.pending_tasks || limit_.most.load(std::memory_order_relaxed) >= 0 || lowest <= most) return;
+  if (with_.threads.pool().has_grown()) (void)trim_.wake();
+  const std::uint64_t most = std::max(least_look_ahead, look_ahead_per_handle * with_.memory.handle_count());
+  std::uint64_t lowest = with_.threads.unfinished();
+  if (is_overridden_ || limit_.most.load(std::memory_order_relaxed) >= 0 || lowest <= most) return;
   // A body on a CPU holds up only its own worker. Any other of the runtime's threads is needed.
   const running_task* body = running_task::current();
   const bool is_in_body = body != nullptr && body->is_body && body->task.place == memory_id::host;
@@ -54,7 +61,7 @@ void engine::apply_back_pressure(thread_state& me) {
     const clock::time_point now = clock::now();
     if (now - counted_at < time_between_counts) return false;
     counted_at = now;
-    const std::uint64_t left = threads_.unfinished();
+    const std::uint64_t left = with_.threads.unfinished();
     if (left < lowest) {
       if (now - began > telling_delay)
         pace.patience = std::clamp<nanoseconds>(4 * (now - pace.fell_at), pace.patience, most_patience);
@@ -68,13 +75,13 @@ void engine::apply_back_pressure(thread_state& me) {
   if (is_in_body) {
     const bool was_working = me.working.exchange(false, std::memory_order_relaxed);
     // What is ready may have no other worker to run it.
-    while (threads_.any_working() && !is_over()) std::this_thread::sleep_for(time_between_counts);
+    while (with_.threads.any_working() && !is_over()) std::this_thread::sleep_for(time_between_counts);
     me.working.store(was_working, std::memory_order_relaxed);
   } else {
     // One look is enough if nothing can move, and then the thread must not seem to wait.
     if (!may_progress()) return;
-    const watched_wait watched(stalls_, "a submission, far ahead of the tasks");
-    wait_until(is_over, wait_style::napping);
+    const watched_wait watched(with_.stalls, "a submission, far ahead of the tasks");
+    with_.waits.until(is_over, wait_style::napping);
   }
   if (!gave_up) return;
   pace.credit = tasks_after_giving_up - 1;
@@ -82,9 +89,9 @@ void engine::apply_back_pressure(thread_state& me) {
   ++pace.failures;
 }
 
-void engine::wait_at_limit(const label& next) {
+void back_pressure::wait_at_limit(const label& next) {
   constexpr std::uint64_t most_on_one_count = 64;
-  thread_state& me = threads_.mine();
+  thread_state& me = with_.threads.mine();
   if (me.allowance != 0) {
     --me.allowance;
     return;
@@ -92,38 +99,32 @@ void engine::wait_at_limit(const label& next) {
   const int least = limit_.least.load(std::memory_order_relaxed);
   const int most = limit_.most.load(std::memory_order_relaxed);
   // The tasks may be waiting for a host access that this thread is to release.
-  if (least < 0 || most < 0 || this_thread.inside_runtime || has_host_accesses()) return;
-  const std::uint64_t left = threads_.tasks_left();
+  if (least < 0 || most < 0 || this_thread.inside_runtime || with_.accesses.any()) return;
+  const std::uint64_t left = with_.threads.tasks_left();
   if (std::cmp_less_equal(left, most)) {
     me.allowance = std::min(static_cast<std::uint64_t>(most) - left, most_on_one_count);
     return;
   }
-  const watched_wait watched(stalls_, "a submission, at the limit on submitted tasks", next.where);
-  wait_for_all_but(static_cast<std::uint64_t>(least));
+  const watched_wait watched(with_.stalls, "a submission, at the limit on submitted tasks", next.where);
+  with_.waits.for_tasks(static_cast<std::uint64_t>(least));
 }
 
-void engine::wait_for_room(std::size_t bytes) {
-  if (!may_wait() || !admission_.is_crowded(bytes)) return;
-  std::uint64_t finished = threads_.finished();
+void back_pressure::before_allocation(std::size_t bytes) {
+  if (!with_.waits.may_wait() || !with_.memory.is_crowded(bytes)) return;
+  std::uint64_t finished = with_.threads.finished();
   clock::time_point finished_at = clock::now();
   clock::time_point active_at = finished_at;
-  const watched_wait watched(stalls_, "an allocation, while earlier tasks hold the memory");
-  wait_until(
+  const watched_wait watched(with_.stalls, "an allocation, while earlier tasks hold the memory");
+  with_.waits.until(
       [&] {
         const clock::time_point now = clock::now();
-        if (const std::uint64_t count = threads_.finished(); std::exchange(finished, count) != count)
+        if (const std::uint64_t count = with_.threads.finished(); std::exchange(finished, count) != count)
           active_at = finished_at = now;
         if (may_progress()) active_at = now;
-        return !admission_.is_crowded(bytes) || now - active_at > patience_step ||
-               (now - finished_at > patience_for_room && host_.can_provide(bytes));
+        return !with_.memory.is_crowded(bytes) || now - active_at > patience_step ||
+               (now - finished_at > patience_for_room && with_.host.can_provide(bytes));
       },
       wait_style::napping);
-}
-
-std::optional<nanoseconds> engine::check_memory() {
-  const std::optional<nanoseconds> for_tasks = admission_.check();
-  const std::optional<nanoseconds> for_pool = threads_.pool().trim_if_idle(!threads_.all_finished());
-  return for_tasks ? for_tasks : for_pool;
 }
 
 }  // namespace sidus::detail

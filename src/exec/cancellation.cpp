@@ -30,7 +30,7 @@ void cancellation::end() {
 }
 
 failure_ptr cancellation::veto(node& task) {
-  if (!is_on() || task.type->internal) return nullptr;
+  if (!is_on() || task.type->is_internal()) return nullptr;
   const std::lock_guard held(lock_);
   failure_ptr why = all_;
   if (const auto entry = chosen_.extract(ref_to(task))) {

@@ -1,77 +1,44 @@
-// The tasks that the engine itself submits: copies, hints, joins and failures.
+#include "exec/internal_tasks.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/diagnostics.hpp"
-#include "runtime/engine.hpp"
+#include "driver/device_kinds.hpp"
+#include "exec/reduction_group.hpp"
 
 namespace sidus::detail {
 namespace {
 
-struct copy_job {
-  static void on_host(void* closure, void* /*queue*/, const binding* const* /*bindings*/) {
-    const auto [to, from] = *static_cast<copy_job*>(closure);
-    if (to == from) return;
-    if (from->object != nullptr) {
-      std::vector<std::byte> packed(from->bytes());
-      pack_object(*from, packed);
-      return to->object->unpack(packed, to->host.address);
-    }
-    const layout& shape = from->shape;
-    for (std::size_t run = 0; run != shape.run_count(); ++run) {
-      to->shape.unpack({from->host_bytes() + shape.run_offset(run), shape.run_bytes()},
-                       run * shape.run_bytes(), to->host_bytes());
-    }
-  }
-
-  static void on_device(void* closure, void* queue, const binding* const* bindings) {
-    const auto [to, from] = *static_cast<copy_job*>(closure);
-    if (to != from && from->bytes() != 0)
-      static_cast<stream*>(queue)->copy(bindings[0]->address, bindings[1]->address, from->bytes());
-  }
-
-  data* to;
-  data* from;
-};
-
-constexpr operation_type describe_copy(bool on_devices) {
-  operation_type type = describe_closure<copy_job>();
-  type.bodies[0] = &copy_job::on_host;
-  if (on_devices) type.bodies[1] = type.bodies[2] = &copy_job::on_device;
-  return type;
-}
-constexpr operation_type array_copy = describe_copy(true);
-constexpr operation_type object_copy = describe_copy(false);
-
 struct nothing {};
 
-constexpr operation_type describe_empty(bool hint) {
+constexpr operation_type describe_empty(node_kind kind) {
   operation_type type = describe_closure<nothing>();
   type.bodies[0] = [](void* /*closure*/, void* /*queue*/, const binding* const* /*bindings*/) {};
-  type.hint = hint;
+  type.kind = kind;
   return type;
 }
-constexpr operation_type prefetch_type = describe_empty(true);
-constexpr operation_type empty_type = describe_empty(false);
+constexpr operation_type prefetch_type = describe_empty(node_kind::hint);
+constexpr operation_type empty_type = describe_empty(node_kind::task);
 
 struct wont_use_operation {
-  static constexpr bool is_hint = true;
-  static bool start(engine& runtime, node& self, const failure_ptr& /*failed_input*/) {
-    runtime.values().demote(data_of(self.accesses().front()));
+  static constexpr node_kind kind_of_node = node_kind::hint;
+  bool start(node& self, const failure_ptr& /*failed_input*/) const {
+    values->demote(data_of(self.accesses().front()));
     return true;
   }
+
+  coherence* values;
 };
 
 struct join_operation {
-  bool start(engine& runtime, node& self, const failure_ptr& /*failed_input*/) const {
+  bool start(node& self, const failure_ptr& /*failed_input*/) const {
     for (const task_ref part : parts) {
-      const failure_ptr why = runtime.failures().failure_of(part);
+      const failure_ptr why = failures->failure_of(part);
       if (!why) continue;
       self.failed = true;
-      runtime.failures().blame_unless_reported(ref_to(self), why);
+      failures->blame_unless_reported(ref_to(self), why);
     }
     return true;
   }
@@ -79,13 +46,14 @@ struct join_operation {
     if (done) done(thrown);
   }
 
+  failure_log* failures;
   std::vector<task_ref> parts;
   std::function<void(const std::exception_ptr&)> done;
 };
 
 struct failure_operation {
-  bool start(engine& runtime, node& self, const failure_ptr& /*failed_input*/) const {
-    runtime.fail(self, runtime.failures().add(message));
+  bool start(node& self, const failure_ptr& /*failed_input*/) const {
+    parts->flow.fail(self, parts->failures.add(message));
     return true;
   }
 
@@ -93,6 +61,7 @@ struct failure_operation {
     if (closure) type->callback(closure.get(), thrown);
   }
 
+  const graph_parts* parts;
   std::string message;
   const task_type* type;
   std::shared_ptr<void> closure;
@@ -110,85 +79,71 @@ std::shared_ptr<void> take_closure(const submission& wanted) {
           }};
 }
 
-std::string describe_extents(const layout& shape) {
-  std::string text;
-  for (std::size_t d = 0; d != shape.rank(); ++d)
-    text += fmt::format("{}{}", d != 0 ? " by " : "", shape.extents()[d]);
-  return text;
-}
-
 }  // namespace
 
-void engine::check_copy(std::span<const use> to, std::span<const use> from, std::source_location where) {
-  if (to.size() != from.size())
-    misuse(where, fmt::format("cannot copy {} handles into {}", from.size(), to.size()));
-  for (std::size_t index = 0; index != to.size(); ++index) {
-    const data& target = *to[index].target;
-    const data& source = *from[index].target;
-    if (std::equal(target.shape.extents(), target.shape.extents() + target.shape.rank(),
-                   source.shape.extents()))
-      continue;
-    misuse(where, fmt::format("cannot copy \"{}\", of {} elements, into \"{}\", of {}", source.name,
-                              describe_extents(source.shape), target.name, describe_extents(target.shape)));
-  }
-}
-
-task engine::copy_through(const std::function<task(const submission&)>& sink, data& to, data& from,
-                          std::source_location where) {
-  copy_job job{&to, &from};
-  const std::array uses{use{&to, mode::write}, use{&from, mode::read}};
-  return sink(
-      {label("sidus::copy", where), from.object != nullptr ? &object_copy : &array_copy, &job, uses, 0});
-}
-
-void engine::prefetch(data& target, processor kind, int index, std::source_location where) {
+void internal_tasks::prefetch(data& target, processor kind, int index, std::source_location where) {
   memory_id place = memory_id::host;
   if (kind != processor::cpu) {
-    if (workers(kind) == 0) return;
-    if (index < 0 || index >= workers(kind)) {
+    if (parts_.workers.count(kind) == 0) return;
+    if (index < 0 || index >= parts_.workers.count(kind)) {
       misuse(where, fmt::format("cannot prefetch \"{}\" to {} device {}: there are {}", target.name,
-                                name_of(kind), index, workers(kind)));
+                                name_of(kind), index, parts_.workers.count(kind)));
     }
-    place = static_cast<memory_id>(1 + index + (kind == processor::opencl ? workers(processor::cuda) : 0));
+    place = parts_.workers.memory_of(kind, index);
   }
   nothing closure;
   const use what{&target, mode::read};
-  if (const auto linked = planner_.link_hint(
-          {label("prefetch", where), &prefetch_type, &closure, {&what, 1}, 0}, bit(kind) & processors_)) {
+  if (const auto linked =
+          plans_.link_hint({label("prefetch", where), &prefetch_type, &closure, {&what, 1}, 0},
+                           bit(kind) & parts_.workers.kinds())) {
     linked->self.place = place;
-    launch(*linked);
+    parts_.flow.launch(*linked);
   }
 }
 
-void engine::contribute_nothing(use total, std::source_location where) {
+void internal_tasks::contribute_nothing(use total, std::source_location where) {
   nothing closure;
-  submit({label("identity", where), &empty_type, &closure, {&total, 1}, 0});
+  submitter_.submit({label("identity", where), &empty_type, &closure, {&total, 1}, 0});
 }
 
-void engine::wont_use(data& target, std::source_location where) {
-  wont_use_operation operation;
+void internal_tasks::wont_use(data& target, std::source_location where) {
+  wont_use_operation operation{&parts_.values};
   const use what{&target, mode::read};
-  const auto linked = planner_.link_hint(
+  const auto linked = plans_.link_hint(
       {label("wont_use", where), &type_of_operation<wont_use_operation>, &operation, {&what, 1}, 0}, 0);
   target.future.close();
-  if (linked) launch(*linked);
+  if (linked) parts_.flow.launch(*linked);
 }
 
-task engine::join(std::span<const task> parts, std::source_location where,
-                  std::function<void(const std::exception_ptr&)> done) {
+task internal_tasks::join(std::span<const task> parts, std::source_location where,
+                          std::function<void(const std::exception_ptr&)> done) {
   if (parts.size() == 1 && !done) return parts.front();
-  join_operation operation{{}, std::move(done)};
+  join_operation operation{&parts_.failures, {}, std::move(done)};
   std::ranges::transform(parts, std::back_inserter(operation.parts), ref_of);
-  return launch(link_operation(std::move(operation), label("join", where), {}, parts));
+  return submitter_.submit_operation(std::move(operation), label("join", where), {}, parts);
 }
 
-task engine::submit_failure(const submission& wanted, std::string message) {
+task internal_tasks::submit_failure(const submission& wanted, std::string message) {
   std::vector<use> written;
   for (const use& each : wanted.uses) {
     if (each.how != mode::read && each.how != mode::scratch) written.push_back({each.target, mode::write});
   }
-  return launch(link_operation(failure_operation{std::move(message), wanted.type, take_closure(wanted)},
-                               wanted.name, written, {wanted.after, wanted.after_count}));
+  return submitter_.submit_operation(
+      failure_operation{&parts_, std::move(message), wanted.type, take_closure(wanted)}, wanted.name, written,
+      {wanted.after, wanted.after_count});
+}
+
+task internal_tasks::fold(data& into, data& from, const reduction_rule& rule, std::source_location where) {
+  if (plans_.is_patchy(into)) {
+    return submit_failure(
+        into, label("fold", where),
+        located(where, fmt::format("\"{}\" is reduced, but only part of it has a value", into.name)));
+  }
+  const auto submit = [&](const submission& wanted, std::uint8_t processors) {
+    return parts_.flow.launch(submitter_.link(wanted, processors));
+  };
+  return reduction_group::fold_through(submit, parts_.workers, into, plans_.has_value(into), from, rule,
+                                       where);
 }
 
 }  // namespace sidus::detail

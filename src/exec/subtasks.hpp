@@ -21,67 +21,39 @@
 // A parent that commutes keeps the other commuters out until it ends, and no edge shows who waits for that.
 // So any unfinished task but its own subtasks counts as one that waits for it, and so does any commuter.
 
-#include <atomic>
 #include <cstdint>
-#include <memory>
-#include <mutex>
 #include <optional>
-#include <span>
-#include <unordered_map>
 
-#include <sidus/task.hpp>
-
-#include "exec/admission.hpp"
-#include "graph/failure.hpp"
-#include "graph/operation.hpp"
-#include "sched/running_task.hpp"
+#include "exec/subtask_registry.hpp"
 
 namespace sidus::detail {
+
+struct graph_parts;
+class graph_planner;
+class task_submitter;
 
 /// Thread-safe.
 class subtasks {
  public:
-  explicit subtasks(engine& runtime) : runtime_(runtime) {}
+  subtasks(subtask_registry& scopes, const graph_parts& parts, graph_planner& plans, task_submitter& ordinary)
+      : scopes_(scopes), parts_(parts), plans_(plans), submitter_(ordinary) {}
 
   /// Submits a task for the body that this thread is in. Returns nothing, having left the closure alone, if
   /// it is to be an ordinary task.
-  [[nodiscard]] std::optional<task> submit(running_task& body, const submission& wanted,
-                                           std::uint8_t processors);
+  [[nodiscard]] std::optional<task> submit(const submission& wanted, std::uint8_t processors);
   /// Whether this thread is in a body whose subtasks would have the handle from their parent.
   [[nodiscard]] bool is_own_data(data& target);
-  /// Null unless this thread is in a body that may have subtasks.
-  [[nodiscard]] std::shared_ptr<admission_queue> queue_of_running_body();
-
-  // For the holder of a node that is marked as `nests`.
-
-  [[nodiscard]] bool is_parent(node& task);
-  void note_failure(node& task, const failure_ptr& why);
-  /// The node's work is over. Returns false if it now waits for its subtasks, and is no longer the caller's.
+  /// For the holder of a node that is marked as `nests`, once its work is over. Returns false if it now waits
+  /// for its subtasks, and is no longer the caller's.
   [[nodiscard]] bool may_finish(node& task);
-  /// The node has finished. Returns its parent if that was waiting for it alone, and is now the caller's.
-  [[nodiscard]] node* finish(node& task);
 
  private:
   class linker;
-  using scope_ptr = std::shared_ptr<subtask_scope>;
 
-  /// Null if the body can have no subtasks.
-  [[nodiscard]] subtask_scope* scope_of(running_task& body);
-  /// Whether any of these may wait for the scope's parent, or is an ancestor of it.
-  [[nodiscard]] bool depends_on_parent(subtask_scope& scope, std::span<const task_ref> earlier);
-  /// Does nothing if the parent has to stay. The caller has the lock.
-  void hand_to_grandparent(subtask_scope& scope);
-
-  engine& runtime_;
-  /// Held from the search for a cycle to the link of a subtask that may wait for tasks outside its scope. It
-  /// comes before all other locks, and is recursive since linking runs the closure's constructor.
-  std::recursive_mutex outside_lock_;
-  /// Counts those links. Only they can make a task that exists wait for more than it did.
-  std::atomic<std::uint64_t> outside_links_{0};
-  /// No handle is locked under it.
-  std::mutex lock_;
-  std::unordered_map<const node*, scope_ptr> by_parent_;
-  std::unordered_map<const node*, scope_ptr> by_subtask_;
+  subtask_registry& scopes_;
+  const graph_parts& parts_;
+  graph_planner& plans_;
+  task_submitter& submitter_;
 };
 
 }  // namespace sidus::detail

@@ -63,6 +63,10 @@ class failure_log {
   /// again.
   void blame_unless_reported(task_ref task, const failure_ptr& why);
   [[nodiscard]] failure_ptr failure_of(task_ref task);
+  /// Throws if the task, which is done, failed.
+  void rethrow(task_ref done) {
+    if (const failure_ptr why = failure_of(done)) throw why->report();
+  }
 
   /// Gives a cluster its own memory of the first failure, which other waits leave alone.
   void add_listener(const void* listener);

@@ -5,6 +5,20 @@
 // A node is one pooled block: this header, its accesses, its closure, then its name. Blocks are reused but
 // never unmapped while the runtime lives, and each use has its own generation. So a (block, generation) pair
 // can always be asked whether it is done, and nothing counts references to a task.
+//
+// One thread at a time *holds* a node, and takes it through these stages. Its type, and so its `node_kind`,
+// never changes on the way.
+//
+//   built     The submitter has filled the block in (exec/node_builder.hpp).
+//   linked    Its edges are in, and the submitter keeps it blocked (ordering.hpp).
+//   blocked   It is launched, and nobody holds it. Whoever takes away its last blocker gets it.
+//   ready     Its gate, admission and the exclusion of commuters may each keep it a while. Then a task goes
+//   to
+//             the scheduler, and any other node starts at once (exec/executor.hpp).
+//   running   Its body or its operation is under way. On a device it is *issued*, and may be so while
+//   blocked. executed  Its work is over. Its subtasks and its gate may keep it a while. released  Its
+//   successors are unblocked, and its callback runs. done      Its generation has changed, and the block is
+//   free.
 
 #include <array>
 #include <atomic>
@@ -94,6 +108,7 @@ struct edge_block {
 
 struct node {
   static constexpr std::uint32_t inline_edges = 4;
+  static constexpr std::uint32_t most_accesses = (1U << 29) - 1;
   static constexpr std::uint8_t most_depth = 31;
   /// The first thread of the process to submit. Its tasks are the smaller for not naming it.
   static constexpr std::uint32_t usual_submitter = 1;
@@ -126,10 +141,14 @@ struct node {
   cost_model* model = nullptr;
   int priority = 0;
   float expected_ns = 0;
-  // These two never change once the node is built.
-  std::uint32_t access_count : 31 = 0;
+  // These four never change once the node is linked, so any thread may read them.
+  std::uint32_t access_count : 29 = 0;
   /// The number of its submitter follows its name, since that is not `usual_submitter`.
-  std::uint32_t names_submitter : 1 = 0;
+  bool names_submitter : 1 = false;
+  /// A pointer to its team follows its name and submitter.
+  bool has_team : 1 = false;
+  /// It is not issued before its predecessors have finished.
+  bool never_ahead : 1 = false;
   std::uint8_t name_length = 0;
   /// The kinds that have both a body and a worker. None for an operation, which has no body.
   std::uint8_t processors = 0;
@@ -144,10 +163,10 @@ struct node {
   bool uncounted : 1 = false;
   /// Starting or finishing it takes more than a plain CPU task does.
   bool slow_path : 1 = false;
-  /// It is not issued before its predecessors have finished.
-  bool never_ahead : 1 = false;
-  /// A pointer to its team follows its name and submitter.
-  bool has_team : 1 = false;
+  /// Its type's `node_gate` is asked at each stage. Set it only together with `slow_path`.
+  bool gated : 1 = false;
+  /// Its type's `callback` and `destroy` are called when it ends.
+  bool has_epilogue : 1 = false;
 
   /// Returns what `counted_ready` was.
   bool clear_counted_ready() {
@@ -158,7 +177,8 @@ struct node {
   [[nodiscard]] bool has_device_body() const { return processors > bit(processor::cpu); }
   [[nodiscard]] bool runs_ahead() const { return has_device_body() && !never_ahead; }
   /// Whether its body is the program's own, in either language.
-  [[nodiscard]] bool is_users() const { return !type->internal || type->is_programs; }
+  [[nodiscard]] bool is_users() const { return type->origin != node_origin::runtime; }
+  [[nodiscard]] bool is(node_kind kind) const { return type->kind == kind; }
   [[nodiscard]] bool is_plain() const { return processors == bit(processor::cpu) && !slow_path; }
 
   [[nodiscard]] static std::size_t closure_offset(std::size_t accesses, const task_type& type) {
@@ -176,11 +196,11 @@ struct node {
   /// The thread that hears of its failure (submitter.hpp).
   [[nodiscard]] std::uint32_t submitter() {
     std::uint32_t found = usual_submitter;
-    if (names_submitter != 0) std::memcpy(&found, name_bytes() + name_length, sizeof found);
+    if (names_submitter) std::memcpy(&found, name_bytes() + name_length, sizeof found);
     return found;
   }
   [[nodiscard]] char* team_bytes() {
-    return name_bytes() + name_length + (names_submitter != 0 ? sizeof(std::uint32_t) : 0);
+    return name_bytes() + name_length + (names_submitter ? sizeof(std::uint32_t) : 0);
   }
   /// The workers that may run it; null for all.
   [[nodiscard]] team* workers() {

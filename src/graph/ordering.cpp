@@ -293,6 +293,8 @@ bool is_released(task_ref task) { return is_done_or(task, node_state::released);
 
 bool has_started(task_ref task) { return is_done_or(task, node_state::released | node_state::issued); }
 
+bool is_launched(const node& blocked) { return blocked.blockers.load() < bias / 2 * one_unfinished; }
+
 void watch(task_ref task) {
   if (task.block != nullptr) set_flag(task, node_state::watched, node_state::watched);
 }

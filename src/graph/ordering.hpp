@@ -27,6 +27,8 @@
 #include <span>
 #include <vector>
 
+#include <sidus/task.hpp>
+
 #include "base/sync.hpp"
 #include "graph/node.hpp"
 #include "graph/node_pool.hpp"
@@ -137,11 +139,20 @@ void while_locked(resource& target, const std::function<void()>& function);
   return task.block == nullptr || task.block->state.load() / node_state::generation != task.generation;
 }
 
+/// The node that a public `task` stands for.
+[[nodiscard]] inline task_ref ref_of(const task& submitted) {
+  const auto [block, generation] = door::identity(submitted);
+  return {block, generation};
+}
+
 /// Whether the task's work is over, though its callback may not be.
 [[nodiscard]] bool is_released(task_ref task);
 
 /// Whether the task is in a device's stream, or beyond that.
 [[nodiscard]] bool has_started(task_ref task);
+
+/// Whether the submitter has launched a node that is blocked, so that all of it may be read.
+[[nodiscard]] bool is_launched(const node& blocked);
 
 /// Asks to be told when the task is done.
 void watch(task_ref task);

@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <string>
 
-#include "machine/binding.hpp"
 #include "machine/core_budget.hpp"
 #include "machine/launcher.hpp"
 

@@ -1,6 +1,7 @@
 core_sources += files(
+  'holes.cpp',
+  'merged_uses.cpp',
   'partition_state.cpp',
-  'plan_session.cpp',
+  'pending_accesses.cpp',
   'planner.cpp',
-  'reduction_group.cpp',
 )

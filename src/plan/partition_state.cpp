@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/diagnostics.hpp"
-#include "runtime/engine.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -88,8 +87,8 @@ void partition_state::for_each_overlap(const box& part,
   descend(descend, rank_, 0);
 }
 
-data_pointer partition_state::make_child(data& whole, std::size_t index, bool aliases,
-                                         std::source_location where) const {
+std::unique_ptr<data> partition_state::make_child(data& whole, std::size_t index, bool aliases,
+                                                  std::source_location where) const {
   const std::string text = fmt::format("{}[{}]", name, index);
   std::array<std::size_t, max_rank> extents{};
   std::size_t first = 0;
@@ -108,17 +107,7 @@ data_pointer partition_state::make_child(data& whole, std::size_t index, bool al
     child->updated_by_waits = whole.updated_by_waits;
     child->offset = empty ? 0 : whole.offset + first * shape.element_bytes();
   }
-  return owner->enlist(std::move(child));
-}
-
-void partition_releaser::operator()(partition_state* state) const noexcept {
-  if (!state->owner->stopped()) {
-    for (data* child : state->children) {
-      if (child->extra) child->extra->before_release(*child);
-    }
-    state->owner->plans().retire(*state);
-  }
-  delete state;
+  return child;
 }
 
 std::size_t piece_count(const partition_state* state, std::size_t dimension) noexcept {

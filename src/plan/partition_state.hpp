@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <source_location>
 #include <span>
 #include <vector>
@@ -46,8 +45,8 @@ class partition_state {
   void for_each_overlap(const box& part, const std::function<void(std::size_t, const box&)>& visit) const;
 
   /// Makes a child. One that `aliases` lies in the parent's host buffer; any other is a handle of its own.
-  [[nodiscard]] data_pointer make_child(data& whole, std::size_t index, bool aliases,
-                                        std::source_location where) const;
+  [[nodiscard]] std::unique_ptr<data> make_child(data& whole, std::size_t index, bool aliases,
+                                                 std::source_location where) const;
 
   const std::shared_ptr<engine> owner;
   const std::string name;
@@ -71,9 +70,5 @@ class partition_state {
   /// For each dimension, where its pieces begin, and then its extent.
   std::array<std::vector<std::size_t>, max_rank> bounds_;
 };
-
-/// If a blocked node changes the standing of a view, the one that it will find. Such a node names the parent
-/// and then the children.
-[[nodiscard]] std::optional<partition_state::standing> standing_before(node& blocked);
 
 }  // namespace sidus::detail

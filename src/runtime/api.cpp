@@ -3,8 +3,8 @@
 #include <sidus/sidus.hpp>
 
 #include "base/diagnostics.hpp"
-#include "exec/write_back.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/engine_directory.hpp"
 
 namespace sidus {
 
@@ -27,14 +27,14 @@ detail::access_guard runtime::acquire_erased(std::span<const detail::use> wanted
 detail::partition_parts runtime::partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
                                                   std::source_location where) {
   state_->check_handle(parent, label("partition", where));
-  return state_->plans().partition(*parent, cuts, true, where);
+  return state_->handles().partition(*parent, cuts, true, where);
 }
 
 task runtime::copy_erased(std::span<const detail::use> to, std::span<const detail::use> from,
                           std::source_location where) {
   state_->check_handles(to, label("copy", where));
   state_->check_handles(from, label("copy", where));
-  detail::engine::check_copy(to, from, where);
+  detail::check_copy(to, from, where);
   for (std::size_t index = 0; to.size() > 1 && index != to.size(); ++index) {
     state_->plans().check(std::array{to[index], from[index]}, label("copy", where));
   }
@@ -42,8 +42,8 @@ task runtime::copy_erased(std::span<const detail::use> to, std::span<const detai
   copies.reserve(to.size());
   for (std::size_t index = 0; index != to.size(); ++index) {
     copies.push_back(
-        detail::engine::copy_through([this](const detail::submission& copy) { return state_->submit(copy); },
-                                     *to[index].target, *from[index].target, where));
+        detail::copy_through([this](const detail::submission& copy) { return state_->submit(copy); },
+                             *to[index].target, *from[index].target, where));
   }
   return state_->join(copies, where);
 }
@@ -85,7 +85,7 @@ void runtime::wait_erased(bool writes_back, std::source_location where) {
   state_->require_may_wait(where);
   const detail::watched_wait watched(state_->stalls(), "runtime::wait()", where);
   state_->wait_for_all();
-  if (writes_back) (void)detail::write_back_all(*state_, where);
+  if (writes_back) (void)state_->updates().all(where);
   state_->cancellations().end();
   if (const detail::failure_ptr first = state_->failures().take()) throw first->report();
 }
@@ -95,12 +95,12 @@ void runtime::cancel(std::source_location where) { state_->cancellations().cance
 int runtime::workers(processor kind) const noexcept { return state_->workers(kind); }
 
 bool task::done() const {
-  const auto running = detail::engine::find(runtime_);
+  const auto running = detail::find_engine(runtime_);
   return !running || detail::is_done({node_, generation_});
 }
 
 void task::wait(std::source_location where) const {
-  const auto running = detail::engine::find(runtime_);
+  const auto running = detail::find_engine(runtime_);
   if (!running) return;
   running->require_may_wait(where);
   const detail::watched_wait watched(running->stalls(), "task::wait()", where);
@@ -109,15 +109,25 @@ void task::wait(std::source_location where) const {
 }
 
 void task::cancel(std::source_location where) const {
-  if (const auto running = detail::engine::find(runtime_))
+  if (const auto running = detail::find_engine(runtime_))
     running->cancellations().cancel({node_, generation_}, where);
 }
 
 namespace detail {
 
-void data_releaser::operator()(data* target) const noexcept { target->owner->release(*target); }
+void data_releaser::operator()(data* target) const noexcept { target->owner->handles().release(*target); }
 
-void guard_releaser::operator()(node* held) const noexcept { owner->end_access(*held); }
+void guard_releaser::operator()(node* held) const noexcept { owner->accesses().end(*held); }
+
+void partition_releaser::operator()(partition_state* state) const noexcept {
+  if (!state->owner->stopped()) {
+    for (data* child : state->children) {
+      if (child->extra) child->extra->before_release(*child);
+    }
+    state->owner->plans().retire(*state);
+  }
+  delete state;
+}
 
 const binding* host_binding(const data* target) noexcept { return &target->host; }
 
@@ -132,7 +142,7 @@ std::size_t extent_of(const data* target, std::size_t dimension) noexcept {
 
 void wait_for(data* target, bool writes_back, std::source_location where) {
   if (target == nullptr) misuse(where, "wait() was called on an empty or moved-from handle");
-  target->owner->wait_for(*target, writes_back, where);
+  target->owner->handles().wait_for(*target, writes_back, where);
 }
 
 }  // namespace detail

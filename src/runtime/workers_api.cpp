@@ -6,6 +6,7 @@
 
 #include "base/diagnostics.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/engine_directory.hpp"
 
 namespace sidus {
 
@@ -25,7 +26,7 @@ std::span<const worker> worker_group::members() const noexcept { return state_->
 
 void worker_group::wait(std::source_location where) const {
   detail::team& group = *state_;
-  const auto running = detail::engine::find(group.runtime);
+  const auto running = detail::find_engine(group.runtime);
   if (!running) return;
   running->require_may_wait(where);
   const detail::watched_wait watched(running->stalls(), "worker_group::wait()", where);

@@ -22,6 +22,8 @@ class task_flow {
   virtual void executed(thread_state& me, node& task, nanoseconds took) = 0;
   /// The device cannot run a task that another place can.
   virtual void decline(thread_state& me, node& task) = 0;
+  /// Routes a ready node again, after it was kept back.
+  virtual void readmit(node& task) = 0;
   /// The write-back that these nodes waited for has landed.
   virtual void resume(thread_state& me, node_list waiting) = 0;
   /// Fails the task and the values that it writes.

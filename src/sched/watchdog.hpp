@@ -6,7 +6,6 @@
 
 #include <condition_variable>
 #include <functional>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -49,9 +48,6 @@ class watchdog {
   watchdog(const watchdog&) = delete;
   watchdog& operator=(const watchdog&) = delete;
 
-  /// The check of memory, which lasts as long as the watchdog. It is set before its first `wake`.
-  void set_check(function periodic) { memory_check_ = std::make_unique<check>(*this, std::move(periodic)); }
-  bool wake() { return memory_check_->wake(); }
   /// No check is called after this.
   void stop();
 
@@ -68,7 +64,6 @@ class watchdog {
   const check* being_called_ = nullptr;
   bool stopping_ = false;
   runtime_thread thread_;
-  std::unique_ptr<check> memory_check_;
 };
 
 }  // namespace sidus::detail

@@ -35,7 +35,6 @@ inline constexpr std::uint64_t amount_limit = std::uint64_t{1} << 60;
 
 /// The host is memory 0, and devices count from 1.
 inline constexpr std::uint8_t disk = 255;
-enum class memory_kind : std::uint8_t { host, cuda, opencl };
 
 /// A `time` is the nanoseconds since the stream's last. A `node` is two numbers: its block, less the stream's
 /// last, and its generation.

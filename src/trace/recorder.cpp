@@ -76,8 +76,8 @@ struct recorder::thread_log {
     const std::uint64_t slot = hash % trace_format::site_slots;
     site& known = sites[slot];
     if (known.file != file || known.line != line || known.processors != fresh.processors ||
-        known.is_programs != is_programs(fresh) || known.name != name) [[unlikely]] {
-      known = {file, line, fresh.processors, is_programs(fresh), std::string(name)};
+        known.is_programs != is_programs_task(fresh) || known.name != name) [[unlikely]] {
+      known = {file, line, fresh.processors, is_programs_task(fresh), std::string(name)};
       std::string_view base = file;
       base.remove_prefix(base.rfind('/') + 1);
       events.write(record_kind::site, slot, as_field(known.is_programs), as_field(fresh.processors),

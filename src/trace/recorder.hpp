@@ -61,10 +61,6 @@ class recorder final : public edge_observer {
 
   void describe_workers(int cpu_workers);
   void describe_memory(memory_id memory, processor kind, std::size_t budget, std::string_view name);
-  void describe_memory(memory_id memory, trace_format::memory_kind kind, std::size_t budget,
-                       std::string_view name) {
-    describe_memory(memory, static_cast<processor>(kind), budget, name);
-  }
   /// Files that share a cluster's identity are one run. Returns this file's number for the cluster.
   [[nodiscard]] std::uint32_t joined(std::uint64_t identity, int rank, int size, int rank_in_job);
   /// This rank has just left a barrier. The meetings of one series follow each other closely.

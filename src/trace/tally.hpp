@@ -10,7 +10,9 @@
 namespace sidus::detail {
 
 /// Whether a node counts as one of the program's tasks. A C program's sends and receives do not.
-[[nodiscard]] inline bool is_programs(const node& task) { return task.is_users() && !task.type->transfer; }
+[[nodiscard]] inline bool is_programs_task(const node& task) {
+  return task.is_users() && !task.is(node_kind::transfer);
+}
 
 /// One thread at a time adds to it, and any may read it.
 class tally {

@@ -4,6 +4,7 @@ engine_test_sources += files(
   'modes_test.cpp',
   'paging_test.cpp',
   'partitions_test.cpp',
+  'planner_test.cpp',
   'running_ahead_test.cpp',
   'subtasks_test.cpp',
   'tasks_test.cpp',

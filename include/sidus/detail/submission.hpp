@@ -67,6 +67,32 @@ struct kernel_traits {
   bool exclusive = false;
 };
 
+/// What a node of the task graph does when its turn comes.
+enum class node_kind : std::uint8_t {
+  /// Runs one of its bodies on a worker.
+  task,
+  /// A task that adds up a reduction's copies. The program never asked for it, so skipping it is not news.
+  fold,
+  /// Moves data early. It goes straight to its place, may be dropped, and cannot fail.
+  hint,
+  /// Starts, on any thread, with its values on the host: a host access, or a switch between views.
+  operation,
+  /// Only takes a place in the order, and leaves its handles' values where they are.
+  event,
+  /// Ends or discards the value that it writes, and so needs no buffer.
+  release,
+  /// A send or a receive.
+  transfer,
+};
+
+/// Whose code a node runs.
+enum class node_origin : std::uint8_t {
+  cpp_program,
+  /// A C program has no way to hear of a failure, so one ends the process.
+  c_program,
+  runtime,
+};
+
 /// Everything that tasks from one call site share. Any function may be null.
 struct task_type {
   body_function bodies[processor_kinds] = {};
@@ -75,21 +101,16 @@ struct task_type {
   void (*destroy)(void* closure) noexcept = nullptr;
   std::size_t closure_bytes = 0;
   std::size_t closure_alignment = 1;
-  /// For the engine's own tasks. Its device bodies get the driver's stream, and its CPU body can do without a
-  /// worker.
-  bool internal = false;
-  /// The program never asked for it, so being skipped is not news.
-  bool quiet = false;
-  /// It goes straight to the device that is its place, and may be dropped.
-  bool hint = false;
-  /// The rest are for internal types. It has the hooks `admit` and `may_finish`, and never runs ahead.
+  node_kind kind = node_kind::task;
+  node_origin origin = node_origin::cpp_program;
+  /// For an internal type: its nodes are gated from the start.
   bool gated = false;
-  /// A send or a receive.
-  bool transfer = false;
-  /// A task of a C program, which has no way to hear of a failure.
-  bool is_programs = false;
-  /// Read only for such a task.
+  /// Read only for a C program's task.
   kernel_traits (*traits)(void* closure, processor kind) = nullptr;
+
+  /// Whether it is an `operation_type`. Its device bodies then get the driver's stream, and its CPU body can
+  /// do without a worker.
+  [[nodiscard]] constexpr bool is_internal() const { return origin != node_origin::cpp_program; }
 };
 
 struct scratch_shape {

@@ -1,5 +1,4 @@
 starpu_sources += files(
-  'blocked_nodes.cpp',
   'codelet_calls.cpp',
   'combined_workers.cpp',
   'configuration.cpp',

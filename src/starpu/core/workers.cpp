@@ -26,7 +26,7 @@ struct visit {
   static constexpr operation_type describe() {
     operation_type type = describe_closure<visit>();
     type.bodies[0] = type.bodies[1] = type.bodies[2] = &run;
-    type.is_programs = true;
+    type.origin = node_origin::c_program;
     return type;
   }
 

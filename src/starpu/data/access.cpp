@@ -90,7 +90,8 @@ bool drop_acquisition(acquisition& wanted, const failure& why) {
   return true;
 }
 
-bool start_acquisition(engine& runtime, node& self, const failure_ptr& failed_input) {
+bool start_acquisition(node& self, const failure_ptr& failed_input) {
+  engine& runtime = *running->runtime;
   auto& wanted = operation_of<acquisition>(self);
   if (wanted.is_withdrawn) return true;
   if (wanted.has_inherited) return false;
@@ -121,23 +122,26 @@ void borrow_replica(void* closure, void* /*queue*/, const binding* const* bindin
   ++wanted.loan->loans;
 }
 
-bool may_end_on_device(node& self) {
-  auto& wanted = operation_of<acquisition>(self);
-  if (wanted.is_granted || wanted.is_brief) return true;
-  if (self.failed) return drop_acquisition(wanted, *running->runtime->failures().failure_of(ref_to(self)));
-  grant(wanted);
-  return false;
-}
+struct device_acquisition_gate final : node_gate {
+  bool may_finish(node& self) const override {
+    auto& wanted = operation_of<acquisition>(self);
+    if (wanted.is_withdrawn || wanted.is_granted || wanted.is_brief) return true;
+    if (self.failed) return drop_acquisition(wanted, *running->runtime->failures().failure_of(ref_to(self)));
+    grant(wanted);
+    return false;
+  }
+};
+constexpr device_acquisition_gate gate_of_acquisitions;
 
 constexpr operation_type describe_acquisition(int memory) {
   operation_type type = describe_closure<acquisition>();
-  type.only_orders = memory < 0;
+  type.kind = memory < 0 ? node_kind::event : node_kind::operation;
   if (memory <= STARPU_MAIN_RAM) {
     type.start = &start_acquisition;
   } else {
     type.bodies[1] = type.bodies[2] = &borrow_replica;
     type.gated = true;
-    type.may_finish = &may_end_on_device;
+    type.gate = &gate_of_acquisitions;
   }
   return type;
 }
@@ -256,7 +260,7 @@ int try_acquisition(starpu_data_handle_t handle, int memory, int how, const char
   node& self = linked.self;
   if (linked.hold != 0 && self.blockers.load() != linked.hold) {
     operation_of<acquisition>(self).is_withdrawn = true;
-    self.type = &acquire_nowhere;
+    self.executed = true;
     self.processors = 0;
     runtime.launch(linked);
     return -EAGAIN;

@@ -13,7 +13,8 @@ namespace {
 
 /// Orders as a writer, with the value on the host, so that no device needs its copy.
 struct eviction_operation {
-  bool start(engine& runtime, node& self, const failure_ptr& failed_input) const {
+  bool start(node& self, const failure_ptr& failed_input) const {
+    engine& runtime = *running->runtime;
     if (failed_input) return true;
     runtime.values().claim_host(data_of(self.accesses().front()));
     runtime.device_at(memory).drop(data_of(self.accesses().front()));
@@ -24,8 +25,9 @@ struct eviction_operation {
 };
 
 struct host_eviction_operation {
-  static constexpr bool only_orders = true;
-  static bool start(engine& runtime, node& self, const failure_ptr& /*failed_input*/) {
+  static constexpr node_kind kind_of_node = node_kind::event;
+  static bool start(node& self, const failure_ptr& /*failed_input*/) {
+    engine& runtime = *running->runtime;
     runtime.values().evict_from_host(data_of(self.accesses().front()));
     return true;
   }
@@ -33,7 +35,8 @@ struct host_eviction_operation {
 
 /// Orders as a reader, and leaves a copy where the handle swaps to.
 struct flush_operation {
-  static bool start(engine& runtime, node& self, const failure_ptr& failed_input) {
+  static bool start(node& self, const failure_ptr& failed_input) {
+    engine& runtime = *running->runtime;
     if (!failed_input) runtime.values().paged()->flush(*data_of(self.accesses().front()).root);
     return true;
   }
@@ -49,7 +52,6 @@ struct allocation_request {
   static constexpr operation_type describe() {
     operation_type type = describe_closure<allocation_request>();
     type.bodies[1] = type.bodies[2] = &run;
-    type.gated = true;
     type.destroy = [](void* closure) noexcept {
       drop_claim(*static_cast<allocation_request*>(closure)->handle);
     };

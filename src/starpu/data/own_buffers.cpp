@@ -18,7 +18,8 @@ void drop_replicas(data& target) {
 
 /// Orders as a writer, with the value on the host, and frees the devices' copies.
 struct leave_devices_operation {
-  static bool start(engine& runtime, node& self, const failure_ptr& failed_input) {
+  static bool start(node& self, const failure_ptr& failed_input) {
+    engine& runtime = *running->runtime;
     if (failed_input) fatal(failed_input->message);
     runtime.values().claim_host(data_of(self.accesses().front()));
     drop_replicas(data_of(self.accesses().front()));

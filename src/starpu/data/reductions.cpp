@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "plan/reduction_group.hpp"
 #include "starpu/core/codelet_calls.hpp"
 #include "starpu/core/workers.hpp"
 #include "starpu/data/handle.hpp"
@@ -20,8 +19,13 @@ void* in_local_format(data& target, const binding& at, stream* line) {
   return descriptor;
 }
 
-struct codelet_rule final : coded_rule {
-  void start_on(stream* line, data& copy, const binding& at) const override {
+struct codelet_rule final : reduction_rule {
+  codelet_rule() : reduction_rule(fold_order::any) {
+    starts_in_tasks = follows_earlier_users = true;
+    starts_on = folds_on = 0;
+  }
+
+  void start(stream* line, data& copy, const binding& at) const override {
     const on_stream as_worker(line);
     const unsigned node = starpu_worker_get_local_memory_node();
     std::array<void*, STARPU_NMAXBUFS> buffers{state_of(copy).bind(node, at)};
@@ -29,7 +33,7 @@ struct codelet_rule final : coded_rule {
     if (line != nullptr) state_of(copy).written_on(node);
   }
 
-  void fold_on(stream* line, data& into, data& from, const binding* const* at) const override {
+  void fold(stream* line, data& into, data& from, const binding* const* at) const override {
     const on_stream as_worker(line);
     std::array<void*, STARPU_NMAXBUFS> buffers{in_local_format(into, *at[0], line),
                                                in_local_format(from, *at[1], line)};
@@ -37,7 +41,7 @@ struct codelet_rule final : coded_rule {
     if (line != nullptr) state_of(into).written_on(starpu_worker_get_local_memory_node());
   }
 
-  bool copy_on(stream* line, data& into, data& from, const binding* const* at) const override {
+  bool assign(stream* line, data& into, data& from, const binding* const* at) const override {
     const on_stream as_worker(line);
     in_local_format(into, *at[0], line);
     in_local_format(from, *at[1], line);
@@ -46,6 +50,9 @@ struct codelet_rule final : coded_rule {
     return true;
   }
 
+  void choose_streams(node& folding) const override { set_streams(folding, streams); }
+
+  node::device_notes streams;
   starpu_codelet* fold_codelet = nullptr;
   void* fold_argument = nullptr;
   starpu_codelet* init_codelet = nullptr;

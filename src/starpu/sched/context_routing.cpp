@@ -162,7 +162,7 @@ void requeue_tasks(context& changed, const worker_set& members_before) {
   scheduler& queues = now.runtime->scheduling();
   for (node_list waiting = queues.withdraw(*worker_choice_of(now, before).members);
        node* each = waiting.pop();) {
-    const bool has_job = each->type->gated && each->type->callback == gated_type.callback;
+    const bool has_job = each->gated && each->type->callback == gated_type.callback;
     job* queued = has_job ? &job_of(*operation_of<work>(*each).task) : nullptr;
     if (has_job && &context_of(*queued) == &changed && !names_its_worker(*queued) && !queued->call_instead) {
       if (const worker_set able = workers_able_to_run(queued->task) & after; able.any())

@@ -54,16 +54,16 @@ void follow_tasks(const std::shared_ptr<edge_group>& group, std::span<starpu_tas
 
 /// Gives a task that was submitted without a job one, if it is still blocked. The caller holds `edges_lock`,
 /// and keeps the result until it has dropped that.
-std::optional<extra_blocker> give_job_if_blocked(starpu_task& task) {
+std::optional<node_hold> give_job_if_blocked(starpu_task& task) {
   if (task.status != STARPU_TASK_BLOCKED || job_of(task).was_submitted) return std::nullopt;
   node& self = *static_cast<node*>(task.sidus_private);
-  std::optional<extra_blocker> blocker = extra_blocker::try_on(self);
+  std::optional<node_hold> blocker = node_hold::if_blocked(running->runtime->flow(), self);
   if (blocker) make_gated(self, false);
   return blocker;
 }
 
 /// A task that was submitted without a job can get one only while it is blocked, or in its own kernel.
-job& job_for_end(starpu_task* task, std::optional<extra_blocker>& blocker, const char* function) {
+job& job_for_end(starpu_task* task, std::optional<node_hold>& blocker, const char* function) {
   if (task == nullptr) refuse(function, "the task is NULL");
   if (task == calling.task && calling.closure != nullptr) make_gated(*calling.closure->self, true);
   blocker = give_job_if_blocked(*task);
@@ -175,7 +175,7 @@ void starpu_task_declare_deps_array(starpu_task* task, unsigned count, starpu_ta
   if (task == nullptr) refuse(__func__, "the task is NULL");
   if (count == 0) return;
   freed jobs;
-  std::optional<extra_blocker> blocker;
+  std::optional<sidus::detail::node_hold> blocker;
   std::unique_lock held(edges_lock());
   blocker = give_job_if_blocked(*task);
   job& later = job_of(*task);
@@ -197,7 +197,7 @@ void starpu_task_declare_deps_array(starpu_task* task, unsigned count, starpu_ta
 void starpu_task_declare_end_deps_array(starpu_task* task, unsigned count, starpu_task* predecessors[]) {
   if (count == 0) return;
   freed jobs;
-  std::optional<extra_blocker> blocker;
+  std::optional<sidus::detail::node_hold> blocker;
   std::unique_lock held(edges_lock());
   job& later = job_for_end(task, blocker, __func__);
   ++later.end_holds;
@@ -224,7 +224,7 @@ void starpu_task_declare_end_deps(starpu_task* task, unsigned count, ...) {
 }
 
 void starpu_task_end_dep_add(starpu_task* task, int count) {
-  std::optional<extra_blocker> blocker;
+  std::optional<sidus::detail::node_hold> blocker;
   const std::lock_guard held(edges_lock());
   job_for_end(task, blocker, __func__).end_holds += count;
 }

@@ -15,7 +15,7 @@
 #include <optional>
 #include <vector>
 
-#include "starpu/core/blocked_nodes.hpp"
+#include "exec/node_hold.hpp"
 #include "starpu/core/workers.hpp"
 #include "starpu/data/handle.hpp"
 #include "starpu/tasks/edges.hpp"
@@ -67,7 +67,7 @@ struct job {
   node* turn = nullptr;
   /// In place of that node (loans.hpp, overtaking.hpp).
   std::vector<job*> lenders;
-  std::vector<extra_blocker> overtaken;
+  std::vector<node_hold> overtaken;
   /// Its node reads this one's handle, after its buffers.
   const starpu_transaction* transaction = nullptr;
   /// If other tasks run its kernel, it ends once its prologue has returned and the program has said so.

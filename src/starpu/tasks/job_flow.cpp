@@ -29,7 +29,8 @@ void offer(job& ready) {
 
 /// Brings the buffers that a device kernel gets on the host there, and keeps them.
 struct host_buffers_operation {
-  bool start(engine& runtime, node& self, const failure_ptr& failed_input) const {
+  bool start(node& self, const failure_ptr& failed_input) const {
+    engine& runtime = *running->runtime;
     if (failed_input) fatal(failed_input->message);
     guarded([&] { runtime.values().begin_on_host(self.accesses(), holder::lasting); }, "starpu_task_submit");
     owner->host_hold = &self;
@@ -81,9 +82,9 @@ void become_ready(job& ready) {
 
 /// Holds the turn of a job's loose handles, which thereby go to tasks in the order in which those get ready.
 struct turn_operation {
-  static constexpr bool only_orders = true;
+  static constexpr node_kind kind_of_node = node_kind::event;
 
-  bool start(engine& /*runtime*/, node& self, const failure_ptr& /*failed_input*/) const {
+  bool start(node& self, const failure_ptr& /*failed_input*/) const {
     if (request) {
       const std::lock_guard held(edges_lock());
       if (withdraw(*request) == nullptr) return true;
@@ -183,7 +184,7 @@ struct loose_handles {
 
   node* turn;
   std::vector<job*> lenders;
-  std::vector<extra_blocker> overtaken;
+  std::vector<node_hold> overtaken;
 };
 
 struct stand_in {

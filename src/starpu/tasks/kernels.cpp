@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "plan/reduction_group.hpp"
+#include "exec/reduction_group.hpp"
 #include "starpu/layouts/multiformat.hpp"
 #include "starpu/tasks/codelets.hpp"
 #include "starpu/tasks/insertion.hpp"
@@ -70,8 +70,7 @@ void show_interfaces(starpu_task& task, void* const* buffers, std::size_t count)
 void start_reductions(node& self, stream* line, const binding* const* bindings) {
   for (const node_access access : self.accesses()) {
     data& copy = data_of(access);
-    if (access.reduces() && !access.reads())
-      static_cast<const coded_rule&>(copy.contributes_to->rule()).start_on(line, copy, **bindings);
+    if (access.reduces() && !access.reads()) copy.contributes_to->rule().start(line, copy, **bindings);
     ++bindings;
   }
 }
@@ -211,10 +210,21 @@ kernel_traits traits_of_work(void* closure, processor kind) {
 }
 
 job& job_in(node& self) { return job_of(*operation_of<work>(self).task); }
-bool admit_work(node& self) { return admit_job(job_in(self)); }
+
+struct job_gate final : node_gate {
+  constexpr job_gate() : node_gate(true) {}
+  bool admit(node& self) const override { return admit_job(job_in(self)); }
+  bool admit_ahead(node& self, memory_id device) const override {
+    return admit_job_ahead(job_in(self), device);
+  }
+  bool may_be_followed(node& self) const override { return may_follow_job(job_in(self)); }
+  bool may_finish(node& self) const override { return may_finish_job(job_in(self)); }
+};
+constexpr job_gate gate_of_jobs;
 
 /// What is written without a kernel has some value, as far as later readers go.
-bool pass_through(engine& runtime, node& self, const failure_ptr& /*failed_input*/) {
+bool pass_through(node& self, const failure_ptr& /*failed_input*/) {
+  engine& runtime = *running->runtime;
   for (const node_access access : self.accesses()) {
     if (access.writes() && data_of(access).status.load() == 0)
       guarded([&] { runtime.values().claim_host(data_of(access)); }, "starpu_task_submit");
@@ -231,20 +241,17 @@ constexpr operation_type describe_work(void (*destroy)(void*) noexcept,
   type.bodies[2] = &run_work<Weight, processor::opencl>;
   type.destroy = destroy;
   type.callback = callback;
-  type.is_programs = true;
+  type.origin = node_origin::c_program;
   type.traits = &traits_of_work;
   type.gated = Weight == weight::gated;
-  type.admit = &admit_work;
-  type.admit_ahead = [](node& self, memory_id device) { return admit_job_ahead(job_in(self), device); };
-  type.may_be_followed = [](node& self) { return may_follow_job(job_in(self)); };
-  type.may_finish = [](node& self) { return may_finish_job(job_in(self)); };
+  type.gate = &gate_of_jobs;
   return type;
 }
 
 constexpr operation_type describe_empty_work() {
   operation_type type = describe_work<weight::gated>(nullptr, &call_back_gated);
   type.bodies[0] = type.bodies[1] = type.bodies[2] = nullptr;
-  type.only_orders = true;
+  type.kind = node_kind::event;
   type.start = &pass_through;
   return type;
 }
@@ -288,6 +295,7 @@ starpu_task* make_plain(work& closure) {
   task.status = STARPU_TASK_BLOCKED;
   task.sidus_private = &self;
   self.type = &types_for(self).plain;
+  self.has_epilogue = true;
   return closure.task = &task;
 }
 
@@ -338,7 +346,7 @@ void name_scratch_copies(node& c_task, starpu_data_handle_t* handles) {
 }
 
 bool is_c_task(const node& any) {
-  return any.type->is_programs && static_cast<const operation_type*>(any.type)->admit == &admit_work;
+  return any.type->origin == node_origin::c_program && operation_type_of(any).gate == &gate_of_jobs;
 }
 
 starpu_task& task_of(node& c_task) {
@@ -347,7 +355,7 @@ starpu_task& task_of(node& c_task) {
 }
 
 void make_gated(node& c_task, bool is_running) {
-  if (c_task.type->gated) return;
+  if (c_task.gated) return;
   job& late = job_in(c_task);
   late.self = &c_task;
   late.is_late = late.was_submitted = late.has_kernel = true;
@@ -356,7 +364,7 @@ void make_gated(node& c_task, bool is_running) {
   late.missing = is_running ? 0 : 1;
   late.in_flight = 1;
   c_task.type = &types_for(c_task).gated;
-  c_task.slow_path = true;
+  c_task.slow_path = c_task.gated = c_task.has_epilogue = true;
 }
 
 }  // namespace sidus::detail::capi
@@ -365,8 +373,7 @@ using namespace sidus::detail::capi;
 
 starpu_task* starpu_task_get_current() {
   if (calling.task == nullptr && calling.closure != nullptr) calling.task = make_plain(*calling.closure);
-  if (calling.closure != nullptr && !calling.closure->self->type->gated)
-    calling.task->status = STARPU_TASK_RUNNING;
+  if (calling.closure != nullptr && !calling.closure->self->gated) calling.task->status = STARPU_TASK_RUNNING;
   return calling.task;
 }
 

@@ -4,8 +4,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "plan/reduction_group.hpp"
-#include "starpu/core/blocked_nodes.hpp"
+#include "exec/graph_sink.hpp"
+#include "exec/node_hold.hpp"
+#include "exec/reduction_group.hpp"
+#include "graph/pinned_node.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/data/access.hpp"
 #include "starpu/tasks/job_flow.hpp"
@@ -81,7 +83,7 @@ struct overtaker {
 };
 
 struct overtaker_start {
-  bool start(engine& /*runtime*/, node& /*self*/, const failure_ptr& /*failed_input*/) const {
+  bool start(node& /*self*/, const failure_ptr& /*failed_input*/) const {
     start_borrower(served);
     return true;
   }
@@ -104,9 +106,9 @@ class overtaking_search {
     const std::vector<task_ref> outside = runtime.stalls().held_nodes();
     hold_jobs();
     for (const task_ref each : outside) {
-      const locked_edges locked(each);
+      const pinned_node locked(each);
       // The program's tasks are among them even while their predecessors run.
-      if (locked.get() != nullptr && !is_programs(*locked.get())) add_active(*locked.get(), each);
+      if (locked.get() != nullptr && !is_programs_task(*locked.get())) add_active(*locked.get(), each);
     }
     for (const task_ref each : long_kernels) add_running(each);
     std::ranges::sort(starts_);
@@ -156,7 +158,7 @@ class overtaking_search {
   }
 
   void add_running(task_ref kernel) {
-    const locked_edges locked(kernel);
+    const pinned_node locked(kernel);
     // A reduction cannot be folded early while a contributor is at work.
     if (locked.get() == nullptr || std::ranges::any_of(locked.get()->accesses(), &node_access::reduces))
       return;
@@ -166,10 +168,10 @@ class overtaking_search {
 
   /// Returns false if the node has moved on.
   bool block_successors(task_ref start) {
-    const locked_edges locked(start);
+    const pinned_node locked(start);
     if (locked.get() == nullptr) return false;
     const auto block = [&](edge out) {
-      blockers_.emplace_back(out);
+      blockers_.push_back(node_hold::on_successor(running->runtime->flow(), out));
       first_edges_.push_back(out);
       ++explained_[&out.successor()];
     };
@@ -205,7 +207,8 @@ class overtaking_search {
     held.lock();
     job* const served = withdraw(request);
     if (served == nullptr) return {};
-    for (const edge each : overtaken) served->overtaken.emplace_back(each);
+    for (const edge each : overtaken)
+      served->overtaken.push_back(node_hold::on_successor(running->runtime->flow(), each));
     std::erase_if(held_jobs_, [&](job* each) {
       if (!wanted.conflicts_with(each->self->accesses())) return false;
       served->lenders.push_back(each);
@@ -221,7 +224,7 @@ class overtaking_search {
   std::vector<node_access> in_kernels_;
   /// The edges out of the starts, and a blocker on each, so that nothing behind them moves during the search.
   std::vector<edge> first_edges_;
-  std::vector<extra_blocker> blockers_;
+  std::vector<node_hold> blockers_;
   /// For each node, how many of its blockers are ours or come from the starts and the nodes reached.
   std::unordered_map<const node*, std::uint64_t> explained_;
   /// An edge into each node that has no other blocker, predecessors first.

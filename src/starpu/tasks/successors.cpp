@@ -24,7 +24,7 @@ class successor_list {
     const task_ref submitted = self != nullptr ? ref_to(*self) : task_ref{};
     held.unlock();
     const std::lock_guard alone(successors_lock);
-    if (const locked_edges locked(submitted); locked.get() != nullptr) add_by_data(*locked.get());
+    if (const pinned_node locked(submitted); locked.get() != nullptr) add_by_data(*locked.get());
   }
 
   std::vector<starpu_task*> tasks;

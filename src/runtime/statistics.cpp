@@ -1,26 +1,20 @@
-// The engine's part in traces, counters and the progress line.
-
-#include "runtime/engine.hpp"
-#include "trace/monitor.hpp"
+#include "runtime/statistics.hpp"
 
 namespace sidus::detail {
 
-void engine::start_observing() {
-  if (trace_) {
-    using trace_format::memory_kind;
-    trace_->describe_workers(workers(processor::cpu));
-    trace_->describe_memory(memory_id::host, memory_kind::host, host_.budget().aim, "host");
-    for (std::uint8_t number = 0; const auto& device : devices_) {
+void statistics::start(const settings& wanted, recorder* trace) {
+  if (trace != nullptr) {
+    trace->describe_workers(workers_.count(processor::cpu));
+    trace->describe_memory(memory_id::host, processor::cpu, host_.budget().aim, "host");
+    for (std::uint8_t number = 0; const auto& device : workers_.devices()) {
       const memory_usage usage = device->usage();
-      trace_->describe_memory(memory_id{++number},
-                              device->kind() == processor::cuda ? memory_kind::cuda : memory_kind::opencl,
-                              usage.budget, usage.name);
+      trace->describe_memory(memory_id{++number}, device->kind(), usage.budget, usage.name);
     }
   }
-  const bool shows_progress = settings_.progress.value_or(false);
-  const bool summarises = settings_.stats.value_or(false);
+  const bool shows_progress = wanted.progress.value_or(false);
+  const bool summarises = wanted.stats.value_or(false);
   if (!shows_progress && !summarises) return;
-  const auto busy_share = [this, all = workers_[0] + workers_[1] + workers_[2]] {
+  const auto busy_share = [this, all = static_cast<double>(workers_.size())] {
     double busy = 0;
     for (const thread_state* state = threads_.first(); state != nullptr; state = state->next)
       busy += state->working.load(std::memory_order_relaxed) ? 1 : 0;
@@ -31,12 +25,12 @@ void engine::start_observing() {
       shows_progress, summarises);
 }
 
-void engine::stop_observing() {
+void statistics::stop(recorder* trace) {
   monitor_.reset();
-  if (trace_) trace_->ended(task_counters().tasks_submitted);
+  if (trace != nullptr) trace->ended(task_counters().tasks_submitted);
 }
 
-runtime_counters engine::task_counters() const {
+runtime_counters statistics::task_counters() const {
   const auto sum = [this](tally task_tally::*count) {
     std::uint64_t total = 0;
     for (const thread_state* state = threads_.first(); state != nullptr; state = state->next)
@@ -55,15 +49,22 @@ runtime_counters engine::task_counters() const {
   return counts;
 }
 
-runtime_counters engine::counters() const {
+runtime_counters statistics::counters() const {
   runtime_counters counts = task_counters();
-  for (const auto& device : devices_) {
+  for (const auto& device : workers_.devices()) {
     const memory_usage usage = device->usage();
     counts.bytes_to_devices += usage.bytes_in;
     counts.bytes_from_devices += usage.bytes_out;
   }
   for (const memory_usage& usage : memories()) counts.evictions += usage.evictions;
   return counts;
+}
+
+std::vector<memory_usage> statistics::memories() const {
+  std::vector<memory_usage> all{host_.usage()};
+  for (const auto& device : workers_.devices()) all.push_back(device->usage());
+  if (pager* const disk = values_.paged()) all.push_back(disk->usage());
+  return all;
 }
 
 }  // namespace sidus::detail

@@ -1,10 +1,8 @@
-#include "exec/write_back.hpp"
+#include "exec/write_backs.hpp"
 
-#include <algorithm>
 #include <vector>
 
-#include "plan/plan_session.hpp"
-#include "runtime/engine.hpp"
+#include "plan/pending_accesses.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -16,86 +14,84 @@ bool is_only_on_devices(const data& target) {
 
 /// A reader on the host that does nothing, and asks for nothing if the handle has no value.
 struct write_back_operation {
-  static constexpr bool is_hint = true;
+  static constexpr node_kind kind_of_node = node_kind::hint;
 
   [[nodiscard]] bool streams() const { return !is_only_on_devices(*target); }
-  bool start(engine& runtime, node& self, const failure_ptr& failed_input) const {
-    if (failed_input) runtime.failures().blame_unless_reported(ref_to(self), failed_input);
+  bool start(node& self, const failure_ptr& failed_input) const {
+    if (failed_input) failures->blame_unless_reported(ref_to(self), failed_input);
     return true;
   }
 
+  failure_log* failures;
   data* target;
 };
 
+}  // namespace
+
 /// The write-backs of one wait.
-class write_back_batch {
+class write_backs::batch {
  public:
-  write_back_batch(engine& runtime, std::source_location where) : runtime_(runtime), where_(where) {}
+  batch(write_backs& owner, std::source_location where) : owner_(owner), where_(where) {}
 
   /// Links a write-back unless the handle's memory is up to date, and returns false if it is. A handle that
   /// another waiter is seeing to is not, so that neither waiter returns early.
-  bool add(planner::session& turn, data& target) {
+  bool add(graph_planner::turn& turn, data& target) {
     if (target.plan && target.plan->orphaned) return false;
     const bool folds = target.plan && target.plan->reducing;
     const std::vector<task_ref> users = current_group(target);
     const bool is_written = !is_released(users.back());
     if (!folds && !is_written && !is_only_on_devices(target)) return false;
     // The tasks have ended, so what is left is an acquire or another thread's. A fold would wait for it.
-    if (folds && runtime_.has_host_accesses() && planner::session::is_busy(target, true)) return true;
-    turn.mark(target);
-    turn.clear_way(target, mode::read);
-    write_back_operation operation{&target};
+    if (folds && owner_.accesses_.any() && is_busy(target, true)) return true;
+    turn.plan.make_readable(target);
     const use what{&target, mode::read};
-    const linked_node linked = runtime_.link_unchecked(
-        {label("write back", where_), &type_of_operation<write_back_operation>, &operation, {&what, 1}, 0},
-        0);
+    const linked_node linked = owner_.parts_.builder.link_operation(
+        write_back_operation{&owner_.parts_.failures, &target}, label("write back", where_), {&what, 1});
     linked.self.uncounted = is_written;
-    turn.linked().push_back(linked);
+    turn.sink.launch_later(linked);
     (is_written ? behind_writers_ : unhindered_).push_back(ref_to(linked.self));
     return true;
   }
 
-  /// Comes after the session, which launches the nodes.
+  /// Comes after the turn, which launches the nodes.
   failure_ptr wait() {
-    for (const task_ref each : unhindered_) runtime_.wait_for(each);
+    for (const task_ref each : unhindered_) owner_.waits_.for_task(each);
     // The writer may be an acquire whose holder is waiting for this thread.
     for (const task_ref each : behind_writers_)
-      runtime_.wait_until([&] { return is_done(each) || runtime_.has_host_accesses(); }, wait_style::polling);
+      owner_.waits_.until([&] { return is_done(each) || owner_.accesses_.any(); }, wait_style::polling);
     failure_ptr first;
-    for (const task_ref each : unhindered_) keep_gravest(first, runtime_.failures().failure_of(each));
+    for (const task_ref each : unhindered_) keep_gravest(first, owner_.parts_.failures.failure_of(each));
     return first;
   }
 
  private:
-  engine& runtime_;
+  write_backs& owner_;
   std::source_location where_;
   std::vector<task_ref> unhindered_;
   std::vector<task_ref> behind_writers_;
 };
 
-}  // namespace
-
-failure_ptr write_back_all(engine& runtime, std::source_location where) try {
-  outdated_handles& outdated = runtime.values().outdated();
+failure_ptr write_backs::all(std::source_location where) try {
+  outdated_handles& outdated = parts_.values.outdated();
   if (outdated.empty()) return nullptr;
-  write_back_batch batch(runtime, where);
+  batch pending(*this, where);
   {
-    planner::session turn(runtime.plans());
-    outdated.filter([&](data& target) { return batch.add(turn, target); });
+    graph_planner::turn turn(plans_);
+    outdated.filter([&](data& target) { return pending.add(turn, target); });
   }
-  return batch.wait();
+  return pending.wait();
 } catch (const std::bad_alloc&) {
   out_of_memory();
 }
 
-failure_ptr write_back_one(engine& runtime, data& target, std::source_location where) try {
+failure_ptr write_backs::one(data& target, std::source_location where) try {
   if (!target.updated_by_waits || !is_only_on_devices(target)) return nullptr;
-  write_back_batch batch(runtime, where);
+  batch pending(*this, where);
   {
-    planner::session turn(runtime.plans());
-    batch.add(turn, target);
+    graph_planner::turn turn(plans_);
+    pending.add(turn, target);
   }
-  return batch.wait();
+  return pending.wait();
 } catch (const std::bad_alloc&) {
   out_of_memory();
 }

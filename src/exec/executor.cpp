@@ -1,0 +1,399 @@
+#include "exec/executor.hpp"
+
+#include <deque>
+
+#include "base/diagnostics.hpp"
+#include "base/small_vector.hpp"
+#include "data/input_check.hpp"
+#include "data/output_check.hpp"
+#include "exec/admission.hpp"
+#include "exec/handle_factory.hpp"
+#include "exec/reduction_group.hpp"
+#include "exec/subtasks.hpp"
+#include "graph/submitter.hpp"
+#include "sched/shuffler.hpp"
+
+namespace sidus::detail {
+
+/// Finishes nodes and routes their successors. Successors that end at once join a list, so a long chain of
+/// them needs no stack.
+class executor::completion {
+ public:
+  /// A CPU worker `keeps` one successor to run itself.
+  completion(executor& owner, thread_state& me, bool keeps)
+      : owner_(owner), with_(owner.with_), me_(me), keeps_(keeps) {}
+
+  void add_finished(node& task) { finished_.push(task); }
+
+  void route(node& task, readiness state) {
+    if (state == readiness::blocked) return;
+    // The owner of a gated node says when that is ready.
+    if (task.is_plain() || !task.gated) me_.count_ready(task);
+    if (task.is_plain()) return route_to_cpu(task);
+    if (state == readiness::issuable && !run_ahead(task)) return;
+    if (task.executed) return finished_.push(task);
+    if (task.gated && !passes(task, &node_gate::admit)) return;
+    if (task.needs_admission && !with_.memory.admit(task)) return;
+    if (task.processors == 0) return start_operation(task);
+    if (task.is(node_kind::hint)) return owner_.send_hint(me_, task);
+    if (!task.slow_path || owner_.commuters_.enter(task)) with_.scheduling.push(me_, task);
+  }
+
+  void start_operation(node& operation) {
+    const operation_type& type = operation_type_of(operation);
+    bool over = false;
+    if (type.start == nullptr) {
+      const scoped_flag no_waits(this_thread.inside_runtime);
+      over = owner_.run_with_care(me_, operation, holder::brief);
+    } else {
+      const bool as_it_is =
+          operation.is(node_kind::event) || (type.streams != nullptr && type.streams(operation));
+      const auto [waiting, failed_input] =
+          as_it_is ? coherence::gathered{} : with_.values.gather(operation, memory_id::host);
+      if (waiting || (operation.is(node_kind::transfer) && !with_.memory.allocate(operation))) return;
+      // Unless it is over at once, it may end on another thread before `start` has returned.
+      const bool was_ready = operation.clear_counted_ready();
+      over = type.start(operation, failed_input);
+      if (over) operation.counted_ready = was_ready;
+      if (!over && was_ready) thread_state::raise(me_.left_ready);
+    }
+    if (over) finished_.push(operation);
+  }
+
+  /// For a node that had to wait after it was routed.
+  void resume(node& task) {
+    if (task.processors == 0) {
+      start_operation(task);
+    } else if (task.is(node_kind::hint)) {
+      owner_.send_hint(me_, task);
+    } else {
+      with_.scheduling.resume(me_, task);
+    }
+  }
+
+  /// Returns the successor that was kept.
+  node* run() {
+    while (!finished_.empty() || !admitted_.empty()) {
+      finished_.empty() ? route(*admitted_.pop(), readiness::ready) : finish(*finished_.pop());
+    }
+    if (kept_ != nullptr && !with_.scheduling.cpus().may_run_at_once(*kept_)) publish_kept();
+    return kept_;
+  }
+
+ private:
+  static bool passes(node& task, bool (node_gate::*check)(node&) const) {
+    const scoped_flag no_waits(this_thread.inside_runtime);
+    return (operation_type_of(task).gate->*check)(task);
+  }
+
+  /// Issues the task behind its predecessors, or drops the token. Returns true if that made it ready.
+  bool run_ahead(node& task) {
+    const memory_id device = task.predecessors_on.load(std::memory_order_relaxed);
+    if (device != several_devices &&
+        (!task.gated || operation_type_of(task).gate->admit_ahead(task, device)) &&
+        (!task.needs_admission || with_.memory.try_admit(task)) &&
+        with_.scheduling.push_ahead(me_, task, device))
+      return false;
+    return unblock(task, one_unfinished) == readiness::ready;
+  }
+
+  void route_to_cpu(node& task) {
+    node* queued = &task;
+    if (keeps_ && (kept_ == nullptr || task.priority > kept_->priority)) std::swap(queued, kept_);
+    if (queued != nullptr) with_.scheduling.cpus().push(me_, *queued);
+  }
+
+  void publish_kept() {
+    if (kept_ != nullptr) with_.scheduling.cpus().push(me_, *std::exchange(kept_, nullptr));
+  }
+
+  /// Comes before the task's successors may end its handles.
+  void let_go_of_data(node& task) {
+    for (node_list entered = owner_.commuters_.leave(task); node* next = entered.pop();)
+      with_.scheduling.push(me_, *next);
+    for (const node_access access : task.accesses()) {
+      if (access.is_scratch()) with_.handles.destroy(data_of(access));
+    }
+  }
+
+  /// The task's memory is free by now, and its callback is over.
+  void tell_admission_and_parent(node& task) {
+    if (task.needs_admission) {
+      node_list starved;
+      with_.memory.finish(task, admitted_, starved);
+      while (node* retried = starved.pop()) resume(*retried);
+    }
+    if (node* parent = task.nests ? with_.scopes.finish(task) : nullptr) finished_.push(*parent);
+    task.needs_admission = task.nests = false;
+  }
+
+  void finish(node& task) {
+    if (task.nests) [[unlikely]] {
+      if (!with_.nested.may_finish(task)) return;
+    }
+    if (with_.trace != nullptr) [[unlikely]]
+      with_.trace->finished(task);
+    if (task.slow_path) {
+      if (task.gated && !passes(task, &node_gate::may_finish)) return;
+      let_go_of_data(task);
+    }
+    if (is_programs_task(task)) me_.tasks.count_finished(task);
+    const bool has_epilogue = task.has_epilogue;
+    const task_ref self = ref_to(task);
+    std::uint64_t state = has_epilogue ? mark_released(task) : mark_done(task);
+    const bool was_issued = (state & node_state::issued) != 0;
+    edge_range(task).for_each([&](edge out) {
+      node& successor = out.successor();
+      __builtin_prefetch(&successor.type);
+      route(successor,
+            unblock(successor, one_unfinished + (out.runs_ahead() && !was_issued ? one_unissued : 0)));
+    });
+    if (has_epilogue) {
+      run_epilogue(task, self);
+      state = mark_done(task);
+    }
+    if ((state & node_state::watched) != 0) with_.room.news.ring();
+    if (task.needs_admission || task.nests) [[unlikely]]
+      tell_admission_and_parent(task);
+    if (task.has_team) with_.scheduling.left(*task.workers(), self);
+    const bool counted = !task.uncounted;
+    const bool transfer = task.is(node_kind::transfer);
+    if (task.clear_counted_ready()) thread_state::raise(me_.left_ready);
+    recycle(task, me_.cache);
+    if (counted) me_.count_finished(transfer);
+  }
+
+  /// The callback and the closure's destructor: the user's code, which may submit.
+  void run_epilogue(node& task, task_ref self) {
+    const scoped_flag no_waits(this_thread.inside_runtime);
+    const scoped_submitter on_behalf(task.submitter());
+    if (task.type->callback != nullptr) {
+      publish_kept();
+      const running_task running(task, false);
+      // A long callback is no stall, on whichever thread it runs.
+      const bool was_working = me_.working.load(std::memory_order_relaxed);
+      me_.working.store(true, std::memory_order_relaxed);
+      const failure_ptr why = task.failed ? with_.failures.failure_of(self) : nullptr;
+      try {
+        task.type->callback(task.closure(),
+                            why ? std::make_exception_ptr(task_error(why->message, why->cause)) : nullptr);
+      } catch (...) {
+        const failure_ptr thrown = with_.failures.add_for(task, std::current_exception());
+        if (task.type->origin == node_origin::c_program) fatal(thrown->message);
+        with_.failures.blame(self, thrown);
+      }
+      me_.working.store(was_working, std::memory_order_relaxed);
+    }
+    if (task.type->destroy != nullptr) task.type->destroy(task.closure());
+  }
+
+  executor& owner_;
+  const collaborators& with_;
+  thread_state& me_;
+  const bool keeps_;
+  node* kept_ = nullptr;
+  node_list finished_;
+  /// They were waiting for memory.
+  node_list admitted_;
+};
+
+executor::executor(const collaborators& with, const settings& wanted)
+    : with_(with), checks_(wanted.check.value_or(false)), shuffles_(wanted.shuffle.value_or(0) != 0) {}
+
+task executor::launch(thread_state& me, linked_node linked) try {
+  node& fresh = linked.self;
+  const task_ref self = ref_to(fresh);
+  if (!fresh.uncounted) me.count_submitted(fresh.is(node_kind::transfer));
+  if (is_programs_task(fresh)) me.tasks.submitted.add();
+  if (with_.trace != nullptr) [[unlikely]]
+    with_.trace->submitted(fresh);
+  if (fresh.has_team) with_.scheduling.joined(*fresh.workers());
+  const bool plain = fresh.is_plain();
+  const readiness state = linked.hold == 0 ? readiness::ready : unblock(fresh, linked.hold);
+  if (state == readiness::ready && plain) {
+    me.count_ready(fresh);
+    with_.scheduling.cpus().push(me, fresh);
+  } else if (state != readiness::blocked) {
+    let_go(me, fresh, state);
+  }
+  return task_of(self);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
+}
+
+void executor::let_go(thread_state& me, node& task, readiness state) try {
+  completion routing(*this, me, false);
+  routing.route(task, state);
+  routing.run();
+  if (!me.polls) with_.room.notice_idle(me);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
+}
+
+void executor::complete(node& operation, const failure_ptr& why) try {
+  if (why) fail(operation, why);
+  operation.executed = true;
+  let_go(with_.threads.mine(), operation, readiness::ready);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
+}
+
+void executor::readmit(node& task) { let_go(with_.threads.mine(), task, readiness::ready); }
+
+void executor::readmit_soon(node& task) {
+  constexpr int depth_limit = 16;
+  thread_local int depth = 0;
+  thread_local std::deque<std::pair<executor*, node*>> deferred;
+  if (depth == depth_limit) return void(deferred.emplace_back(this, &task));
+  ++depth;
+  readmit(task);
+  for (; depth == 1 && !deferred.empty(); deferred.pop_front())
+    deferred.front().first->readmit(*deferred.front().second);
+  --depth;
+}
+
+void executor::skip(node& blocked, const failure_ptr& why) {
+  blocked.slow_path = blocked.failed = true;
+  with_.failures.blame(ref_to(blocked), why);
+}
+
+void executor::call_on_cpu(thread_state& me, node& task) {
+  small_vector<const binding*, 16> room(task.access_count);
+  const binding** const bindings = room.data();
+  for (const binding** next = bindings; const node_access access : task.accesses())
+    *next++ = &data_of(access).host;
+  if (with_.trace != nullptr) [[unlikely]]
+    with_.trace->began(task, me.worker);
+  const scoped_submitter on_behalf(task.submitter());
+  const running_task running(task, true);
+  if (task.model == nullptr) return task.type->bodies[0](task.closure(), nullptr, bindings);
+  const clock::time_point began = clock::now();
+  task.type->bodies[0](task.closure(), nullptr, bindings);
+  with_.scheduling.finished(me, task, clock::now() - began);
+}
+
+void executor::call_and_check(thread_state& me, node& task) {
+  if (!checks_ || !task.is_users()) return call_on_cpu(me, task);
+  const input_check inputs(task, &input_check::digest_on_host);
+  const output_check outputs(task, &output_check::store_on_host);
+  call_on_cpu(me, task);
+  inputs.verify();
+  outputs.verify(&output_check::load_on_host);
+}
+
+failure_ptr executor::veto(node& task) {
+  if (task.failed) return with_.failures.failure_of(ref_to(task));
+  if (shuffles_ && task.is_users()) shuffler::delay(task.priority);
+  return cancellations_.veto(task);
+}
+
+bool executor::run_with_care(thread_state& me, node& task, holder who) {
+  try {
+    if (task.slow_path)
+      reduction_group::bind(task, who == holder::task ? me.worker : with_.workers.size(), processor::cpu,
+                            who);
+    const auto [waiting, failed_input] = with_.values.gather(task, memory_id::host);
+    if (waiting) return false;
+    if (failed_input) {
+      const auto adapt = task.type->is_internal() ? operation_type_of(task).does_without : nullptr;
+      if (adapt != nullptr && adapt(task, *failed_input)) return run_with_care(me, task, who);
+      fail(task, failed_input);
+    } else if (const failure_ptr vetoed = veto(task)) {
+      fail(task, vetoed);
+    } else if (!with_.memory.allocate(task)) {
+      return false;
+    } else {
+      with_.values.use_on_host(task.accesses(), who, [&] { call_and_check(me, task); });
+    }
+  } catch (...) {
+    if (!task.is(node_kind::hint)) fail(task, with_.failures.add_for(task, std::current_exception()));
+  }
+  return true;
+}
+
+node* executor::run_on_cpu(thread_state& me, node& task) {
+  bool usable = !task.slow_path && !cancellations_.is_on();
+  for (const node_access access : task.accesses()) usable = usable && coherence::usable_on_host(access);
+  if (usable) {
+    try {
+      call_on_cpu(me, task);
+    } catch (...) {
+      fail(task, with_.failures.add_for(task, std::current_exception()));
+    }
+  } else if (!run_with_care(me, task, holder::task)) {
+    return nullptr;
+  }
+  if (task.model != nullptr) with_.scheduling.finished(me, task, not_timed);
+  completion finishing(*this, me, true);
+  finishing.add_finished(task);
+  return finishing.run();
+}
+
+failure_ptr executor::bind_copies(node& task, memory_id device) {
+  try {
+    reduction_group::bind(task, with_.workers.number_of(device), with_.workers.device_at(device).kind(),
+                          holder::brief);
+  } catch (...) {
+    return with_.failures.add_for(task, std::current_exception());
+  }
+  return nullptr;
+}
+
+void executor::send_hint(thread_state& me, node& hint) {
+  if (hint.place == memory_id::host) {
+    with_.scheduling.cpus().push(me, hint);
+  } else {
+    with_.workers.device_at(hint.place).push(me, hint);
+  }
+}
+
+void executor::issued(thread_state& me, node& task) {
+  // Its subtasks come before its successors.
+  if (task.nests && with_.scopes.scope_of_parent(task)) return;
+  if (task.gated && !operation_type_of(task).gate->may_be_followed(task)) return;
+  const memory_id device = task.place;
+  mark_issued(task, device).for_each([&](edge out) {
+    if (!out.runs_ahead()) return;
+    node& successor = out.successor();
+    note_issued_predecessor(successor, device);
+    let_go(me, successor, unblock(successor, one_unissued));
+  });
+}
+
+void executor::executed(thread_state& me, node& task, nanoseconds took) {
+  with_.scheduling.finished(me, task, took);
+  task.executed = true;
+  let_go(me, task, task.ahead ? unblock(task, one_unfinished) : readiness::ready);
+}
+
+void executor::decline(thread_state& me, node& task) {
+  with_.scheduling.finished(me, task, not_timed);
+  task.place = memory_id::host;
+  const bool holds_token = task.ahead;
+  task.ahead = false;
+  let_go(me, task, holds_token ? unblock(task, one_unfinished) : readiness::ready);
+}
+
+void executor::resume(thread_state& me, node_list waiting) {
+  completion routing(*this, me, false);
+  while (node* task = waiting.pop()) routing.resume(*task);
+  routing.run();
+}
+
+void executor::fail(node& task, const failure_ptr& why) {
+  if (task.is(node_kind::hint)) return;
+  if (task.type->origin == node_origin::c_program && !why->abandons) fatal(why->message);
+  task.failed = true;
+  if (task.nests) with_.scopes.note_failure(task, why);
+  if (!task.is(node_kind::fold)) with_.failures.blame(ref_to(task), why);
+  for (const node_access access : task.accesses()) {
+    data& target = data_of(access);
+    if (access.reduces()) {
+      target.contributes_to->fail(target, why);
+    } else if (access.writes()) {
+      coherence::mark_failed(target, why);
+    }
+  }
+}
+
+}  // namespace sidus::detail

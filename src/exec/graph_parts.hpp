@@ -1,0 +1,23 @@
+#pragma once
+
+#include "data/coherence.hpp"
+#include "exec/admission.hpp"
+#include "exec/executor.hpp"
+#include "exec/handle_factory.hpp"
+#include "exec/node_builder.hpp"
+
+namespace sidus::detail {
+
+/// What it takes to put the engine's own nodes, and private handles, in the graph.
+struct graph_parts {
+  thread_registry& threads;
+  const worker_inventory& workers;
+  coherence& values;
+  failure_log& failures;
+  admission& memory;
+  node_builder& builder;
+  handle_factory& handles;
+  executor& flow;
+};
+
+}  // namespace sidus::detail

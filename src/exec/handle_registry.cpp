@@ -1,0 +1,137 @@
+#include "exec/handle_registry.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/diagnostics.hpp"
+#include "base/process.hpp"
+
+namespace sidus::detail {
+namespace {
+
+bool is_at_rest(data& target) {
+  if (!std::ranges::all_of(current_group(target), is_released)) return false;
+  const std::uint32_t status = target.status.load();
+  return (status & data::writing_back) == 0 &&
+         ((status & (data::on_host | data::failed)) != 0 || !target.has_value);
+}
+
+}  // namespace
+
+data_pointer handle_registry::create(const registration& wanted) {
+  with_.parts.threads.require_own_process(wanted.name.where);
+  return enlist(handle_factory::describe(with_.owner.shared_from_this(), wanted));
+}
+
+data_pointer handle_registry::enlist(std::unique_ptr<data> fresh) {
+  with_.parts.handles.adopt(*fresh);
+  with_.parts.memory.note_creation(*fresh);
+  const std::lock_guard held(lock_);
+  fresh->next_live = std::exchange(first_, fresh.get());
+  if (fresh->next_live != nullptr) fresh->next_live->previous_live = fresh.get();
+  return data_pointer(fresh.release());
+}
+
+partition_parts handle_registry::partition(data& parent, std::span<const cut> cuts, bool aliases,
+                                           std::source_location where) {
+  partition_parts made;
+  made.state.reset(new partition_state(parent, cuts, where));
+  partition_state& view = *made.state;
+  for (std::size_t index = 0; index != view.size(); ++index) {
+    made.children.push_back(enlist(view.make_child(parent, index, aliases, where)));
+    view.children.push_back(made.children.back().get());
+  }
+  if (aliases) with_.plans.attach(view, parent, where);
+  return made;
+}
+
+std::vector<data*> handle_registry::live() {
+  const std::lock_guard held(lock_);
+  std::vector<data*> targets;
+  for (data* target = first_; target != nullptr; target = target->next_live) targets.push_back(target);
+  return targets;
+}
+
+void handle_registry::wait_for(data& target, bool writes_back, std::source_location where) {
+  with_.waits.require_may_wait(where);
+  const watched_wait watched(with_.stalls, "handle::wait()", where);
+  if (!has_detached()) with_.plans.settle(target, where);
+  for (const task_ref member : current_group(target)) with_.waits.for_task(member);
+  failure_ptr why = writes_back && !has_detached() ? with_.updates.one(target, where) : nullptr;
+  if (!why) why = coherence::failure_of(target);
+  if (why) throw why->report();
+}
+
+void handle_registry::wind_up(data& target) {
+  if (target.extra) target.extra->before_release(target);
+  if (data* only = &target; target.plan) with_.plans.dissolve({&only, 1});
+}
+
+task handle_registry::unlist_and_release(data& target, handle_factory::ending how) {
+  const graph_parts& parts = with_.parts;
+  if (with_.checks != nullptr) with_.checks->note_end(target);
+  parts.values.outdated().remove_for_good(target);
+  parts.memory.note_end(target);
+  {
+    const std::lock_guard held(lock_);
+    (target.previous_live != nullptr ? target.previous_live->next_live : first_) = target.next_live;
+    if (target.next_live != nullptr) target.next_live->previous_live = target.previous_live;
+  }
+  return parts.flow.launch(parts.handles.link_release(target, how));
+}
+
+void handle_registry::release(data& target) noexcept try {
+  if (has_detached()) {
+    delete &target;  // This may be the engine's last owner.
+    return;
+  }
+  if (with_.parts.threads.is_inherited()) return;
+  wind_up(target);
+  const bool must_wait = target.borrowed;  // The handle may be gone as soon as its release is submitted.
+  if (must_wait && !with_.waits.may_wait() && !is_at_rest(target)) {
+    if (is_exiting_from_body()) return;
+    fatal(located(
+        target.where,
+        fmt::format("a body, a callback or a capture destroyed \"{}\", which borrows memory and is still "
+                    "in use; that needs a wait, which is not allowed there",
+                    target.name)));
+  }
+  const task_ref last = ref_of(unlist_and_release(target, handle_factory::ending::unobserved));
+  if (!must_wait || !with_.waits.may_wait()) return;
+  const watched_wait watched(with_.stalls, "the destructor of a handle");
+  if (std::uncaught_exceptions() != 0) {
+    for (progress_source* source : with_.polled.sources())
+      source->wait_while_unwinding([&] { return is_done(last); });
+  }
+  with_.waits.for_task(last);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
+}
+
+task handle_registry::release_later(data& target) try {
+  wind_up(target);
+  return unlist_and_release(target, handle_factory::ending::reported);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
+}
+
+void handle_registry::release_unobserved(data& target) {
+  wind_up(target);
+  unlist_and_release(target, handle_factory::ending::unobserved);
+}
+
+void handle_registry::detach_all() {
+  const graph_parts& parts = with_.parts;
+  with_.plans.dissolve(live());
+  with_.waits.for_all();
+  for (data* target : live()) {
+    parts.values.outdated().remove_for_good(*target);
+    target->is_detached = true;
+    parts.flow.launch(parts.handles.link_release(*target, handle_factory::ending::detached));
+  }
+  with_.waits.for_all();
+  has_detached_.store(true);
+}
+
+}  // namespace sidus::detail

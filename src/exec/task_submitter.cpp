@@ -1,0 +1,140 @@
+#include "exec/task_submitter.hpp"
+
+#include <fmt/core.h>
+
+#include "base/diagnostics.hpp"
+#include "exec/subtasks.hpp"
+
+namespace sidus::detail {
+namespace {
+
+/// Tells eviction what is coming.
+void announce_uses(node& fresh) try {
+  for (const node_access access : fresh.accesses()) {
+    if (!access.repeats() && !access.reduces())
+      data_of(access).future.add(ref_to(fresh), turn::of(fresh), access.writes() && !access.commutes(),
+                                 fresh.processors);
+  }
+} catch (const std::bad_alloc&) {
+  out_of_memory();
+}
+
+}  // namespace
+
+linked_node task_submitter::link(thread_state& me, const submission& wanted, std::uint8_t processors) {
+  bool plain = wanted.after_count == 0;
+  bool may_need_room = false;
+  for (const use& each : wanted.uses) {
+    if (with_.checks_handles || each.target == nullptr || each.target->owner.get() != with_.owner)
+        [[unlikely]] {
+      if (each.how != mode::scratch) with_.handles.check(each.target, wanted.name);
+    }
+    plain = plain && is_read_or_write(each.how);
+    may_need_room = may_need_room || !is_read_or_write(each.how) ||
+                    each.target->unclaimed.load(std::memory_order_relaxed);
+  }
+  if (may_need_room) [[unlikely]]
+    with_.memory.make_room(wanted.uses);
+  team* workers = team_for(wanted, processors);
+  node& fresh = with_.builder.build(me, wanted, processors, workers);
+  if (plain && wanted.uses.empty()) return {fresh, 0};
+  link_result linked = plain ? detail::link(fresh, me.cache, {}, false) : link_result{};
+  if (!plain || linked.obstacle != nullptr) [[unlikely]] {
+    linked.hold = link_with_care(me, fresh, wanted);
+  } else if (may_need_room) [[unlikely]] {
+    with_.memory.request(fresh);
+  }
+  if (fresh.has_device_body()) announce_uses(fresh);
+  return {fresh, linked.hold};
+}
+
+linked_node task_submitter::link_by_rule(const submission& wanted, std::uint8_t processors, link_rule& rule) {
+  thread_state& me = with_.threads.mine();
+  team* workers = team_for(wanted, processors);
+  node& fresh = with_.builder.build(me, wanted, processors, workers);
+  rule.subject = &fresh;
+  link_rule* const outer = std::exchange(me.cache.rule, &rule);
+  std::uint64_t hold = 0;
+  try {
+    hold = link_with_care(me, fresh, wanted, &rule);
+  } catch (...) {
+    me.cache.rule = outer;
+    throw;
+  }
+  me.cache.rule = outer;
+  if (fresh.has_device_body()) announce_uses(fresh);
+  return {fresh, hold};
+}
+
+std::uint64_t task_submitter::link_with_care(thread_state& me, node& fresh, const submission& wanted,
+                                             const link_rule* rule) {
+  try {
+    const std::vector<task_ref> after = rule != nullptr ? rule->also_after : edges_of(wanted);
+    bool planned = false;
+    if (!after.empty() || rule != nullptr) fresh.never_ahead = true;
+    for (std::size_t index = 0; index != wanted.uses.size(); ++index) {
+      const use& each = wanted.uses[index];
+      planned = planned || each.how == mode::commute || each.how == mode::reduce;
+      if (each.how == mode::commute) fresh.never_ahead = true;
+      if (each.how == mode::scratch)
+        fresh.accesses()[index] =
+            node_access(with_.handles.create_scratch(each, fresh.where).release(), mode::scratch);
+    }
+    if (!planned) {
+      const link_result linked = detail::link(fresh, me.cache, after, false);
+      if (linked.obstacle == nullptr) {
+        with_.memory.request(fresh);
+        return linked.hold;
+      }
+      if (linked.refused && rule != nullptr) rule->refuse();
+    }
+    return with_.plans.link(fresh, wanted.uses, after);
+  } catch (...) {
+    for (const node_access access : fresh.accesses()) {
+      if (access.is_scratch() && access != node_access(nullptr, mode::scratch) && data_of(access).scratch)
+        with_.handles.destroy(data_of(access));
+    }
+    node_builder::abandon(me, fresh);
+    throw;
+  }
+}
+
+std::vector<task_ref> task_submitter::edges_of(const submission& wanted) const {
+  std::vector<task_ref> edges;
+  for (const task& earlier : std::span(wanted.after, wanted.after_count)) {
+    const std::uint64_t serial = door::runtime_of(earlier);
+    if (serial == with_.threads.serial()) {
+      edges.push_back(ref_of(earlier));
+    } else if (serial != 0 && with_.is_running(serial)) {
+      misuse(wanted.name.where,
+             fmt::format("\"{}\" is to run after a task of another runtime", wanted.name.text));
+    }
+  }
+  return edges;
+}
+
+void task_submitter::check(const submission& wanted) {
+  std::uint8_t processors = bodies_of(*wanted.type) & with_.workers.kinds();
+  (void)team_for(wanted, processors);
+  (void)edges_of(wanted);
+  bool reduces = false;
+  for (const use& each : wanted.uses) {
+    reduces = reduces || each.how == mode::reduce;
+    if (each.how == mode::scratch)
+      with_.handles.destroy(*with_.handles.create_scratch(each, wanted.name.where).release());
+  }
+  if (reduces) with_.plans.check(wanted.uses, wanted.name);
+}
+
+task task_submitter::submit(const submission& wanted) {
+  const std::uint8_t processors = bodies_of(*wanted.type) & with_.workers.kinds();
+  if (processors == 0 && !wanted.type->is_internal()) [[unlikely]]
+    with_.workers.refuse(wanted);
+  if (running_task::current() != nullptr) [[unlikely]] {
+    if (const std::optional<task> submitted = with_.nested.submit(wanted, processors)) return *submitted;
+  }
+  thread_state& me = with_.threads.mine();
+  return with_.flow.launch(me, link(me, wanted, processors));
+}
+
+}  // namespace sidus::detail
