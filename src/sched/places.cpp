@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "driver/device_kinds.hpp"
-#include "sched/teams.hpp"
 
 namespace sidus::detail {
 
@@ -50,18 +49,18 @@ std::optional<worker_index> place_table::find(worker which) const {
   return std::nullopt;
 }
 
-place_set place_table::able_to_run(node& task) const {
+place_set place_table::able_to_run(node& task, place_set allowed) const {
   place_set able = (task.processors & bit(processor::cpu)) != 0 ? only(memory_id::host) : 0;
   for (std::size_t index = 0; index != devices_.size(); ++index) {
     if ((task.processors & bit(devices_[index].kind)) != 0) able |= 2U << index;
   }
-  return task.has_team ? able & task.workers()->places : able;
+  return able & allowed;
 }
 
-place_set place_table::places_for(node& task) const {
+place_set place_table::places_for(node& task, place_set allowed) const {
   if (!task.has_device_body()) return only(memory_id::host);
   const footprint needed = footprint_of(task);
-  place_set places = able_to_run(task) & ~static_cast<place_set>(task.notes().refused_by);
+  place_set places = able_to_run(task, allowed) & ~static_cast<place_set>(task.notes().refused_by);
   for (std::size_t index = 0; index != devices_.size(); ++index) {
     if (!needed.fits(devices_[index].room)) places &= ~(2U << index);
   }

@@ -71,10 +71,12 @@ class place_table {
     return *devices_[static_cast<std::size_t>(place) - 1].queue;
   }
 
-  /// The places that have a body for the task, room for its data and a member of its team. There may be none.
-  [[nodiscard]] place_set places_for(node& task) const;
+  /// Those of the `allowed` places that have a body for the task and room for its data. There may be none.
+  [[nodiscard]] place_set places_for(node& task, place_set allowed) const;
   /// The device that is to fail a task with no place.
-  [[nodiscard]] memory_id last_resort(node& task) const { return first_of(usable(able_to_run(task))); }
+  [[nodiscard]] memory_id last_resort(node& task, place_set allowed) const {
+    return first_of(usable(able_to_run(task, allowed)));
+  }
 
   void retire(memory_id device) { retired_.fetch_or(only(device)); }
   /// Leaves out the retired devices, unless nothing else is left.
@@ -90,7 +92,7 @@ class place_table {
     device_queue* queue;
   };
 
-  [[nodiscard]] place_set able_to_run(node& task) const;
+  [[nodiscard]] place_set able_to_run(node& task, place_set allowed) const;
 
   const std::size_t cpu_count_;
   std::vector<worker> workers_;

@@ -70,7 +70,7 @@ scheduler::scheduler(const settings& wanted, const scheduler_context& context, c
   if (policy_ != policy::own) return;
   own_ = std::make_unique<own_policy>(
       wanted.own_policy, own_policy::context{table_, placement_, policies_, context.failures,
-                                             [this](node& task) { share(task, table_.places_for(task)); }});
+                                             [this](node& task) { share(task, places_for(task)); }});
 }
 
 scheduler::~scheduler() = default;
@@ -109,8 +109,8 @@ void scheduler::stop() {
 placement::options scheduler::options_of(node& task) {
   const auto cpu_workers = static_cast<int>(team_of(task).cpu_count);
   if (policy_ == policy::own) return {only(task.place), cpu_workers};
-  const place_set places = table_.places_for(task);
-  return {places != 0 ? places : only(table_.last_resort(task)), cpu_workers};
+  const place_set places = places_for(task);
+  return {places != 0 ? places : only(last_resort(task)), cpu_workers};
 }
 
 void scheduler::push(thread_state& me, node& task) {
@@ -119,8 +119,8 @@ void scheduler::push(thread_state& me, node& task) {
     if (placement_.place(task)) resume(me, task);
     return;
   }
-  const place_set places = table_.usable(table_.places_for(task));
-  if (places == 0) return send_to_device(me, task, table_.last_resort(task));
+  const place_set places = table_.usable(places_for(task));
+  if (places == 0) return send_to_device(me, task, last_resort(task));
   if (own_) return own_->push(task, places);
   // A device serves its own queue first, and tasks that run ahead fill it. Priorities hold only if the tasks
   // that nothing else can run are in there too.
@@ -132,7 +132,7 @@ void scheduler::push(thread_state& me, node& task) {
 
 bool scheduler::push_ahead(thread_state& me, node& task, memory_id device) {
   if (uses_models() ? !placement_.place_ahead(task, device)
-                    : table_.usable(table_.places_for(task)) != only(device)) {
+                    : table_.usable(places_for(task)) != only(device)) {
     return false;
   }
   task.ahead = true;

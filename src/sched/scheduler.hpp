@@ -93,7 +93,7 @@ class scheduler {
     node::device_notes notes = task.notes();
     notes.refused_by |= only(device);
     task.set_notes(notes);
-    return table_.usable(table_.places_for(task)) != 0;
+    return table_.usable(places_for(task)) != 0;
   }
   /// After a fault, a device gets only the tasks that nothing else can run.
   void retire(memory_id device);
@@ -103,6 +103,8 @@ class scheduler {
     return policy_ == policy::standard || policy_ == policy::earliest_finish;
   }
   [[nodiscard]] team& team_of(node& task) { return task.has_team ? *task.workers() : teams_.everyone(); }
+  [[nodiscard]] place_set places_for(node& task) { return table_.places_for(task, team_of(task).places); }
+  [[nodiscard]] memory_id last_resort(node& task) { return table_.last_resort(task, team_of(task).places); }
   [[nodiscard]] placement::options options_of(node& task);
   void send_to_cpus(thread_state& me, node& task);
   /// Without a model.

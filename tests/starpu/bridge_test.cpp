@@ -4,7 +4,9 @@
 #include <starpu.h>
 
 #include <array>
+#include <vector>
 
+#include <sidus/policy.hpp>
 #include <sidus/sidus.hpp>
 #include <sidus/starpu.hpp>
 
@@ -76,6 +78,46 @@ TEST(bridge, c_tasks_use_a_cpp_runtime_and_handle) {
   const auto result = runtime.acquire(sidus::read(numbers));
   EXPECT_EQ(result[0], 12);
   EXPECT_EQ(result[1], 21);
+}
+
+struct newest_first final : sidus::scheduling_policy {
+  void push(const sidus::ready_task& task) override { waiting.push_back(task); }
+  std::optional<sidus::ready_task> pop(sidus::worker asking) override {
+    if (waiting.empty() || !waiting.back().can_run_on(asking)) return std::nullopt;
+    const sidus::ready_task newest = waiting.back();
+    waiting.pop_back();
+    ++given;
+    return newest;
+  }
+
+  std::vector<sidus::ready_task> waiting;
+  int given = 0;
+};
+
+TEST(bridge, a_task_goes_through_a_c_policy_and_then_a_cpp_one) {
+  static starpu_sched_policy* const predefined = starpu_sched_get_predefined_policies()[0];
+  static std::atomic<int> pushed;
+  pushed = 0;
+  starpu_sched_policy counting = *predefined;
+  counting.push_task = [](starpu_task* task) { return ++pushed, predefined->push_task(task); };
+  const auto cpp_policy = std::make_shared<newest_first>();
+  sidus::settings wanted{.cpu_workers = 2, .cuda_devices = 0, .opencl_devices = 0};
+  wanted.own_policy = cpp_policy;
+  sidus::runtime runtime(wanted);
+  std::array numbers{1};
+  const sidus::starpu::scope c_api(runtime);
+  unsigned context =
+      starpu_sched_ctx_create(nullptr, -1, "counting", STARPU_SCHED_CTX_POLICY_STRUCT, &counting, 0);
+  starpu_sched_ctx_set_context(&context);
+  starpu_data_handle_t handle = nullptr;
+  starpu_vector_data_register(&handle, STARPU_MAIN_RAM, reinterpret_cast<std::uintptr_t>(numbers.data()), 1,
+                              sizeof(int));
+  for (int round = 0; round != 4; ++round) triple_in_c(handle);
+  starpu_data_unregister(handle);
+  starpu_sched_ctx_delete(context);
+  EXPECT_EQ(numbers[0], 81);
+  EXPECT_EQ(pushed, 4);
+  EXPECT_GE(cpp_policy->given, 4);
 }
 
 }  // namespace

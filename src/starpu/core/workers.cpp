@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include "device/stream_thread.hpp"
-#include "starpu/core/topology.hpp"
 
 namespace sidus::detail::capi {
 
@@ -116,7 +115,6 @@ void list_workers(session& fresh) {
   }
   fresh.memory_nodes = static_cast<unsigned>(runtime.memories().size());
   last_workers() = fresh.workers;
-  note_bindings(fresh);
 }
 
 std::span<const worker_entry> known_workers() { return last_workers(); }

@@ -20,7 +20,7 @@
 
 namespace sidus::detail::capi {
 
-struct job;
+struct barrier;
 struct loan_request;
 
 /// No memory has this number, so its descriptors never have a buffer.
@@ -186,8 +186,8 @@ struct _starpu_data_state final : sidus::detail::interface_state {
   bool ends_coherent = true;
   std::atomic<bool>* ended = nullptr;
 
-  // Under `edges_lock` (loans.hpp).
-  sidus::detail::capi::job* lender = nullptr;
+  // Under `edges_lock` (tasks/turns.hpp).
+  sidus::detail::capi::barrier* lender = nullptr;
   std::list<sidus::detail::capi::loan_request*> borrowers;
 
   sidus::detail::spin_lock rebinding;

@@ -8,7 +8,7 @@
 #include "starpu/core/combined_workers.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/sched/parallel_team.hpp"
-#include "starpu/sched/polling.hpp"
+#include "starpu/sched/program_drivers.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -70,7 +70,7 @@ void close_gathering_if_whole(const std::shared_ptr<gathering>& team) {
                                                                       : cpus;
   ready.workers = worker_set().set(first_in(members));
   give_team(ready, {members, size, style_of(ready), team->id});
-  policy_call::dispatch_afterwards(ready);
+  send_after_policy(ready);
 }
 
 }  // namespace

@@ -98,7 +98,8 @@ struct context {
   std::unordered_set<const starpu_task*> pushed;
   unsigned parent = no_context;
   unsigned inheritor = no_context;
-  bool closing = false;
+  /// Called once, when it next has no task.
+  void (*when_idle)(context&) = nullptr;
   /// For context 0, which keeps its place until another context is created.
   bool is_deleted = false;
   void (*close_callback)(unsigned, void*) = nullptr;
@@ -116,26 +117,37 @@ struct context {
 /// The calling thread's, or `no_context`.
 [[nodiscard]] unsigned chosen_context();
 void choose_context(unsigned id);
+/// Makes every thread forget its choice.
+void void_chosen_contexts();
 /// That one if it lives, and otherwise 0.
 [[nodiscard]] unsigned default_context();
-
-void open_first_context(session& now);
-void close_all_contexts();
-[[nodiscard]] unsigned create_context(context_recipe recipe, std::span<const int> workers);
-/// Context 0 only loses its workers, and passes later tasks to its inheritor.
-void delete_context(context& ending);
-void add_workers(context& changed, std::span<const int> workers);
-void remove_workers(context& changed, std::span<const int> workers);
 
 void count_submitted(context& owner);
 void count_launched(context& owner, int change);
 void count_finished(context& owner);
-/// Hands its workers to its inheritor once it has no task.
-void close_when_idle(context& owner);
-void wait_for_context(context& owner, unsigned tasks_left);
-/// Waits as `starpu_task_wait_for_n_submitted` does: for all but the tasks of contexts other than the
-/// thread's.
-void wait_for_own_tasks(unsigned tasks_left);
+
+/// Tells the host of a ready task that is being kept from the workers: by a policy, by a context without the
+/// right workers, by a worker order, or for a driver of the program's.
+inline void note_kept() { running->runtime->scheduling().policies().keep(); }
+inline void note_released() { running->runtime->scheduling().policies().release(); }
+
+/// Takes a task back from its policy. The caller sends it on.
+[[nodiscard]] job& release_from_policy(starpu_task& task, const char* function);
+
+/// Whether this thread is inside a policy in such a way that it cannot change the context now.
+[[nodiscard]] bool must_postpone_change(const context& changed);
+
+/// Keeps all other threads out of a context's policy.
+class context_change {
+ public:
+  explicit context_change(context& changed);
+  ~context_change();
+  context_change(const context_change&) = delete;
+  context_change& operator=(const context_change&) = delete;
+
+ private:
+  context* outer_;
+};
 
 /// Brackets calls into a context's policy. It may be nested.
 class policy_call {
@@ -147,35 +159,12 @@ class policy_call {
   policy_call(const policy_call&) = delete;
   policy_call& operator=(const policy_call&) = delete;
 
-  /// These wait until this thread has left the policy, which may still hold its own locks and the task.
+  /// This waits until this thread has left the policy, which may still hold its own locks and the task.
   static void afterwards(std::function<void()> function);
-  static void dispatch_afterwards(job& ready);
 
  private:
   /// Null if this thread is changing the context, and so has the lock.
   context* locked_ = nullptr;
 };
-
-/// Sends a ready task on its way through its context (context_routing.cpp).
-void offer(context& owner, job& ready);
-/// After a change of its workers: sends the tasks that were queued for the CPUs that it had to those that it
-/// has.
-void requeue_tasks(context& changed, const worker_set& members_before);
-/// Whatever the context (policy_api.cpp).
-[[nodiscard]] worker_set workers_able_to_run(starpu_task& task);
-
-/// Null if there is none of that name (policy_api.cpp).
-[[nodiscard]] starpu_sched_policy* predefined_policy(std::string_view name);
-/// The same, with a warning and "lws" in place of null.
-[[nodiscard]] starpu_sched_policy& policy_or_default(std::string_view name);
-/// Whether it is a predefined policy whose priorities are by default all the integers, rather than 0 alone.
-[[nodiscard]] bool has_wide_priorities(const starpu_sched_policy& policy);
-/// Whether it is a predefined policy that gives parallel tasks several workers.
-[[nodiscard]] bool forms_teams(const starpu_sched_policy& policy);
-[[nodiscard]] starpu_sched_policy& heteroprio_policy();
-
-/// An empty collection, which keeps its members in `ids` (worker_collection.cpp).
-[[nodiscard]] starpu_worker_collection empty_collection(std::span<int, collection_capacity> ids,
-                                                        starpu_worker_collection_type type);
 
 }  // namespace sidus::detail::capi

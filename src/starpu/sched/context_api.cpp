@@ -7,8 +7,10 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "starpu/sched/context.hpp"
+#include "starpu/sched/context_changes.hpp"
+#include "starpu/sched/context_routing.hpp"
 #include "starpu/sched/parallel_team.hpp"
+#include "starpu/sched/policy_api.hpp"
 #include "starpu/sched/polling.hpp"
 
 using namespace sidus::detail::capi;

@@ -1,14 +1,13 @@
-// A task's way through its context.
+#include "starpu/sched/context_routing.hpp"
 
 #include <algorithm>
 
 #include "starpu/sched/combined_tasks.hpp"
-#include "starpu/sched/context_policies.hpp"
 #include "starpu/sched/nesting.hpp"
 #include "starpu/sched/parallel_team.hpp"
+#include "starpu/sched/policy_api.hpp"
 #include "starpu/sched/polling.hpp"
 #include "starpu/sched/program_drivers.hpp"
-#include "starpu/sched/subsystems.hpp"
 #include "starpu/sched/worker_order.hpp"
 #include "starpu/tasks/kernels.hpp"
 
@@ -129,26 +128,11 @@ class context_router final : public task_observer {
   }
 };
 
-/// A plain pointer, since a program may exit without shutting down.
-constinit context_policies* hosted_contexts = nullptr;
-
 }  // namespace
 
-void start_contexts(session& now) {
+task_observer& context_observer() {
   static context_router only;
-  restart_worker_orders();
-  restart_gatherings();
-  start_program_drivers(now);
-  now.observers.push_back(&only);
-  hosted_contexts = new context_policies(*now.runtime);
-  open_first_context(now);
-}
-
-void stop_contexts(session& now) {
-  stop_program_drivers();
-  delete std::exchange(hosted_contexts, nullptr);
-  now.runtime->wait_for_tasks();
-  close_all_contexts();
+  return only;
 }
 
 void requeue_tasks(context& changed, const worker_set& members_before) {
@@ -162,7 +146,7 @@ void requeue_tasks(context& changed, const worker_set& members_before) {
   scheduler& queues = now.runtime->scheduling();
   for (node_list waiting = queues.withdraw(*worker_choice_of(now, before).members);
        node* each = waiting.pop();) {
-    const bool has_job = each->gated && each->type->callback == gated_type.callback;
+    const bool has_job = each->gated && is_c_task(*each);
     job* queued = has_job ? &job_of(*operation_of<work>(*each).task) : nullptr;
     if (has_job && &context_of(*queued) == &changed && !names_its_worker(*queued) && !queued->call_instead) {
       if (const worker_set able = workers_able_to_run(queued->task) & after; able.any())
@@ -185,7 +169,7 @@ void offer(context& owner, job& ready) {
     ready.workers &= owner.workers;
     if (owner.recipe.policy != nullptr) prepare_for_nested(owner, ready);
     arrange_team(owner, ready);
-    if (!owner.has_own_policy()) return policy_call::dispatch_afterwards(ready);
+    if (!owner.has_own_policy()) return send_after_policy(ready);
     // They may join while the policy holds the task.
     if (!ready.call_instead) ready.workers |= outsiders;
     push_to_policy(owner, ready);

@@ -10,7 +10,7 @@
 #include <deque>
 #include <map>
 
-#include "starpu/sched/context.hpp"
+#include "starpu/sched/heteroprio.hpp"
 
 namespace sidus::detail::capi {
 namespace {

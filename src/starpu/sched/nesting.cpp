@@ -112,3 +112,11 @@ unsigned starpu_sched_ctx_worker_is_master_for_child_ctx(int worker, unsigned sc
   const std::lock_guard held(nesting().lock);
   return child_led_by(worker, sched_ctx_id);
 }
+
+unsigned starpu_worker_is_blocked_in_parallel(int worker) {
+  if (running == nullptr || worker < 0 || std::cmp_greater_equal(worker, running->workers.size())) return 0;
+  return blocked_workers()[static_cast<std::size_t>(worker)] ||
+                 running->runtime->scheduling().gangs().is_helping(engine_index_of(worker))
+             ? 1
+             : 0;
+}

@@ -4,7 +4,7 @@
 #include <climits>
 
 #include "starpu/core/combined_workers.hpp"
-#include "starpu/sched/nesting.hpp"
+#include "starpu/data/handle.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -112,12 +112,4 @@ int starpu_combined_worker_get_size() {
 int starpu_combined_worker_get_rank() {
   if (own_membership != nullptr) return own_membership->rank;
   return starpu_worker_get_id() >= 0 ? 0 : -1;
-}
-
-unsigned starpu_worker_is_blocked_in_parallel(int worker) {
-  if (running == nullptr || worker < 0 || std::cmp_greater_equal(worker, running->workers.size())) return 0;
-  return blocked_workers()[static_cast<std::size_t>(worker)] ||
-                 running->runtime->scheduling().gangs().is_helping(engine_index_of(worker))
-             ? 1
-             : 0;
 }

@@ -8,7 +8,8 @@
 #include <deque>
 
 #include "starpu/core/topology.hpp"
-#include "starpu/sched/context.hpp"
+#include "starpu/sched/context_changes.hpp"
+#include "starpu/sched/policy_api.hpp"
 
 struct starpu_parallel_worker_config {
   /// The context that was made for a policy, and the one that the thread had chosen before.

@@ -8,6 +8,8 @@
 #include "starpu/core/combined_workers.hpp"
 #include "starpu/sched/central_queue.hpp"
 #include "starpu/sched/combined_tasks.hpp"
+#include "starpu/sched/heteroprio.hpp"
+#include "starpu/sched/policy_api.hpp"
 #include "starpu/sched/polling.hpp"
 
 namespace sidus::detail::capi {

@@ -91,15 +91,6 @@ void push_to_policy(context& owner, job& ready) {
   owner.has_news.store(true);
 }
 
-job& release_from_policy(starpu_task& task, const char* function) {
-  context& owner = context_at(task.sched_ctx, function);
-  if (const std::lock_guard held(owner.lock); owner.pushed.erase(&task) == 0)
-    refuse(function, "the policy gave a task that it was not given, or gave one twice");
-  owner.held.fetch_sub(1);
-  note_released();
-  return job_of(task);
-}
-
 void take_from_policy(starpu_task& task, int worker, const char* function) {
   job& popped = release_from_policy(task, function);
   const auto index = static_cast<std::size_t>(worker);
@@ -111,7 +102,7 @@ void take_from_policy(starpu_task& task, int worker, const char* function) {
              members.any()) {
     popped.workers = members;
   }
-  policy_call::dispatch_afterwards(popped);
+  send_after_policy(popped);
 }
 
 void resume_asking(job& over) {

@@ -13,16 +13,10 @@
 
 namespace sidus::detail::capi {
 
-/// Tells the host of a ready task that is being kept from the workers: by a policy, by a context without the
-/// right workers, by a worker order, or for a driver of the program's.
-inline void note_kept() { running->runtime->scheduling().policies().keep(); }
-inline void note_released() { running->runtime->scheduling().policies().release(); }
-
 /// Inside a `policy_call`. The task may be gone afterwards.
 void push_to_policy(context& owner, job& ready);
-/// Takes a task back from its policy. The caller sends it on.
-[[nodiscard]] job& release_from_policy(starpu_task& task, const char* function);
-/// The same, and sends it to one worker or, if that cannot run it, to those that can.
+/// Takes a task back from its policy, and sends it to one worker or, if that cannot run it, to those that
+/// can.
 void take_from_policy(starpu_task& task, int worker, const char* function);
 /// On the worker's thread, after any kernel; or on any thread, for a task that was skipped.
 void resume_asking(job& over);

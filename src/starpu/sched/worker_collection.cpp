@@ -5,6 +5,7 @@
 
 #include "starpu/core/combined_workers.hpp"
 #include "starpu/sched/nesting.hpp"
+#include "starpu/sched/worker_collection.hpp"
 
 namespace sidus::detail::capi {
 namespace {

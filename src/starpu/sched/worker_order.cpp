@@ -6,7 +6,6 @@
 #include <mutex>
 
 #include "starpu/core/inherited.hpp"
-#include "starpu/sched/polling.hpp"
 #include "starpu/sched/program_drivers.hpp"
 
 namespace sidus::detail::capi {

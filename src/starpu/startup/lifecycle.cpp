@@ -12,6 +12,7 @@
 #include "starpu/core/configuration.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/core/session.hpp"
+#include "starpu/core/topology.hpp"
 #include "starpu/core/workers.hpp"
 #include "starpu/data/access.hpp"
 #include "starpu/data/subsystems.hpp"
@@ -20,7 +21,7 @@
 #include "starpu/sched/subsystems.hpp"
 #include "starpu/services/subsystems.hpp"
 #include "starpu/tasks/codelets.hpp"
-#include "starpu/tasks/job.hpp"
+#include "starpu/tasks/job_flow.hpp"
 #include "starpu/tasks/overtaking.hpp"
 #include "starpu/tasks/subsystems.hpp"
 
@@ -44,7 +45,8 @@ constexpr subsystem subsystems[] = {
     {start_memory_counts, nullptr},
     {start_history, stop_history},
     {start_architectures, nullptr},
-    {nullptr, stop_jobs},
+    {nullptr, stop_tags},
+    {nullptr, stop_host_buffers},
     {start_overtaking, stop_overtaking},
     {start_edge_reports, stop_edge_reports},
     {start_submission_limit, nullptr},
@@ -122,6 +124,7 @@ int start_session(const starpu_conf* conf, sidus::runtime* lent) {
   fresh->facade = lent != nullptr ? lent : fresh->owned.get();
   fresh->runtime = door::state(*fresh->facade);
   list_workers(*fresh);
+  note_bindings(*fresh);
   prepare_run_counts(fresh->workers.size());
   running = fresh.release();
   life().set(true, std::this_thread::get_id());

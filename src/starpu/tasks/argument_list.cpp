@@ -1,6 +1,7 @@
 #include "starpu/tasks/argument_list.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include <fmt/format.h>
 
@@ -38,6 +39,26 @@ argument_list::argument_list(starpu_codelet* codelet, va_list list, const char* 
 label argument_list::describe(const void* list) {
   const auto& given = *static_cast<const argument_list*>(list);
   return {task_name(given.name_, given.codelet_), task_site(given.file_, given.line_)};
+}
+
+void argument_list::pack_into(void* block) const {
+  char* next = static_cast<char*>(block);
+  const auto append = [&next](const void* bytes, std::size_t size) {
+    next = static_cast<char*>(std::memcpy(next, bytes, size)) + size;
+  };
+  const int count = static_cast<int>(values_.size());
+  append(&count, sizeof count);
+  for (const value& each : values_.all()) {
+    append(&each.size, sizeof each.size);
+    // With a constant size the copy is one instruction.
+    if (each.size == 4) {
+      append(each.bytes, 4);
+    } else if (each.size == 8) {
+      append(each.bytes, 8);
+    } else if (each.size != 0) {
+      append(each.bytes, each.size);
+    }
+  }
 }
 
 starpu_task& argument_list::task() {

@@ -37,6 +37,9 @@ class argument_list {
   [[nodiscard]] int priority() const { return priority_; }
   [[nodiscard]] label task_label() const { return {task_name(name_, codelet_), task_site(file_, line_)}; }
 
+  /// Writes the values as starpu_codelet_unpack_args reads them.
+  void pack_into(void* block) const;
+
   // For MPI insertion.
   int execute_on_node = -1;
   starpu_data_handle_t execute_on_data = nullptr;

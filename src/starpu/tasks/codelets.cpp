@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "starpu/tasks/kernels.hpp"
+#include "starpu/core/codelet_calls.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -4,6 +4,9 @@
 
 #include <fmt/format.h>
 
+#include "starpu/core/inherited.hpp"
+#include "starpu/tasks/subsystems.hpp"
+
 namespace sidus::detail::capi {
 namespace {
 
@@ -19,8 +22,7 @@ unsigned bits_of_mention(job& ready, unsigned index) {
   return static_cast<unsigned>(engine_mode(STARPU_TASK_GET_MODE(&ready.task, index))) & (reading | writing);
 }
 
-}  // namespace
-
+/// Makes a ready job's node name `nothing` in their place, and returns what the other node must use.
 std::vector<use> set_host_buffers_aside(job& ready, data& nothing) {
   const std::span<node_access> accesses = ready.self->accesses();
   ready.set_aside.assign(accesses.begin(), accesses.end());
@@ -51,7 +53,43 @@ std::vector<use> set_host_buffers_aside(job& ready, data& nothing) {
   return uses;
 }
 
-void take_host_buffers_back(job& ending, node& holder_node) {
+/// What a device task names in place of a buffer that stays on the host.
+struct placeholder {
+  std::mutex lock;
+  starpu_data_handle_t handle = nullptr;
+};
+
+/// Brings the buffers that a device kernel gets on the host there, and keeps them.
+struct host_buffers_operation {
+  bool start(node& self, const failure_ptr& failed_input) const {
+    engine& runtime = *running->runtime;
+    if (failed_input) fatal(failed_input->message);
+    guarded([&] { runtime.values().begin_on_host(self.accesses(), holder::lasting); }, "starpu_task_submit");
+    owner->host_hold = &self;
+    readmit_soon(*owner->self);
+    return false;
+  }
+
+  job* owner;
+};
+
+}  // namespace
+
+void hold_host_buffers(job& ready) {
+  auto& nothing = process_state<placeholder>();
+  if (const std::lock_guard held(nothing.lock); nothing.handle == nullptr)
+    starpu_void_data_register(&nothing.handle);
+  const std::vector<use> uses = set_host_buffers_aside(ready, *nothing.handle->target);
+  engine& runtime = *running->runtime;
+  const linked_node linked =
+      runtime.link_operation(host_buffers_operation{&ready}, label("buffers on the host", nowhere), uses);
+  linked.self.uncounted = true;
+  runtime.launch(linked);
+}
+
+void let_go_of_host_buffers(job& ending) {
+  if (ending.host_hold == nullptr) return;
+  node& holder_node = *std::exchange(ending.host_hold, nullptr);
   coherence& values = running->runtime->values();
   // The device may have copied one of them since the host claimed it.
   for (const node_access access : holder_node.accesses()) {
@@ -59,6 +97,12 @@ void take_host_buffers_back(job& ending, node& holder_node) {
   }
   (void)values.end_on_host(holder_node.accesses(), holder::lasting);
   std::ranges::copy(ending.set_aside, ending.self->accesses().begin());
+  running->runtime->complete(holder_node);
+}
+
+void stop_host_buffers(session& /*now*/) {
+  if (starpu_data_handle_t nothing = std::exchange(process_state<placeholder>().handle, nullptr))
+    starpu_data_unregister(nothing);
 }
 
 }  // namespace sidus::detail::capi

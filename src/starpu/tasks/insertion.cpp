@@ -8,7 +8,7 @@
 
 #include "starpu/core/configuration.hpp"
 #include "starpu/tasks/labels.hpp"
-#include "starpu/tasks/tasks.hpp"
+#include "starpu/tasks/submission.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -76,26 +76,6 @@ void arguments::check_count() const {
                      codelet_->name != nullptr ? codelet_->name : "", codelet_->nbuffers, buffers_.size()));
 }
 
-void arguments::pack_into(void* block) const {
-  char* next = static_cast<char*>(block);
-  const auto append = [&next](const void* bytes, std::size_t size) {
-    next = static_cast<char*>(std::memcpy(next, bytes, size)) + size;
-  };
-  const int count = static_cast<int>(values_.size());
-  append(&count, sizeof count);
-  for (const value& each : values_.all()) {
-    append(&each.size, sizeof each.size);
-    // With a constant size the copy is one instruction.
-    if (each.size == 4) {
-      append(each.bytes, 4);
-    } else if (each.size == 8) {
-      append(each.bytes, 8);
-    } else if (each.size != 0) {
-      append(each.bytes, each.size);
-    }
-  }
-}
-
 void* arguments::packed_values() const {
   if (value_bytes_ == 0) return nullptr;
   void* block = resized_block<void>(nullptr, packed_size(), function_);
@@ -129,10 +109,11 @@ bool arguments::insert_light() {
                .name = name_,
                .flops = flops_};
   if (value_bytes_ == 0)
-    return submit_light(closure, owns_argument_ ? &light_owning_type : &light_type, passed, priority_, where);
-  closure.argument = this;
+    return submit_light(closure, owns_argument_ ? light_argument::owned : light_argument::borrowed, passed,
+                        priority_, where);
+  closure.argument = static_cast<argument_list*>(this);
   closure.argument_bytes = packed_size();
-  return submit_light(closure, nullptr, passed, priority_, where);
+  return submit_light(closure, light_argument::carried, passed, priority_, where);
 }
 
 starpu_task* arguments::build() {

@@ -19,7 +19,6 @@ class arguments : public argument_list {
   /// The values as one block from malloc, or null if there is none.
   [[nodiscard]] void* packed_values() const;
   [[nodiscard]] std::size_t packed_size() const { return value_bytes_ != 0 ? sizeof(int) + value_bytes_ : 0; }
-  void pack_into(void* block) const;
 
  private:
   void check_count() const;

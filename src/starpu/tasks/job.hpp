@@ -2,9 +2,10 @@
 
 // The private side of a C task that needs more than its place in the graph.
 //
-// Such a task is linked at submission like any other, but is held once the graph finds it ready. It then
-// waits for its tag and its declared predecessors, takes the turns of the handles that have no sequential
-// order, runs its prologue, and is offered to the task observers. Only then does it go to a worker.
+// Such a task is linked at submission like any other, but its node is gated. Once the graph finds it ready,
+// it is held until its tag and its declared predecessors have come (edges.hpp), takes the turn of the handles
+// that have no sequential order (turns.hpp), runs its prologue, and is offered to the task observers. Only
+// then does it go to a worker. After its epilogue it is held again, until its end's dependencies have come.
 //
 // A job that has none of that left to do is not held on its way to a device, and runs ahead as a plain task
 // does.
@@ -12,25 +13,29 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
-#include "exec/node_hold.hpp"
 #include "starpu/core/workers.hpp"
 #include "starpu/data/handle.hpp"
 #include "starpu/tasks/edges.hpp"
+#include "starpu/tasks/turns.hpp"
 
 namespace sidus::detail::capi {
 
 struct job {
-  explicit job(starpu_task& owner) : task(owner) { start.task = &owner; }
+  enum class stage : std::uint8_t { submitted, has_turn, prepared, admitted, executed };
+
+  explicit job(starpu_task& owner) : task(owner) { predecessors.task = &owner; }
+
+  /// Takes the job's own lock or, once it is among `jobs_with_edges`, `edges_lock`.
+  [[nodiscard]] std::unique_lock<std::mutex> lock();
 
   starpu_task& task;
-
-  /// Refuses a task whose last submission is not over.
-  void begin_submission();
-  /// Makes it wait for one more thing. Returns false if it waits for nothing, and so is on its way.
-  [[nodiscard]] bool add_missing();
+  barrier start{task, barrier::passed};
+  barrier end{task, 0};
 
   // For one submission. They belong to whoever holds the task.
   /// Those that may run it. For a task with no kernel it means nothing.
@@ -48,26 +53,21 @@ struct job {
   int ran_on = -1;
   node* self = nullptr;
   unsigned chosen = 0;
-  /// The graph has found it ready.
-  std::atomic<bool> admitted{false};
+  stage reached = stage::submitted;
+  bool has_tag = false;
+  /// Its next submission is its own doing.
+  bool is_regenerating = false;
   /// It has no step of its own just before its kernel or just after it.
   bool may_run_ahead = false;
   /// It goes to a device behind its unfinished predecessors, and is not admitted.
   bool is_ahead = false;
   /// It became gated after its submission, so the observers know nothing of it.
   bool is_late = false;
-  /// It only takes a turn for `self`, which is an acquire.
-  bool stands_in = false;
   /// Set if it is to be dropped.
   failure_ptr abandoned;
-  bool has_run_epilogue = false;
-  std::atomic<int> missing{0};
-  /// What is not ordered at submission, and the node that holds its turn.
+  /// What is not ordered at submission.
   std::vector<use> loose;
-  node* turn = nullptr;
-  /// In place of that node (loans.hpp, overtaking.hpp).
-  std::vector<job*> lenders;
-  std::vector<node_hold> overtaken;
+  std::unique_ptr<data_turn> turn;
   /// Its node reads this one's handle, after its buffers.
   const starpu_transaction* transaction = nullptr;
   /// If other tasks run its kernel, it ends once its prologue has returned and the program has said so.
@@ -76,28 +76,20 @@ struct job {
   /// The performance counters' own.
   enum class counted_as : std::uint8_t { nothing, blocked, ready, running } counted = counted_as::nothing;
   clock::time_point kernel_began;
-  /// Whether any handle names it as its `lender`.
-  bool lends = false;
   /// What a device kernel gets on the host: its index among the buffers, and the handle.
   std::vector<std::pair<unsigned, use>> on_host;
   node* host_hold = nullptr;
   /// The node's accesses, while it names others in place of those.
   std::vector<node_access> set_aside;
 
-  // Under `edges_lock`.
+  // Under `lock()`.
   /// 0 until the program asks.
   unsigned long id = 0;
-  gate start;
-  signal end;
+  gate predecessors;
+  signal ended;
   std::vector<std::shared_ptr<edge_group>> end_groups;
-  /// Its place among `jobs_with_edges`.
-  std::optional<std::size_t> listed_at;
   bool is_over = false;
   bool is_awaited = false;
-  /// The releases that its end still waits for, and whether it has got that far.
-  int end_holds = 0;
-  bool is_ending = false;
-  bool has_lent = false;
   /// Submissions whose callbacks have not ended. It is read without the lock.
   std::atomic<int> in_flight{0};
   bool was_submitted = false;
@@ -105,10 +97,25 @@ struct job {
   std::atomic<bool> owes_word{false};
   /// It was destroyed while in flight.
   bool doomed = false;
+
+  std::mutex own_lock;
+  /// It is set under both locks, and stays so.
+  bool has_edges = false;
+  /// Its place among `jobs_with_edges`, under `edges_lock`.
+  std::size_t listed_at = 0;
 };
 
 /// Makes one if the task has none.
 [[nodiscard]] job& job_of(starpu_task& task);
+/// The same, for a caller that holds `edges_lock`. That guards the job from now on.
+[[nodiscard]] job& job_with_edges(starpu_task& task);
+/// Under `edges_lock`: those that have a tag, a declared edge or a held end, or were awaited before their
+/// submission.
+[[nodiscard]] std::span<job* const> jobs_with_edges();
+/// Blocks until the job has ended and is not in flight.
+void wait_for_job(job& awaited, const char* function = __builtin_FUNCTION());
+/// Destroys a job that is not in flight.
+void forget_job(job& over);
 
 /// Sees every task that has a job; `session::reasons_to_observe` gives all of them one. A task has one anyway
 /// if it is parallel, or has a context, a worker order or a `profiling_info`. No lock is held in any call.
@@ -144,6 +151,9 @@ class task_observer {
   ~task_observer() = default;
 };
 
+/// None for a job whose submission they did not see.
+[[nodiscard]] std::span<task_observer* const> observers_of(const job& observed);
+
 /// Sends a task that an observer kept to one of its `workers`, which the observer may have narrowed.
 void dispatch(job& ready);
 
@@ -151,7 +161,7 @@ void dispatch(job& ready);
 [[nodiscard]] std::optional<unsigned> implementation_for(starpu_task& task, unsigned worker);
 [[nodiscard]] bool can_execute(starpu_task& task, unsigned worker, unsigned implementation);
 
-/// Drops the jobs that wait at a gate, and with them all that depend on their data.
-void abandon_gated_jobs(const failure_ptr& why);
+/// Whether it only orders others and runs its callbacks.
+[[nodiscard]] bool lacks_kernel(const starpu_task& task);
 
 }  // namespace sidus::detail::capi

@@ -9,7 +9,7 @@
 
 #include "base/sync.hpp"
 #include "starpu/models/history.hpp"
-#include "starpu/tasks/kernels.hpp"
+#include "starpu/tasks/work.hpp"
 
 namespace sidus::detail::capi {
 

@@ -7,13 +7,13 @@
 #include <fmt/format.h>
 
 #include "exec/reduction_group.hpp"
+#include "starpu/core/codelet_calls.hpp"
 #include "starpu/layouts/multiformat.hpp"
+#include "starpu/tasks/argument_list.hpp"
 #include "starpu/tasks/codelets.hpp"
-#include "starpu/tasks/insertion.hpp"
 #include "starpu/tasks/job_flow.hpp"
 #include "starpu/tasks/kernel_timing.hpp"
 #include "starpu/tasks/overtaking.hpp"
-#include "starpu/tasks/tasks.hpp"
 #include "starpu/tasks/transactions.hpp"
 
 namespace sidus::detail::capi {
@@ -30,14 +30,6 @@ struct kernel_cache {
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local kernel_cache own_kernel_cache;
 
-bool carries_values(const work& closure) { return closure.argument == &closure + 1; }
-
-void* allocate_values(std::size_t bytes) {
-  void* block = std::malloc(bytes);
-  if (block == nullptr) refuse("starpu_task_insert", "there is no memory for a task's values");
-  return block;
-}
-
 [[gnu::noinline]] void* allocate_cached_block() {
   struct at_thread_end {
     ~at_thread_end() { std::free(std::exchange(own_kernel_cache.values, nullptr)); }
@@ -49,10 +41,6 @@ void* allocate_values(std::size_t bytes) {
 void* take_cached_block() {
   void* const cached = std::exchange(own_kernel_cache.values, nullptr);
   return cached != nullptr ? cached : allocate_cached_block();
-}
-
-void move_values_to(void* block, work& closure) {
-  closure.argument = std::memcpy(block, closure.argument, closure.argument_bytes);
 }
 
 kernel_cache& filled_kernel_cache() {
@@ -134,10 +122,10 @@ void call_kernel(work& closure, stream* line, const binding* const* bindings) {
   } else {
     const starpu_codelet& codelet = Weight == weight::light ? *closure.codelet : *closure.task->cl;
     bool has_cached_values = false;
-    if (Weight == weight::light && carries_values(closure)) {
-      has_cached_values = self.type->destroy == nullptr;
-      move_values_to(has_cached_values ? take_cached_block() : allocate_values(closure.argument_bytes),
-                     closure);
+    if (Weight == weight::light && closure.carries_values()) {
+      has_cached_values = !self.has_epilogue;
+      closure.move_values_to(has_cached_values ? take_cached_block()
+                                               : allocate_values(closure.argument_bytes));
     }
     if (Weight == weight::plain && (Kind != processor::cpu || self.slow_path))
       show_interfaces(*closure.task, buffers.data(), self.access_count);
@@ -162,41 +150,48 @@ void call_kernel(work& closure, stream* line, const binding* const* bindings) {
   calling.closure = nullptr;
 }
 
-template <weight Weight, processor Kind>
-void run_work(void* closure, void* queue, const binding* const* bindings) {
-  if constexpr (Kind == processor::cpu) {
-    work& task = *static_cast<work*>(closure);
-    kernel_in_progress& shown = *filled_kernel_cache().shown;
-    // A node with buffers on the host does not name them while it runs.
-    if (Weight != weight::gated || job_of(*task.task).on_host.empty())
-      shown.task.store(task.self, std::memory_order_release);
-    if (Weight == weight::gated) shown.turn.store(job_of(*task.task).turn, std::memory_order_release);
-    call_kernel<Weight, Kind>(task, nullptr, bindings);
-    if (Weight == weight::gated) shown.turn.store(nullptr, std::memory_order_release);
-    shown.task.store(nullptr, std::memory_order_release);
+template <processor Kind>
+void call_kernel_of_any_weight(work& closure, stream* line, const binding* const* bindings) {
+  if (closure.task == nullptr) return call_kernel<weight::light, Kind>(closure, line, bindings);
+  if (!closure.self->gated) return call_kernel<weight::plain, Kind>(closure, line, bindings);
+  call_kernel<weight::gated, Kind>(closure, line, bindings);
+}
+
+void run_on_cpu(void* closure, void* /*queue*/, const binding* const* bindings) {
+  work& task = *static_cast<work*>(closure);
+  kernel_in_progress& shown = *filled_kernel_cache().shown;
+  const job* const its_job = task.self->gated ? &job_of(*task.task) : nullptr;
+  // A node with buffers on the host does not name them while it runs.
+  if (its_job == nullptr || its_job->on_host.empty()) shown.task.store(task.self, std::memory_order_release);
+  if (its_job != nullptr && its_job->turn) shown.turn.store(its_job->turn->holder, std::memory_order_release);
+  call_kernel_of_any_weight<processor::cpu>(task, nullptr, bindings);
+  if (its_job != nullptr) shown.turn.store(nullptr, std::memory_order_release);
+  shown.task.store(nullptr, std::memory_order_release);
+}
+
+template <processor Kind>
+void run_on_device(void* closure, void* queue, const binding* const* bindings) {
+  const on_stream as_worker(static_cast<stream*>(queue));
+  call_kernel_of_any_weight<Kind>(*static_cast<work*>(closure), static_cast<stream*>(queue), bindings);
+}
+
+/// For a task that was submitted with a callback or a job.
+void call_back_work(void* closure, const std::exception_ptr& abandoned) {
+  const work& over = *static_cast<work*>(closure);
+  over.self->gated ? finish_job(job_of(*over.task), !abandoned) : finish_plain(*over.task, !abandoned);
+}
+
+/// For the others. Their kernels may have given them either.
+void end_work(void* closure) noexcept {
+  const work& over = *static_cast<work*>(closure);
+  if (over.self == nullptr) return;  // It could not be linked.
+  if (over.task == nullptr) {
+    if (!over.carries_values()) std::free(over.argument);
+  } else if (over.self->gated) {
+    finish_job(job_of(*over.task), !over.self->failed);
   } else {
-    const on_stream as_worker(static_cast<stream*>(queue));
-    call_kernel<Weight, Kind>(*static_cast<work*>(closure), static_cast<stream*>(queue), bindings);
+    finish_plain(*over.task, over.task->callback_func != nullptr && !over.self->failed);
   }
-}
-
-void free_argument(void* closure) noexcept {
-  const work& over = *static_cast<work*>(closure);
-  if (!carries_values(over)) std::free(over.argument);
-}
-
-/// Its kernel may have given it a callback.
-void end_plain(void* closure) noexcept {
-  const work& over = *static_cast<work*>(closure);
-  finish_plain(*over.task, over.task->callback_func != nullptr && !over.self->failed);
-}
-
-void call_back_plain(void* closure, const std::exception_ptr& abandoned) {
-  finish_plain(*static_cast<work*>(closure)->task, !abandoned);
-}
-
-void call_back_gated(void* closure, const std::exception_ptr& abandoned) {
-  finish_job(job_of(*static_cast<work*>(closure)->task), !abandoned);
 }
 
 kernel_traits traits_of_work(void* closure, processor kind) {
@@ -232,24 +227,22 @@ bool pass_through(node& self, const failure_ptr& /*failed_input*/) {
   return true;
 }
 
-template <weight Weight>
-constexpr operation_type describe_work(void (*destroy)(void*) noexcept,
-                                       void (*callback)(void*, const std::exception_ptr&)) {
+constexpr operation_type describe_work(bool calls_back, bool is_gated) {
   operation_type type = describe_closure<work>();
-  type.bodies[0] = &run_work<Weight, processor::cpu>;
-  type.bodies[1] = &run_work<Weight, processor::cuda>;
-  type.bodies[2] = &run_work<Weight, processor::opencl>;
-  type.destroy = destroy;
-  type.callback = callback;
+  type.bodies[0] = &run_on_cpu;
+  type.bodies[1] = &run_on_device<processor::cuda>;
+  type.bodies[2] = &run_on_device<processor::opencl>;
+  type.destroy = calls_back ? nullptr : &end_work;
+  type.callback = calls_back ? &call_back_work : nullptr;
   type.origin = node_origin::c_program;
   type.traits = &traits_of_work;
-  type.gated = Weight == weight::gated;
+  type.gated = is_gated;
   type.gate = &gate_of_jobs;
   return type;
 }
 
 constexpr operation_type describe_empty_work() {
-  operation_type type = describe_work<weight::gated>(nullptr, &call_back_gated);
+  operation_type type = describe_work(true, true);
   type.bodies[0] = type.bodies[1] = type.bodies[2] = nullptr;
   type.kind = node_kind::event;
   type.start = &pass_through;
@@ -258,131 +251,34 @@ constexpr operation_type describe_empty_work() {
 
 void move_with_values(void* to, void* from) {
   work& moved = *::new (to) work(*static_cast<work*>(from));
-  static_cast<const arguments*>(std::exchange(moved.argument, &moved + 1))->pack_into(&moved + 1);
+  static_cast<const argument_list*>(std::exchange(moved.argument, &moved + 1))->pack_into(&moved + 1);
 }
 
-/// A node's layout depends on its closure's size, so a task that becomes heavier must keep that.
-struct types_of_one_size {
-  operation_type light, owning, plain, gated;
-};
 constexpr std::size_t carried_step = 32;
-constexpr auto types_by_size = [] {
-  std::array<types_of_one_size, most_carried_bytes / carried_step + 1> all;
-  for (std::size_t bytes = sizeof(work); types_of_one_size & each : all) {
-    each = {describe_work<weight::light>(nullptr, nullptr),
-            describe_work<weight::light>(&free_argument, nullptr),
-            describe_work<weight::plain>(&end_plain, nullptr),
-            describe_work<weight::gated>(nullptr, &call_back_gated)};
-    each.light.move = each.owning.move = &move_with_values;
-    each.light.closure_bytes = each.owning.closure_bytes = each.plain.closure_bytes =
-        each.gated.closure_bytes = bytes;
+constexpr auto carrying_types = [] {
+  std::array<operation_type, most_carried_bytes / carried_step + 1> all;
+  for (std::size_t bytes = sizeof(work); operation_type & each : all) {
+    each = describe_work(false, false);
+    each.move = &move_with_values;
+    each.closure_bytes = bytes;
     bytes += carried_step;
   }
   return all;
 }();
 
-const types_of_one_size& types_for(const node& self) {
-  return types_by_size[(self.type->closure_bytes - sizeof(work)) / carried_step];
-}
-
-/// Gives a light task its `starpu_task`.
-starpu_task* make_plain(work& closure) {
-  node& self = *closure.self;
-  if (carries_values(closure)) move_values_to(allocate_values(closure.argument_bytes), closure);
-  starpu_task& task = *starpu_task_create();
-  describe_light_task(closure, task);
-  task.cl_arg_free = self.type == &light_owning_type || self.type->closure_bytes != sizeof(work) ? 1 : 0;
-  task.status = STARPU_TASK_BLOCKED;
-  task.sidus_private = &self;
-  self.type = &types_for(self).plain;
-  self.has_epilogue = true;
-  return closure.task = &task;
-}
-
 }  // namespace
 
-constinit const operation_type light_type = describe_work<weight::light>(nullptr, nullptr);
-constinit const operation_type light_owning_type = describe_work<weight::light>(&free_argument, nullptr);
-constinit const operation_type plain_type = describe_work<weight::plain>(&end_plain, nullptr);
-constinit const operation_type plain_calling_type = describe_work<weight::plain>(nullptr, &call_back_plain);
-constinit const operation_type gated_type = describe_work<weight::gated>(nullptr, &call_back_gated);
+constinit const operation_type plain_type = describe_work(false, false);
+constinit const operation_type plain_calling_type = describe_work(true, false);
+constinit const operation_type gated_type = describe_work(true, true);
 constinit const operation_type gated_empty_type = describe_empty_work();
 
-const operation_type& light_carrying_type(std::size_t bytes, bool may_use_device) {
-  const types_of_one_size& types = types_by_size[(bytes + carried_step - 1) / carried_step];
-  return may_use_device ? types.owning : types.light;
-}
-
-void describe_light_task(const work& closure, starpu_task& blank) {
-  node& self = *closure.self;
-  blank.cl = closure.codelet;
-  blank.cl_arg = closure.argument;
-  blank.cl_arg_size = closure.argument_bytes;
-  blank.name = closure.name;
-  if (self.where.line() != 0) {
-    blank.file = self.where.file_name();
-    blank.line = static_cast<int>(self.where.line());
-  }
-  blank.flops = closure.flops;
-  blank.priority = self.priority;
-  blank.sched_ctx = 0;
-  for (const node_access access : self.accesses()) {
-    const auto first =
-        std::ranges::find(self.accesses(), &access.target(), [](node_access each) { return &each.target(); });
-    handle_state& handle = state_of(data_of(access));
-    blank.handles[blank.nbuffers] = &handle;
-    blank.interfaces[blank.nbuffers] = handle.descriptor(static_cast<unsigned>(self.place));
-    blank.modes[blank.nbuffers++] = static_cast<starpu_data_access_mode>(
-        (first->reads() ? STARPU_R : 0) | (first->writes() ? STARPU_W : 0) |
-        (first->commutes() ? STARPU_COMMUTE : 0));
-  }
-}
-
-void name_scratch_copies(node& c_task, starpu_data_handle_t* handles) {
-  for (std::size_t index = 0; const node_access access : c_task.accesses()) {
-    if (access.is_scratch()) handles[index] = &state_of(data_of(access));
-    ++index;
-  }
+const operation_type& carrying_type(std::size_t bytes) {
+  return carrying_types[(bytes + carried_step - 1) / carried_step];
 }
 
 bool is_c_task(const node& any) {
   return any.type->origin == node_origin::c_program && operation_type_of(any).gate == &gate_of_jobs;
 }
 
-starpu_task& task_of(node& c_task) {
-  work& closure = operation_of<work>(c_task);
-  return closure.task != nullptr ? *closure.task : *make_plain(closure);
-}
-
-void make_gated(node& c_task, bool is_running) {
-  if (c_task.gated) return;
-  job& late = job_in(c_task);
-  late.self = &c_task;
-  late.is_late = late.was_submitted = late.has_kernel = true;
-  late.where = static_cast<std::int32_t>(c_task.processors * STARPU_CPU);
-  late.admitted = is_running;
-  late.missing = is_running ? 0 : 1;
-  late.in_flight = 1;
-  c_task.type = &types_for(c_task).gated;
-  c_task.slow_path = c_task.gated = c_task.has_epilogue = true;
-}
-
 }  // namespace sidus::detail::capi
-
-using namespace sidus::detail::capi;
-
-starpu_task* starpu_task_get_current() {
-  if (calling.task == nullptr && calling.closure != nullptr) calling.task = make_plain(*calling.closure);
-  if (calling.closure != nullptr && !calling.closure->self->gated) calling.task->status = STARPU_TASK_RUNNING;
-  return calling.task;
-}
-
-int starpu_task_get_current_data_node(unsigned buffer) {
-  if (calling.task == nullptr && calling.closure == nullptr) return -1;
-  if (calling.task != nullptr && calling.task->starpu_private != nullptr) {
-    for (const auto& [index, held] : job_of(*calling.task).on_host) {
-      if (index == buffer) return STARPU_MAIN_RAM;
-    }
-  }
-  return static_cast<int>(starpu_worker_get_local_memory_node());
-}

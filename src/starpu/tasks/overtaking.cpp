@@ -10,9 +10,8 @@
 #include "graph/pinned_node.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/data/access.hpp"
-#include "starpu/tasks/job_flow.hpp"
-#include "starpu/tasks/loans.hpp"
 #include "starpu/tasks/subsystems.hpp"
+#include "starpu/tasks/turns.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -76,23 +75,23 @@ bool may_use_before(std::span<const edge> blocked, const use& wanted, std::vecto
   return has_value || wanted.how == mode::write;
 }
 
-/// A job that has been given its handles.
+/// A turn that has been given its handles.
 struct overtaker {
-  job* served = nullptr;
+  data_turn* served = nullptr;
   std::vector<node*> early_folds{};
 };
 
 struct overtaker_start {
   bool start(node& /*self*/, const failure_ptr& /*failed_input*/) const {
-    start_borrower(served);
+    data_turn::begin(served);
     return true;
   }
 
-  job* served;
+  data_turn* served;
 };
 
 void start_after_folds(engine& runtime, const overtaker& found) {
-  if (found.early_folds.empty()) return start_borrower(found.served);
+  if (found.early_folds.empty()) return data_turn::begin(found.served);
   std::vector<task> folds(found.early_folds.size());
   std::ranges::transform(found.early_folds, folds.begin(),
                          [](node* closing) { return reduction_group::fold_early(*closing); });
@@ -116,13 +115,7 @@ class overtaking_search {
     std::erase_if(starts_, [&](task_ref each) { return !block_successors(each); });
   }
 
-  ~overtaking_search() {
-    for (job* each : held_jobs_) repay(*each);
-  }
-  overtaking_search(const overtaking_search&) = delete;
-  overtaking_search& operator=(const overtaking_search&) = delete;
-
-  /// The caller starts the job, if there is one.
+  /// The caller begins the turn, if there is one.
   overtaker run() {
     for (const edge each : first_edges_) count_end(each);
     for (std::size_t at = 0; at != reached_.size(); ++at) {
@@ -136,19 +129,16 @@ class overtaking_search {
   }
 
  private:
-  /// Jobs that the graph has found ready, and that wait at a gate, for their end or for their turn.
+  /// Jobs that the graph has found ready, and that are stopped at a barrier or wait for their turn.
   void hold_jobs() {
     const std::lock_guard held(edges_lock());
-    std::vector<job*> waiting = gated_jobs(false);
-    std::ranges::copy_if(jobs_with_edges(), std::back_inserter(waiting), &job::is_ending);
-    for (job* each : waiting) {
-      if (!each->admitted || each->has_lent || !hold_back(*each)) continue;
-      each->has_lent = true;
-      held_jobs_.push_back(each);
-      starts_.push_back(ref_to(*each->self));
+    for (barrier* each : stopped_barriers()) {
+      if (!each->hold || each->has_lent) continue;
+      loans_.emplace_back(*each);
+      starts_.push_back(ref_to(*each->stopped));
     }
     for (const loan_request* each : open_requests())
-      add_active(*each->asker->self, ref_to(*each->asker->self));
+      add_active(each->asker->taker, ref_to(each->asker->taker));
   }
 
   /// A node that nothing keeps from using its handles.
@@ -205,20 +195,18 @@ class overtaking_search {
     std::ranges::copy_if(earlier, std::back_inserter(overtaken),
                          [&](edge each) { return wanted.conflicts_with(each.successor().accesses()); });
     held.lock();
-    job* const served = withdraw(request);
+    data_turn* const served = withdraw(request);
     if (served == nullptr) return {};
     for (const edge each : overtaken)
       served->overtaken.push_back(node_hold::on_successor(running->runtime->flow(), each));
-    std::erase_if(held_jobs_, [&](job* each) {
-      if (!wanted.conflicts_with(each->self->accesses())) return false;
-      served->lenders.push_back(each);
-      return true;
-    });
+    for (loan& each : loans_) {
+      if (wanted.conflicts_with(each.lending_node().accesses())) served->loans.push_back(std::move(each));
+    }
     return {served, std::move(wanted.early_folds)};
   }
 
   std::vector<task_ref> starts_;
-  std::vector<job*> held_jobs_;
+  std::vector<loan> loans_;
   std::vector<node_access> in_use_;
   /// Their handles may end at any time, so only the addresses are used.
   std::vector<node_access> in_kernels_;
@@ -313,6 +301,17 @@ class overtaking_watch {
   watchdog::check check_;
 };
 
+/// Launches the acquire once it has its handle, as a task without sequential consistency would.
+void launch_in_turn(const unordered_acquire& acquire) {
+  auto made = std::make_shared<data_turn>(acquire.linked.self, [](node& self) {
+    running->runtime->launch({self, 0});
+  });
+  data_turn& turn = *made;
+  acquire.turn = std::move(made);
+  ++state_of(*acquire.what.target).claims;
+  ask_for_turn(turn, {acquire.what}, &watch_for_overtaking);
+}
+
 /// A plain pointer, since a program may exit without shutting down.
 constinit overtaking_watch* running_overtaking_watch = nullptr;
 
@@ -338,3 +337,23 @@ bool is_nothing_ready(engine& runtime) {
 }
 
 }  // namespace sidus::detail::capi
+
+using namespace sidus::detail::capi;
+
+int starpu_data_acquire_cb_sequential_consistency(starpu_data_handle_t handle, starpu_data_access_mode mode,
+                                                  void (*callback)(void*), void* argument,
+                                                  int sequential_consistency) {
+  return starpu_data_acquire_on_node_cb_sequential_consistency(handle, default_node(handle), mode, callback,
+                                                               argument, sequential_consistency);
+}
+
+int starpu_data_acquire_on_node_cb_sequential_consistency(starpu_data_handle_t handle, int node,
+                                                          starpu_data_access_mode mode,
+                                                          void (*callback)(void*), void* argument,
+                                                          int sequential_consistency) {
+  if (sequential_consistency != 0)
+    return starpu_data_acquire_on_node_cb(handle, node, mode, callback, argument);
+  guarded([&] { launch_in_turn(link_unordered_acquire(handle, node, mode, callback, argument)); },
+          "starpu_data_acquire_cb");
+  return 0;
+}

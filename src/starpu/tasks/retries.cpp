@@ -4,8 +4,8 @@
 // Its attempts take no place in the graph's order.
 
 #include "starpu/tasks/job_flow.hpp"
-#include "starpu/tasks/tasks.hpp"
 #include "starpu/tasks/transactions.hpp"
+#include "starpu/tasks/work.hpp"
 
 namespace sidus::detail::capi {
 namespace {

@@ -11,6 +11,7 @@
 #include "starpu/tasks/job.hpp"
 #include "starpu/tasks/labels.hpp"
 #include "starpu/tasks/subsystems.hpp"
+#include "starpu/tasks/tags.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -54,16 +55,16 @@ class edge_survey {
       follow(tag.end, named);
     });
     for (job* each : jobs_with_edges()) {
-      if (!each->is_over) follow(each->end, as_obstacle(*each));
+      if (!each->is_over) follow(each->ended, as_obstacle(*each));
     }
   }
 
   void report_stall() {
     for (const gate* closed : closed_gates()) {
-      for (job* each : closed->waiting) add_gated(*each, *closed);
+      for (const barrier* each : closed->waiting) add_gated(job_of(each->task), *closed);
     }
     for (job* each : jobs_with_edges()) {
-      if (each->is_ending) add_unended(*each);
+      if (each->end.hold) add_unended(*each);
       if (each->is_awaited && each->self == nullptr && !each->is_over)
         report_.note("a thread waits for " + as_obstacle(*each).text);
     }
@@ -85,7 +86,7 @@ class edge_survey {
   }
 
   void add_gated(job& waiting, const gate& closed) {
-    const bool is_for_tasks = &closed == &waiting.start;
+    const bool is_for_tasks = &closed == &waiting.predecessors;
     obstacle why = in_words(of_gate_[&closed],
                             is_for_tasks ? "a task that was destroyed, or that must be submitted again"
                                          : "a tag that was removed, or that must be restarted");
@@ -96,7 +97,7 @@ class edge_survey {
   }
 
   void add_unended(job& ending) {
-    obstacle why = in_words(of_end_[&ending], "starpu_task_end_dep_release");
+    obstacle why = in_words(of_end_[&ending.end], "starpu_task_end_dep_release");
     why.text = fmt::format("{} has run, but its end waits for {}", describe_node(*ending.self), why.text);
     // A report cannot follow the edges of a node that went to a device.
     const bool is_issued = (ending.self->state.load() & node_state::issued) != 0;
@@ -105,7 +106,7 @@ class edge_survey {
 
   stall_report& report_;
   std::unordered_map<const gate*, std::vector<obstacle>> of_gate_;
-  std::unordered_map<const job*, std::vector<obstacle>> of_end_;
+  std::unordered_map<const barrier*, std::vector<obstacle>> of_end_;
   std::vector<held_task> held_;
 };
 

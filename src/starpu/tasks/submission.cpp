@@ -1,4 +1,4 @@
-// From a C task to a node in the graph.
+#include "starpu/tasks/submission.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -6,18 +6,28 @@
 
 #include <fmt/format.h>
 
+#include "starpu/core/codelet_calls.hpp"
 #include "starpu/core/combined_workers.hpp"
 #include "starpu/core/configuration.hpp"
 #include "starpu/tasks/codelets.hpp"
 #include "starpu/tasks/job_flow.hpp"
+#include "starpu/tasks/kernels.hpp"
 #include "starpu/tasks/labels.hpp"
-#include "starpu/tasks/tasks.hpp"
 #include "starpu/tasks/transactions.hpp"
 
 namespace sidus::detail::capi {
 namespace {
 
 constexpr const char* submitting = "starpu_task_submit";
+
+/// What a task waits for.
+enum class task_order : std::uint8_t {
+  usual,
+  /// It takes no place in its handles' order.
+  regenerated,
+  /// Nothing: another task holds its handles for it.
+  none,
+};
 
 int refuse_for_lack_of_worker(session& now, const starpu_task& task) {
   std::string reasons;
@@ -226,7 +236,7 @@ int submit_gated(session& now, starpu_task& task, std::span<use> uses, task_orde
   if (task.regenerate && (!task.detach || task.destroy || synchronous))
     refuse(submitting, "a task that regenerates must be detached, and neither synchronous nor destroyed");
   job& fresh = job_of(task);
-  fresh.begin_submission();
+  begin_submission(fresh);
   fresh.has_kernel = !lacks_kernel(task);
   fresh.where =
       task.where != -1 || task.cl == nullptr ? task.where : static_cast<std::int32_t>(task.cl->where);
@@ -279,17 +289,7 @@ int submit_gated(session& now, starpu_task& task, std::span<use> uses, task_orde
   return 0;
 }
 
-}  // namespace
-
-bool lacks_kernel(const starpu_task& task) {
-  if (task.cl == nullptr) return true;
-  const std::uint32_t where = task.where != -1 ? static_cast<std::uint32_t>(task.where) : task.cl->where;
-  return where == STARPU_NOWHERE ||
-         (where == 0 && kinds_of(*task.cl, -1, 7) == 0 && task.cl->hip_funcs[0] == nullptr &&
-          task.cl->max_fpga_funcs[0] == nullptr);
-}
-
-int submit_task(starpu_task& task, task_order order) {
+int submit_in_order(starpu_task& task, task_order order) {
   session& now = current(submitting);
   if (task.magic != 42)
     refuse(submitting, "the task comes from neither starpu_task_create nor starpu_task_init");
@@ -321,7 +321,15 @@ int submit_task(starpu_task& task, task_order order) {
       submitting);
 }
 
-bool submit_light(work& closure, const operation_type* type, std::span<const starpu_data_descr> buffers,
+}  // namespace
+
+int submit_task(starpu_task& task) {
+  const bool regenerates =
+      task.regenerate && task.magic == 42 && std::exchange(job_of(task).is_regenerating, false);
+  return submit_in_order(task, regenerates ? task_order::regenerated : task_order::usual);
+}
+
+bool submit_light(work& closure, light_argument argument, std::span<const starpu_data_descr> buffers,
                   int priority, std::source_location where) {
   session& now = current("starpu_task_insert");
   starpu_codelet& codelet = *closure.codelet;
@@ -345,33 +353,17 @@ bool submit_light(work& closure, const operation_type* type, std::span<const sta
   }
   guarded(
       [&] {
-        if (type == nullptr)
-          type = &light_carrying_type(closure.argument_bytes, kinds != bit(processor::cpu));
+        const bool carries = argument == light_argument::carried;
+        const operation_type* type = carries ? &carrying_type(closure.argument_bytes) : &plain_type;
         const submission wanted{{task_name(closure.name, &codelet), where}, type, &closure, uses, priority};
         now.runtime->respect_limit(wanted.name);
-        now.runtime->launch(is_usual ? link_as_it_is(now, wanted, kinds, now.all_streams())
-                                     : link_work(now, wanted, kinds, now.all_streams()));
+        const linked_node linked = is_usual ? link_as_it_is(now, wanted, kinds, now.all_streams())
+                                            : link_work(now, wanted, kinds, now.all_streams());
+        linked.self.has_epilogue = carries ? kinds != bit(processor::cpu) : argument == light_argument::owned;
+        now.runtime->launch(linked);
       },
       "starpu_task_insert");
   return true;
-}
-
-bool can_execute(starpu_task& task, unsigned worker, unsigned implementation) {
-  const processor kind = worker_at(static_cast<int>(worker)).engine_worker.kind;
-  const std::int32_t where =
-      task.where == -1 && task.starpu_private != nullptr ? job_of(task).where : task.where;
-  return task.cl != nullptr && implementation < STARPU_MAXIMPLEMENTATIONS &&
-         kinds_of(*task.cl, where, bit(kind)) != 0 && kernel_of(*task.cl, kind, implementation) != nullptr &&
-         (task.cl->can_execute == nullptr || task.cl->can_execute(worker, &task, implementation) != 0);
-}
-
-std::optional<unsigned> implementation_for(starpu_task& task, unsigned worker) {
-  const int preferred = task.starpu_private != nullptr ? job_of(task).implementation : -1;
-  if (preferred >= 0 && can_execute(task, worker, static_cast<unsigned>(preferred))) return preferred;
-  for (unsigned index = 0; index != STARPU_MAXIMPLEMENTATIONS; ++index) {
-    if (can_execute(task, worker, index)) return index;
-  }
-  return std::nullopt;
 }
 
 }  // namespace sidus::detail::capi
@@ -394,7 +386,7 @@ int starpu_task_submit_line(starpu_task* task, const char* file, int line) {
 
 int starpu_task_submit_nodeps(starpu_task* task) {
   if (task == nullptr) refuse(__func__, "the task is NULL");
-  return submit_task(*task, task_order::none);
+  return submit_in_order(*task, task_order::none);
 }
 
 void starpu_create_callback_task(void (*callback)(void*), void* argument) {

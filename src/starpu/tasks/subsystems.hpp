@@ -6,7 +6,8 @@ namespace sidus::detail::capi {
 
 struct session;
 
-void stop_jobs(session& now);
+void stop_tags(session& now);
+void stop_host_buffers(session& now);
 void start_overtaking(session& now);
 void stop_overtaking(session& now);
 void start_edge_reports(session& now);

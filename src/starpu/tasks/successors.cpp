@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "starpu/tasks/tasks.hpp"
+#include "starpu/tasks/job.hpp"
+#include "starpu/tasks/kernels.hpp"
+#include "starpu/tasks/tags.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -15,8 +17,8 @@ class successor_list {
  public:
   explicit successor_list(starpu_task& earlier) {
     std::unique_lock held(edges_lock());
-    const job* own = static_cast<const job*>(earlier.starpu_private);
-    if (own != nullptr) add_declared(own->end);
+    const job* own = earlier.starpu_private != nullptr ? &job_with_edges(earlier) : nullptr;
+    if (own != nullptr) add_declared(own->ended);
     if (earlier.use_tag) {
       if (const signal* end = end_of_tag(earlier.tag_id)) add_declared(*end);
     }
@@ -46,7 +48,7 @@ class successor_list {
     const auto follow = [&](edge out) {
       node& later = out.successor();
       if (!is_launched(later) || !seen_.insert(&later).second) return;
-      is_c_task(later) ? add(&task_of(later)) : between.push_back(&later);
+      is_c_task(later) ? add(&task_of(operation_of<work>(later))) : between.push_back(&later);
     };
     edge_range(earlier).for_each(follow);
     while (!between.empty()) {

@@ -1,4 +1,4 @@
-// Tags: names for points in the graph, which exist from their first mention.
+#include "starpu/tasks/tags.hpp"
 
 #include <algorithm>
 #include <cstdarg>
@@ -7,7 +7,8 @@
 #include <fmt/format.h>
 
 #include "starpu/core/inherited.hpp"
-#include "starpu/tasks/job.hpp"
+#include "starpu/core/session.hpp"
+#include "starpu/tasks/subsystems.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -25,23 +26,11 @@ std::unordered_map<starpu_tag_t, tag_state>& tag_table() {
   return process_state<std::unordered_map<starpu_tag_t, tag_state>>();
 }
 
-void notify_tag(tag_state& tag, task_ref source, freed& jobs) {
-  if (std::exchange(tag.is_done, true)) return;
-  tag.end.source = source;
-  tag.end.fire(jobs);
-  if (tag.waiters.empty()) return;
-  for (bool* heard : std::exchange(tag.waiters, {})) *heard = true;
-  running->runtime->room().news.ring();
-}
-
 void notify_from_program(starpu_tag_t id, bool restarts) {
-  freed jobs;
-  std::unique_lock held(edges_lock());
-  tag_state& tag = tag_table()[id];
-  notify_tag(tag, {}, jobs);
-  tag.is_done = !restarts;
-  held.unlock();
-  resume(jobs);
+  freed_holds freed;
+  const std::lock_guard held(edges_lock());
+  notify_tag(id, {}, freed);
+  tag_table()[id].is_done = !restarts;
 }
 
 void require_unawaited(starpu_tag_t id, const tag_state& tag, const char* function = __builtin_FUNCTION()) {
@@ -51,16 +40,22 @@ void require_unawaited(starpu_tag_t id, const tag_state& tag, const char* functi
 
 }  // namespace
 
-bool pass_tag(job& fresh) {
-  tag_state& tag = tag_table()[fresh.task.tag_id];
-  // Several tasks may share a tag, which is done with the first. A task that runs again arms it again.
-  if (fresh.was_submitted || fresh.task.regenerate) tag.is_done = false;
-  tag.start.task = &fresh.task;
-  return tag.start.pass(fresh);
+bool pass_tag(barrier& start, bool rearms) {
+  tag_state& tag = tag_table()[start.task.tag_id];
+  // Several tasks may share a tag, which is done with the first.
+  if (rearms) tag.is_done = false;
+  tag.start.task = &start.task;
+  return tag.start.pass(start);
 }
 
-void finish_tag(const job& over, freed& jobs) {
-  notify_tag(tag_table()[over.task.tag_id], over.end.source, jobs);
+void notify_tag(starpu_tag_t id, task_ref source, freed_holds& freed) {
+  tag_state& tag = tag_table()[id];
+  if (std::exchange(tag.is_done, true)) return;
+  tag.end.source = source;
+  tag.end.fire(freed);
+  if (tag.waiters.empty()) return;
+  for (bool* heard : std::exchange(tag.waiters, {})) *heard = true;
+  running->runtime->room().news.ring();
 }
 
 void forget_task_of_tag(const starpu_task& task) {
@@ -73,7 +68,7 @@ const signal* end_of_tag(starpu_tag_t id) {
   return found != tag_table().end() ? &found->second.end : nullptr;
 }
 
-void forget_tags() {
+void stop_tags(session& /*now*/) {
   const std::lock_guard held(edges_lock());
   tag_table() = std::unordered_map<starpu_tag_t, tag_state>();
 }
@@ -90,20 +85,14 @@ using namespace sidus::detail::capi;
 
 void starpu_tag_declare_deps_array(starpu_tag_t tag, unsigned count, starpu_tag_t* predecessors) {
   if (count == 0) return;
-  freed jobs;
-  std::unique_lock held(edges_lock());
-  tag_state& later = tag_table()[tag];
-  const auto size = static_cast<int>(count);
-  const auto group = later.start.groups.emplace_back(
-      std::make_shared<edge_group>(edge_group{&later.start, nullptr, size, size}));
+  freed_holds freed;
+  const std::lock_guard held(edges_lock());
+  const std::shared_ptr<edge_group> group = tag_table()[tag].start.add_group(count);
   for (const starpu_tag_t id : std::span(predecessors, count)) {
     if (id == tag) refuse(__func__, fmt::format("tag {} cannot depend on itself", tag));
     tag_state& earlier = tag_table()[id];
-    earlier.end.successors.push_back(group);
-    if (earlier.is_done) count_end(*group, earlier.end, jobs);
+    earlier.end.add_successor(group, earlier.is_done, freed);
   }
-  held.unlock();
-  resume(jobs);
 }
 
 void starpu_tag_declare_deps(starpu_tag_t tag, unsigned count, ...) {

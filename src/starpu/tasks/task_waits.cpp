@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "starpu/tasks/job_flow.hpp"
+#include "starpu/tasks/job.hpp"
 #include "starpu/tasks/overtaking.hpp"
 #include "starpu/tasks/subsystems.hpp"
-#include "starpu/tasks/tasks.hpp"
 
 namespace sidus::detail::capi {
 
@@ -58,8 +57,8 @@ int starpu_task_wait(starpu_task* task) {
         "starpu_task_wait: the task is detached or synchronous; set detach to 0 before submitting it");
     return -EINVAL;
   }
-  std::unique_lock held(edges_lock());
   job& awaited = job_of(*task);
+  std::unique_lock held = awaited.lock();
   const bool has_ended = awaited.is_over && awaited.in_flight == 0;
   held.unlock();
   if (!has_ended) wait_for_job(awaited);
@@ -75,6 +74,8 @@ int starpu_task_wait_array(starpu_task** tasks, unsigned count) {
 }
 
 int starpu_task_finished(starpu_task* task) {
-  const std::lock_guard held(edges_lock());
-  return task->starpu_private != nullptr && job_of(*task).is_over && job_of(*task).in_flight == 0 ? 1 : 0;
+  if (task->starpu_private == nullptr) return 0;
+  job& asked = job_of(*task);
+  const std::unique_lock held = asked.lock();
+  return asked.is_over && asked.in_flight == 0 ? 1 : 0;
 }

@@ -6,7 +6,8 @@
 #include <cstdlib>
 #include <limits>
 
-#include "starpu/tasks/job_flow.hpp"
+#include "starpu/core/codelet_calls.hpp"
+#include "starpu/tasks/job.hpp"
 
 namespace sidus::detail::capi {
 namespace {
@@ -156,9 +157,11 @@ void starpu_task_init(starpu_task* task) { *task = blank_task; }
 
 void starpu_task_set_destroy(starpu_task* task) {
   if (task == nullptr) refuse(__func__, "the task is NULL");
-  std::unique_lock held(edges_lock());
-  const bool was_submitted = task->starpu_private != nullptr && job_of(*task).was_submitted;
-  held.unlock();
+  bool was_submitted = false;
+  if (task->starpu_private != nullptr) {
+    const std::unique_lock held = job_of(*task).lock();
+    was_submitted = job_of(*task).was_submitted;
+  }
   was_submitted ? starpu_task_destroy(task) : void(task->destroy = 1);
 }
 
@@ -217,8 +220,8 @@ void starpu_task_clean(starpu_task* task) {
 void starpu_task_destroy(starpu_task* task) {
   if (task == nullptr) refuse(__func__, "the task is NULL");
   if (task->starpu_private != nullptr) {
-    const std::lock_guard held(edges_lock());
     job& ending = job_of(*task);
+    const std::unique_lock held = ending.lock();
     ending.doomed = ending.in_flight != 0;
     if (ending.doomed) return;
   }
@@ -229,9 +232,9 @@ void starpu_task_destroy(starpu_task* task) {
 
 unsigned long starpu_task_get_job_id(starpu_task* task) {
   if (task == nullptr) refuse(__func__, "the task is NULL");
-  static unsigned long last_id = 0;
-  const std::lock_guard held(edges_lock());
+  static std::atomic<unsigned long> last_id{0};
   job& named = job_of(*task);
+  const std::unique_lock held = named.lock();
   if (named.id == 0) named.id = ++last_id;
   return named.id;
 }
