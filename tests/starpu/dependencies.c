@@ -259,6 +259,24 @@ static void an_unordered_task_passes_one_behind_a_kernel_that_waits_for_it(int i
   starpu_data_unregister(term);
 }
 
+static struct starpu_task* in_place(unsigned order, struct starpu_task* task) {
+  task->execute_on_a_specific_worker = 1;
+  task->workerid = 0;
+  task->workerorder = order;
+  return task;
+}
+
+static void an_unordered_task_passes_one_behind_a_later_workerorder(void) {
+  unsigned x = 1, term = 9;
+  starpu_data_handle_t handle = counter(&x), other = counter(&term);
+  CHECK(starpu_task_submit(in_place(2, task_on(&add_1, other, NULL))) == 0);
+  CHECK(starpu_task_submit(task_on(&add_other, handle, other)) == 0);
+  CHECK(starpu_task_submit(in_place(1, unordered(task_on(&triple, handle, NULL)))) == 0);
+  CHECK(starpu_task_wait_for_all() == 0 && value_of(handle) == 13);
+  starpu_data_unregister(handle);
+  starpu_data_unregister(other);
+}
+
 static void an_unordered_task_passes_an_invalidation(int is_written_again) {
   unsigned x = 1, sum = 0;
   starpu_data_handle_t handle = counter(&x), total = counter(&sum);
@@ -458,6 +476,23 @@ static void a_held_end_leaves_the_data_to_unordered_tasks(unsigned is_sequential
   CHECK(x == 3);
 }
 
+/* The predecessor gets its first edge at any point of its life. */
+static void an_edge_races_with_its_predecessors_end(void) {
+  for (int round = 0; round < 500; round++) {
+    unsigned x = 1;
+    starpu_data_handle_t handle = unordered_counter(&x);
+    struct starpu_task *first = task_on(&add_1, handle, NULL), *second = task_on(&triple, handle, NULL);
+    first->destroy = 0;
+    CHECK(starpu_task_submit(first) == 0);
+    for (int i = 0; i < round % 8; i++) sched_yield();
+    submit_behind(second, first);
+    CHECK(starpu_task_wait_for_all() == 0);
+    starpu_task_destroy(first);
+    starpu_data_unregister(handle);
+    CHECK(x == 6);
+  }
+}
+
 int main(int argc, char** argv) {
   start_counters(argc, argv);
   tags_order_tasks_that_come_backwards();
@@ -475,6 +510,7 @@ int main(int argc, char** argv) {
   a_task_passes_its_own_successor_on_one_handle();
   an_unordered_task_passes_one_behind_a_kernel_that_waits_for_it(0);
   an_unordered_task_passes_one_behind_a_kernel_that_waits_for_it(1);
+  an_unordered_task_passes_one_behind_a_later_workerorder();
   an_unordered_task_passes_an_invalidation(0);
   an_unordered_task_passes_an_invalidation(1);
   an_unordered_task_sees_the_finished_contributions(0);
@@ -486,6 +522,7 @@ int main(int argc, char** argv) {
   if (HAS_1_4) an_unordered_task_waits_for_its_own_view(1);
   a_blocked_task_gets_further_dependencies(0);
   a_blocked_task_gets_further_dependencies(1);
+  an_edge_races_with_its_predecessors_end();
   a_long_chain_without_kernels_needs_no_stack();
   a_held_end_keeps_successors_back();
   a_held_end_leaves_the_data_to_unordered_tasks(0);

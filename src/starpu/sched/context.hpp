@@ -95,7 +95,7 @@ struct context {
   /// Ready tasks that none of its present workers can run.
   std::vector<job*> stranded;
   /// Those that `held` counts.
-  std::unordered_set<const starpu_task*> pushed;
+  std::unordered_set<starpu_task*> pushed;
   unsigned parent = no_context;
   unsigned inheritor = no_context;
   /// Called once, when it next has no task.

@@ -99,6 +99,15 @@ class context_router final : public task_observer {
     return true;
   }
 
+  void for_each_kept(const std::function<void(job&)>& visit) override {
+    for (context& owner : context_slots()) {
+      const std::lock_guard held(owner.lock);
+      for (job* each : owner.stranded) visit(*each);
+      for (starpu_task* each : owner.pushed) visit(job_of(*each));
+    }
+    for_each_early_task(visit);
+  }
+
   void before_kernel(job& running) override {
     context& owner = context_slots()[parent_of_running_task().value_or(running.task.sched_ctx)];
     call_hook(owner, &starpu_sched_policy::pre_exec_hook, &running.task, owner.id);

@@ -56,6 +56,13 @@ void end_turn(int worker) {
   send_to_workers(*next.mapped());
 }
 
+void for_each_early_task(const std::function<void(job&)>& visit) {
+  const std::lock_guard held(all_turns().lock);
+  for (const auto& [worker, turns] : all_turns().of_worker) {
+    for (const auto& [order, early] : turns.early) visit(*early);
+  }
+}
+
 std::string describe_ordered_tasks() {
   std::string text;
   const std::lock_guard held(all_turns().lock);

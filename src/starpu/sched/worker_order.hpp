@@ -17,6 +17,8 @@ void restart_worker_orders();
 /// Returns false if its turn has come.
 [[nodiscard]] bool keep_for_turn(job& ready);
 void end_turn(int worker);
+/// Visits the tasks that wait for their turn, under a lock.
+void for_each_early_task(const std::function<void(job&)>& visit);
 /// A line for each worker that waits for a number.
 [[nodiscard]] std::string describe_ordered_tasks();
 

@@ -118,7 +118,7 @@ void wait_for_job(job& awaited, const char* function = __builtin_FUNCTION());
 void forget_job(job& over);
 
 /// Sees every task that has a job; `session::reasons_to_observe` gives all of them one. A task has one anyway
-/// if it is parallel, or has a context, a worker order or a `profiling_info`. No lock is held in any call.
+/// if it is parallel, or has a context, a worker order or a `profiling_info`. The caller holds no lock.
 class task_observer {
  public:
   /// On the submitting thread. It may narrow `workers`; if none is left, the task is refused and only
@@ -137,6 +137,8 @@ class task_observer {
   virtual void became_ready(job& /*ready*/) {}
   /// Returns true to keep the task, and then owes a call of `dispatch`; later observers are not asked.
   [[nodiscard]] virtual bool keeps(job& /*ready*/) { return false; }
+  /// Visits the tasks that it is keeping, under locks of its own.
+  virtual void for_each_kept(const std::function<void(job&)>& /*visit*/) {}
   /// On the worker's thread. An asynchronous kernel has only been issued at `after_kernel`.
   virtual void before_kernel(job& /*running*/) {}
   virtual void after_kernel(job& /*running*/) {}

@@ -10,6 +10,7 @@
 #include "graph/pinned_node.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/data/access.hpp"
+#include "starpu/tasks/job.hpp"
 #include "starpu/tasks/subsystems.hpp"
 #include "starpu/tasks/turns.hpp"
 
@@ -101,7 +102,7 @@ void start_after_folds(engine& runtime, const overtaker& found) {
 /// One search. What it holds meanwhile is given back when it ends, which may start tasks.
 class overtaking_search {
  public:
-  overtaking_search(engine& runtime, std::span<const task_ref> long_kernels) {
+  overtaking_search(engine& runtime, std::span<const task_ref> slow_tasks) {
     const std::vector<task_ref> outside = runtime.stalls().held_nodes();
     hold_jobs();
     for (const task_ref each : outside) {
@@ -109,7 +110,7 @@ class overtaking_search {
       // The program's tasks are among them even while their predecessors run.
       if (locked.get() != nullptr && !is_programs_task(*locked.get())) add_active(*locked.get(), each);
     }
-    for (const task_ref each : long_kernels) add_running(each);
+    for (const task_ref each : slow_tasks) add_slow(each);
     std::ranges::sort(starts_);
     starts_.erase(std::ranges::unique(starts_).begin(), starts_.end());
     std::erase_if(starts_, [&](task_ref each) { return !block_successors(each); });
@@ -147,13 +148,13 @@ class overtaking_search {
     in_use_.insert(in_use_.end(), waiting.accesses().begin(), waiting.accesses().end());
   }
 
-  void add_running(task_ref kernel) {
-    const pinned_node locked(kernel);
+  void add_slow(task_ref task) {
+    const pinned_node locked(task);
     // A reduction cannot be folded early while a contributor is at work.
     if (locked.get() == nullptr || std::ranges::any_of(locked.get()->accesses(), &node_access::reduces))
       return;
-    starts_.push_back(kernel);
-    std::ranges::copy(locked.get()->accesses(), std::back_inserter(in_kernels_));
+    starts_.push_back(task);
+    std::ranges::copy(locked.get()->accesses(), std::back_inserter(of_slow_tasks_));
   }
 
   /// Returns false if the node has moved on.
@@ -189,7 +190,7 @@ class overtaking_search {
     for (const use& each : request.uses) {
       if (!may_use_before(earlier, each, wanted.early_folds)) return {};
     }
-    if (wanted.conflicts_with(in_use_) || wanted_data{request.uses}.conflicts_with(in_kernels_)) return {};
+    if (wanted.conflicts_with(in_use_) || wanted_data{request.uses}.conflicts_with(of_slow_tasks_)) return {};
     // The request's own node is held too, so that no later request passes it.
     std::vector<edge> overtaken{reached_[position]};
     std::ranges::copy_if(earlier, std::back_inserter(overtaken),
@@ -209,7 +210,7 @@ class overtaking_search {
   std::vector<loan> loans_;
   std::vector<node_access> in_use_;
   /// Their handles may end at any time, so only the addresses are used.
-  std::vector<node_access> in_kernels_;
+  std::vector<node_access> of_slow_tasks_;
   /// The edges out of the starts, and a blocker on each, so that nothing behind them moves during the search.
   std::vector<edge> first_edges_;
   std::vector<node_hold> blockers_;
@@ -244,12 +245,24 @@ std::vector<task_ref> running_kernels() {
   return found;
 }
 
+/// Adds the nodes of the ready tasks that a context or its policy keeps from the workers.
+void add_kept_tasks(std::vector<task_ref>& found) {
+  for (task_observer* each : running->observers) {
+    each->for_each_kept([&](job& kept) {
+      // The accesses of such a node change as it starts, or do not name all its handles.
+      if (!kept.on_host.empty() || std::ranges::any_of(kept.self->accesses(), &node_access::reduces)) return;
+      found.push_back(ref_to(*kept.self));
+      if (kept.turn && kept.turn->holder != nullptr) found.push_back(ref_to(*kept.turn->holder));
+    });
+  }
+}
+
 /// Under `search_lock`. Returns whether any task overtook.
-bool overtake(engine& runtime, std::span<const task_ref> long_kernels = {}) {
+bool overtake(engine& runtime, std::span<const task_ref> slow_tasks = {}) {
   const scoped_flag no_waits(this_thread.inside_runtime);
   bool found = false;
   while (oldest_request() != 0) {
-    const overtaker next = overtaking_search(runtime, long_kernels).run();
+    const overtaker next = overtaking_search(runtime, slow_tasks).run();
     if (next.served == nullptr) break;
     start_after_folds(runtime, next);
     found = true;
@@ -279,11 +292,14 @@ class overtaking_watch {
     asleep_.store(false);
     const clock::time_point began = clock::now();
     const std::vector<task_ref> kernels_before = std::exchange(kernels_, running_kernels());
-    std::vector<task_ref> long_kernels;
-    std::ranges::set_intersection(kernels_before, kernels_, std::back_inserter(long_kernels));
+    std::vector<task_ref> slow_tasks;
+    std::ranges::set_intersection(kernels_before, kernels_, std::back_inserter(slow_tasks));
+    if (const std::uint64_t finished = runtime_.room().threads.finished();
+        std::exchange(finished_, finished) == finished)
+      add_kept_tasks(slow_tasks);
     const std::lock_guard held(search_lock);
     if (oldest == oldest_before_ &&
-        guarded([&] { return overtake(runtime_, long_kernels); }, "starpu_task_submit")) {
+        guarded([&] { return overtake(runtime_, slow_tasks); }, "starpu_task_submit")) {
       oldest_before_ = oldest_request();
       return pause_ = shortest_search_pause;
     }
@@ -296,7 +312,8 @@ class overtaking_watch {
   std::atomic<bool> asleep_{true};
   microseconds pause_ = shortest_search_pause;
   std::uint64_t oldest_before_ = 0;
-  /// Those that were running at the last look.
+  /// What had finished, and what was running, at the last look.
+  std::uint64_t finished_ = 0;
   std::vector<task_ref> kernels_;
   watchdog::check check_;
 };

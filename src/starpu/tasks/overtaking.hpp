@@ -4,11 +4,11 @@
 // lend it those (turns.hpp), and the earlier ones may be waiting for it.
 //
 // Ordered tasks take no lock on their handles, so the only proof that none of them is running is the graph.
-// The search starts from the nodes that wait for the outside: jobs at a barrier, held acquires, open
-// transfers, and CPU kernels that have been running for a while. It ends them in thought, and with them every
-// node that has no other unfinished predecessor. If that reaches the node that asks for a task's turn,
-// everything before that node is standing still. Those of them that use the task's handles then get an extra
-// blocker until the task has run.
+// The search starts from the nodes that may be waiting for the outside: jobs at a barrier, held acquires,
+// open transfers, CPU kernels that have been running for a while, and tasks that a context keeps while
+// nothing ends. It ends them in thought, and with them every node that has no other unfinished predecessor.
+// If that reaches the node that asks for a task's turn, everything before that node is standing still. Those
+// of them that use the task's handles are then held until the task has run.
 //
 // A switch of views is passed only if the task's handle is on the side that has the value now. The node that
 // closes a reduction is passed once the contributions that have finished are folded into the handle.
