@@ -16,7 +16,10 @@ int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int t
 
 static int take_tiles_sent(void) {
   CHECK(starpu_mpi_wait_for_all(WORLD) == 0 && starpu_mpi_barrier(WORLD) == 0);
-  return __atomic_exchange_n(&tiles_sent, 0, __ATOMIC_SEQ_CST);
+  const int sent = __atomic_exchange_n(&tiles_sent, 0, __ATOMIC_SEQ_CST);
+  /* A rank passes tiles on without its program, so none may send the next before all have counted. */
+  CHECK(starpu_mpi_barrier(WORLD) == 0);
+  return sent;
 }
 
 static void run_raise(void** buffers, void* argument) {
