@@ -94,7 +94,6 @@ class data : public resource {
   void set_interface(const data_interface& chosen) {
     interface = &chosen;
     if (is_array != chosen.is_array) is_array = chosen.is_array;
-    if (foreign != chosen.manages_devices) foreign = chosen.manages_devices;
   }
 
   // This line is all that a CPU task reads, and in a run without devices it is rarely written.
@@ -107,13 +106,11 @@ class data : public resource {
   bool is_array;
   binding host;
   const std::shared_ptr<engine> owner;
-  std::unique_ptr<interface_state> outside;
+  std::unique_ptr<interface_state> description;
   std::unique_ptr<attachment> extra;
 
   /// Only `set_interface` changes it.
   const data_interface* interface;
-  /// The interface's `manages_devices`, until all callers ask that.
-  bool foreign = false;
   /// For an object, that of one `T`.
   const layout shape;
   const object_type* const object;

@@ -104,14 +104,4 @@ void array_image::unpack() {
   if (!packed_.empty()) shape_for(packed_.size()).unpack(packed_, 0, target_.host_bytes());
 }
 
-std::unique_ptr<interface_state> interface_state::clone(data& copy) const {
-  described->interface->describe_like(*described, copy);
-  return std::move(copy.outside);
-}
-
-std::unique_ptr<interface_state> interface_state::stand_in(data& copy) const {
-  described->interface->describe_stand_in(*described, copy);
-  return std::move(copy.outside);
-}
-
 }  // namespace sidus::detail

@@ -45,11 +45,6 @@ class packed_image {
 class interface_state {
  public:
   virtual ~interface_state() = default;
-
-  // These forward to the handle's interface, until their callers ask that themselves.
-  [[nodiscard]] std::unique_ptr<interface_state> clone(data& copy) const;
-  [[nodiscard]] std::unique_ptr<interface_state> stand_in(data& copy) const;
-  data* described = nullptr;
 };
 
 /// Where the pager puts a value, if not in a slot of its own disk.

@@ -34,7 +34,7 @@ class host_memory {
   [[nodiscard]] bool has_own_allocator() const { return has_own_allocator_; }
   /// Whether allocating or freeing the root's buffer may reach a function of the program's.
   [[nodiscard]] bool calls_program(const data& root) const {
-    return !root.is_array || (has_own_allocator_ && root.outside);
+    return !root.is_array || (has_own_allocator_ && root.description);
   }
   /// Frees the pinned memory. No handle has a buffer any more.
   void stop() { pinned_.reset(); }

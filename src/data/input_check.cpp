@@ -25,8 +25,8 @@ std::size_t input_check::digest_on_host(data& target) {
 
 input_check::input_check(node& task, digester digest) : digest_(std::move(digest)) {
   for (const node_access access : task.accesses()) {
-    // Nothing keeps writers away from a loose access, and only its owner knows where a foreign value lies.
-    if (access.how() == mode::read && !data_of(access).foreign)
+    // Nothing keeps writers away from a loose access, and only a C layout knows where its value lies.
+    if (access.how() == mode::read && !data_of(access).interface->manages_devices)
       before_.emplace_back(&data_of(access), digest_(data_of(access)));
   }
 }

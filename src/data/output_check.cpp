@@ -104,8 +104,9 @@ void output_check::load_on_host(data& target, std::span<std::byte> packed) {
 output_check::output_check(node& task, const copier& store) {
   for (const node_access access : task.accesses()) {
     data& target = data_of(access);
-    // Poison would break an object, and only its owner knows where a foreign value lies.
-    if (access.how() != mode::write || target.object != nullptr || target.foreign || target.bytes() == 0)
+    // Poison would break an object, and only a C layout knows where its value lies.
+    if (access.how() != mode::write || !target.is_array || target.interface->manages_devices ||
+        target.bytes() == 0)
       continue;
     std::vector<std::byte> packed(target.bytes());
     with_poison_word(target, [&]<class Word>(Word) { fill_with_poison<Word>(packed); });

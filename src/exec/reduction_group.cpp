@@ -153,15 +153,15 @@ reduction_group::~reduction_group() {
 }
 
 data& reduction_group::make_token(const data& target) {
-  if (!target.foreign) return make_copy(target);
+  if (!target.interface->is_opaque()) return make_copy(target);
   // The planner's lock is held, so the layout's functions must not be called.
   data& token = *parts_.handles
                      .create({label(target.name, target.where),
                               target.shape.element_bytes(),
                               {target.shape.extents(), target.shape.rank()}})
                      .release();
-  token.foreign = token.has_value = true;
-  token.outside = target.outside->stand_in(token);
+  token.has_value = true;
+  target.interface->describe_stand_in(target, token);
   token.contributes_to = this;
   return token;
 }

@@ -162,7 +162,7 @@ class subtasks::linker final : public link_rule {
     for (std::size_t index = 0; index != uses.size(); ++index) {
       const std::optional<nested_use>& own = found[index] = find_whole(uses[index], index);
       if (own && ((uses[index].how != mode::read && !scope_.own.at(own->whole).is_writable) ||
-                  (own->view != no_view && own->whole->foreign)))
+                  (own->view != no_view && own->whole->interface->manages_devices)))
         upgraded_[own->whole] = mode::read_write;
     }
     for (std::size_t index = 0; index != uses.size(); ++index) {

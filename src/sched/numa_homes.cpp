@@ -11,7 +11,7 @@ namespace {
 
 /// A slow-path handle's buffer is an object, or may be moving to the disk.
 bool is_large(node_access access) {
-  return !access.repeats() && !data_of(access).slow_path && !data_of(access).foreign &&
+  return !access.repeats() && !data_of(access).slow_path && data_of(access).is_array &&
          data_of(access).bytes() >= numa_homes::large_bytes;
 }
 

@@ -67,14 +67,14 @@ void _starpu_data_state::rebind(unsigned node, const sidus::detail::binding& at)
 
 void _starpu_data_state::attach(std::unique_ptr<_starpu_data_state> state, data& owner,
                                 const sidus::detail::data_interface& interface) {
-  state->target = state->described = &owner;
+  state->target = &owner;
   for (std::atomic<void*>& each : state->bound_) each.store(nullptr, std::memory_order_relaxed);
   state->is_resizable_ =
       state->ops == &starpu_interface_vector_ops || state->ops == &starpu_interface_matrix_ops;
   state->change_interface(interface);
   if (state->is_resizable_)
     state->registered_ = capi::lengths_of(state->ops, state->descriptor(STARPU_MAIN_RAM));
-  owner.outside = std::move(state);
+  owner.description = std::move(state);
 }
 
 void _starpu_data_state::change_interface(const sidus::detail::data_interface& interface) {

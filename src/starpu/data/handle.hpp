@@ -198,10 +198,10 @@ namespace sidus::detail::capi {
 using handle_state = ::_starpu_data_state;
 
 /// Whether C knows the handle, and so `state_of` may be asked.
-[[nodiscard]] inline bool is_c_handle(const data& target) { return target.outside != nullptr; }
+[[nodiscard]] inline bool is_c_handle(const data& target) { return target.description != nullptr; }
 
 [[nodiscard]] inline handle_state& state_of(const data& target) {
-  return static_cast<handle_state&>(*target.outside);
+  return static_cast<handle_state&>(*target.description);
 }
 
 [[nodiscard]] inline handle_state& root_of(handle_state& member) {

@@ -158,7 +158,7 @@ handle_state& wake_or_refuse(starpu_data_handle_t handle, const char* function) 
   if (former != nullptr) {
     handle->name = former->name;
     handle->target = nullptr;
-    [[maybe_unused]] const interface_state* const kept = former->outside.release();
+    [[maybe_unused]] const interface_state* const kept = former->description.release();
     delete former;
   }
   guarded([&] { enlist_handle(*running, std::unique_ptr<handle_state>(handle)); }, function);
