@@ -82,7 +82,7 @@ starpu_data_handle_t detail::c_handle(data* from, std::source_location where) {
   // Copies of it that exist already would have no C name.
   from->owner->plans().settle(*from, where);
   starpu_data_handle_t model = register_like(shape);
-  model->clone(*from);
+  model->target->interface->describe_like(*model->target, *from);
   starpu_data_unregister_submit(model);
   capi::handle_state& made = capi::state_of(*from);
   made.lent = true;

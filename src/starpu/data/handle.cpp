@@ -5,7 +5,6 @@
 
 #include <fmt/format.h>
 
-#include "starpu/data/interfaces.hpp"
 #include "starpu/layouts/array_form.hpp"
 
 namespace capi = sidus::detail::capi;
@@ -131,9 +130,9 @@ void* _starpu_data_state::pointer_on(unsigned node) {
   return ops->handle_to_pointer != nullptr ? ops->handle_to_pointer(this, node) : nullptr;
 }
 
-void _starpu_data_state::clone(data& copy) const {
+void _starpu_data_state::clone(data& copy, const capi::clone_interfaces& interfaces) const {
   if (original_ != nullptr) {
-    original_->clone_for_reduction(copy);
+    original_->clone_for_reduction(copy, interfaces);
     capi::state_of(copy).shared_end_ = shared_end_;
     return;
   }
@@ -146,52 +145,30 @@ void _starpu_data_state::clone(data& copy) const {
   ops->register_data_handle(&made, -1, descriptor(is_array ? capi::blank_node : STARPU_MAIN_RAM));
   made.described_nodes = described_nodes;
   if (is_array) capi::point_at(ops, made.descriptor(STARPU_MAIN_RAM), nullptr, copy.shape.strides());
-  attach(std::move(fresh), copy, is_array ? capi::c_arrays() : capi::opaque_layouts());
+  attach(std::move(fresh), copy, is_array ? interfaces.array : interfaces.opaque);
   if (!is_resized()) return;
   const capi::lengths now = capi::lengths_of(ops, descriptor(STARPU_MAIN_RAM));
   capi::set_lengths(ops, made.descriptor(STARPU_MAIN_RAM),
                     translated(now, registered_.ld, made.registered_.ld));
 }
 
-void _starpu_data_state::clone_for_reduction(data& copy) const {
+void _starpu_data_state::clone_for_reduction(data& copy, const capi::clone_interfaces& interfaces) const {
   // On StarPU, a worker's descriptor is the host's, byte for byte. A layout that always has a home, or only
   // children, need not be able to register another handle. One that can unregister may own what it points to.
   const bool is_copied = (home == STARPU_MAIN_RAM || ops->register_data_handle == nullptr) &&
                          ops->unregister_data_handle == nullptr && !target->is_array;
-  if (!is_copied) return clone(copy);
+  if (!is_copied) return clone(copy, interfaces);
   auto made = std::make_unique<_starpu_data_state>(*ops);
   for (unsigned node = 0; node != STARPU_MAXNODES; ++node)
     std::memcpy(made->descriptor(node), descriptor(STARPU_MAIN_RAM), ops->interface_size);
-  attach(std::move(made), copy, capi::opaque_layouts());
+  attach(std::move(made), copy, interfaces.opaque);
 }
 
-void _starpu_data_state::stand_in(data& copy) {
+void _starpu_data_state::stand_in(data& copy, const capi::clone_interfaces& interfaces) {
   auto made = std::make_unique<_starpu_data_state>(starpu_interface_void_ops);
   std::shared_ptr<capi::end_notice>& family_end = capi::root_of(*this).shared_end_;
   if (!family_end) family_end = std::make_shared<capi::end_notice>();
   made->shared_end_ = family_end;
   made->original_ = this;
-  attach(std::move(made), copy, capi::opaque_layouts());
+  attach(std::move(made), copy, interfaces.opaque);
 }
-
-namespace sidus::detail::capi {
-
-std::unique_ptr<data> make_data(session& now, std::unique_ptr<handle_state> state, std::string_view name,
-                                bool may_be_array) {
-  const std::optional<array_shape> array =
-      may_be_array ? as_array(state->ops, state->descriptor(STARPU_MAIN_RAM)) : std::nullopt;
-  const std::size_t bytes = array ? 0 : std::max<std::size_t>(1, starpu_data_get_alloc_size(state.get()));
-  const layout shape = array ? layout(array->element_bytes, {array->extents.data(), array->rank},
-                                      {array->strides.data(), array->rank})
-                             : layout(1, {&bytes, 1}, {});
-  auto made = std::make_unique<data>(now.runtime, label(name, nowhere), shape, nullptr);
-  if (state->home == STARPU_MAIN_RAM && state->parent == nullptr) {
-    made->borrowed = true;
-    made->host.address = array ? array->address : made.get();
-  }
-  made->swaps_to_home = state->lives_on_disk;
-  handle_state::attach(std::move(state), *made, array ? c_arrays() : opaque_layouts());
-  return made;
-}
-
-}  // namespace sidus::detail::capi

@@ -39,6 +39,12 @@ struct plan {
   std::vector<starpu_data_handle_t> children;
 };
 
+/// The interfaces of interfaces.hpp that a handle's clone may get.
+struct clone_interfaces {
+  const data_interface& array;
+  const data_interface& opaque;
+};
+
 class end_notice;
 
 }  // namespace sidus::detail::capi
@@ -84,12 +90,13 @@ struct _starpu_data_state final : sidus::detail::interface_state {
   [[nodiscard]] void* pointer_on(unsigned node);
 
   /// As `data_interface::describe_like` and `describe_stand_in`.
-  void clone(sidus::detail::data& copy) const;
-  void stand_in(sidus::detail::data& copy);
+  void clone(sidus::detail::data& copy, const sidus::detail::capi::clone_interfaces& interfaces) const;
+  void stand_in(sidus::detail::data& copy, const sidus::detail::capi::clone_interfaces& interfaces);
 
  private:
   void rebind(unsigned node, const sidus::detail::binding& at);
-  void clone_for_reduction(sidus::detail::data& copy) const;
+  void clone_for_reduction(sidus::detail::data& copy,
+                           const sidus::detail::capi::clone_interfaces& interfaces) const;
   void take_lengths(unsigned node);
   void give_lengths(unsigned node);
   /// Lengths as the other side of a copy has them, whose leading dimension began as `to_ld`.
@@ -253,10 +260,6 @@ void wait_for_uses(handle_state& handle, const char* function = __builtin_FUNCTI
 task submit_internal_task(const char* name, std::span<const use> uses, std::function<void()> function,
                           int priority = 0);
 
-/// Gives a state whose descriptors are filled in its `data`, which is not yet known to the engine. It is an
-/// array if it can be, and `may_be_array`.
-[[nodiscard]] std::unique_ptr<data> make_data(session& now, std::unique_ptr<handle_state> state,
-                                              std::string_view name, bool may_be_array = true);
 /// Submits what leaves the value in the program's buffer on a device or a disk.
 void send_home(handle_state& handle);
 /// The handle's value is about to change, or the handle to end.

@@ -6,7 +6,6 @@
 #include <fmt/format.h>
 
 #include "starpu/data/disks.hpp"
-#include "starpu/data/handle.hpp"
 #include "starpu/data/memory.hpp"
 
 namespace sidus::detail::capi {
@@ -107,8 +106,12 @@ class with_descriptors : public Base {
     if (handle.ops->is_multiformat != 0) convert_after_copy(handle, source, destination, line);
   }
 
-  void describe_like(const data& model, data& fresh) const final { state_of(model).clone(fresh); }
-  void describe_stand_in(const data& model, data& fresh) const final { state_of(model).stand_in(fresh); }
+  void describe_like(const data& model, data& fresh) const final {
+    state_of(model).clone(fresh, {c_arrays(), opaque_layouts()});
+  }
+  void describe_stand_in(const data& model, data& fresh) const final {
+    state_of(model).stand_in(fresh, {c_arrays(), opaque_layouts()});
+  }
 
   [[nodiscard]] swap_target swaps_to(const data& root) const final {
     if (root.swaps_to_home) return swap_target::home;
@@ -164,6 +167,24 @@ constexpr layout_interface programs_layouts;
 const data_interface& c_arrays() { return arrays_in_engine_buffers; }
 const data_interface& c_arrays_with_own_buffers() { return arrays_in_own_buffers; }
 const data_interface& opaque_layouts() { return programs_layouts; }
+
+std::unique_ptr<data> make_data(session& now, std::unique_ptr<handle_state> state, std::string_view name,
+                                bool may_be_array) {
+  const std::optional<array_shape> array =
+      may_be_array ? as_array(state->ops, state->descriptor(STARPU_MAIN_RAM)) : std::nullopt;
+  const std::size_t bytes = array ? 0 : std::max<std::size_t>(1, starpu_data_get_alloc_size(state.get()));
+  const layout shape = array ? layout(array->element_bytes, {array->extents.data(), array->rank},
+                                      {array->strides.data(), array->rank})
+                             : layout(1, {&bytes, 1}, {});
+  auto made = std::make_unique<data>(now.runtime, label(name, nowhere), shape, nullptr);
+  if (state->home == STARPU_MAIN_RAM && state->parent == nullptr) {
+    made->borrowed = true;
+    made->host.address = array ? array->address : made.get();
+  }
+  made->swaps_to_home = state->lives_on_disk;
+  handle_state::attach(std::move(state), *made, array ? c_arrays() : opaque_layouts());
+  return made;
+}
 
 std::unique_ptr<packed_image> image_by_layout(data& target) { return std::make_unique<layout_image>(target); }
 

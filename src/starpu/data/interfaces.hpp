@@ -3,6 +3,7 @@
 // The engine's data interface, for a C program's handles.
 
 #include "data/data_interface.hpp"
+#include "starpu/data/handle.hpp"
 
 namespace sidus::detail::capi {
 
@@ -14,6 +15,11 @@ namespace sidus::detail::capi {
 [[nodiscard]] const data_interface& c_arrays_with_own_buffers();
 /// Any other layout's operations allocate and copy it everywhere, and the engine only says when.
 [[nodiscard]] const data_interface& opaque_layouts();
+
+/// Gives a state whose descriptors are filled in its `data`, which is not yet known to the engine. It is an
+/// array if it can be, and `may_be_array`.
+[[nodiscard]] std::unique_ptr<data> make_data(session& now, std::unique_ptr<handle_state> state,
+                                              std::string_view name, bool may_be_array = true);
 
 /// The image that a handle's `pack_data` gives, and that its `peek_data` or `unpack_data` takes.
 [[nodiscard]] std::unique_ptr<packed_image> image_by_layout(data& target);

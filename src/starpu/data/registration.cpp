@@ -6,6 +6,7 @@
 
 #include "starpu/data/disks.hpp"
 #include "starpu/data/handle.hpp"
+#include "starpu/data/interfaces.hpp"
 #include "starpu/data/memory.hpp"
 #include "starpu/layouts/dense_form.hpp"
 
