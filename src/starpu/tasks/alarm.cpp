@@ -11,6 +11,7 @@
 #include <fmt/core.h>
 
 #include "base/settings.hpp"
+#include "starpu/core/session.hpp"
 #include "starpu/data/access.hpp"
 #include "starpu/tasks/subsystems.hpp"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/pinned_node.hpp"
 #include "starpu/tasks/job.hpp"
 #include "starpu/tasks/kernels.hpp"
 #include "starpu/tasks/tags.hpp"
