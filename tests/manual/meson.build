@@ -1,3 +1,3 @@
-foreach check : ['quotes', 'links', 'lists']
+foreach check : ['quotes', 'links', 'lists', 'layers']
   test('manual ' + check, find_program('run'), args: check, suite: 'manual')
 endforeach
