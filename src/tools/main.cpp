@@ -16,7 +16,7 @@
 #include "tools/info.hpp"
 #include "tools/stored_models.hpp"
 #include "tools/survey.hpp"
-#include "tools/trace/commands.hpp"
+#include "tools/trace_commands.hpp"
 
 namespace sidus::detail {
 namespace {

@@ -25,7 +25,8 @@ if have_command
   sidus_command = executable(
     'sidus',
     'main.cpp',
-    trace_command_sources,
+    'trace_commands.cpp',
+    'trace_summary.cpp',
     dependencies: [tools_dep, traces_dep, cli11_dep],
     build_rpath: '$ORIGIN/../../mpi',
     install: true,

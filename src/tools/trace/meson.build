@@ -35,4 +35,3 @@ traces_dep = declare_dependency(
   include_directories: engine_headers,
   dependencies: [fmt_dep, placement_deps],
 )
-trace_command_sources = files('commands.cpp', 'summary.cpp')

@@ -1,4 +1,4 @@
-#include "tools/trace/summary.hpp"
+#include "tools/trace_summary.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "tools/trace/commands.hpp"
+#include "tools/trace_commands.hpp"
 
 #include <fmt/core.h>
 
@@ -10,8 +10,8 @@
 
 #include "tools/terminal.hpp"
 #include "tools/trace/outputs.hpp"
-#include "tools/trace/summary.hpp"
 #include "tools/trace/text.hpp"
+#include "tools/trace_summary.hpp"
 
 namespace sidus::detail {
 namespace traces {
