@@ -91,8 +91,7 @@ void body_caller::end_body(flight& flying, device_stream& chosen, body_call& mad
   flying.host_time = made.took;
   flying.began = std::exchange(made.began, nullptr);
   flying.ended = std::exchange(made.ended, nullptr);
-  if (always_uses_threads() && task.type->origin == node_origin::c_program &&
-      task.type->callback != nullptr) {
+  if (always_uses_threads() && task.type->origin == node_origin::c_program && task.calls_back()) {
     flying.finishes_on_thread = true;
     ++callbacks_owed_on_[chosen.index()];
     owed_callbacks_ |= 1U << chosen.index();

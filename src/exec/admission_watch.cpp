@@ -64,8 +64,8 @@ void admission_watch::find_awaited(bool counts_leaves) {
   };
   for (node* parked : waiting) {
     future.start(*parked, [&](node& task, bool is_leaf) {
-      // A task's flags are not ours to read, since `executor::skip` may be setting them.
-      const bool is_host_access = task.type->is_internal() && task.uncounted;
+      // A task's flags are not ours to read, since `executor::skip` or its gate may be setting them.
+      const bool is_host_access = !task.is_users() && task.uncounted;
       const bool is_awaited = (task.state.load() & node_state::watched) != 0 || is_host_access;
       if (is_awaited || (counts_leaves && is_leaf && !task.is(node_kind::release)))
         future.trace_back(task, hurry);

@@ -1,6 +1,6 @@
 #include "exec/executor.hpp"
 
-#include <deque>
+#include <vector>
 
 #include "base/diagnostics.hpp"
 #include "base/small_vector.hpp"
@@ -167,23 +167,30 @@ class executor::completion {
   void run_epilogue(node& task, task_ref self) {
     const scoped_flag no_waits(this_thread.inside_runtime);
     const scoped_submitter on_behalf(task.submitter());
-    if (task.type->callback != nullptr) {
-      publish_kept();
-      const running_task running(task, false);
-      // A long callback is no stall, on whichever thread it runs.
-      const bool was_working = me_.working.load(std::memory_order_relaxed);
-      me_.working.store(true, std::memory_order_relaxed);
-      const failure_ptr why = task.failed ? with_.failures.failure_of(self) : nullptr;
-      try {
-        task.type->callback(task.closure(),
-                            why ? std::make_exception_ptr(task_error(why->message, why->cause)) : nullptr);
-      } catch (...) {
-        const failure_ptr thrown = with_.failures.add_for(task, std::current_exception());
-        if (task.type->origin == node_origin::c_program) fatal(thrown->message);
-        with_.failures.blame(self, thrown);
-      }
-      me_.working.store(was_working, std::memory_order_relaxed);
+    if (!task.calls_back()) return destroy_closure(task);
+    publish_kept();
+    const running_task running(task, false);
+    // A long callback is no stall, on whichever thread it runs.
+    const bool was_working = me_.working.load(std::memory_order_relaxed);
+    me_.working.store(true, std::memory_order_relaxed);
+    if (task.type->callback != nullptr) call_back(task, self);
+    destroy_closure(task);
+    me_.working.store(was_working, std::memory_order_relaxed);
+  }
+
+  void call_back(node& task, task_ref self) {
+    const failure_ptr why = task.failed ? with_.failures.failure_of(self) : nullptr;
+    try {
+      task.type->callback(task.closure(),
+                          why ? std::make_exception_ptr(task_error(why->message, why->cause)) : nullptr);
+    } catch (...) {
+      const failure_ptr thrown = with_.failures.add_for(task, std::current_exception());
+      if (task.type->origin == node_origin::c_program) fatal(thrown->message);
+      with_.failures.blame(self, thrown);
     }
+  }
+
+  static void destroy_closure(node& task) {
     if (task.type->destroy != nullptr) task.type->destroy(task.closure());
   }
 
@@ -242,14 +249,18 @@ void executor::readmit(node& task) { let_go(with_.threads.mine(), task, readines
 
 void executor::readmit_soon(node& task) {
   constexpr int depth_limit = 16;
-  thread_local int depth = 0;
-  thread_local std::deque<std::pair<executor*, node*>> deferred;
-  if (depth == depth_limit) return void(deferred.emplace_back(this, &task));
-  ++depth;
+  using waiting_nodes = std::vector<std::pair<executor*, node*>>;
+  // The list is the outermost call's. One of the thread's would end before the program's exit handlers.
+  static constinit thread_local waiting_nodes* deferred = nullptr;
+  static constinit thread_local int depth = 0;
+  if (depth == depth_limit) return void(deferred->emplace_back(this, &task));
+  waiting_nodes mine;
+  if (depth++ == 0) deferred = &mine;
   readmit(task);
-  for (; depth == 1 && !deferred.empty(); deferred.pop_front())
-    deferred.front().first->readmit(*deferred.front().second);
-  --depth;
+  while (!mine.empty()) {
+    for (const auto& [flow, next] : std::exchange(mine, {})) flow->readmit(*next);
+  }
+  if (--depth == 0) deferred = nullptr;
 }
 
 void executor::skip(node& blocked, const failure_ptr& why) {

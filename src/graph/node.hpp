@@ -12,13 +12,13 @@
 //   built     The submitter has filled the block in (exec/node_builder.hpp).
 //   linked    Its edges are in, and the submitter keeps it blocked (ordering.hpp).
 //   blocked   It is launched, and nobody holds it. Whoever takes away its last blocker gets it.
-//   ready     Its gate, admission and the exclusion of commuters may each keep it a while. Then a task goes
-//   to
-//             the scheduler, and any other node starts at once (exec/executor.hpp).
+//   ready     Its gate, admission and the exclusion of commuters may each keep it a while. Then a task
+//             goes to the scheduler, and any other node starts at once (exec/executor.hpp).
 //   running   Its body or its operation is under way. On a device it is *issued*, and may be so while
-//   blocked. executed  Its work is over. Its subtasks and its gate may keep it a while. released  Its
-//   successors are unblocked, and its callback runs. done      Its generation has changed, and the block is
-//   free.
+//             it is still blocked.
+//   executed  Its work is over. Its subtasks and its gate may keep it a while.
+//   released  Its successors are unblocked, and its callback runs.
+//   done      Its generation has changed, and the block is free.
 
 #include <array>
 #include <atomic>
@@ -178,6 +178,10 @@ struct node {
   [[nodiscard]] bool runs_ahead() const { return has_device_body() && !never_ahead; }
   /// Whether its body is the program's own, in either language.
   [[nodiscard]] bool is_users() const { return type->origin != node_origin::runtime; }
+  /// Whether its epilogue may run a callback. A C task that is gated late calls its own from `destroy`.
+  [[nodiscard]] bool calls_back() const {
+    return type->callback != nullptr || (gated && type->origin == node_origin::c_program);
+  }
   [[nodiscard]] bool is(node_kind kind) const { return type->kind == kind; }
   [[nodiscard]] bool is_plain() const { return processors == bit(processor::cpu) && !slow_path; }
 

@@ -70,15 +70,12 @@ void gang_scheduler::lead(const gang_plan& plan, const function& call) {
 
 void gang_scheduler::engage(gang& forming) {
   const gang_plan& plan = forming.plan;
-  const auto leads = [](const auto& each) { return each.second.rank == 0; };
   guard held(lock_);
   for (;;) {
     if (plan.leader && accept_invitation(*plan.leader, held)) continue;
     forming.helpers = plan.candidates;
     std::erase_if(forming.helpers, [&](worker_index each) { return engaged_.contains(each); });
-    if (forming.helpers.size() >= plan.helpers &&
-        !(plan.is_exclusive && std::ranges::any_of(engaged_, leads)))
-      break;
+    if (forming.helpers.size() >= plan.helpers && (!plan.is_exclusive || engaged_.empty())) break;
     changed_.wait(held);
   }
   keep_nearest(forming.helpers, plan.leader.value_or(0), plan.helpers);
