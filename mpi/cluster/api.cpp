@@ -96,7 +96,7 @@ void cluster::wait(no_write_back_t /*tag*/, std::source_location where) { state_
 void cluster::adopt_erased(detail::data* target, std::optional<int> owner, std::optional<std::int64_t> name,
                            std::source_location where) {
   state_->messages().require_open(where);
-  state_->runtime().check_handle(target, label("distribute", where));
+  state_->runtime().factory().check(target, label("distribute", where));
   if (owner && !state_->messages().has_rank(*owner)) {
     state_->messages().require_rank(
         *owner,
@@ -140,7 +140,7 @@ void cluster::exchange_erased(std::span<const detail::use> spread, std::span<con
   state_->validator().check_movable(spread, user);
   const std::string problem = state_->handles().failure_of_root([&] {
     if (rank() != root) return;
-    state_->runtime().check_handles(local, user);
+    state_->runtime().factory().check(local, user);
     detail::check_copy(spread, local, where);
     for (const detail::use& each : local) state_->runtime().plans().check({&each, 1}, user);
   });
@@ -204,9 +204,11 @@ void cluster::wont_use_erased(std::span<const detail::use> targets, std::source_
 }
 
 void cluster::check_owned(const detail::data* target, std::source_location where) const {
-  state_->runtime().check_handle(target, label("release", where));
+  state_->runtime().factory().check(target, label("release", where));
 }
 
-task cluster::release_erased(detail::data& target) { return state_->runtime().release_later(target); }
+task cluster::release_erased(detail::data& target) {
+  return state_->runtime().handles().release_later(target);
+}
 
 }  // namespace sidus::mpi

@@ -39,7 +39,7 @@ void copy_checks::launch(const task& reader) {
     copy_users& users = membership_of(*closure.target).users;
     if (users)
       users.add(closure.reuses->reader.block != nullptr ? closure.reuses->reader : ref_to(check.self));
-    runtime_.launch(check);
+    runtime_.flow().launch(check);
   }
 }
 
@@ -49,7 +49,7 @@ void copy_manager::require_value(data& target, const label& user) {
   // the mistake travels as a failed value.
   if ((std::exchange(shared.has_value, true) && !shared.rules.family) || runtime_.plans().has_value(target))
     return;
-  runtime_.submit_failure(
+  runtime_.own_tasks().submit_failure(
       target, user,
       located(user.where, fmt::format("\"{}\" reads \"{}\", which has no value yet; write it first",
                                       user.text, target.name)));
@@ -84,9 +84,9 @@ void copy_manager::bring(data& target, int reader, const label& user, int priori
     for (int rank = 0; rank != port_.size(); ++rank) {
       if (const auto needed = link_for(home_.rank_at_home_of(target, rank))) sends.push_back(*needed);
     }
-    for (const linked_node each : sends) runtime_.launch(each);
+    for (const linked_node each : sends) runtime_.flow().launch(each);
   } else if (const auto needed = link_for(to_all ? rules.me : home_.rank_at_home_of(target, reader))) {
-    runtime_.launch(*needed);
+    runtime_.flow().launch(*needed);
     if (rules.owner != rules.me) shared.set_occupied(target, is_worth_shedding(target));
   }
 }
@@ -131,7 +131,7 @@ void copy_manager::note_write(data& target, int writer, const label& user, int p
     for (data* other : stale) shed(*other);
   }
   if (!strands_copies) return;
-  runtime_.submit_failure(
+  runtime_.own_tasks().submit_failure(
       target, user,
       located(user.where,
               fmt::format("\"{}\" writes \"{}\" while ranks outside this cluster may hold copies; flush it "
@@ -196,13 +196,13 @@ void copy_manager::reuse_copy(data& target, exchange with, const label& user, in
   }
   details.reuses->evidence = shared.evidence;
   details.reuses->earlier = is_awaited ? shared.users : std::exchange(shared.users, {});
-  const linked_node linked =
-      runtime_.link_operation(std::move(details), label(with.sending ? "send" : "receive", user.where),
-                              {&what, is_awaited ? 0U : 1U});
+  const linked_node linked = runtime_.submissions().link_operation(
+      std::move(details), label(with.sending ? "send" : "receive", user.where),
+      {&what, is_awaited ? 0U : 1U});
   port_.carrier().submit(operation_of<transfer>(linked.self));
   transfers_.remember(shared, linked);
   if (is_awaited) return checks->add(linked);
-  runtime_.launch(linked);
+  runtime_.flow().launch(linked);
   if (refetches) shared.set_occupied(target, true);
 }
 

@@ -75,7 +75,7 @@ void data_distributor::discard(std::span<const use> targets, std::source_locatio
 void data_distributor::prefetch(std::span<const use> targets, std::optional<int> to,
                                 std::source_location where) {
   const label user(to ? "prefetch" : "broadcast", where);
-  runtime_.keep_pace();
+  runtime_.pace().before_transfer();
   std::unique_lock held(submission_lock());
   validator_.check_distributed(targets, user);
   if (to) port_.require_rank(*to, "the destination of a prefetch", where);
@@ -95,7 +95,7 @@ void data_distributor::wont_use(std::span<const use> targets, std::source_locati
   validator_.check_distributed(targets, label("wont_use", where));
   for (const use& each : targets) {
     reductions_.settle(*each.target);
-    runtime_.wont_use(*each.target, where);
+    runtime_.own_tasks().wont_use(*each.target, where);
     membership& shared = membership_of(*each.target);
     shared.home->copies.evict_first(shared.cached);
   }
@@ -146,7 +146,7 @@ void data_distributor::migrate(std::span<const use> targets, int owner, std::sou
     } else if (port_.rank() == rules.owner && !has_copy) {
       data& token = transfers_.make_token(label(target.name, where));
       transfers_.post(target, {owner, true}, {.target = &token, .absent = true}, where);
-      runtime_.launch(runtime_.link_release(token));
+      runtime_.flow().launch(runtime_.factory().link_release(token));
     }
     if (port_.rank() == owner || port_.rank() == rules.owner)
       shared.set_occupied(target, port_.rank() != owner);
@@ -180,15 +180,15 @@ void data_distributor::exchange_with_root(use spread, data* local, int root, con
   reductions_.settle(target);
   if (!scatters && owner == port_.rank()) copies_.require_value(target, user);
   if (!problem.empty() && owner == port_.rank()) {
-    if (scatters) runtime_.submit_failure(target, user, problem);
+    if (scatters) runtime_.own_tasks().submit_failure(target, user, problem);
   } else if (!problem.empty()) {
-    data& stand_in = *runtime_.create_like(target).release();
-    if (scatters) runtime_.submit_failure(stand_in, user, problem);
+    data& stand_in = *runtime_.factory().create_like(target).release();
+    if (scatters) runtime_.own_tasks().submit_failure(stand_in, user, problem);
     transfers_.post(target, {owner, scatters}, {.target = &stand_in}, user.where);
-    runtime_.launch(runtime_.link_release(stand_in));
+    runtime_.flow().launch(runtime_.factory().link_release(stand_in));
   } else if (owner == port_.rank() && root == port_.rank()) {
-    copy_through([this](const submission& copy) { return runtime_.submit(copy); }, scatters ? target : *local,
-                 scatters ? *local : target, user.where);
+    copy_through([this](const submission& copy) { return runtime_.submissions().submit(copy); },
+                 scatters ? target : *local, scatters ? *local : target, user.where);
   } else if (root == port_.rank()) {
     transfers_.post(target, {owner, scatters}, {.target = local}, user.where);
   } else if (owner == port_.rank()) {

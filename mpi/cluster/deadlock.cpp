@@ -38,7 +38,7 @@ bool is_leaving(const rank_state& state) { return state.phase >= rank_phase::unw
 bool has_reason(const rank_state& state) { return state.phase >= rank_phase::out_of_step; }
 
 bool has_runnable_work(engine& runtime) {
-  const thread_registry& threads = runtime.room().threads;
+  const thread_registry& threads = runtime.threads();
   return threads.ready_nodes() != 0 || threads.any_working() || runtime.room().is_paused();
 }
 
@@ -192,11 +192,11 @@ deadlock_detector::observation deadlock_detector::observe(blocked_thread blocked
       seen.subject = each;
     }
     if (has_runnable_work(each->runtime)) return {};
-    const thread_registry& threads = each->runtime.room().threads;
+    const thread_registry& threads = each->runtime.threads();
     // Below MPI_THREAD_MULTIPLE, the program may be calling MPI unless some cluster is in use.
     if (is_used && &each->runtime.room() == blocked.room) seen.runtime = &each->runtime;
     seen.work += 2 * threads.finished() + threads.unfinished();
-    state.holds_access = state.holds_access || each->runtime.has_host_accesses();
+    state.holds_access = state.holds_access || each->runtime.accesses().any();
     if (each->carrier == nullptr) continue;
     transport_outlook outlook = each->carrier->outlook();
     if (outlook.moves_by_itself) return {};

@@ -6,9 +6,9 @@ void distributed_reductions::open(use total, const label& user) {
   settle(*total.target);
   contribute(total, mpi::every_rank, user);
   try {
-    runtime_.contribute_nothing(total, user.where);
+    runtime_.own_tasks().contribute_nothing(total, user.where);
   } catch (const error& mistake) {
-    runtime_.submit_failure(*total.target, user, mistake.what());
+    runtime_.own_tasks().submit_failure(*total.target, user, mistake.what());
   }
 }
 
@@ -80,14 +80,14 @@ void distributed_reductions::settle_one(data& target) {
   if (shared.rules.family) shared.rules.family->count(lineage::mark::reduction, -1);
   for (const exchange step :
        reduction_steps(shared.rules.owner, std::exchange(shared.parts, {}), port_.rank())) {
-    data& part = step.sending ? target : *runtime_.create_like(target).release();
+    data& part = step.sending ? target : *runtime_.factory().create_like(target).release();
     transfers_.post(target, step, {.target = &part}, target.where);
     if (step.sending) {
       shared.set_occupied(target, is_worth_shedding(target));
       copies_.shed(target);
     } else {
       runtime_.own_tasks().fold(target, part, *rule, target.where);
-      runtime_.launch(runtime_.link_release(part));
+      runtime_.flow().launch(runtime_.factory().link_release(part));
     }
   }
 }

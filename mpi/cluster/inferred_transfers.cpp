@@ -53,12 +53,12 @@ linked_node inferred_transfers::link(data& about, exchange with, transfer detail
 }
 
 void inferred_transfers::post(data& about, exchange with, transfer details, std::source_location where) {
-  runtime_.launch(link(about, with, std::move(details), where));
+  runtime_.flow().launch(link(about, with, std::move(details), where));
 }
 
 data& inferred_transfers::make_token(const label& name) {
   static constexpr std::size_t empty[] = {0};
-  return *runtime_.create_private({name, 1, empty, true}).release();
+  return *runtime_.factory().create({name, 1, empty, true}).release();
 }
 
 task inferred_transfers::post_edge(exchange with, std::span<const task> after, std::source_location where) {
@@ -67,8 +67,8 @@ task inferred_transfers::post_edge(exchange with, std::span<const task> after, s
                    .route = {0, with.peer, home_.ranks->space(space_kind::edge)},
                    .sending = with.sending,
                    .number = edges_.next(with)};
-  const task posted = runtime_.launch(link_counted(std::move(details), where, after));
-  runtime_.launch(runtime_.link_release(token));
+  const task posted = runtime_.flow().launch(link_counted(std::move(details), where, after));
+  runtime_.flow().launch(runtime_.factory().link_release(token));
   return posted;
 }
 

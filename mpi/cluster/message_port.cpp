@@ -39,8 +39,8 @@ task message_port::transfer_by_tag(std::span<const use> what, int peer, std::int
                                    transfer_callback done, std::source_location where,
                                    mpi::send_options how) {
   require_open(where);
-  runtime_.keep_pace();
-  if (what.empty()) return runtime_.join({}, where, std::move(done.function));
+  runtime_.pace().before_transfer();
+  if (what.empty()) return runtime_.own_tasks().join({}, where, std::move(done.function));
   const bool sending = what.front().how == mode::read;
   if (!has_rank(peer)) {
     require_rank(peer,
@@ -57,19 +57,19 @@ task message_port::transfer_by_tag(std::span<const use> what, int peer, std::int
   };
   task posted;
   if (what.size() == 1) {
-    posted = runtime_.launch(done.function
-                                 ? link(transfer_with_callback{plain(what.front()), std::move(done)}, where)
-                                 : link(plain(what.front()), where));
+    posted = runtime_.flow().launch(
+        done.function ? link(transfer_with_callback{plain(what.front()), std::move(done)}, where)
+                      : link(plain(what.front()), where));
   } else {
     // Either all of the messages are posted or none.
     const label user(sending ? "send" : "receive", where);
-    runtime_.check_handles(what, user);
+    runtime_.factory().check(what, user);
     for (const use& each : what) runtime_.plans().check({&each, 1}, user);
     std::vector<task> parts;
     parts.reserve(what.size());
     const std::lock_guard held(submission_lock());
-    for (const use& each : what) parts.push_back(runtime_.launch(link(plain(each), where)));
-    posted = runtime_.join(parts, where, std::move(done.function));
+    for (const use& each : what) parts.push_back(runtime_.flow().launch(link(plain(each), where)));
+    posted = runtime_.own_tasks().join(parts, where, std::move(done.function));
   }
   poll_if_funneled();
   return posted;
@@ -79,15 +79,15 @@ void message_port::wait_for(task_ref transfer, std::source_location where) {
   if (!closed_) {
     require_may_wait_for_messages(where);
     const watched_wait watched(runtime_.stalls(), "a wait for a message", where);
-    runtime_.wait_for(transfer, wait_style::polling);
+    runtime_.waits().for_task(transfer, wait_style::polling);
     leave_mpi();
   }
-  runtime_.rethrow_failure(transfer);
+  runtime_.failures().rethrow(transfer);
 }
 
 bool message_port::test(task_ref transfer) {
   if (closed_) return true;
-  runtime_.poll_once();
+  runtime_.waits().poll_once();
   return is_done(transfer) && has_left_mpi();
 }
 
@@ -96,12 +96,12 @@ bool message_port::has_left_mpi() const {
 }
 
 void message_port::leave_mpi() {
-  runtime_.wait_until([&] { return has_left_mpi(); }, wait_style::polling);
+  runtime_.waits().until([&] { return has_left_mpi(); }, wait_style::polling);
 }
 
 void message_port::poll_if_funneled() {
   if (threading_ == thread_support::funneled && !this_thread.inside_runtime && transport_->active())
-    runtime_.poll_once();
+    runtime_.waits().poll_once();
 }
 
 void message_port::require_open(std::source_location where) const {

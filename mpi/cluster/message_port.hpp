@@ -40,7 +40,8 @@ class message_port {
                                  std::span<const task> after = {}) {
     const use what{operation.target, operation.sending ? mode::read : mode::write};
     const label name(operation.sending ? "send" : "receive", where);
-    const linked_node linked = runtime_.link_operation(std::move(operation), name, {&what, 1}, after);
+    const linked_node linked =
+        runtime_.submissions().link_operation(std::move(operation), name, {&what, 1}, after);
     transport_->submit(operation_of<Transfer>(linked.self));
     return linked;
   }

@@ -97,7 +97,7 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
                   port_.serial(),
                   runtime_->host().budget().aim,
                   wanted.tree_readers.value_or(4),
-                  runtime_->processors(),
+                  runtime_->workers().kinds(),
                   runtime_->host().is_strict(),
                   port_.threading() == thread_support::multiple,
                   confinement_remedy() != nullptr && !has_warned.exchange(true),
@@ -204,7 +204,7 @@ mpi_cluster::verdict mpi_cluster::agree(const stance& mine) {
   const stall_reporter reporter(runtime_->stalls(), [&](stall_report& report) {
     report.note(fmt::format("rank {} has destroyed the cluster without this wait()", lowest[1]));
   });
-  for (;;) runtime_->wait_until([] { return false; });
+  for (;;) runtime_->waits().until([] { return false; });
 }
 
 failure_ptr mpi_cluster::explain_imbalance() {
@@ -297,12 +297,12 @@ failure_ptr mpi_cluster::compare_programs() {
 }
 
 bool mpi_cluster::await_round(const std::function<bool()>& is_over, patience& quiet, wait_style style) {
-  const thread_registry& threads = runtime_->room().threads;
+  const thread_registry& threads = runtime_->threads();
   const std::uint64_t before = threads.finished();
   const clock::duration longest = runtime_->stalls().timeout() / rounds_in_a_stall_timeout;
   const clock::time_point began = clock::now();
   bool is_busy = false;
-  runtime_->wait_until(
+  runtime_->waits().until(
       [&] {
         if (is_over() || quiet.has_run_out()) return true;
         is_busy = longest != clock::duration::zero() && clock::now() - began > longest &&
@@ -314,10 +314,11 @@ bool mpi_cluster::await_round(const std::function<bool()>& is_over, patience& qu
 }
 
 mpi_cluster::verdict mpi_cluster::await_everyone(failure_ptr& mine) {
-  const thread_registry& threads = runtime_->room().threads;
+  const thread_registry& threads = runtime_->threads();
   // Without CPU workers, nobody else is idle enough to poll.
-  const wait_style style =
-      runtime_->workers(processor::cpu) == 0 ? wait_style::polling : wait_style::until_all_finished_or_bored;
+  const wait_style style = runtime_->workers().count(processor::cpu) == 0
+                               ? wait_style::polling
+                               : wait_style::until_all_finished_or_bored;
   for (;;) {
     patience left(threads, round_length);
     const bool moved = await_round([&] { return threads.all_finished(); }, left, style);
@@ -350,7 +351,7 @@ void mpi_cluster::wait(std::source_location where) {
   }
   verdict agreed = await_everyone(mine);
   enter_phase(rank_phase::busy);
-  runtime_->cancellations().end();
+  runtime_->flow().cancellations().end();
   if (compared && compared->failed != size_) {  // Other failures only follow from it.
     compared->out_of_step = agreed.out_of_step;
     agreed = *compared;
@@ -398,7 +399,7 @@ void mpi_cluster::wait_while_unwinding(const std::function<bool()>& over) noexce
   watch_.is_unwinding = true;
   watch_.caller = std::this_thread::get_id();
   held.unlock();
-  runtime_->wait_until(is_over, wait_style::polling);
+  runtime_->waits().until(is_over, wait_style::polling);
   held.lock();
   if (watch_.phase == rank_phase::unwinding) watch_.phase = rank_phase::running;
 }
@@ -406,7 +407,7 @@ void mpi_cluster::wait_while_unwinding(const std::function<bool()>& over) noexce
 /// Work that is left may never end: a receive may have no send, or ranks that were unwinding may have stopped
 /// at different points of the program. The detector then fails those receives.
 void mpi_cluster::finish_together() {
-  const thread_registry& threads = runtime_->room().threads;
+  const thread_registry& threads = runtime_->threads();
   const auto is_finished = [&] {
     const std::lock_guard held(mpi_lock());
     return threads.all_finished() && !port_.carrier().is_relaying();
@@ -433,7 +434,7 @@ void mpi_cluster::retire_detector() {
     rounds = detector_->stop();
     MPI_Iallreduce(MPI_IN_PLACE, &rounds, 1, MPI_UINT64_T, MPI_MAX, ranks_, request);
   });
-  runtime_->wait_until(
+  runtime_->waits().until(
       [&] {
         const std::lock_guard held(mpi_lock());
         if (is_paused() || !detector_->catch_up(rounds)) return false;
@@ -447,9 +448,9 @@ void mpi_cluster::abandon() {
   note_job_is_lost();
   enter_phase(rank_phase::busy);
   keep_for_ever();  // MPI may still write to the buffers of its collectives.
-  const thread_registry& threads = runtime_->room().threads;
+  const thread_registry& threads = runtime_->threads();
   patience left(threads, time_to_abandon);
-  runtime_->wait_until(
+  runtime_->waits().until(
       [&] {
         if (left.has_run_out()) abort_job();
         const std::lock_guard held(mpi_lock());
@@ -473,7 +474,7 @@ void mpi_cluster::take_all_batches() {
     sent = line_->batches_sent();
     MPI_Ireduce_scatter_block(sent.data(), &expected, 1, MPI_UINT64_T, MPI_SUM, ranks_, request);
   });
-  runtime_->wait_until(
+  runtime_->waits().until(
       [&] {
         const std::lock_guard held(mpi_lock());
         return line_->batches_received() >= expected && !port_.carrier().has_bulk();
@@ -511,7 +512,7 @@ void mpi_cluster::close() noexcept {
   }
   compare_clocks(1);
   take_all_batches();
-  runtime_->wait_until([&] { return !port_.carrier().active(); }, wait_style::polling);
+  runtime_->waits().until([&] { return !port_.carrier().active(); }, wait_style::polling);
   runtime_->failures().remove_listener(this);
   finish_closing(reported_);
   // The exception tells the program that the cluster's work is void, and it may well be caught.

@@ -53,14 +53,14 @@ bool mpi_endpoint::run_collective(Start start, Ends ends) {
   std::optional<transport::activity> listening;
   if (port_.has_carrier()) listening.emplace(port_.carrier());
   const stall_reporter reporter(runtime_->stalls(), [this](stall_report& report) {
-    if (!runtime_->room().threads.all_finished()) return;
+    if (!runtime_->threads().all_finished()) return;
     report.note(
         "this rank waits for the others to make the same call; one of them is elsewhere, busy or stalled");
   });
   MPI_Request request = MPI_REQUEST_NULL;
   bool started = false;
   int over = 0;
-  runtime_->wait_until(
+  runtime_->waits().until(
       [&] {
         const std::lock_guard held(mpi_lock());
         if (is_paused()) return false;

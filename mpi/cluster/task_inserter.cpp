@@ -8,7 +8,7 @@
 namespace sidus::detail {
 
 task task_inserter::submit(const submission& wanted) {
-  runtime_.respect_limit(wanted.name);
+  runtime_.pace().before_task(wanted.name);
   std::unique_lock held(submission_lock());
   if (check_.is_on()) validator_.check_distributed(wanted.uses, wanted.name);
   int executor = plain_executor(wanted);
@@ -65,9 +65,9 @@ task task_inserter::submit_plain(const submission& wanted, int executor) {
     submission checked = wanted;
     checked.after = checks.edges().data();
     checked.after_count = checks.edges().size();
-    checks.launch(submitted = runtime_.submit(checked));
+    checks.launch(submitted = runtime_.submissions().submit(checked));
   } else if (executor == port_.rank()) {
-    submitted = runtime_.submit(wanted);
+    submitted = runtime_.submissions().submit(wanted);
   }
   for (const use& access : wanted.uses) {
     if (access.how == mode::read) continue;
@@ -167,11 +167,11 @@ std::vector<task> task_inserter::carry_edges(const submission& wanted, int execu
 /// A mistake that only this rank can see must not leave it out of step, so it fails the task.
 task task_inserter::submit_here(const submission& wanted) {
   try {
-    runtime_.check(wanted);
+    runtime_.submissions().check(wanted);
   } catch (const error& mistake) {
-    return runtime_.submit_failure(wanted, mistake.what());
+    return runtime_.own_tasks().submit_failure(wanted, mistake.what());
   }
-  return runtime_.submit(wanted);
+  return runtime_.submissions().submit(wanted);
 }
 
 void task_inserter::with_skipping(const std::function<bool(int, std::size_t, std::size_t)>& sees,
@@ -238,11 +238,11 @@ access_guard task_inserter::acquire(std::span<const use> wanted, std::source_loc
       // At the lower thread levels this is a wait for messages like any other, on the owner too.
       const watched_wait watched(runtime_.stalls(), "acquire()", where);
       std::ranges::transform(checks.edges(), std::back_inserter(posted), ref_of);
-      for (const task_ref transfer : posted) runtime_.wait_for(transfer, wait_style::polling);
+      for (const task_ref transfer : posted) runtime_.waits().for_task(transfer, wait_style::polling);
       port_.leave_mpi();
     }
-    for (const task& check : checks.edges()) runtime_.rethrow_failure(ref_of(check));
-    access_guard access = runtime_.acquire(wanted, where);
+    for (const task& check : checks.edges()) runtime_.failures().rethrow(ref_of(check));
+    access_guard access = runtime_.accesses().acquire(wanted, where);
     pin(-1);
     return access;
   } catch (...) {

@@ -57,7 +57,7 @@ void task_validator::check_distributed(std::span<const use> uses, const label& u
   bool may_clash = false;
   for (const use& access : uses) {
     if (access.how == mode::scratch) continue;
-    runtime_.check_handle(access.target, user);
+    runtime_.factory().check(access.target, user);
     const membership& shared = membership_of(*access.target);
     const auto& family = shared.rules.family;
     if (family && family->is_orphan()) refuse(access, "a child of a handle that has ended");
@@ -127,7 +127,7 @@ void task_validator::check_task(const submission& wanted, int executor, bool is_
   for (int rank = all ? 0 : executor;
        !wanted.type->is_internal() && rank != (all ? port_.size() : executor + 1); ++rank) {
     if ((bodies & home_.ranks->members[static_cast<std::size_t>(rank)].processors) != 0) continue;
-    if ((bodies & runtime_.processors()) == 0) runtime_.refuse(wanted);
+    if ((bodies & runtime_.workers().kinds()) == 0) runtime_.workers().refuse(wanted);
     throw no_worker_error(located(
         where, fmt::format("task \"{}\" belongs on rank {}, where no worker can run it", name, rank)));
   }

@@ -77,7 +77,8 @@ data* tiling::tile(std::size_t row, std::size_t column, std::source_location whe
   const std::array extents{std::min(tile_[0], size_[0] - row * tile_[0]),
                            std::min(tile_[1], size_[1] - column * tile_[1])};
   const std::string name = fmt::format("{}({},{})", name_, row, column);
-  data_pointer made = cluster_->runtime().create({label(name, created_at_), element_bytes_, extents});
+  data_pointer made =
+      cluster_->runtime().handles().create({label(name, created_at_), element_bytes_, extents});
   cluster_->handles().give_owner(*made, first_id_ + static_cast<std::int64_t>(index), its_owner);
   membership_of(*made).strayed = has_strays_;
   membership_of(*made).tile = {row, column};
@@ -138,7 +139,7 @@ void tiling::redistribute(tile_grid grid, std::source_location where) {
 partition_parts tiling::cut_like_tiles(data* whole, mode how, const label& user) const {
   engine& runtime = cluster_->runtime();
   const use all{whole, how};
-  runtime.check_handle(whole, user);
+  runtime.factory().check(whole, user);
   if (!std::equal(size_.begin(), size_.end(), whole->shape.extents())) {
     misuse(user.where, fmt::format("cannot {} between \"{}\", of {} by {}, and \"{}\", of {} by {}",
                                    user.text, whole->name, whole->shape.extents()[0],

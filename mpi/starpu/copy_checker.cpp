@@ -65,7 +65,7 @@ struct copy_checker::hold_node : c_transfer {
 /// Replaces a stale copy, and then ends the check that has found it.
 struct copy_checker::renewal : c_transfer {
   void ended(const std::exception_ptr& abandoned) const {
-    target->owner->complete(*check);
+    target->owner->flow().complete(*check);
     c_transfer::ended(abandoned);
   }
 
@@ -111,7 +111,7 @@ void copy_checker::hold(c_transfer send, const given_copy& copy) {
   const use what{send.target, mode::read};
   hold_node held{std::move(send), this};
   engine& runtime = port_->runtime();
-  runtime.launch(runtime.link({label("send", nowhere), &type, &held, {&what, 1}, 0}, 0));
+  runtime.flow().launch(runtime.submissions().link({label("send", nowhere), &type, &held, {&what, 1}, 0}, 0));
 }
 
 task_ref copy_checker::check(c_transfer receive, const communicator& ranks, int owner, checked_copy& copy,
@@ -125,13 +125,13 @@ task_ref copy_checker::check(c_transfer receive, const communicator& ranks, int 
   const use what{receive.target, is_evicted ? mode::write : mode::read};
   check_node made{std::move(receive), this, &copy, kind, is_evicted};
   engine& runtime = port_->runtime();
-  const linked_node linked = runtime.link(
+  const linked_node linked = runtime.submissions().link(
       {label("receive", nowhere), is_evicted ? &as_receive : &as_check, &made, {&what, 1}, 0}, 0);
   auto& check = operation_of<check_node>(linked.self);
   if (!is_evicted)
     check.earlier_readers = put_before_later_readers(*what.target, ref_to(linked.self), copy.last_listed);
   receives_.reserve(check.place, ranks, owner, check.route.tag);
-  return ref_of(runtime.launch(linked));
+  return ref_of(runtime.flow().launch(linked));
 }
 
 bool copy_checker::start(check_node& check) {
@@ -181,14 +181,14 @@ void copy_checker::renew(check_node& stale) {
   }
   static constexpr operation_type type = describe_c_transfer<renewal>(true);
   std::vector<task> earlier;
-  for (const task_ref each : stale.copy->readers) earlier.push_back(runtime.task_of(each));
+  for (const task_ref each : stale.copy->readers) earlier.push_back(runtime.flow().task_of(each));
   // The check holds the receive's place in the handle's order.
   const use what{stale.target, loosened(mode::write)};
   renewal made{{std::move(static_cast<transfer&>(stale)), stale.done}, stale.turn};
-  const linked_node linked = runtime.link(
+  const linked_node linked = runtime.submissions().link(
       {label("receive", nowhere), &type, &made, {&what, 1}, 0, {}, earlier.data(), earlier.size()}, 0);
   receives_.release(stale.place, &operation_of<renewal>(linked.self));
-  runtime.launch(linked);
+  runtime.flow().launch(linked);
 }
 
 bool copy_checker::start(hold_node& held) {
@@ -282,10 +282,10 @@ bool copy_checker::after_poll() {
   if (port_->threading() == thread_support::serialized) (void)port_->carrier().poll();
   for (check_node* each : stale) renew(*each);
   for (check_node* each : confirmed) {
-    if (go_ahead(*each)) port_->runtime().complete(*each->turn);
+    if (go_ahead(*each)) port_->runtime().flow().complete(*each->turn);
   }
   for (hold_node* each : answered) {
-    if (go_ahead(*each)) port_->runtime().complete(*each->turn);
+    if (go_ahead(*each)) port_->runtime().flow().complete(*each->turn);
   }
   return true;
 }

@@ -219,7 +219,7 @@ int insert_as(const Task& inserted, const mpi_call& call, arguments& given) {
     const int problem = hook != nullptr ? submit_seen_by(hook, given.build()) : given.insert();
     if (problem != 0) return problem;
   } else {
-    call.now.runtime.keep_pace();
+    call.now.runtime.pace().before_transfer();
   }
   inserted.return_outputs();
   return inserted.status();

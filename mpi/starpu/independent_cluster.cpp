@@ -73,19 +73,19 @@ bool independent_cluster::poll() noexcept {
 
 void independent_cluster::wait(std::source_location where) {
   port_.require_may_wait_for_messages(where);
-  runtime_->wait_for_all();
+  runtime_->waits().for_all();
   port_.leave_mpi();
 }
 
 void independent_cluster::close() noexcept {
   if (!may_close()) return;
   const watched_wait watched(runtime_->stalls(), "starpu_mpi_shutdown");
-  runtime_->wait_for_all();
+  runtime_->waits().for_all();
   {
     // Messages that have come unasked are taken whole, so that their sends end and they can be named.
     const transport::activity listening(port_.carrier());
     // The ranks below this one in a tree take their values whatever their programs are doing.
-    runtime_->wait_until(
+    runtime_->waits().until(
         [&] {
           const std::lock_guard held(mpi_lock());
           return !port_.carrier().is_relaying();
@@ -95,14 +95,14 @@ void independent_cluster::close() noexcept {
     port_.carrier().wind_down();
     port_.carrier().give_up_waiting(false);
     held.unlock();
-    runtime_->wait_until(
+    runtime_->waits().until(
         [&] {
           const std::lock_guard looking(mpi_lock());
           return !port_.carrier().outlook().moves_by_itself;
         },
         wait_style::polling);
   }
-  runtime_->wait_until([&] { return !port_.carrier().active(); }, wait_style::polling);
+  runtime_->waits().until([&] { return !port_.carrier().active(); }, wait_style::polling);
   finish_closing();
 }
 

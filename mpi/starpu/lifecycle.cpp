@@ -165,7 +165,7 @@ int starpu_mpi_wait_for_all(MPI_Comm /*comm*/) {
   layer& now = current_layer();
   require_may_wait_for_ranks();
   settle_all(now, __func__);
-  now.runtime.wait_for_all();
+  now.runtime.waits().for_all();
   now.leave_mpi();
   return 0;
 }

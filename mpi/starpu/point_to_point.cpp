@@ -67,7 +67,7 @@ void end_request(starpu_mpi_req* request, MPI_Status* status) {
 }
 
 int detach(const mpi_call& call, const transfer_request& wanted) {
-  call.now.runtime.keep_pace();
+  call.now.runtime.pace().before_transfer();
   post(call, wanted);
   return 0;
 }

@@ -20,10 +20,10 @@ void fold_part_from(const mpi_call& call, distribution& shared, int contributor,
   data& total = *prepare(&shared.handle, mode::read_write, call.function).target;
   guarded(
       [&] {
-        data& arriving = *runtime.create_like(total).release();
+        data& arriving = *runtime.factory().create_like(total).release();
         post(call, {&state_of(arriving), false, contributor, tag_of(call, shared), priority});
         runtime.own_tasks().fold(total, arriving, *shared.handle.reduction, nowhere);
-        runtime.launch(runtime.link_release(arriving));
+        runtime.flow().launch(runtime.factory().link_release(arriving));
       },
       call.function);
 }

@@ -79,19 +79,20 @@ task_ref post(const mpi_call& call, const transfer_request& wanted) {
       [&] {
         message_port& port = call.cluster().messages();
         port.require_open(nowhere);
-        const linked_node linked = call.now.runtime.link({label(wanted.sending ? "send" : "receive", nowhere),
-                                                          calls_back ? &calling_transfer : &silent_transfer,
-                                                          &operation,
-                                                          {&what, 1},
-                                                          0},
-                                                         0);
+        const linked_node linked =
+            call.now.runtime.submissions().link({label(wanted.sending ? "send" : "receive", nowhere),
+                                                 calls_back ? &calling_transfer : &silent_transfer,
+                                                 &operation,
+                                                 {&what, 1},
+                                                 0},
+                                                0);
         // Once it is launched, its callback may end the handle.
         if (!wanted.sending && wanted.ordered) write_through(handle);
         auto& closure = operation_of<c_transfer>(linked.self);
         if (wanted.find_version != nullptr)
           closure.version = wanted.find_version(handle, ref_to(linked.self));
         hand_to_transport(call, wanted, closure);
-        const task_ref posted = ref_of(call.now.runtime.launch(linked));
+        const task_ref posted = ref_of(call.now.runtime.flow().launch(linked));
         port.poll_if_funneled();
         return posted;
       },
@@ -102,7 +103,7 @@ void wait_for_request(layer& now, task_ref posted, const char* function) {
   if (posted.block == nullptr) return;
   require_may_wait_for_ranks(function);
   const watched_wait watched(now.runtime.stalls(), function, nowhere);
-  now.runtime.wait_for(posted, wait_style::polling);
+  now.runtime.waits().for_task(posted, wait_style::polling);
   now.leave_mpi();
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 /// Replaces a stale copy by the message that it is given, and then ends the check that found it.
 struct renewal : transfer {
-  void ended(const std::exception_ptr& /*thrown*/) const { runtime->complete(*check); }
+  void ended(const std::exception_ptr& /*thrown*/) const { runtime->flow().complete(*check); }
   engine* runtime;
   node* check;
 };
@@ -16,7 +16,7 @@ struct renewal : transfer {
 }  // namespace
 
 task task_of(engine& runtime, task_ref node) {
-  return door::make<task>(runtime.room().threads.serial(), node.block, node.generation);
+  return door::make<task>(runtime.threads().serial(), node.block, node.generation);
 }
 
 void completions::add(transfer& over, failure_ptr why) {
@@ -24,7 +24,7 @@ void completions::add(transfer& over, failure_ptr why) {
   if (over.reuses) {
     over.reuses->read->waiting = nullptr;
     // The task is still behind the check, so nobody else holds it.
-    if (why && over.reuses->reader.block != nullptr) runtime_.skip(*over.reuses->reader.block, why);
+    if (why && over.reuses->reader.block != nullptr) runtime_.flow().skip(*over.reuses->reader.block, why);
   }
   ended_.emplace_back(&over, std::move(why));
 }
@@ -43,7 +43,7 @@ void completions::complete_all() {
     if (over->reuses && over->reuses->has_found_stale) [[unlikely]] {
       renew_copy(*over);
     } else {
-      runtime_.complete(*over->self, why);
+      runtime_.flow().complete(*over->self, why);
     }
   }
   ended_.clear();
@@ -54,10 +54,11 @@ void completions::renew_copy(transfer& check) {
   for (const task_ref each : check.reuses->earlier.all()) earlier.push_back(task_of(runtime_, each));
   const label name("receive", check.self->where);
   if (!check.matched) {
-    runtime_.join(earlier, name.where,
-                  [runtime = &runtime_, waiting = check.self](const std::exception_ptr& /*thrown*/) {
-                    runtime->complete(*waiting);
-                  });
+    runtime_.own_tasks().join(
+        earlier, name.where,
+        [runtime = &runtime_, waiting = check.self](const std::exception_ptr& /*thrown*/) {
+          runtime->flow().complete(*waiting);
+        });
     return;
   }
   // The check holds its place in the handle's order. It has its message, and so needs no channel.
@@ -67,11 +68,12 @@ void completions::renew_copy(transfer& check) {
                  .matched = std::move(check.matched)},
                 &runtime_,
                 check.self};
-  const linked_node linked = runtime_.link_operation(std::move(fresh), name, {&what, 1}, earlier);
+  const linked_node linked =
+      runtime_.submissions().link_operation(std::move(fresh), name, {&what, 1}, earlier);
   renewal& receive = operation_of<renewal>(linked.self);
   receive.matched->receive = &receive;
   inbox_.submit(receive);
-  runtime_.launch(linked);
+  runtime_.flow().launch(linked);
 }
 
 }  // namespace sidus::detail

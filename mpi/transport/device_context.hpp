@@ -11,7 +11,7 @@ namespace sidus::detail {
 [[nodiscard]] inline memory_id context_for_mpi(engine& runtime, bool takes_devices = false) {
   const bool is_aware = takes_devices || runtime.configured().cuda_aware_mpi.value_or(false);
   constexpr memory_id first{1};
-  return is_aware && runtime.device_count() != 0 &&
+  return is_aware && runtime.workers().device_count() != 0 &&
                  about_kind(runtime.values().device_at(first).kind()).has_mpi_buffers
              ? first
              : memory_id::host;

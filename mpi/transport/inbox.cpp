@@ -8,7 +8,7 @@ namespace sidus::detail {
 
 void transfer_inbox::submit(transfer& fresh) {
   fresh.carrier = this;
-  if (fresh.sending && runtime_.device_count() != 0)
+  if (fresh.sending && runtime_.workers().device_count() != 0)
     fresh.target->streamed.store(true, std::memory_order_relaxed);
   leave_note({&fresh, false}, 1);
 }
@@ -16,7 +16,7 @@ void transfer_inbox::submit(transfer& fresh) {
 void transfer_inbox::make_ready(transfer& started) {
   engine& runtime = runtime_;  // Once the note is there, the cluster may finish and close at any moment.
   leave_note({&started, true}, 0);
-  runtime.polled().posted(runtime.mine());
+  runtime.polled().posted(runtime.threads().mine());
 }
 
 void transfer_inbox::leave_note(transfer_note added, int opened) {

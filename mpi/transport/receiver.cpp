@@ -143,7 +143,7 @@ void receiver::accept(int peer, parsed_record&& arrived) {
                                        : matcher_.arrive(route, header.number, header.ends_run, keep);
   const bool is_forwarded = header.what == record::kind::forwarded;
   if (whole && !is_forwarded) {
-    runtime_.messages().received.count(header.bytes);
+    runtime_.counts().messages().received.count(header.bytes);
     trace_arrival(peer, header, receive);
   }
   if (receive != nullptr) {
@@ -165,7 +165,7 @@ void receiver::accept(int peer, parsed_record&& arrived) {
 
 void receiver::accept_filled(const std::shared_ptr<message>& filled) {
   transfer* receive = filled->receive;
-  runtime_.messages().received.count(filled->bytes);
+  runtime_.counts().messages().received.count(filled->bytes);
   trace_arrival(filled->peer, filled->header, receive);
   if (!filled->staged)
     return ended_.add(*receive, filled->goes_to_device() ? nullptr : handles_.finish(*receive, {}));

@@ -179,7 +179,7 @@ void sender::depart(int peer, departure leaving) {
 
 void sender::count_departure(int peer, const departure& leaving) {
   const record& header = leaving.header;
-  runtime_.messages().sent.count(header.bytes);
+  runtime_.counts().messages().sent.count(header.bytes);
   recorder* trace = runtime_.trace();
   if (trace == nullptr) return;
   const message_note sent{
@@ -220,7 +220,7 @@ void sender::release_held(int peer) {
 void sender::retry_waiting() {
   std::erase_if(coming_home_, [&](transfer* send) { return announce(*send); });
   if (held_.empty()) return;
-  if (!unanswered_) unanswered_.emplace(runtime_.room().threads, unanswered_limit);
+  if (!unanswered_) unanswered_.emplace(runtime_.threads(), unanswered_limit);
   if (!unanswered_->has_run_out()) return;
   for (auto next = held_.begin(); next != held_.end();) {
     const auto& [peer, queue] = *next++;

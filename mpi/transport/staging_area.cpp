@@ -65,7 +65,7 @@ bool staging_area::admits(const message& offered,
     cramped_.reset();
     return true;
   }
-  const thread_registry& threads = runtime_.room().threads;
+  const thread_registry& threads = runtime_.threads();
   if (!cramped_) cramped_.emplace(threads, cramped_limit);
   if (!cramped_->has_run_out()) return false;
   cramped_.emplace(threads, cramped_limit);

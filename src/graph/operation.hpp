@@ -102,10 +102,6 @@ constexpr void set_device_bodies(task_type& type, body_function body) {
 
 template <class Operation>
 constexpr operation_type describe_operation() {
-  static_assert(
-      !requires { Operation::only_orders; } && !requires { Operation::is_transfer; } &&
-          !requires { Operation::is_hint; } && !requires { Operation::drops_value; },
-      "use node_kind");
   operation_type type = describe_closure<Operation>();
   type.kind = node_kind::operation;
   if constexpr (requires { Operation::kind_of_node; }) type.kind = Operation::kind_of_node;

@@ -12,28 +12,30 @@ runtime::runtime(const settings& wanted) : state_(detail::engine::start(wanted))
 
 runtime::~runtime() { state_->stop(); }
 
-detail::data_pointer runtime::create(const detail::registration& wanted) { return state_->create(wanted); }
+detail::data_pointer runtime::create(const detail::registration& wanted) {
+  return state_->handles().create(wanted);
+}
 
 task runtime::submit_erased(const detail::submission& wanted) {
-  state_->respect_limit(wanted.name);
-  return state_->submit(wanted);
+  state_->pace().before_task(wanted.name);
+  return state_->submissions().submit(wanted);
 }
 
 detail::access_guard runtime::acquire_erased(std::span<const detail::use> wanted,
                                              std::source_location where) {
-  return state_->acquire(wanted, where);
+  return state_->accesses().acquire(wanted, where);
 }
 
 detail::partition_parts runtime::partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
                                                   std::source_location where) {
-  state_->check_handle(parent, label("partition", where));
+  state_->factory().check(parent, label("partition", where));
   return state_->handles().partition(*parent, cuts, true, where);
 }
 
 task runtime::copy_erased(std::span<const detail::use> to, std::span<const detail::use> from,
                           std::source_location where) {
-  state_->check_handles(to, label("copy", where));
-  state_->check_handles(from, label("copy", where));
+  state_->factory().check(to, label("copy", where));
+  state_->factory().check(from, label("copy", where));
   detail::check_copy(to, from, where);
   for (std::size_t index = 0; to.size() > 1 && index != to.size(); ++index) {
     state_->plans().check(std::array{to[index], from[index]}, label("copy", where));
@@ -41,15 +43,15 @@ task runtime::copy_erased(std::span<const detail::use> to, std::span<const detai
   std::vector<task> copies;
   copies.reserve(to.size());
   for (std::size_t index = 0; index != to.size(); ++index) {
-    copies.push_back(
-        detail::copy_through([this](const detail::submission& copy) { return state_->submit(copy); },
-                             *to[index].target, *from[index].target, where));
+    copies.push_back(detail::copy_through(
+        [this](const detail::submission& copy) { return state_->submissions().submit(copy); },
+        *to[index].target, *from[index].target, where));
   }
-  return state_->join(copies, where);
+  return state_->own_tasks().join(copies, where);
 }
 
 void runtime::discard_erased(std::span<const detail::use> targets, std::source_location where) {
-  state_->check_handles(targets, label("discard", where));
+  state_->factory().check(targets, label("discard", where));
   for (const detail::use& each : targets.subspan(targets.empty() ? 0 : 1))
     state_->plans().check({&each, 1}, label("discard", where));
   for (const detail::use& each : targets) {
@@ -60,39 +62,41 @@ void runtime::discard_erased(std::span<const detail::use> targets, std::source_l
 
 void runtime::prefetch_erased(std::span<const detail::use> targets, processor kind, int index,
                               std::source_location where) {
-  state_->check_handles(targets, label("prefetch", where));
-  for (const detail::use& each : targets) state_->prefetch(*each.target, kind, index, where);
+  state_->factory().check(targets, label("prefetch", where));
+  for (const detail::use& each : targets) state_->own_tasks().prefetch(*each.target, kind, index, where);
 }
 
 void runtime::wont_use_erased(std::span<const detail::use> targets, std::source_location where) {
-  state_->check_handles(targets, label("wont_use", where));
-  for (const detail::use& each : targets) state_->wont_use(*each.target, where);
+  state_->factory().check(targets, label("wont_use", where));
+  for (const detail::use& each : targets) state_->own_tasks().wont_use(*each.target, where);
 }
 
 task runtime::release_erased(std::span<detail::data_pointer* const> owners, std::source_location where) {
-  for (const detail::data_pointer* each : owners) state_->check_handle(each->get(), label("release", where));
+  for (const detail::data_pointer* each : owners)
+    state_->factory().check(each->get(), label("release", where));
   std::vector<task> releases;
   releases.reserve(owners.size());
-  for (detail::data_pointer* each : owners) releases.push_back(state_->release_later(*each->release()));
-  return state_->join(releases, where);
+  for (detail::data_pointer* each : owners)
+    releases.push_back(state_->handles().release_later(*each->release()));
+  return state_->own_tasks().join(releases, where);
 }
 
-std::vector<memory_usage> runtime::memories() const { return state_->memories(); }
+std::vector<memory_usage> runtime::memories() const { return state_->counts().memories(); }
 
-runtime_counters runtime::counters() const { return state_->counters(); }
+runtime_counters runtime::counters() const { return state_->counts().counters(); }
 
 void runtime::wait_erased(bool writes_back, std::source_location where) {
-  state_->require_may_wait(where);
+  state_->waits().require_may_wait(where);
   const detail::watched_wait watched(state_->stalls(), "runtime::wait()", where);
-  state_->wait_for_all();
+  state_->waits().for_all();
   if (writes_back) (void)state_->updates().all(where);
-  state_->cancellations().end();
+  state_->flow().cancellations().end();
   if (const detail::failure_ptr first = state_->failures().take()) throw first->report();
 }
 
-void runtime::cancel(std::source_location where) { state_->cancellations().cancel_all(where); }
+void runtime::cancel(std::source_location where) { state_->flow().cancellations().cancel_all(where); }
 
-int runtime::workers(processor kind) const noexcept { return state_->workers(kind); }
+int runtime::workers(processor kind) const noexcept { return state_->workers().count(kind); }
 
 bool task::done() const {
   const auto running = detail::find_engine(runtime_);
@@ -102,15 +106,15 @@ bool task::done() const {
 void task::wait(std::source_location where) const {
   const auto running = detail::find_engine(runtime_);
   if (!running) return;
-  running->require_may_wait(where);
+  running->waits().require_may_wait(where);
   const detail::watched_wait watched(running->stalls(), "task::wait()", where);
-  running->wait_for(detail::task_ref{node_, generation_});
-  running->rethrow_failure({node_, generation_});
+  running->waits().for_task(detail::task_ref{node_, generation_});
+  running->failures().rethrow({node_, generation_});
 }
 
 void task::cancel(std::source_location where) const {
   if (const auto running = detail::find_engine(runtime_))
-    running->cancellations().cancel({node_, generation_}, where);
+    running->flow().cancellations().cancel({node_, generation_}, where);
 }
 
 namespace detail {

@@ -35,7 +35,7 @@ std::string identity_of_host() {
 }
 
 device_worker& nth_device(engine& runtime, std::size_t index) {
-  return runtime.device_at(static_cast<memory_id>(index + 1));
+  return runtime.workers().device_at(static_cast<memory_id>(index + 1));
 }
 
 /// This rank among those on its host whose card `matches`.
@@ -62,7 +62,7 @@ rank_card describe_rank(engine& runtime) {
   for (const unsigned cpu : cpus_of_cores(runtime.plan().mask)) mask += std::to_string(cpu) + ',';
   rank_card card{hash_of_text(identity_of_host()), short_hash_of(mask)};
   std::string products = product_name({processor::cpu, "CPU"});
-  for (std::size_t index = 0; index != runtime.device_count(); ++index) {
+  for (std::size_t index = 0; index != runtime.workers().device_count(); ++index) {
     const device_info& about = nth_device(runtime, index).device().info;
     products += product_name(about);
     if (index < card.devices.size() && !about.identities.empty())
@@ -84,7 +84,7 @@ void share_host(engine& runtime, std::span<const rank_card> cards, int rank) {
   const settings& wanted = runtime.configured();
   if (on_host.ranks == launcher_share().ranks) {
     if (!wanted.host_memory) runtime.host().set_aim(host_budget(wanted).aim);
-    for (std::size_t index = 0; index != runtime.device_count(); ++index) {
+    for (std::size_t index = 0; index != runtime.workers().device_count(); ++index) {
       device_worker& device = nth_device(runtime, index);
       const device_info& about = device.device().info;
       const std::uint32_t identity = index < mine.devices.size() ? mine.devices[index] : 0;

@@ -28,10 +28,10 @@ void worker_group::wait(std::source_location where) const {
   detail::team& group = *state_;
   const auto running = detail::find_engine(group.runtime);
   if (!running) return;
-  running->require_may_wait(where);
+  running->waits().require_may_wait(where);
   const detail::watched_wait watched(running->stalls(), "worker_group::wait()", where);
   group.waiting.fetch_add(1);
-  running->wait_until([&] { return group.unfinished.load() == 0; });
+  running->waits().until([&] { return group.unfinished.load() == 0; });
   group.waiting.fetch_sub(1);
 
   std::unique_lock held(group.lock);

@@ -71,7 +71,9 @@ struct session {
   /// Whether a task waits for a tag or a declared predecessor.
   alignas(cache_line) std::atomic<bool> has_closed_gates{false};
 
-  [[nodiscard]] bool is_device(unsigned node) const { return node != 0 && node <= runtime->device_count(); }
+  [[nodiscard]] bool is_device(unsigned node) const {
+    return node != 0 && node <= runtime->workers().device_count();
+  }
   [[nodiscard]] node::device_notes all_streams() const {
     return {.streams = {static_cast<std::uint16_t>((1U << streams[1]) - 1), 1}};
   }
@@ -111,12 +113,12 @@ class refusal_subject {
 
 /// Whether this thread is in a kernel or a callback. Those of another runtime do not count, and may block.
 [[nodiscard]] inline bool is_in_kernel_or_callback() {
-  return this_thread.inside_runtime && (running == nullptr || !running->runtime->may_wait());
+  return this_thread.inside_runtime && (running == nullptr || !running->runtime->waits().may_wait());
 }
 
 /// Refuses a blocking call there, and in a forked child.
 inline void require_may_block(const char* function = __builtin_FUNCTION()) {
-  if (running != nullptr && running->runtime->room().threads.is_inherited())
+  if (running != nullptr && running->runtime->threads().is_inherited())
     refuse(function, "starpu_init was called before this process was forked; call it again in the child");
   if (!is_in_kernel_or_callback()) return;
   skip_exit_handler_in_body();

@@ -219,7 +219,7 @@ unsigned starpu_memory_nodes_get_count_by_kind(starpu_node_kind kind) {
 int starpu_memory_node_get_devid(unsigned node) {
   if (node == STARPU_MAIN_RAM) return 0;
   if (current().is_device(node)) return first_worker_on(node).devid;
-  return static_cast<int>(node - running->runtime->device_count() - 1);
+  return static_cast<int>(node - running->runtime->workers().device_count() - 1);
 }
 
 int starpu_memory_node_get_name(unsigned node, char* name, size_t size) {

@@ -38,11 +38,11 @@ task send_visit(int id, const char* name, std::function<void()> function, int pr
   const processor kind = worker_at(id).engine_worker.kind;
   const worker_choice alone = worker_choice_of(now, worker_set().set(static_cast<std::size_t>(id)));
   visit closure{std::move(function)};
-  const linked_node linked = now.runtime->link(
+  const linked_node linked = now.runtime->submissions().link(
       {label(name, nowhere), &visit_type, &closure, {}, priority, {.group = alone.members}}, bit(kind));
   set_streams(linked.self, alone.streams);
   if (!counts) linked.self.uncounted = true;
-  return now.runtime->launch(linked);
+  return now.runtime->flow().launch(linked);
 }
 
 /// Never destroyed, since programs ask about their workers from exit handlers.
@@ -72,8 +72,8 @@ on_stream::on_stream(stream* line) {
 
 void list_workers(session& fresh) {
   engine& runtime = *fresh.runtime;
-  if (runtime.workers(processor::cuda) > STARPU_MAXCUDADEVS ||
-      runtime.workers(processor::opencl) > STARPU_MAXOPENCLDEVS)
+  if (runtime.workers().count(processor::cuda) > STARPU_MAXCUDADEVS ||
+      runtime.workers().count(processor::opencl) > STARPU_MAXOPENCLDEVS)
     throw error(fmt::format("the C API allows at most {} CUDA and {} OpenCL devices", STARPU_MAXCUDADEVS,
                             STARPU_MAXOPENCLDEVS));
   unsigned node = 1;
@@ -81,8 +81,8 @@ void list_workers(session& fresh) {
     const bool is_cuda = kind == processor::cuda;
     int& streams = fresh.streams[static_cast<std::size_t>(kind)];
     fresh.first_worker[static_cast<std::size_t>(kind)] = static_cast<int>(fresh.workers.size());
-    for (int index = 0; index != runtime.workers(kind); ++index, ++node) {
-      device_worker& device = runtime.device_at(static_cast<memory_id>(node));
+    for (int index = 0; index != runtime.workers().count(kind); ++index, ++node) {
+      device_worker& device = runtime.workers().device_at(static_cast<memory_id>(node));
       const device_info& about = device.device().info;
       const int devid = about.ordinal >= 0 ? about.ordinal : index;
       streams = std::min(streams, static_cast<int>(device.compute_streams()));
@@ -102,7 +102,7 @@ void list_workers(session& fresh) {
     }
   }
   fresh.first_worker[0] = static_cast<int>(fresh.workers.size());
-  for (int index = 0; index != runtime.workers(processor::cpu); ++index) {
+  for (int index = 0; index != runtime.workers().count(processor::cpu); ++index) {
     add_worker(fresh, {STARPU_CPU_WORKER,
                        {processor::cpu, index},
                        0,
@@ -113,7 +113,7 @@ void list_workers(session& fresh) {
                        nullptr,
                        nullptr});
   }
-  fresh.memory_nodes = static_cast<unsigned>(runtime.memories().size());
+  fresh.memory_nodes = static_cast<unsigned>(runtime.counts().memories().size());
   last_workers() = fresh.workers;
 }
 
@@ -200,7 +200,7 @@ int starpu_worker_get_id() {
   const std::optional<sidus::worker> engine_worker = sidus::detail::current_worker;
   if (!engine_worker || running == nullptr) return -1;
   // It may be a worker of another runtime.
-  if (sidus::detail::this_thread.home_runtime != 0 && running->runtime->may_wait()) return -1;
+  if (sidus::detail::this_thread.home_runtime != 0 && running->runtime->waits().may_wait()) return -1;
   const auto kind = static_cast<std::size_t>(engine_worker->kind);
   return running->first_worker[kind] + engine_worker->index * running->streams[kind] +
          static_cast<int>(calling.stream_index != 0 ? calling.stream_index : sidus::detail::own_stream_index);
@@ -232,7 +232,7 @@ void starpu_execute_on_specific_workers(void (*function)(void*), void* argument,
           static_cast<int>(id), name != nullptr ? name : "on each worker", [=] { function(argument); }, 0));
     }
     const sidus::detail::watched_wait watched(current().runtime->stalls(), "starpu_execute_on_each_worker");
-    for (const sidus::task& each : visits) running->runtime->wait_for(sidus::detail::ref_of(each));
+    for (const sidus::task& each : visits) running->runtime->waits().for_task(sidus::detail::ref_of(each));
   });
 }
 

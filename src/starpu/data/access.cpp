@@ -70,7 +70,7 @@ void grant(acquisition& wanted) {
     granted->store(true);
     return runtime.room().news.ring();
   }
-  thread_state& me = runtime.mine();
+  thread_state& me = runtime.threads().mine();
   const bool was_working = me.working.exchange(true, std::memory_order_relaxed);
   if (callback != nullptr) {
     const scoped_flag no_waits(this_thread.inside_runtime);
@@ -86,7 +86,7 @@ void grant(acquisition& wanted) {
 /// Returns true, for an acquire whose turn has come, since it is dropped.
 bool drop_acquisition(acquisition& wanted, const failure& why) {
   if (!why.abandons || wanted.granted != nullptr) fatal(why.message);
-  running->runtime->mine().count_finished(false);
+  running->runtime->threads().mine().count_finished(false);
   return true;
 }
 
@@ -156,7 +156,7 @@ linked_node link_acquisition(session& now, acquisition& wanted, const use& what,
                      {&what, 1},
                      0};
   const auto link = [&](std::uint8_t processors) {
-    const linked_node linked = now.runtime->link(request, processors);
+    const linked_node linked = now.runtime->submissions().link(request, processors);
     operation_of<acquisition>(linked.self).self = &linked.self;
     // A wait for all tasks covers the callback, but not the release.
     linked.self.uncounted = !wanted.is_brief;
@@ -187,7 +187,7 @@ void link_heir(session& now, node& writer) {
   current_edges(writer).for_each([&](edge out) {
     if (&out.successor() == &linked.self) first.heir = &operation_of<acquisition>(linked.self);
   });
-  now.runtime->launch(linked);
+  now.runtime->flow().launch(linked);
 }
 
 use acquire_use(starpu_data_handle_t handle, int memory, int how, const char* function) {
@@ -205,19 +205,19 @@ task_ref submit_acquisition(acquisition wanted, int how, const char* function) {
   return guarded(
       [&] {
         const linked_node linked = link_acquisition(now, wanted, what, function);
-        if (wanted.granted == nullptr) now.runtime->mine().count_submitted(false);
+        if (wanted.granted == nullptr) now.runtime->threads().mine().count_submitted(false);
         if (what.how != mode::read) {
           link_heir(now, linked.self);
           write_through(*wanted.handle);
         }
-        return ref_of(now.runtime->launch(linked));
+        return ref_of(now.runtime->flow().launch(linked));
       },
       function);
 }
 
 void wait_for_grant(task_ref awaited, const std::atomic<bool>& granted, const char* function) {
   const watched_wait watched(running->runtime->stalls(), function, nowhere, awaited);
-  running->runtime->wait_until([&] { return granted.load(); });
+  running->runtime->waits().until([&] { return granted.load(); });
 }
 
 int try_acquisition(starpu_data_handle_t handle, int memory, int how, const char* function);
@@ -262,14 +262,14 @@ int try_acquisition(starpu_data_handle_t handle, int memory, int how, const char
     operation_of<acquisition>(self).is_withdrawn = true;
     self.executed = true;
     self.processors = 0;
-    runtime.launch(linked);
+    runtime.flow().launch(linked);
     return -EAGAIN;
   }
   if (what.how != mode::read) {
     link_heir(now, self);
     write_through(*handle);
   }
-  wait_for_grant(ref_of(runtime.launch(linked)), granted, function);
+  wait_for_grant(ref_of(runtime.flow().launch(linked)), granted, function);
   return 0;
 }
 
@@ -291,10 +291,10 @@ void end_acquisition(acquisition& held, const failure_ptr& why) {
     (void)runtime.values().end_on_host(self.accesses(), holder::lasting);
   } else if (held.loan != nullptr) {
     --held.loan->loans;
-    runtime.device_at(static_cast<memory_id>(held.memory)).wake();
+    runtime.workers().device_at(static_cast<memory_id>(held.memory)).wake();
   }
   runtime.accesses_held().remove(held.listing);
-  why ? runtime.complete(self, why) : complete_soon(self);
+  why ? runtime.flow().complete(self, why) : complete_soon(self);
 }
 
 /// Ends a writer that is out of the table, and leaves its buffer held by its heir.
@@ -310,7 +310,7 @@ void hand_to_heir(acquisition& held) {
   runtime.accesses_held().remove(held.listing);
   runtime.accesses_held().add(heir.listing, *heir.self, held.asker);
   // The heir has no other predecessor, so this starts it.
-  runtime.complete(*held.self);
+  runtime.flow().complete(*held.self);
   const std::lock_guard listing(holds().lock);
   holds().granted.emplace(heir.handle, &heir);
 }
@@ -338,14 +338,14 @@ unordered_acquire link_unordered_acquire(starpu_data_handle_t handle, int memory
   const use what = acquire_use(handle, memory, how, function);
   acquisition wanted{handle, memory, callback, argument, nullptr};
   const linked_node linked = link_acquisition(now, wanted, {what.target, loosened(what.how)}, function);
-  now.runtime->mine().count_submitted(false);
+  now.runtime->threads().mine().count_submitted(false);
   return {linked, what, operation_of<acquisition>(linked.self).turn};
 }
 
 void pass_through_node(handle_state& handle, int memory) {
   acquisition wanted{&handle, memory, nullptr, nullptr, nullptr};
   wanted.is_brief = true;
-  running->runtime->launch(
+  running->runtime->flow().launch(
       link_acquisition(*running, wanted, {handle.target, mode::read}, "copy to the home"));
 }
 

@@ -43,7 +43,8 @@ std::atomic<starpu_free_hook> own_free{nullptr};
 
 /// What one CUDA device has pinned is pinned for them all. Null if there is none.
 accelerator* pinning_device() {
-  return running != nullptr && running->runtime->workers(processor::cuda) != 0 ? &device_of(1) : nullptr;
+  return running != nullptr && running->runtime->workers().count(processor::cuda) != 0 ? &device_of(1)
+                                                                                       : nullptr;
 }
 
 /// Arrays that the engine allocates come from its own pool, unless the program has chosen otherwise.
@@ -158,7 +159,8 @@ uintptr_t starpu_malloc_on_node_flags(unsigned node, size_t bytes, int flags) {
   if (node == STARPU_MAIN_RAM) {
     if (starpu_malloc_flags(&address, bytes, flags) != 0) return 0;
   } else if (checked_node(node).is_device(node)) {
-    address = running->runtime->device_at(static_cast<sidus::detail::memory_id>(node))
+    address = running->runtime->workers()
+                  .device_at(static_cast<sidus::detail::memory_id>(node))
                   .buffers()
                   .allocate(std::max<std::size_t>(bytes, 1));
   } else {
@@ -172,7 +174,7 @@ void starpu_free_on_node_flags(unsigned node, uintptr_t address, size_t bytes, i
   if (node == STARPU_MAIN_RAM) {
     starpu_free_flags(buffer, bytes, flags);
   } else if (buffer != nullptr && running != nullptr && checked_node(node).is_device(node)) {
-    running->runtime->device_at(static_cast<sidus::detail::memory_id>(node)).buffers().free(buffer);
+    running->runtime->workers().device_at(static_cast<sidus::detail::memory_id>(node)).buffers().free(buffer);
   } else if (buffer != nullptr && running != nullptr) {
     disk_at(node).free(buffer, bytes);
   }

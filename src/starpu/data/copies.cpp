@@ -235,8 +235,8 @@ void start_copies(session& /*now*/) { spares = new spare_streams; }
 
 void stop_copies(session& now) {
   // Handles may still be on their way home.
-  now.runtime->wait_for_tasks();
-  for (unsigned node = 1; node <= now.runtime->device_count(); ++node) {
+  now.runtime->waits().for_tasks();
+  for (unsigned node = 1; node <= now.runtime->workers().device_count(); ++node) {
     if (!spares->on_node[node].empty()) device_of(node).while_current([&] { spares->on_node[node].clear(); });
   }
   delete std::exchange(spares, nullptr);

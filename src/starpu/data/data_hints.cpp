@@ -17,7 +17,7 @@ struct eviction_operation {
     engine& runtime = *running->runtime;
     if (failed_input) return true;
     runtime.values().claim_host(data_of(self.accesses().front()));
-    runtime.device_at(memory).drop(data_of(self.accesses().front()));
+    runtime.workers().device_at(memory).drop(data_of(self.accesses().front()));
     return true;
   }
 
@@ -65,23 +65,25 @@ constexpr operation_type allocation_request_type = allocation_request::describe(
 
 void request_on_device(session& now, handle_state& handle, unsigned node) {
   const std::size_t bytes = buffer_pool::rounded(handle.target->bytes());
-  if (!footprint{bytes, bytes}.fits(now.runtime->device_at(static_cast<memory_id>(node)).room())) return;
+  if (!footprint{bytes, bytes}.fits(now.runtime->workers().device_at(static_cast<memory_id>(node)).room()))
+    return;
   const auto owner = std::ranges::find(now.workers, node, &worker_entry::node);
   const worker_choice alone =
       worker_choice_of(now, worker_set().set(static_cast<std::size_t>(owner - now.workers.begin())));
   allocation_request closure{&handle, node};
   const use what{handle.target, loosened(mode{})};
   ++handle.claims;
-  now.runtime->launch(now.runtime->link({label("starpu_data_request_allocation", nowhere),
-                                         &allocation_request_type,
-                                         &closure,
-                                         {&what, 1},
-                                         0,
-                                         {.group = alone.members}},
-                                        bit(owner->engine_worker.kind)));
+  now.runtime->flow().launch(
+      now.runtime->submissions().link({label("starpu_data_request_allocation", nowhere),
+                                       &allocation_request_type,
+                                       &closure,
+                                       {&what, 1},
+                                       0,
+                                       {.group = alone.members}},
+                                      bit(owner->engine_worker.kind)));
 }
 
-bool is_on_disk(const session& now, unsigned node) { return node > now.runtime->device_count(); }
+bool is_on_disk(const session& now, unsigned node) { return node > now.runtime->workers().device_count(); }
 
 /// Waits for the last writer, unless that waits for something that only the caller can give: a tag, a task, a
 /// release or starpu_resume. Returns whether it has ended.
@@ -100,8 +102,8 @@ bool wait_for_writer(session& now, handle_state& handle) {
 
 task submit_flush(engine& runtime, handle_state& handle) {
   const use what{handle.target, mode::read};
-  return runtime.launch(
-      runtime.link_operation(flush_operation{}, label("copy to the disk", nowhere), {&what, 1}));
+  return runtime.submissions().submit_operation(flush_operation{}, label("copy to the disk", nowhere),
+                                                {&what, 1});
 }
 
 }  // namespace
@@ -133,9 +135,9 @@ int starpu_data_fetch_on_node(starpu_data_handle_t handle, unsigned node, unsign
     if (is_on_disk(now, node)) {
       // A child's siblings may be writing to the buffer that they share.
       if (!is_paged || state.parent != nullptr || !has_value(state))
-        return runtime.wont_use(*state.target, nowhere);
+        return runtime.own_tasks().wont_use(*state.target, nowhere);
       const sidus::task flush = submit_flush(runtime, state);
-      if (waits) runtime.wait_for(sidus::detail::ref_of(flush));
+      if (waits) runtime.waits().for_task(sidus::detail::ref_of(flush));
       return;
     }
     if (waits) {
@@ -143,11 +145,11 @@ int starpu_data_fetch_on_node(starpu_data_handle_t handle, unsigned node, unsign
       return starpu_data_release_on_node(handle, static_cast<int>(node));
     }
     // There is nowhere to fetch it from, and the hint would wait for a worker, which may be paused.
-    if (runtime.device_count() == 0 && !is_paged) return;
+    if (runtime.workers().device_count() == 0 && !is_paged) return;
     const auto owner = std::ranges::find(now.workers, node, &worker_entry::node);
     const sidus::worker engine_worker =
         node != STARPU_MAIN_RAM ? owner->engine_worker : sidus::worker{sidus::processor::cpu, 0};
-    runtime.prefetch(*state.target, engine_worker.kind, engine_worker.index, nowhere);
+    runtime.own_tasks().prefetch(*state.target, engine_worker.kind, engine_worker.index, nowhere);
   });
   return 0;
 }
@@ -197,7 +199,7 @@ void starpu_data_wont_use(starpu_data_handle_t handle) {
     // With neither a home nor a disk to go to, it only becomes the first that a device evicts.
     if (!state.target->root->borrowed && !state.target->root->paging) return state.target->future.close();
     // The hint would bring the value to the host.
-    if (!state.lives_on_device()) current().runtime->wont_use(*state.target, nowhere);
+    if (!state.lives_on_device()) current().runtime->own_tasks().wont_use(*state.target, nowhere);
   });
 }
 
@@ -227,10 +229,11 @@ int starpu_data_evict_from_node(starpu_data_handle_t handle, unsigned node) {
     if (!has_value(*handle)) return runtime.plans().discard(target, nowhere, true);
     const sidus::detail::use what{&target, sidus::detail::mode::read_write};
     const sidus::label name("evict", nowhere);
-    runtime.launch(
+    runtime.flow().launch(
         node == STARPU_MAIN_RAM
-            ? runtime.link_operation(host_eviction_operation{}, name, {&what, 1})
-            : runtime.link_operation(eviction_operation{static_cast<memory_id>(node)}, name, {&what, 1}));
+            ? runtime.submissions().link_operation(host_eviction_operation{}, name, {&what, 1})
+            : runtime.submissions().link_operation(eviction_operation{static_cast<memory_id>(node)}, name,
+                                                   {&what, 1}));
   });
   if (!is_in_kernel_or_callback()) wait_for_uses(*handle);
   return starpu_data_test_if_allocated_on_node(handle, node) == 0 ? 0 : -1;

@@ -145,11 +145,11 @@ bool wait_while_tasks_run(const std::function<bool()>& condition, const char* fu
   // How many nodes had ended when such a wait last gave up. Until more have, the next gives up sooner.
   thread_local std::pair<const engine*, std::uint64_t> gave_up_at{};
   engine& runtime = *running->runtime;
-  const thread_registry& threads = runtime.room().threads;
+  const thread_registry& threads = runtime.threads();
   const bool is_still = gave_up_at.first == &runtime && gave_up_at.second == threads.finished();
   patience left(threads, std::chrono::milliseconds(is_still ? 10 : 100));
   const watched_wait watched(runtime.stalls(), function);
-  runtime.wait_until([&] { return condition() || left.has_run_out(); }, wait_style::polling);
+  runtime.waits().until([&] { return condition() || left.has_run_out(); }, wait_style::polling);
   if (condition()) return true;
   gave_up_at = {&runtime, threads.finished()};
   return false;
@@ -182,7 +182,7 @@ void wait_for_uses(handle_state& handle, const char* function) {
   engine& runtime = *running->runtime;
   for (const task_ref member : current_group(*handle.target)) {
     const watched_wait watched(runtime.stalls(), function, nowhere, member);
-    runtime.wait_for(member);
+    runtime.waits().for_task(member);
   }
 }
 
@@ -190,7 +190,8 @@ task submit_internal_task(const char* name, std::span<const use> uses, std::func
                           int priority) {
   internal_task closure{name, std::vector<data*>(uses.size()), std::move(function)};
   std::ranges::transform(uses, closure.targets.begin(), &use::target);
-  return current(name).runtime->submit({label(name, nowhere), &internal_task_type, &closure, uses, priority});
+  return current(name).runtime->submissions().submit(
+      {label(name, nowhere), &internal_task_type, &closure, uses, priority});
 }
 
 }  // namespace sidus::detail::capi

@@ -19,7 +19,7 @@ bool copies_in_pieces(const handle_state& handle) {
 
 /// The range of disks' nodes that the handle has descriptors for.
 std::pair<unsigned, unsigned> disks_for(const handle_state& handle) {
-  const auto first = static_cast<unsigned>(handle.target->owner->device_count()) + 1;
+  const auto first = static_cast<unsigned>(handle.target->owner->workers().device_count()) + 1;
   return {first, std::min(starpu_memory_nodes_get_count(), handle.described_nodes)};
 }
 

@@ -112,9 +112,9 @@ int plug_disk(session& now, const starpu_disk_ops& operations, void* parameter, 
 /// Lets the handles that were registered before the first disk go to it, once their tasks have run.
 void page_earlier_handles(engine& runtime) {
   if (is_in_kernel_or_callback()) return;
-  const thread_registry& threads = runtime.room().threads;
+  const thread_registry& threads = runtime.threads();
   wait_while_tasks_run([&] { return threads.tasks_left() == 0; }, "starpu_disk_register");
-  for (data* target : runtime.live_handles()) {
+  for (data* target : runtime.handles().live()) {
     if (!is_c_handle(*target) || target->planned) continue;
     if (handle_state& state = state_of(*target); state.claims == 1 && !state.lent && is_unused(state)) {
       runtime.values().start_paging(*target);
@@ -126,21 +126,21 @@ void page_earlier_handles(engine& runtime) {
 }  // namespace
 
 void start_disks(session& now) {
-  now.memory_nodes = static_cast<unsigned>(now.runtime->device_count()) + 1;
+  now.memory_nodes = static_cast<unsigned>(now.runtime->workers().device_count()) + 1;
   if (std::optional<std::string> directory = now.runtime->configured().disk_directory)
     starpu_disk_swap_node = std::max(plug_disk(now, starpu_disk_unistd_ops, directory->data(), -1), -1);
 }
 
 void stop_disks(session& now) {
   // A reduction that the program left open may need the disks to close.
-  for (data* target : now.runtime->has_disk() ? now.runtime->live_handles() : std::vector<data*>()) {
+  for (data* target : now.runtime->has_disk() ? now.runtime->handles().live() : std::vector<data*>()) {
     if (is_c_handle(*target) && target->root == target && target->planned)
       now.runtime->plans().settle(*target, nowhere);
   }
   // Handles may still be on their way home.
-  now.runtime->wait_for_tasks();
+  now.runtime->waits().for_tasks();
   // Those that the program never unregistered must let go of the disks while those are there.
-  for (data* target : now.runtime->live_handles()) {
+  for (data* target : now.runtime->handles().live()) {
     if (!is_c_handle(*target) || !target->paging || target->swaps_to_home || !target->interface->is_opaque())
       continue;
     now.runtime->values().paged()->keep_in_memory(*target, true);

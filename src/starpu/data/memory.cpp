@@ -20,12 +20,12 @@ memory_usage usage_of(unsigned node, const char* function = __builtin_FUNCTION()
   if (running == nullptr) return {"", std::numeric_limits<std::size_t>::max()};
   session& now = checked_node(node, function);
   if (node == STARPU_MAIN_RAM) return now.runtime->host().usage();
-  const std::vector<memory_usage> all = now.runtime->memories();
+  const std::vector<memory_usage> all = now.runtime->counts().memories();
   // All disks after the first hold only the handles that are registered on them.
   memory_usage usage =
       node < all.size() ? all[node] : memory_usage{"disk", std::numeric_limits<std::size_t>::max()};
   if (now.is_device(node))
-    usage.used = now.runtime->device_at(static_cast<memory_id>(node)).buffers().used().live;
+    usage.used = now.runtime->workers().device_at(static_cast<memory_id>(node)).buffers().used().live;
   usage.used += counted_on_node[node];
   return usage;
 }
@@ -106,12 +106,13 @@ void starpu_memory_wait_available(unsigned node, size_t bytes) {
     return;
   }
   const sidus::detail::watched_wait watched(running->runtime->stalls(), __func__);
-  running->runtime->wait_until([&] { return has_room_for(node, bytes); }, sidus::detail::wait_style::polling);
+  running->runtime->waits().until([&] { return has_room_for(node, bytes); },
+                                  sidus::detail::wait_style::polling);
 }
 
 void starpu_data_display_memory_stats() {
   if (running == nullptr) return;
-  for (const sidus::memory_usage& each : current().runtime->memories()) {
+  for (const sidus::memory_usage& each : current().runtime->counts().memories()) {
     fmt::print(stderr, "{}: {} bytes in use, at most {}; {} copied in, {} out; {} evictions\n", each.name,
                each.used, each.peak, each.bytes_in, each.bytes_out, each.evictions);
   }

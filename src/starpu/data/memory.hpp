@@ -11,7 +11,7 @@ extern constinit thread_local bool is_already_counted;
 [[nodiscard]] session& checked_node(unsigned node, const char* function = __builtin_FUNCTION());
 
 [[nodiscard]] inline accelerator& device_of(unsigned node) {
-  return running->runtime->device_at(static_cast<memory_id>(node)).device();
+  return running->runtime->workers().device_at(static_cast<memory_id>(node)).device();
 }
 
 }  // namespace sidus::detail::capi

@@ -12,8 +12,8 @@ namespace sidus::detail::capi {
 namespace {
 
 void drop_replicas(data& target) {
-  for (unsigned node = 1; node <= target.owner->device_count(); ++node)
-    target.owner->device_at(static_cast<memory_id>(node)).drop(target);
+  for (unsigned node = 1; node <= target.owner->workers().device_count(); ++node)
+    target.owner->workers().device_at(static_cast<memory_id>(node)).drop(target);
 }
 
 /// Orders as a writer, with the value on the host, and frees the devices' copies.
@@ -33,8 +33,8 @@ void hand_devices_to_layout(handle_state& handle, const char* function) {
   if ((target.buffers & ~data::on_host) != 0 && has_value(handle)) {
     require_may_block(function);
     const use what{&target, mode::read_write};
-    target.owner->launch(
-        target.owner->link_operation(leave_devices_operation{}, label(function, nowhere), {&what, 1}));
+    target.owner->flow().launch(target.owner->submissions().link_operation(
+        leave_devices_operation{}, label(function, nowhere), {&what, 1}));
     wait_for_uses(handle, function);
   }
   drop_replicas(target);

@@ -89,7 +89,7 @@ plan& add_plan(starpu_data_handle_t handle, starpu_data_filter* filter,
   return guarded(
       [&]() -> plan& {
         data& root = *whole.root;
-        if (!root.borrowed) now.runtime->wait_for_room(root.bytes());
+        if (!root.borrowed) now.runtime->pace().before_allocation(root.bytes());
         std::vector<std::unique_ptr<data>> children;
         if (root.paging && whole.is_array)
           children = make_children(now, *handle, *filter, count,
@@ -107,7 +107,7 @@ plan& add_plan(starpu_data_handle_t handle, starpu_data_filter* filter,
         for (std::unique_ptr<data>& child : children) {
           handle_state& member = *made.children.emplace_back(&state_of(*child));
           member.own_plan = std::prev(handle->plans.end());
-          made.view->children.push_back(now.runtime->enlist(std::move(child)).release());
+          made.view->children.push_back(now.runtime->handles().enlist(std::move(child)).release());
           if (whole.borrowed_on != 0 && member.target->is_array)
             member.change_interface(c_arrays_with_own_buffers());
           for (unsigned node = 1; whole.borrowed_on >> node != 0; ++node) {
@@ -133,7 +133,7 @@ void clean_plan(handle_state& parent, std::list<plan>::iterator position,
   // Without sequential consistency, a task may have yet to take its place in a child's order.
   if (!is_in_kernel_or_callback()) {
     const watched_wait watched(running->runtime->stalls(), "the end of a partition");
-    running->runtime->wait_until([&] { return !has_tasks_without_turn(*position); }, wait_style::polling);
+    running->runtime->waits().until([&] { return !has_tasks_without_turn(*position); }, wait_style::polling);
   }
   for (starpu_data_handle_t child : position->children) {
     while (!child->plans.empty()) clean_plan(*child, std::prev(child->plans.end()), ends);

@@ -53,7 +53,7 @@ void enlist_handle(session& now, std::unique_ptr<handle_state> fresh) {
   if (checker* checks = now.runtime->checks();
       checks != nullptr && made->borrowed && made->is_array && made->host.address != nullptr)
     checks->note_borrowing(*made);
-  data& target = *now.runtime->enlist(std::move(made)).release();
+  data& target = *now.runtime->handles().enlist(std::move(made)).release();
   if (target.borrowed) state.bind(STARPU_MAIN_RAM, target.host);
   if (state.lives_on_device()) {
     now.runtime->values().borrow_buffer(target, static_cast<memory_id>(state.home));
@@ -89,7 +89,7 @@ void end_handle(handle_state& handle) {
   if (handle.home > STARPU_MAIN_RAM && handle.parent == nullptr && handle.ends_coherent) send_home(handle);
   if (!handle.ends_coherent && target.borrowed) runtime.plans().discard(target, nowhere);
   handle.close();
-  runtime.end_handle(target);
+  runtime.handles().release_unobserved(target);
 }
 
 /// A kernel that has the handle may submit more work on it, which must come before its end.
@@ -104,7 +104,7 @@ void wait_until_unused(handle_state& handle, const char* function) {
       const watched_wait watched(runtime.stalls(), function, nowhere, member);
       watch(member);
       // The news comes only after the task's callback, which may itself be waiting for this thread.
-      runtime.wait_until([&] { return is_released(member); }, wait_style::until_all_finished_or_bored);
+      runtime.waits().until([&] { return is_released(member); }, wait_style::until_all_finished_or_bored);
     }
   }
 }
@@ -191,11 +191,11 @@ void drop_claim(handle_state& handle) {
 
 void wait_for_end(const std::atomic<bool>& ended, const char* function) {
   const watched_wait watched(running->runtime->stalls(), function);
-  running->runtime->wait_until([&] { return ended.load(); });
+  running->runtime->waits().until([&] { return ended.load(); });
 }
 
 void disown_handles(session& now) {
-  for (data* target : now.runtime->live_handles()) {
+  for (data* target : now.runtime->handles().live()) {
     if (!is_c_handle(*target) || state_of(*target).lent) continue;
     if (now.owned && can_outlive_runtime(state_of(*target))) state_of(*target).magic = handle_state::dormant;
     if (target->borrowed) now.runtime->plans().discard(*target, nowhere);

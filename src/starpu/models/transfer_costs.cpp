@@ -20,7 +20,7 @@ link_cost cost_between(unsigned from, unsigned to) {
   if (from == to) return {0, 0};
   if (running == nullptr || std::max(from, to) >= running->memory_nodes) return {unknown, unknown};
   const session& now = *running;
-  if (std::max(from, to) > now.runtime->device_count()) return typical_disk;
+  if (std::max(from, to) > now.runtime->workers().device_count()) return typical_disk;
   placement& places = now.runtime->scheduling().places();
   return places.link(static_cast<memory_id>(from), static_cast<memory_id>(to)).value_or(typical_bus);
 }
@@ -58,7 +58,7 @@ double starpu_data_expected_transfer_time(starpu_data_handle_t handle, unsigned 
                                           starpu_data_access_mode mode) {
   const sidus::detail::data& target = *checked(handle).target;
   if (node >= current().memory_nodes) refuse(__func__, fmt::format("there is no memory node {}", node));
-  const std::uint32_t memories = (2U << current().runtime->device_count()) - 1;
+  const std::uint32_t memories = (2U << current().runtime->workers().device_count()) - 1;
   // Relaxed: the answer only guides a choice.
   const std::uint32_t holders = target.status.load(std::memory_order_relaxed) & memories;
   if ((mode & STARPU_R) == 0 || holders == 0 || (holders >> node & 1U) != 0) return 0;

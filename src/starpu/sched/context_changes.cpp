@@ -51,7 +51,7 @@ void update_watch(context& changed) {
   const bool was_watched = table.watched != 0;
   table.watched += wanted ? 1 : -1;
   if (!was_watched || table.watched == 0)
-    table.first_counts_all = wanted && now.runtime->room().threads.tasks_left() == 0;
+    table.first_counts_all = wanted && now.runtime->threads().tasks_left() == 0;
 }
 
 /// In a change, and under the context's lock.
@@ -173,15 +173,15 @@ std::uint64_t tasks_outside_others(const context& own) {
     held[each.id] = std::unique_lock(each.lock);
     others += each.launched;
   }
-  return current().runtime->room().threads.tasks_left() - static_cast<std::uint64_t>(others);
+  return current().runtime->threads().tasks_left() - static_cast<std::uint64_t>(others);
 }
 
 void wait_for_all_but_others(context& own, unsigned tasks_left) {
   engine& runtime = *current().runtime;
   const auto is_other = [&](const context& each) { return &each != &own && each.live; };
-  if (std::ranges::none_of(context_slots(), is_other)) return runtime.wait_for_all_but(tasks_left);
+  if (std::ranges::none_of(context_slots(), is_other)) return runtime.waits().for_tasks(tasks_left);
   schedule_now(own);
-  runtime.wait_until([&] { return tasks_outside_others(own) <= tasks_left; }, wait_style::polling);
+  runtime.waits().until([&] { return tasks_outside_others(own) <= tasks_left; }, wait_style::polling);
 }
 
 void close_context(context& owner) {
@@ -232,7 +232,7 @@ void start_contexts(session& now) {
 void stop_contexts(session& now) {
   stop_program_drivers();
   delete std::exchange(hosted_contexts, nullptr);
-  now.runtime->wait_for_tasks();
+  now.runtime->waits().for_tasks();
   close_all_contexts();
 }
 
@@ -347,7 +347,7 @@ void wait_for_context(context& owner, unsigned tasks_left) {
     wait_for_all_but_others(owner, tasks_left);
     if (tasks_left != 0) return;
     held.lock();
-    table.first_counts_all = table.watched != 0 && current().runtime->room().threads.tasks_left() == 0;
+    table.first_counts_all = table.watched != 0 && current().runtime->threads().tasks_left() == 0;
     return;
   }
   schedule_now(owner);
@@ -356,7 +356,7 @@ void wait_for_context(context& owner, unsigned tasks_left) {
     owner.waiters += change;
   };
   count_waiter(1);
-  current().runtime->wait_until([&] {
+  current().runtime->waits().until([&] {
     const std::lock_guard held(owner.lock);
     return owner.unfinished <= tasks_left;
   });
@@ -365,7 +365,7 @@ void wait_for_context(context& owner, unsigned tasks_left) {
 
 void wait_for_own_tasks(unsigned tasks_left) {
   const unsigned id = chosen_context();
-  if (id == no_context || !context_slots()[id].live) return current().runtime->wait_for_all_but(tasks_left);
+  if (id == no_context || !context_slots()[id].live) return current().runtime->waits().for_tasks(tasks_left);
   wait_for_all_but_others(context_slots()[id], tasks_left);
 }
 

@@ -161,7 +161,7 @@ void requeue_tasks(context& changed, const worker_set& members_before) {
       if (const worker_set able = workers_able_to_run(queued->task) & after; able.any())
         each->set_workers(worker_choice_of(now, queued->workers = able).members);
     }
-    queues.resume(now.runtime->mine(), *each);
+    queues.resume(now.runtime->threads().mine(), *each);
   }
 }
 

@@ -33,7 +33,7 @@ void restart_buses() {
 using namespace sidus::detail::capi;
 
 int starpu_bus_get_count() {
-  return running != nullptr ? 2 * static_cast<int>(running->runtime->device_count()) : 0;
+  return running != nullptr ? 2 * static_cast<int>(running->runtime->workers().device_count()) : 0;
 }
 int starpu_bus_get_src(int bus) { return device_of_bus(bus) * (bus % 2); }
 int starpu_bus_get_dst(int bus) { return device_of_bus(bus) * (1 - bus % 2); }
@@ -47,7 +47,7 @@ int starpu_bus_get_id(int from, int to) {
 
 int starpu_bus_get_profiling_info(int bus, starpu_profiling_bus_info* info) {
   const auto memory = static_cast<sidus::detail::memory_id>(device_of_bus(bus));
-  const sidus::detail::traffic& copied = current().runtime->device_at(memory).copied();
+  const sidus::detail::traffic& copied = current().runtime->workers().device_at(memory).copied();
   const sidus::detail::copy_totals& totals = bus % 2 == 0 ? copied.in : copied.out;
   const std::lock_guard held(bus_marks_lock);
   const bus_mark now{profiling_clock(), totals.bytes.load(), totals.copies.load()};

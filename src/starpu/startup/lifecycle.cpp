@@ -163,11 +163,11 @@ int begin(const starpu_conf* conf, sidus::runtime* lent) {
 
 /// Waits for the tasks that can still run. Those that only the program could have let go are dropped.
 void finish_tasks(engine& runtime) {
-  const thread_registry& threads = runtime.room().threads;
+  const thread_registry& threads = runtime.threads();
   const auto waits_for_program = [] { return running->has_closed_gates.load() || has_holds(); };
   // Returns whether any task is left.
   const auto wait_until_stuck = [&] {
-    runtime.wait_until(
+    runtime.waits().until(
         [&] {
           return threads.tasks_left() == 0 ||
                  (waits_for_program() && is_nothing_ready(runtime) && waits_for_program());
@@ -253,7 +253,7 @@ void starpu_shutdown() {
       if (each.stop != nullptr) each.stop(now);
     }
     disown_handles(now);
-    now.runtime->wait_for_tasks();
+    now.runtime->waits().for_tasks();
     now.owned.reset();
   });
   life().set(false, std::this_thread::get_id());

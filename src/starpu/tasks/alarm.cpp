@@ -65,7 +65,7 @@ class progress_alarm {
     } else {
       const std::string headline =
           fmt::format("the watchdog has seen no task end for {:g} s; unfinished tasks: {}",
-                      std::chrono::duration<double>(timeout_).count(), runtime_.room().threads.tasks_left());
+                      std::chrono::duration<double>(timeout_).count(), runtime_.threads().tasks_left());
       std::fputs(runtime_.stalls().explain(headline).c_str(), stderr);
     }
     if (crashes_) fatal(located_on_rank("the watchdog ends the process, since STARPU_WATCHDOG_CRASH is set"));

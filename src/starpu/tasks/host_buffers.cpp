@@ -81,10 +81,10 @@ void hold_host_buffers(job& ready) {
     starpu_void_data_register(&nothing.handle);
   const std::vector<use> uses = set_host_buffers_aside(ready, *nothing.handle->target);
   engine& runtime = *running->runtime;
-  const linked_node linked =
-      runtime.link_operation(host_buffers_operation{&ready}, label("buffers on the host", nowhere), uses);
+  const linked_node linked = runtime.submissions().link_operation(
+      host_buffers_operation{&ready}, label("buffers on the host", nowhere), uses);
   linked.self.uncounted = true;
-  runtime.launch(linked);
+  runtime.flow().launch(linked);
 }
 
 void let_go_of_host_buffers(job& ending) {
@@ -97,7 +97,7 @@ void let_go_of_host_buffers(job& ending) {
   }
   (void)values.end_on_host(holder_node.accesses(), holder::lasting);
   std::ranges::copy(ending.set_aside, ending.self->accesses().begin());
-  running->runtime->complete(holder_node);
+  running->runtime->flow().complete(holder_node);
 }
 
 void stop_host_buffers(session& /*now*/) {

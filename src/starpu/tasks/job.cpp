@@ -48,7 +48,7 @@ void wait_for_job(job& awaited, const char* function) {
     (void)job_with_edges(awaited.task);
   }
   const watched_wait watched(runtime.stalls(), function, nowhere, submitted);
-  runtime.wait_until([&] {
+  runtime.waits().until([&] {
     const std::unique_lock held = awaited.lock();
     awaited.is_awaited = !awaited.is_over || awaited.in_flight != 0;
     return !awaited.is_awaited;

@@ -26,7 +26,7 @@ void drop(job& blocked) {
     if (access.is_loose()) access = node_access(&access.target(), mode{});
   }
   const std::vector<use> uses = std::move(blocked.loose);
-  running->runtime->complete(*blocked.self, failure_ptr(blocked.abandoned));
+  running->runtime->flow().complete(*blocked.self, failure_ptr(blocked.abandoned));
   for (const use& each : uses) drop_claim(state_of(*each.target));
 }
 
@@ -50,7 +50,7 @@ bool take_turn(job& waiting) {
 bool run_prologue(job& ready) {
   starpu_task& task = ready.task;
   task.status = STARPU_TASK_READY;
-  running->runtime->mine().count_ready(*ready.self);
+  running->runtime->threads().mine().count_ready(*ready.self);
   call_back(task, task.prologue_callback_func, task.prologue_callback_arg);
   if (!ready.has_kernel) call_back(task, task.prologue_callback_pop_func, task.prologue_callback_pop_arg);
   ready.reached = job::stage::prepared;
@@ -141,7 +141,7 @@ bool admit_job_ahead(job& blocked, memory_id device) {
   blocked.is_ahead = true;
   blocked.self->set_workers(chosen.members);
   set_streams(*blocked.self, chosen.streams);
-  running->runtime->mine().count_ready(*blocked.self);
+  running->runtime->threads().mine().count_ready(*blocked.self);
   return true;
 }
 

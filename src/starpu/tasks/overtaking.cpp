@@ -96,7 +96,7 @@ void start_after_folds(engine& runtime, const overtaker& found) {
   std::vector<task> folds(found.early_folds.size());
   std::ranges::transform(found.early_folds, folds.begin(),
                          [](node* closing) { return reduction_group::fold_early(*closing); });
-  runtime.launch(runtime.link_operation(overtaker_start{found.served}, label("fold", nowhere), {}, folds));
+  runtime.submissions().submit_operation(overtaker_start{found.served}, label("fold", nowhere), {}, folds);
 }
 
 /// One search. What it holds meanwhile is given back when it ends, which may start tasks.
@@ -294,7 +294,7 @@ class overtaking_watch {
     const std::vector<task_ref> kernels_before = std::exchange(kernels_, running_kernels());
     std::vector<task_ref> slow_tasks;
     std::ranges::set_intersection(kernels_before, kernels_, std::back_inserter(slow_tasks));
-    if (const std::uint64_t finished = runtime_.room().threads.finished();
+    if (const std::uint64_t finished = runtime_.threads().finished();
         std::exchange(finished_, finished) == finished)
       add_kept_tasks(slow_tasks);
     const std::lock_guard held(search_lock);
@@ -321,7 +321,7 @@ class overtaking_watch {
 /// Launches the acquire once it has its handle, as a task without sequential consistency would.
 void launch_in_turn(const unordered_acquire& acquire) {
   auto made = std::make_shared<data_turn>(acquire.linked.self, [](node& self) {
-    running->runtime->launch({self, 0});
+    running->runtime->flow().launch({self, 0});
   });
   data_turn& turn = *made;
   acquire.turn = std::move(made);
@@ -347,7 +347,7 @@ void watch_for_overtaking() {
 }
 
 bool is_nothing_ready(engine& runtime) {
-  const thread_registry& threads = runtime.room().threads;
+  const thread_registry& threads = runtime.threads();
   if (threads.ready_nodes() != 0) return false;
   const std::lock_guard held(search_lock);
   return !overtake(runtime) && threads.ready_nodes() == 0;

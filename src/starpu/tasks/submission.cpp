@@ -36,8 +36,8 @@ int refuse_for_lack_of_worker(session& now, const starpu_task& task) {
     if ((wanted & bit(kind)) == 0) continue;
     reasons +=
         fmt::format("{}{}: {}", reasons.empty() ? "" : "; ", name_of(kind),
-                    now.runtime->workers(kind) == 0
-                        ? now.runtime->lack_of(kind)
+                    now.runtime->workers().count(kind) == 0
+                        ? now.runtime->workers().lack_of(kind)
                         : "can_execute, the task's context or its choice of worker rules them all out");
   }
   const label name = label_of(task);
@@ -85,7 +85,7 @@ bool is_loose(const use& access) {
 /// Links a task whose handles are not special, and leaves it to the caller to launch.
 inline linked_node link_as_it_is(session& now, const submission& wanted, std::uint8_t kinds,
                                  const node::device_notes& streams) {
-  const linked_node linked = now.runtime->link(wanted, kinds);
+  const linked_node linked = now.runtime->submissions().link(wanted, kinds);
   operation_of<work>(linked.self).self = &linked.self;
   set_streams(linked.self, streams);
   return linked;
@@ -125,7 +125,7 @@ bool needs_no_job(const session& now, const starpu_task& task) {
 
 worker_set workers_for(session& now, starpu_task& task) {
   worker_set able;
-  const std::uint8_t kinds = kinds_of(*task.cl, task.where, now.runtime->processors());
+  const std::uint8_t kinds = kinds_of(*task.cl, task.where, now.runtime->workers().kinds());
   for (std::size_t kind = 0; kind != processor_kinds; ++kind) {
     if ((kinds >> kind & 1U) != 0) able |= now.of_kind[kind];
   }
@@ -141,7 +141,7 @@ worker_set workers_for(session& now, starpu_task& task) {
 
 /// Returns false if the task needs a job after all.
 bool submit_plain(session& now, starpu_task& task, std::span<const use> uses) {
-  std::uint8_t kinds = kinds_of(*task.cl, task.where, now.runtime->processors());
+  std::uint8_t kinds = kinds_of(*task.cl, task.where, now.runtime->workers().kinds());
   worker_choice chosen{nullptr, now.all_streams()};
   if (task.execute_on_a_specific_worker) {
     if (task.workerid >= now.workers.size()) return false;
@@ -162,7 +162,7 @@ bool submit_plain(session& now, starpu_task& task, std::span<const use> uses) {
                                         {.group = chosen.members}},
                                        kinds, chosen.streams);
   task.sidus_private = &linked.self;
-  now.runtime->launch(linked);
+  now.runtime->flow().launch(linked);
   return true;
 }
 
@@ -281,7 +281,7 @@ int submit_gated(session& now, starpu_task& task, std::span<use> uses, task_orde
   const unsigned context = task.sched_ctx;
   // From here on the task may be gone, and this thread may run callbacks.
   const refusal_subject nobody(nullptr, nullptr);
-  now.runtime->launch(linked);
+  now.runtime->flow().launch(linked);
   for (task_observer* each : now.observers) each->launched(context);
   if (!synchronous) return 0;
   wait_for_job(fresh, submitting);
@@ -305,7 +305,7 @@ int submit_in_order(starpu_task& task, task_order order) {
   }
   return guarded(
       [&] {
-        if (order != task_order::none) now.runtime->respect_limit({std::string_view(), nowhere});
+        if (order != task_order::none) now.runtime->pace().before_task({std::string_view(), nowhere});
         if (task.cl != nullptr) adopt_if_new(*task.cl);
         buffer_array<use> uses(count);
         void** const interfaces = room_for_interfaces(task, count);
@@ -334,7 +334,7 @@ bool submit_light(work& closure, light_argument argument, std::span<const starpu
   session& now = current("starpu_task_insert");
   starpu_codelet& codelet = *closure.codelet;
   adopt_if_new(codelet);
-  const std::uint8_t kinds = kinds_of(codelet, -1, now.runtime->processors());
+  const std::uint8_t kinds = kinds_of(codelet, -1, now.runtime->workers().kinds());
   if (kinds == 0 || !is_simple(now, codelet) || codelet.callback_func != nullptr) return false;
   buffer_array<use> room(buffers.size());
   const std::span<use> uses = room.all();
@@ -356,11 +356,11 @@ bool submit_light(work& closure, light_argument argument, std::span<const starpu
         const bool carries = argument == light_argument::carried;
         const operation_type* type = carries ? &carrying_type(closure.argument_bytes) : &plain_type;
         const submission wanted{{task_name(closure.name, &codelet), where}, type, &closure, uses, priority};
-        now.runtime->respect_limit(wanted.name);
+        now.runtime->pace().before_task(wanted.name);
         const linked_node linked = is_usual ? link_as_it_is(now, wanted, kinds, now.all_streams())
                                             : link_work(now, wanted, kinds, now.all_streams());
         linked.self.has_epilogue = carries ? kinds != bit(processor::cpu) : argument == light_argument::owned;
-        now.runtime->launch(linked);
+        now.runtime->flow().launch(linked);
       },
       "starpu_task_insert");
   return true;

@@ -119,7 +119,7 @@ int starpu_tag_wait_array(unsigned count, starpu_tag_t* tags) {
   session& now = current("starpu_tag_wait");
   const sidus::detail::watched_wait watched(now.runtime->stalls(), "starpu_tag_wait");
   for (unsigned index = 0; index != count; ++index) {
-    now.runtime->wait_until([&] {
+    now.runtime->waits().until([&] {
       const std::lock_guard looking(edges_lock());
       return heard[index];
     });

@@ -9,7 +9,7 @@
 namespace sidus::detail::capi {
 
 void start_submission_limit(session& now) {
-  submission_limit& limit = now.runtime->limit();
+  submission_limit& limit = now.runtime->pace().limit();
   if (limit.most >= 0) return;
   limit.least = integer_variable("STARPU_LIMIT_MIN_SUBMITTED_TASKS").value_or(-1);
   limit.most = integer_variable("STARPU_LIMIT_MAX_SUBMITTED_TASKS").value_or(-1);
@@ -20,21 +20,21 @@ void start_submission_limit(session& now) {
 using namespace sidus::detail::capi;
 
 void starpu_set_limit_min_submitted_tasks(int limit) {
-  if (running != nullptr) running->runtime->limit().least = limit;
+  if (running != nullptr) running->runtime->pace().limit().least = limit;
 }
 
 void starpu_set_limit_max_submitted_tasks(int limit) {
-  if (running != nullptr) running->runtime->limit().most = limit;
+  if (running != nullptr) running->runtime->pace().limit().most = limit;
 }
 
 int starpu_task_nsubmitted() {
-  return running != nullptr ? static_cast<int>(running->runtime->room().threads.tasks_left()) : 0;
+  return running != nullptr ? static_cast<int>(running->runtime->threads().tasks_left()) : 0;
 }
 
 int starpu_task_nready() {
   if (running == nullptr) return 0;
   // The engine also counts the steps of its own, such as a handle's end.
-  const sidus::detail::thread_registry& threads = running->runtime->room().threads;
+  const sidus::detail::thread_registry& threads = running->runtime->threads();
   return static_cast<int>(std::min(threads.ready_nodes(), threads.tasks_left()));
 }
 
@@ -44,7 +44,7 @@ int starpu_task_wait_for_no_ready() {
   sidus::detail::engine& runtime = *running->runtime;
   const sidus::detail::watched_wait watched(runtime.stalls(), __func__);
   guarded([&] {
-    runtime.wait_until([&] { return is_nothing_ready(runtime); }, sidus::detail::wait_style::polling);
+    runtime.waits().until([&] { return is_nothing_ready(runtime); }, sidus::detail::wait_style::polling);
   });
   return 0;
 }

@@ -127,8 +127,8 @@ void ask_for_turn(data_turn& asker, const std::vector<use>& uses, void (*must_wa
   loan_request* const request = operation.request.get();
   std::vector<use> ordered(uses.size());
   std::ranges::transform(uses, ordered.begin(), order_of_turn);
-  const linked_node linked =
-      runtime.link_operation(std::move(operation), label(asker.taker.name(), asker.taker.where), ordered);
+  const linked_node linked = runtime.submissions().link_operation(
+      std::move(operation), label(asker.taker.name(), asker.taker.where), ordered);
   for (std::size_t index = 0; index != uses.size(); ++index) {
     // A task that reads what is about to be invalidated leaves no value behind that.
     if (ordered[index].how == mode::write && uses[index].how != mode::write)
@@ -145,7 +145,7 @@ void ask_for_turn(data_turn& asker, const std::vector<use>& uses, void (*must_wa
     served = seek_loan(*request);
   }
   if (request != nullptr && served == nullptr && linked.hold != 0) must_wait();
-  runtime.launch(linked);
+  runtime.flow().launch(linked);
   data_turn::begin(served);
 }
 
