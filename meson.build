@@ -21,6 +21,13 @@ if get_option('mpi').disabled() or not mpi_dep.found()
 endif
 have_mpi = mpi_dep.found()
 
+# The MPI's pkg-config module, if it was found by one, and where its library is if the loader will not look there.
+mpi_package = have_mpi and mpi_dep.type_name() == 'pkgconfig' ? mpi_dep.name() : ''
+mpi_run_path = []
+if mpi_package != '' and mpi_dep.get_variable(pkgconfig: 'prefix', default_value: '/usr') != '/usr'
+  mpi_run_path += mpi_dep.get_variable(pkgconfig: 'libdir', default_value: '$ORIGIN')
+endif
+
 opencl_dep = dependency('OpenCL', required: get_option('opencl'), include_type: 'system')
 have_opencl = opencl_dep.found()
 
@@ -34,9 +41,8 @@ cli11_user = wanted['command'].enabled() or wanted['examples'].disabled() ? 'com
 cli11_dep = dependency('CLI11', required: wanted[cli11_user], include_type: 'system')
 have_command = cli11_dep.found() and not wanted['command'].disabled()
 
-# Meson 1.0 extracts one object too many from a library whose sources exactly fill its unity files.
-unity_size = get_option('unity_size')
-unity_filler = files('packaging/filler.cpp')
+abi = meson.project_version().split('.')[0]
+starpu_prefix = get_option('prefix') / get_option('libdir') / 'sidus/starpu'
 
 subdir('drivers/cuda/toolkit')
 

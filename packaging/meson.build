@@ -1,12 +1,7 @@
 # What `meson install` puts in place. docs/installing.md describes it.
-#
-# The build tree's libraries export all their symbols, which the tests need. The installed ones are linked once
-# more from the same objects, with a version script that `exports` works out from the headers and the binaries.
 
 prefix = get_option('prefix')
 libdir = prefix / get_option('libdir')
-starpu_prefix = libdir / 'sidus/starpu'
-abi = meson.project_version().split('.')[0]
 assert(not fs.is_samepath(prefix / get_option('includedir'), meson.project_source_root() / 'include'),
        'The prefix is the source directory, so installing would overwrite the headers. Choose another.')
 
@@ -20,13 +15,6 @@ foreach name, ends : {
 }
   paths += {name: run_command('realpath', '-ms', '--relative-to', ends, check: true).stdout().strip()}
 endforeach
-
-# The MPI's pkg-config module, if it was found by one, and where its library is if the loader will not look there.
-mpi_package = have_mpi and mpi_dep.type_name() == 'pkgconfig' ? mpi_dep.name() : ''
-mpi_run_path = []
-if mpi_package != '' and mpi_dep.get_variable(pkgconfig: 'prefix', default_value: '/usr') != '/usr'
-  mpi_run_path += mpi_dep.get_variable(pkgconfig: 'libdir', default_value: '$ORIGIN')
-endif
 
 # Our modules repeat the MPI's folders, macros and libraries instead of requiring its module, whose other flags
 # (-pthread, -Wl and -flto among them) nvcc refuses.
@@ -43,66 +31,8 @@ if mpi_package != ''
   endforeach
 endif
 
-compiled = {'sidus': {'twin': libsidus, 'directory': libdir}}
-if have_mpi
-  compiled += {
-    'sidus-mpi': {'twin': libsidus_mpi, 'directory': libdir, 'above': ['sidus'], 'needs': mpi_dep, 'run_path': mpi_run_path},
-  }
-endif
-compiled += {
-  'starpu-1.4': {'twin': libstarpu, 'directory': starpu_prefix / 'lib', 'above': ['sidus'],
-                 'needs': [starpu_header_deps, starpu_device_deps]},
-}
-if have_mpi
-  compiled += {
-    'starpumpi-1.4': {'twin': libstarpumpi, 'directory': starpu_prefix / 'lib', 'above': ['starpu-1.4', 'sidus-mpi', 'sidus'],
-                      'needs': mpi_dep, 'run_path': mpi_run_path},
-  }
-endif
-
-programs = drivers + (have_command ? [sidus_command] : [])
-binaries = programs
-foreach name, about : compiled
-  binaries += about['twin']
-endforeach
-
-installed = {}
-foreach name, about : compiled
-  version_script = custom_target(
-    name + '.map',
-    input: [about['twin'], binaries],
-    output: name + '.map',
-    command: [find_program('exports'), '@OUTPUT@', 'SIDUS_' + abi, 'SIDUS_PRIVATE_' + meson.project_version(),
-              meson.project_source_root() / 'include', '@INPUT@'],
-    depend_files: 'exports.awk',
-    env: {'NM': find_program('nm').full_path()},
-  )
-  below = []
-  foreach other : about.get('above', [])
-    below += installed[other]
-  endforeach
-  installed += {
-    name: shared_library(
-      name,
-      objects: about['twin'].extract_all_objects(recursive: true),
-      link_language: 'cpp',
-      link_with: below,
-      link_args: [library_link_arguments, '-Wl,--as-needed', '-Wl,--version-script=' + version_script.full_path()],
-      link_depends: version_script,
-      dependencies: [core_deps, about.get('needs', [])],
-      version: meson.project_version(),
-      soversion: abi,
-      install: true,
-      install_dir: about['directory'],
-      install_rpath: ':'.join(['$ORIGIN'] + about.get('run_path', [])),
-    ),
-  }
-endforeach
-
-foreach name, library : installed
-  programs += library
-endforeach
-alias_target('installed', programs)
+alias_target('installed', [libsidus, libstarpu] + drivers + (have_mpi ? [libsidus_mpi, libstarpumpi] : [])
+                          + (have_command ? [sidus_command] : []))
 
 install_subdir('../include/sidus', install_dir: get_option('includedir'),
                exclude_files: have_mpi ? [] : ['mpi.hpp'], exclude_directories: have_mpi ? [] : ['mpi'])

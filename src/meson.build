@@ -9,7 +9,15 @@ engine_headers = include_directories('.')
 
 # Calls inside a library bind directly, and so can be inlined.
 library_arguments = cpp.get_supported_arguments('-fno-semantic-interposition', '-fno-plt')
-library_link_arguments = cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functions')
+library_exports = meson.project_source_root() / 'packaging/exports.map'
+library_options = {
+  'gnu_symbol_visibility': 'inlineshidden',
+  'link_args': ['-Wl,-Bsymbolic-functions', '-Wl,--version-script=' + library_exports],
+  'link_depends': library_exports,
+  'version': meson.project_version(),
+  'soversion': abi,
+  'install': true,
+}
 
 subdir('base')
 subdir('machine')
@@ -27,16 +35,14 @@ foreach folder : ['data', 'device', 'graph', 'plan', 'exec', 'diagnose', 'runtim
   subdir(folder)
 endforeach
 
-# packaging/ links the libraries that are installed.
 libsidus = shared_library(
   'sidus',
   core_sources,
-  core_sources.length() % unity_size == 0 ? unity_filler : [],
   include_directories: [public_headers, engine_headers],
   cpp_args: library_arguments,
-  link_args: library_link_arguments,
   dependencies: core_deps,
-  soversion: 0,
+  install_rpath: '$ORIGIN',
+  kwargs: library_options,
 )
 sidus_dep = declare_dependency(link_with: libsidus, include_directories: public_headers, dependencies: threads_dep)
 engine_dep = declare_dependency(include_directories: engine_headers, dependencies: [sidus_dep, fmt_dep])

@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/detail/operands.hpp>
 #include <sidus/handle.hpp>
 #include <sidus/view.hpp>
@@ -13,7 +14,7 @@
 namespace sidus {
 namespace detail {
 
-struct guard_releaser {
+struct SIDUS_API guard_releaser {
   engine* owner = nullptr;
   void operator()(node* held) const noexcept;
 };
@@ -21,7 +22,7 @@ struct guard_releaser {
 using access_guard = std::unique_ptr<node, guard_releaser>;
 
 /// Valid while an access to the handle is held.
-const binding* host_binding(const data* target) noexcept;
+SIDUS_API const binding* host_binding(const data* target) noexcept;
 
 }  // namespace detail
 

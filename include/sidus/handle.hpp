@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/view.hpp>
 
 namespace sidus {
@@ -13,14 +14,14 @@ namespace detail {
 
 class data;
 
-struct data_releaser {
+struct SIDUS_API data_releaser {
   void operator()(data* target) const noexcept;
 };
 using data_pointer = std::unique_ptr<data, data_releaser>;
 
-std::string_view name_of(const data* target) noexcept;
-std::size_t extent_of(const data* target, std::size_t dimension) noexcept;
-void wait_for(data* target, bool writes_back, std::source_location where);
+SIDUS_API std::string_view name_of(const data* target) noexcept;
+SIDUS_API std::size_t extent_of(const data* target, std::size_t dimension) noexcept;
+SIDUS_API void wait_for(data* target, bool writes_back, std::source_location where);
 
 /// One handle, local or distributed, as the modes see it.
 template <class T, std::size_t Rank, bool Distributed>

@@ -8,6 +8,7 @@
 #include <optional>
 #include <source_location>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/label.hpp>
 #include <sidus/runtime.hpp>
 #include <sidus/settings.hpp>
@@ -26,7 +27,7 @@ struct link_speed {
 /// `task` is a task's name, and `bytes` the total size of its handles, each counted once. Figures come from
 /// this run or from stored ones, and for a new size from other sizes. If the devices of a kind differ, the
 /// first that has a figure answers. There is none for a kind that the runtime has no device of.
-class models {
+class SIDUS_API models {
  public:
   /// The host's memory, `{processor::cpu}`, or that of a device of some kind, counted from 0.
   struct memory {

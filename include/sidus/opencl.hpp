@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/sidus.hpp>
 
 // What cl_mem, cl_kernel, cl_command_queue, cl_context and cl_device_id point to.
@@ -65,7 +66,7 @@ struct opencl_argument {
 
 /// OpenCL C source. Each device builds it when a body first uses it; if that fails, so does the task, with
 /// the build log. Copies are cheap and share the builds.
-class opencl_program {
+class SIDUS_API opencl_program {
  public:
   /// `options` go to the OpenCL compiler.
   [[nodiscard]] static opencl_program from_string(std::string source, std::string options = {});

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/handle.hpp>
 
 namespace sidus {
@@ -21,7 +22,7 @@ struct cut {
 };
 
 class partition_state;
-struct partition_releaser {
+struct SIDUS_API partition_releaser {
   void operator()(partition_state* state) const noexcept;
 };
 
@@ -30,12 +31,12 @@ struct partition_parts {
   std::unique_ptr<partition_state, partition_releaser> state;
 };
 
-std::size_t piece_count(const partition_state* state, std::size_t dimension) noexcept;
-std::size_t piece_start(const partition_state* state, std::size_t dimension, std::size_t piece,
-                        std::source_location where);
+SIDUS_API std::size_t piece_count(const partition_state* state, std::size_t dimension) noexcept;
+SIDUS_API std::size_t piece_start(const partition_state* state, std::size_t dimension, std::size_t piece,
+                                  std::source_location where);
 /// Throws unless the indices name a child. With no `column`, `row` counts through all of them.
-std::size_t child_index(const partition_state* state, std::size_t row, const std::size_t* column,
-                        std::source_location where);
+SIDUS_API std::size_t child_index(const partition_state* state, std::size_t row, const std::size_t* column,
+                                  std::source_location where);
 
 }  // namespace detail
 

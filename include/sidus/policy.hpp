@@ -10,6 +10,7 @@
 #include <string_view>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/workers.hpp>
 
 namespace sidus {
@@ -20,7 +21,7 @@ struct ticket;
 
 /// A task whose predecessors have ended. Copies refer to the same task. Use it only inside the policy's
 /// functions. Once `pop` has returned it, it keeps its name and priority, and can run nowhere.
-class ready_task {
+class SIDUS_API ready_task {
  public:
   // A move copies, so that the object always refers to a task.
   ready_task(const ready_task&) = default;
@@ -51,7 +52,7 @@ class ready_task {
 /// A policy is dismissed if `push` or `pop` throws or submits, if it returns a task twice or to a worker that
 /// cannot run it, or if it keeps tasks while every worker stays idle. The tasks then run as under "priority",
 /// and `runtime::wait` throws a `task_error` that says why.
-class scheduling_policy {
+class SIDUS_API scheduling_policy {
  public:
   virtual ~scheduling_policy() = default;
 

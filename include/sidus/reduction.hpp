@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/detail/operands.hpp>
 
 namespace sidus {
@@ -24,7 +25,7 @@ namespace detail {
 class stream;
 
 /// How a reduction's copies start and are added up. `line` is a device's stream, or null on the host.
-struct reduction_rule : std::enable_shared_from_this<reduction_rule> {
+struct SIDUS_API reduction_rule : std::enable_shared_from_this<reduction_rule> {
   explicit reduction_rule(fold_order chosen) : order(chosen) {}
   virtual ~reduction_rule() = default;
 
@@ -56,7 +57,7 @@ struct element_run {
   std::size_t length;
 };
 /// The run after the last is empty.
-element_run run_of(const data& target, std::size_t index);
+SIDUS_API element_run run_of(const data& target, std::size_t index);
 
 template <class T, class Combine>
 struct typed_rule final : reduction_rule {

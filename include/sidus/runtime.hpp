@@ -13,6 +13,7 @@
 #include <sidus/access.hpp>
 #include <sidus/compound.hpp>
 #include <sidus/counters.hpp>
+#include <sidus/detail/export.hpp>
 #include <sidus/handle.hpp>
 #include <sidus/label.hpp>
 #include <sidus/memory.hpp>
@@ -75,7 +76,7 @@ auto hold_compound(access_guard held, const compound_access<Layout, Singles...>&
 
 /// This process's workers, devices and task graph. Every member may be called from any thread. Bodies and
 /// callbacks may create handles and submit, but their waits are refused with an `error`.
-class runtime : public detail::submitter<false, runtime> {
+class SIDUS_API runtime : public detail::submitter<false, runtime> {
  public:
   explicit runtime(const settings& wanted = {});
   /// Waits for all tasks, and puts the value of every remaining handle back in the caller's memory. If a task

@@ -15,6 +15,7 @@
 #include <utility>
 
 #include <sidus/compound.hpp>
+#include <sidus/detail/export.hpp>
 #include <sidus/runtime.hpp>
 
 namespace sidus {
@@ -101,13 +102,13 @@ struct index_array {
 };
 
 /// Each throws `error` for the first thing that is wrong.
-void check_compressed(const label& name, const block_csr_layout& shape, std::size_t values,
-                      index_array starts, index_array columns);
-void check_coordinates(const label& name, const coo_layout& shape, std::size_t values, index_array rows,
-                       index_array columns);
+SIDUS_API void check_compressed(const label& name, const block_csr_layout& shape, std::size_t values,
+                                index_array starts, index_array columns);
+SIDUS_API void check_coordinates(const label& name, const coo_layout& shape, std::size_t values,
+                                 index_array rows, index_array columns);
 /// The lengths of the values and of the row starts.
-std::array<std::size_t, 2> compressed_lengths(const label& name, const block_csr_layout& shape,
-                                              std::size_t blocks);
+SIDUS_API std::array<std::size_t, 2> compressed_lengths(const label& name, const block_csr_layout& shape,
+                                                        std::size_t blocks);
 
 /// Each array is a range, or else a length with `Element` as its type.
 template <class Element, class Array>

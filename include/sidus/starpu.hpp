@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <source_location>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/runtime.hpp>
 
 struct _starpu_data_state;  // NOLINT(bugprone-reserved-identifier): what a starpu_data_handle_t points to.
@@ -13,11 +14,11 @@ struct _starpu_data_state;  // NOLINT(bugprone-reserved-identifier): what a star
 namespace sidus::starpu {
 
 /// The runtime that starpu_init started, until starpu_shutdown. Throws `error` if there is none.
-[[nodiscard]] runtime& current_runtime();
+[[nodiscard]] SIDUS_API runtime& current_runtime();
 
 /// Starts the C API on a runtime of the program's own, which must outlive this. Meanwhile, starpu_init and
 /// starpu_shutdown only nest.
-class scope {
+class SIDUS_API scope {
  public:
   explicit scope(runtime& lent);
   ~scope();
@@ -26,9 +27,9 @@ class scope {
 };
 
 namespace detail {
-sidus::detail::data* engine_handle(_starpu_data_state* from, std::size_t element_bytes, std::size_t rank,
-                                   std::source_location where);
-_starpu_data_state* c_handle(sidus::detail::data* from, std::source_location where);
+SIDUS_API sidus::detail::data* engine_handle(_starpu_data_state* from, std::size_t element_bytes,
+                                             std::size_t rank, std::source_location where);
+SIDUS_API _starpu_data_state* c_handle(sidus::detail::data* from, std::source_location where);
 }  // namespace detail
 
 /// Names a C handle in C++ tasks, as in `read(x)`, while it is registered. Throws `error` unless it is a

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include <sidus/detail/erasure.hpp>
+#include <sidus/detail/export.hpp>
 #include <sidus/handle.hpp>
 #include <sidus/label.hpp>
 
@@ -31,7 +32,7 @@ struct predecessors {
 }  // namespace detail
 
 /// Refers to a submitted task. It is cheap to copy, free to drop, and may outlive the runtime.
-class task {
+class SIDUS_API task {
  public:
   /// Refers to nothing, and counts as done.
   task() = default;

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/detail/submission.hpp>
 #include <sidus/label.hpp>
 #include <sidus/settings.hpp>
@@ -28,11 +29,11 @@ struct worker {
 };
 
 /// In a body, the worker that runs it. Empty on the program's own threads.
-[[nodiscard]] std::optional<worker> this_worker() noexcept;
+[[nodiscard]] SIDUS_API std::optional<worker> this_worker() noexcept;
 
 /// A named set of one runtime's workers. Groups may overlap, and reserve nothing: other tasks still run on
 /// their workers. A group lasts as long as its runtime; this object only refers to it, and may outlive both.
-class worker_group {
+class SIDUS_API worker_group {
  public:
   /// Creates the group, or refers to the one that has this name and these members, in any order. Throws
   /// `error` if there is no member, if one does not exist, or if the name belongs to other members.
@@ -59,7 +60,7 @@ class worker_group {
 };
 
 /// The task runs on this worker, which needs a body of its kind.
-class on_worker {
+class SIDUS_API on_worker {
  public:
   static constexpr detail::part role = detail::part::workers;
   explicit on_worker(worker chosen, std::source_location where = std::source_location::current())
@@ -72,7 +73,7 @@ class on_worker {
 };
 
 /// The task belongs to the group and runs on one of its members, which `on_worker` may choose.
-class in_group {
+class SIDUS_API in_group {
  public:
   static constexpr detail::part role = detail::part::workers;
   explicit in_group(const worker_group& chosen, std::source_location where = std::source_location::current())

@@ -60,9 +60,7 @@
 #include <starpu_deprecated_api.h>
 /* clang-format on */
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 struct starpu_driver;
 struct starpu_sched_policy;
@@ -138,8 +136,6 @@ int starpu_asynchronous_opencl_copy_disabled(void);
 void starpu_display_stats(void);
 void starpu_get_version(int* major, int* minor, int* release);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

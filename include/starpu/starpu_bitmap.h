@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_BITMAP_H
 #define SIDUS_STARPU_BITMAP_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 struct starpu_bitmap {
   uint64_t bits[(STARPU_NMAXWORKERS + 63) / 64];
@@ -37,8 +35,6 @@ int starpu_bitmap_last(const struct starpu_bitmap* set);
 int starpu_bitmap_next(const struct starpu_bitmap* set, int member);
 int starpu_bitmap_has_next(const struct starpu_bitmap* set, int member);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

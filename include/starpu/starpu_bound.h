@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_BOUND_H
 #define SIDUS_STARPU_BOUND_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 void starpu_bound_start(int with_dependencies, int with_priorities);
 void starpu_bound_stop(void);
@@ -16,8 +14,6 @@ void starpu_bound_print_dot(FILE* output);
 void starpu_bound_print_lp(FILE* output);
 void starpu_bound_print_mps(FILE* output);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_CLUSTERS_H
 #define SIDUS_STARPU_CLUSTERS_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 #define STARPU_CLUSTER_MIN_NB STARPU_PARALLEL_WORKER_MIN_NB
 #define STARPU_CLUSTER_MAX_NB STARPU_PARALLEL_WORKER_MAX_NB
@@ -39,8 +37,6 @@ int starpu_cluster_print(struct starpu_cluster_machine* clusters);
 #define starpu_intel_openmp_mkl_prologue starpu_parallel_worker_openmp_prologue
 #define starpu_gnu_openmp_mkl_prologue starpu_parallel_worker_gnu_openmp_mkl_prologue
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

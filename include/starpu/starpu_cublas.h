@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_CUBLAS_H
 #define SIDUS_STARPU_CUBLAS_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 void starpu_cublas_init(void);
 void starpu_cublas_shutdown(void);
@@ -28,8 +26,6 @@ struct cublasLtContext* starpu_cublasLt_get_local_handle(void);
 struct cusparseContext* starpu_cusparse_get_local_handle(void);
 #endif
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

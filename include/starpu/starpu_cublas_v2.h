@@ -8,15 +8,11 @@
 
 #include <cublas_v2.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 cublasHandle_t starpu_cublas_get_local_handle(void);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif
 #endif

@@ -9,9 +9,7 @@
 #include <cuda.h>
 #include <cuda_runtime.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 /* The stream on which the current kernel must launch its work. Outside a CUDA worker, the default stream. */
 cudaStream_t starpu_cuda_get_local_stream(void);
@@ -38,9 +36,7 @@ int starpu_cuda_copy3d_async_sync(void* from, unsigned from_node, void* to, unsi
                                   size_t blocks2, size_t from_ld2, size_t to_ld2, cudaStream_t stream,
                                   enum cudaMemcpyKind kind);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif
 #endif

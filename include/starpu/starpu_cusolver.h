@@ -10,18 +10,14 @@
 #include <cusolverRf.h>
 #include <cusolverSp.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 cusolverDnHandle_t starpu_cusolverDn_get_local_handle(void);
 cusolverSpHandle_t starpu_cusolverSp_get_local_handle(void);
 /* This library has no streams. */
 cusolverRfHandle_t starpu_cusolverRf_get_local_handle(void);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_DATA_H
 #define SIDUS_STARPU_DATA_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 struct _starpu_data_state;
 typedef struct _starpu_data_state* starpu_data_handle_t;
@@ -128,8 +126,6 @@ void* starpu_data_get_user_data(starpu_data_handle_t handle);
 void starpu_data_set_sched_data(starpu_data_handle_t handle, void* sched_data);
 void* starpu_data_get_sched_data(starpu_data_handle_t handle);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_DATA_FILTERS_H
 #define SIDUS_STARPU_DATA_FILTERS_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 struct starpu_data_filter {
   /* Describes child `id` of `count`. It is called for each node, where the parent's pointers may be null. */
@@ -164,8 +162,6 @@ unsigned starpu_bcsr_filter_canonical_block_get_nchildren(struct starpu_data_fil
 #undef SIDUS_FILTER
 #undef SIDUS_CHILD_OPS
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_DATA_INTERFACES_H
 #define SIDUS_STARPU_DATA_INTERFACES_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 #if defined(STARPU_USE_CUDA) && !defined(STARPU_DONT_INCLUDE_CUDA_HEADERS)
 typedef cudaStream_t starpu_cudaStream_t;
@@ -538,8 +536,6 @@ void starpu_multiformat_data_register(starpu_data_handle_t* handle, int home_nod
   (((struct starpu_multiformat_interface*)(descriptor))->opencl_ptr)
 #define STARPU_MULTIFORMAT_GET_NX(descriptor) (((struct starpu_multiformat_interface*)(descriptor))->nx)
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

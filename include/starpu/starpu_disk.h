@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_DISK_H
 #define SIDUS_STARPU_DISK_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 #define STARPU_DISK_SIZE_MIN (16 << 20)
 
@@ -49,8 +47,6 @@ int starpu_disk_register(struct starpu_disk_ops* operations, void* parameter, st
 void* starpu_disk_open(unsigned node, void* position, size_t size);
 void starpu_disk_close(unsigned node, void* object, size_t size);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_DRIVER_H
 #define SIDUS_STARPU_DRIVER_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 struct starpu_driver {
   enum starpu_worker_archtype type;
@@ -34,8 +32,6 @@ int starpu_driver_deinit(struct starpu_driver* driver);
 
 void starpu_drivers_request_termination(void);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

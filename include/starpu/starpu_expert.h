@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_EXPERT_H
 #define SIDUS_STARPU_EXPERT_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 /* Every CPU worker calls a progression hook a few thousand times a second, unless it is inside a task, and an
  * idle hook likewise while it has no task. Without CPU workers, the devices' workers do. Calls may overlap,
@@ -18,8 +16,6 @@ int starpu_idle_hook_register(unsigned (*function)(void* argument), void* argume
 void starpu_progression_hook_deregister(int hook_id);
 void starpu_idle_hook_deregister(int hook_id);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

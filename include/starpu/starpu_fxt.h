@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_FXT_H
 #define SIDUS_STARPU_FXT_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 int starpu_fxt_is_enabled(void);
 void starpu_fxt_autostart_profiling(int autostart);
@@ -15,8 +13,6 @@ void starpu_fxt_stop_profiling(void);
 void starpu_fxt_trace_user_event(unsigned long code);
 void starpu_fxt_trace_user_event_string(const char* text);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,17 +4,13 @@
 #ifndef SIDUS_STARPU_HASH_H
 #define SIDUS_STARPU_HASH_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 uint32_t starpu_hash_crc32c_be_n(const void* input, size_t bytes, uint32_t crc);
 uint32_t starpu_hash_crc32c_be(uint32_t input, uint32_t crc);
 uint32_t starpu_hash_crc32c_be_ptr(void* input, uint32_t crc);
 uint32_t starpu_hash_crc32c_string(const char* text, uint32_t crc);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

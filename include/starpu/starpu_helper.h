@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_HELPER_H
 #define SIDUS_STARPU_HELPER_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 #define STARPU_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define STARPU_MAX(a, b) ((a) < (b) ? (b) : (a))
@@ -46,8 +44,6 @@ int starpu_data_cpy_priority(starpu_data_handle_t to, starpu_data_handle_t from,
 /* Registers a handle without a home, and copies `from` to it. */
 int starpu_data_dup_ro(starpu_data_handle_t* copy, starpu_data_handle_t from, int asynchronous);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -7,9 +7,7 @@
 #include <mpi.h>
 #include <starpu_mpi_ft.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 /* Starting and stopping wait for no other rank. MPI itself is started and finalised only if initialize_mpi
  * asks. The first form starts and stops the core too. */
@@ -236,8 +234,6 @@ void starpu_mpi_coop_sends_data_handle_nb_sends(starpu_data_handle_t handle, int
 void starpu_mpi_set_communication_tag(int tag);
 int starpu_mpi_get_communication_tag(void);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

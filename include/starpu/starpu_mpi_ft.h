@@ -5,9 +5,7 @@
 
 #include <starpu.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 typedef struct _starpu_mpi_checkpoint_template* starpu_mpi_checkpoint_template_t;
 
@@ -22,8 +20,6 @@ int starpu_mpi_checkpoint_template_print(starpu_mpi_checkpoint_template_t conten
 int starpu_mpi_ft_turn_on(void);
 int starpu_mpi_ft_turn_off(void);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -15,9 +15,7 @@
 #endif
 #include <CL/cl.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 struct starpu_opencl_program {
   cl_program programs[STARPU_MAXOPENCLDEVS];
@@ -83,9 +81,7 @@ cl_int starpu_opencl_copy_opencl_to_opencl(cl_mem from, unsigned from_node, size
 cl_int starpu_opencl_copy_async_sync(uintptr_t from, size_t from_offset, unsigned from_node, uintptr_t to,
                                      size_t to_offset, unsigned to_node, size_t bytes, cl_event* event);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif
 #endif

@@ -5,9 +5,7 @@
 #ifndef SIDUS_STARPU_PARALLEL_WORKER_H
 #define SIDUS_STARPU_PARALLEL_WORKER_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 /* Keywords of starpu_parallel_worker_init, and what follows each. */
 #define STARPU_PARALLEL_WORKER_MIN_NB (1 << STARPU_MODE_SHIFT) /* int */
@@ -54,8 +52,6 @@ void starpu_parallel_worker_openmp_prologue(void* unused);
 #define starpu_parallel_worker_intel_openmp_mkl_prologue starpu_parallel_worker_openmp_prologue
 void starpu_parallel_worker_gnu_openmp_mkl_prologue(void* unused);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

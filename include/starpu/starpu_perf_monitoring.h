@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_PERF_MONITORING_H
 #define SIDUS_STARPU_PERF_MONITORING_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 enum starpu_perf_counter_scope {
   starpu_perf_counter_scope_undefined = 0,
@@ -84,8 +82,6 @@ int64_t starpu_perf_counter_sample_get_int64_value(struct starpu_perf_counter_sa
 float starpu_perf_counter_sample_get_float_value(struct starpu_perf_counter_sample* sample, int id);
 double starpu_perf_counter_sample_get_double_value(struct starpu_perf_counter_sample* sample, int id);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

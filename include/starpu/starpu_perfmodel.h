@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_PERFMODEL_H
 #define SIDUS_STARPU_PERFMODEL_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 struct starpu_perfmodel_device {
   enum starpu_worker_archtype type;
@@ -132,8 +130,6 @@ double starpu_transfer_latency(unsigned from, unsigned to);
 double starpu_transfer_predict(unsigned from, unsigned to, size_t size);
 void starpu_bus_print_bandwidth(FILE* output);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_PROFILING_H
 #define SIDUS_STARPU_PROFILING_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 #define STARPU_PROFILING_DISABLE 0
 #define STARPU_PROFILING_ENABLE 1
@@ -85,8 +83,6 @@ void starpu_timespec_sub(const struct timespec* first, const struct timespec* se
   ((first)->tv_sec != (second)->tv_sec ? (first)->tv_sec OPERATOR(second)->tv_sec \
                                        : (first)->tv_nsec OPERATOR(second)->tv_nsec)
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_RAND_H
 #define SIDUS_STARPU_RAND_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 /* STARPU_RAND_SEED if it is set, and otherwise `seed`. Both ways of seeding go through it. */
 int starpu_seed(long seed);
@@ -22,8 +20,6 @@ int starpu_drand48_r(starpu_drand48_data* buffer, double* result);
 int starpu_lrand48_r(starpu_drand48_data* buffer, long* result);
 int starpu_erand48_r(unsigned short state[3], starpu_drand48_data* buffer, double* result);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

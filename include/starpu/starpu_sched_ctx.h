@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_SCHED_CTX_H
 #define SIDUS_STARPU_SCHED_CTX_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 /* Keywords of starpu_sched_ctx_create, and what follows each. */
 #define STARPU_SCHED_CTX_POLICY_NAME (1 << 16)     /* const char * */
@@ -167,8 +165,6 @@ void starpu_sched_ctx_list_task_counters_decrement_all_ctx_locked(struct starpu_
                                                                   unsigned sched_ctx_id);
 void starpu_sched_ctx_list_task_counters_reset_all(struct starpu_task* task, unsigned sched_ctx_id);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_SCHEDULER_H
 #define SIDUS_STARPU_SCHEDULER_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 /* Any function may be NULL but push_task. They may be called from several threads at once. */
 struct starpu_sched_policy {
@@ -108,8 +106,6 @@ void starpu_sched_task_break(struct starpu_task* task);
 
 unsigned starpu_worker_is_combined_worker(int id);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

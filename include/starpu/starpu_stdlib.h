@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_STDLIB_H
 #define SIDUS_STARPU_STDLIB_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 #define STARPU_MALLOC_PINNED (1ULL << 1)
 #define STARPU_MALLOC_COUNT (1ULL << 2)
@@ -56,8 +54,6 @@ void starpu_memory_wait_available(unsigned node, size_t bytes);
 void starpu_sleep(float seconds);
 void starpu_usleep(float microseconds);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

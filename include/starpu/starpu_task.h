@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_TASK_H
 #define SIDUS_STARPU_TASK_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 #define STARPU_NOWHERE (1ULL << 0)
 #define STARPU_WORKER_TO_MASK(type) (1ULL << ((type) + 1))
@@ -295,8 +293,6 @@ void starpu_iteration_push(unsigned long iteration);
 void starpu_iteration_pop(void);
 void starpu_do_schedule(void);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_TASK_BUNDLE_H
 #define SIDUS_STARPU_TASK_BUNDLE_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 /* A bundle ends once it is closed and its tasks have been removed or destroyed. */
 void starpu_task_bundle_create(starpu_task_bundle_t* bundle);
@@ -24,8 +22,6 @@ double starpu_task_bundle_expected_energy(starpu_task_bundle_t bundle, struct st
 /* A handle that several tasks read counts once. */
 double starpu_task_bundle_expected_data_transfer_time(starpu_task_bundle_t bundle, unsigned node);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

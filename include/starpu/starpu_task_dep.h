@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_TASK_DEP_H
 #define SIDUS_STARPU_TASK_DEP_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 struct starpu_task;
 
@@ -45,8 +43,6 @@ void starpu_tag_notify_from_apps(starpu_tag_t tag);
 void starpu_tag_notify_restart_from_apps(starpu_tag_t tag);
 struct starpu_task* starpu_tag_get_task(starpu_tag_t tag);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_TASK_LIST_H
 #define SIDUS_STARPU_TASK_LIST_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 struct starpu_task_list {
   struct starpu_task* head;
@@ -31,8 +29,6 @@ struct starpu_task* starpu_task_list_begin(const struct starpu_task_list* list);
 struct starpu_task* starpu_task_list_end(const struct starpu_task_list* list);
 struct starpu_task* starpu_task_list_next(const struct starpu_task* task);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

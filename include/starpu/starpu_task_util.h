@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_TASK_UTIL_H
 #define SIDUS_STARPU_TASK_UTIL_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 /* The keywords, each with the arguments that follow it. An access mode is followed by a handle, and 0 ends
  * the list. The runtime frees an argument given by a keyword that has an _NFREE twin. */
@@ -111,8 +109,6 @@ void starpu_codelet_pick_arg(struct starpu_codelet_pack_arg_data* state, void** 
 void starpu_codelet_unpack_discard_arg(struct starpu_codelet_pack_arg_data* state);
 void starpu_codelet_unpack_arg_fini(struct starpu_codelet_pack_arg_data* state);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_TREE_H
 #define SIDUS_STARPU_TREE_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 struct starpu_tree {
   struct starpu_tree* nodes;
@@ -36,8 +34,6 @@ void starpu_tree_prepare_children(unsigned arity, struct starpu_tree* father);
 /* Frees all but the root itself. */
 void starpu_tree_free(struct starpu_tree* tree);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

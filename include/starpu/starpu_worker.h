@@ -4,9 +4,7 @@
 #ifndef SIDUS_STARPU_WORKER_H
 #define SIDUS_STARPU_WORKER_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 enum starpu_node_kind {
   STARPU_UNUSED,
@@ -128,8 +126,6 @@ int starpu_combined_worker_get_id(void);
 int starpu_combined_worker_get_size(void);
 int starpu_combined_worker_get_rank(void);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

@@ -14,7 +14,8 @@ namespace sidus::detail {
 
 /// One rank of a cluster. It owns the parts that work without a collective, and joins them to the runtime.
 /// `mpi_cluster` adds the collectives.
-class cluster_state : public progress_source, public std::enable_shared_from_this<cluster_state> {
+class SIDUS_INTERNAL cluster_state : public progress_source,
+                                     public std::enable_shared_from_this<cluster_state> {
  public:
   virtual ~cluster_state();
   cluster_state(const cluster_state&) = delete;

@@ -92,7 +92,7 @@ enum class deadlock : std::uint8_t {
 };
 
 /// For states that two rounds in a row have given.
-[[nodiscard]] deadlock diagnose(std::span<const rank_state> ranks);
+[[nodiscard]] SIDUS_INTERNAL deadlock diagnose(std::span<const rank_state> ranks);
 
 /// What the detectors know of one cluster of this process, from its construction to its closing.
 struct watched_cluster {
@@ -123,7 +123,7 @@ void stop_watching(watched_cluster& cluster);
 /// Fails the waiting receives of every cluster of the process.
 void give_up_all_receives();
 
-class deadlock_detector final : public finalize_detector {
+class SIDUS_INTERNAL deadlock_detector final : public finalize_detector {
  public:
   /// Takes over `own`, a duplicate of the cluster's communicator.
   deadlock_detector(MPI_Comm own, const watched_cluster& cluster, thread_support threading);

@@ -26,7 +26,7 @@
 namespace sidus::detail {
 
 /// Guards the state of distribution in every cluster of the process, and keeps its transfers in order.
-[[nodiscard]] std::recursive_mutex& submission_lock();
+[[nodiscard]] SIDUS_INTERNAL std::recursive_mutex& submission_lock();
 
 /// The ranks of a cluster. Every rank has the same.
 struct roster {

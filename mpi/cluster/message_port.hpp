@@ -20,7 +20,7 @@ namespace sidus::detail {
 /// One rank's connection to the others. It owns the transport, puts sends and receives in the graph, and
 /// waits for them as MPI's thread level allows. It knows nothing of owners or copies. Thread-safe once it is
 /// open.
-class message_port {
+class SIDUS_INTERNAL message_port {
  public:
   message_port(engine& runtime, thread_support threading);
 

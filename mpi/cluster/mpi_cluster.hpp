@@ -11,7 +11,7 @@
 namespace sidus::detail {
 
 /// A cluster over an MPI communicator: its collectives.
-class mpi_cluster final : public mpi_endpoint {
+class SIDUS_INTERNAL mpi_cluster final : public mpi_endpoint {
  public:
   /// With `takes_devices`, MPI is given device buffers whatever it and the settings say.
   mpi_cluster(const std::shared_ptr<engine>& runtime, MPI_Comm ranks, const transport_limits& limits = {},

@@ -12,7 +12,7 @@
 namespace sidus::detail {
 
 /// One rank of a cluster that runs over MPI, whether or not its ranks start and close together.
-class mpi_endpoint : public cluster_state {
+class SIDUS_INTERNAL mpi_endpoint : public cluster_state {
  public:
   ~mpi_endpoint() override;
 

@@ -11,7 +11,7 @@ namespace sidus::detail {
 
 /// For the checking mode: logs this rank's program, for `mpi_cluster` to compare with the others'.
 /// program_log.hpp says why that is enough.
-class program_check {
+class SIDUS_INTERNAL program_check {
  public:
   program_check(const message_port& port, const ownership_domain& home) : port_(port), home_(home) {}
 

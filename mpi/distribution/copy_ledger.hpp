@@ -23,6 +23,8 @@
 #include <tuple>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 enum class read_kind : std::uint8_t {
@@ -44,7 +46,7 @@ struct copy_notice {
 };
 
 /// What an owner knows of one reader's copy.
-class given_copy {
+class SIDUS_INTERNAL given_copy {
  public:
   /// A copy that the program has sent by itself, and that is never checked.
   given_copy() = default;
@@ -69,7 +71,7 @@ class given_copy {
 
 /// What a reader knows of its copy. It follows the order of execution, in which one read is checked at a
 /// time.
-class held_copy {
+class SIDUS_INTERNAL held_copy {
  public:
   /// Counts a read of the copy that has come with this stamp.
   void begin_read(std::uint64_t stamp, read_kind kind);
@@ -98,7 +100,7 @@ class held_copy {
 };
 
 /// Keeps the notices about copies from their arrival until a read takes them.
-class copy_ledger {
+class SIDUS_INTERNAL copy_ledger {
  public:
   void keep(int peer, const copy_notice& notice);
   /// For a reader: hands the copy what its owner has said of it, and returns whether its read is confirmed.

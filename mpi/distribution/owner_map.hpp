@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 /// How the tiles along one dimension are dealt to the ranks along it.
@@ -21,7 +23,7 @@ struct axis_distribution {
 };
 
 /// Chooses the rank that owns most of a task's data, so that the least travels.
-class rank_choice_by_bytes {
+class SIDUS_INTERNAL rank_choice_by_bytes {
  public:
   /// `bytes` would travel if this owner did not run the task.
   void add(int owner, std::size_t bytes);

@@ -20,9 +20,11 @@
 #include <thread>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
-class program_log {
+class SIDUS_INTERNAL program_log {
  public:
   /// `identity` has all that the ranks must agree on, and `text` is for people.
   void add(std::span<const int> peers, std::string_view identity, std::string_view text);

@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include <sidus/detail/export.hpp>
+
 #include "distribution/exchange.hpp"
 
 namespace sidus::detail {
@@ -21,7 +23,7 @@ struct contributors {
 
 /// This rank's steps, in order, in the tree that sums the contributors' parts at the owner. Without an arity
 /// the tree is binomial. An arity below 2 makes it flat, so that a contributor need not know of the others.
-[[nodiscard]] std::vector<exchange> reduction_steps(int owner, const contributors& parts, int me,
-                                                    std::optional<int> arity = {});
+[[nodiscard]] SIDUS_INTERNAL std::vector<exchange> reduction_steps(int owner, const contributors& parts,
+                                                                   int me, std::optional<int> arity = {});
 
 }  // namespace sidus::detail

@@ -40,14 +40,14 @@ enum class thread_support : std::uint8_t {
 };
 
 /// Starts MPI, at the thread level that the settings ask for.
-void start_mpi(int* argc, char*** argv, const settings& wanted);
+SIDUS_INTERNAL void start_mpi(int* argc, char*** argv, const settings& wanted);
 
 /// Starts MPI unless the program has. Throws `error` if it has been finalised, or this thread or this
 /// runtime may not use it.
 [[nodiscard]] thread_support join_mpi(engine& runtime);
 
 /// Held around every MPI call that may overlap another of ours, whichever cluster or runtime makes it.
-[[nodiscard]] spin_lock& mpi_lock();
+[[nodiscard]] SIDUS_INTERNAL spin_lock& mpi_lock();
 
 /// Drops that lock, which the caller holds, for a call of the program's own functions. They may call Sidus
 /// and MPI. So no `scoped_pause` begins on another thread meanwhile, and unless MPI takes calls from many
@@ -61,34 +61,34 @@ class call_to_program {
 };
 
 /// Takes that lock, once this thread is not paused.
-[[nodiscard]] std::unique_lock<spin_lock> enter_mpi();
+[[nodiscard]] SIDUS_INTERNAL std::unique_lock<spin_lock> enter_mpi();
 
 /// Whether this thread must stay out of MPI, for a `scoped_pause` or a `call_to_program`. The caller holds
 /// `mpi_lock`.
-[[nodiscard]] bool is_paused();
-[[nodiscard]] bool is_paused_by_this_thread();
+[[nodiscard]] SIDUS_INTERNAL bool is_paused();
+[[nodiscard]] SIDUS_INTERNAL bool is_paused_by_this_thread();
 
 /// An MPI that cannot be asked is taken at the user's word.
-[[nodiscard]] bool is_known_not_to_take_cuda();
-void warn_of_lacking_cuda();
+[[nodiscard]] SIDUS_INTERNAL bool is_known_not_to_take_cuda();
+SIDUS_INTERNAL void warn_of_lacking_cuda();
 
 /// Tells this process from every other.
-[[nodiscard]] std::uint64_t process_identity();
+[[nodiscard]] SIDUS_INTERNAL std::uint64_t process_identity();
 
 /// If the launcher has confined this process to one core of a larger machine, the flag that mends it;
 /// otherwise null.
-[[nodiscard]] const char* confinement_remedy();
-void warn_of_confinement();
+[[nodiscard]] SIDUS_INTERNAL const char* confinement_remedy();
+SIDUS_INTERNAL void warn_of_confinement();
 
 /// Sources that are still listed when MPI is finalised are closed first, newest first.
-void close_before_finalize(progress_source& cluster, const engine& runtime);
+SIDUS_INTERNAL void close_before_finalize(progress_source& cluster, const engine& runtime);
 void forget_before_finalize(progress_source& cluster);
 
 /// Whether this process is a child, by `fork`, of the one that joined MPI. It must leave MPI alone.
 [[nodiscard]] bool is_forked_from_mpi();
 
 /// Each rank of the communicator's group in MPI_COMM_WORLD, or MPI_UNDEFINED. The caller holds `mpi_lock`.
-[[nodiscard]] std::vector<int> world_ranks_of(MPI_Comm ranks);
+[[nodiscard]] SIDUS_INTERNAL std::vector<int> world_ranks_of(MPI_Comm ranks);
 
 /// True for the first caller, if MPI will be finalised at exit.
 [[nodiscard]] bool claim_exit_detector();

@@ -17,7 +17,7 @@
 
 namespace sidus::detail {
 
-class wire final : public network {
+class SIDUS_INTERNAL wire final : public network {
  public:
   /// It takes `most_slots` + 1 tags, from `first_tag` on.
   explicit wire(MPI_Comm ranks, int first_tag = 0);

@@ -16,7 +16,7 @@ int save_nothing(starpu_mpi_checkpoint_template_t* made = nullptr) {
 
 }  // namespace
 
-extern "C" {
+SIDUS_BEGIN_C_API
 
 int starpu_mpi_checkpoint_init() { return save_nothing(); }
 
@@ -52,6 +52,6 @@ int starpu_mpi_ft_turn_on() { return save_nothing(); }
 
 int starpu_mpi_ft_turn_off() { return 0; }
 
-}  // extern "C"
+SIDUS_END_C_API
 
 }  // namespace sidus::detail::capi

@@ -250,7 +250,7 @@ int finish_across(mpi_call call, starpu_codelet* codelet, va_list list) {
 
 }  // namespace
 
-extern "C" {
+SIDUS_BEGIN_C_API
 
 int starpu_mpi_task_insert(MPI_Comm comm, starpu_codelet* cl, ...) {
   va_list list;
@@ -328,6 +328,6 @@ int starpu_mpi_pre_submit_hook_unregister() {
   return 0;
 }
 
-}  // extern "C"
+SIDUS_END_C_API
 
 }  // namespace sidus::detail::capi

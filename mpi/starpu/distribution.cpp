@@ -314,7 +314,7 @@ void forget_distributions(layer& ending) {
   }
 }
 
-extern "C" {
+SIDUS_BEGIN_C_API
 
 void starpu_mpi_data_register_comm(starpu_data_handle_t handle, starpu_mpi_tag_t tag, int rank,
                                    MPI_Comm comm) {
@@ -447,6 +447,6 @@ void starpu_mpi_cached_send_clear(starpu_data_handle_t handle) {
       [](int holder) { return holder == distribution::this_process; });
 }
 
-}  // extern "C"
+SIDUS_END_C_API
 
 }  // namespace sidus::detail::capi

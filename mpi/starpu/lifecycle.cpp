@@ -84,7 +84,7 @@ const communicator* known_communicator(MPI_Comm ranks) {
 
 }  // namespace
 
-extern "C" {
+SIDUS_BEGIN_C_API
 
 int starpu_mpi_init_conf(int* argc, char*** argv, int initialize_mpi, MPI_Comm comm, starpu_conf* conf) {
   if (const int problem = starpu_init(conf); problem != 0) return problem;
@@ -194,6 +194,6 @@ void starpu_mpi_set_communication_tag(int tag) { communication_tag = tag; }
 
 int starpu_mpi_get_communication_tag() { return communication_tag; }
 
-}  // extern "C"
+SIDUS_END_C_API
 
 }  // namespace sidus::detail::capi

@@ -25,9 +25,10 @@ starpu_mpi_sources = files(
 libstarpumpi = shared_library(
   'starpumpi-1.4',
   starpu_mpi_sources,
-  starpu_mpi_sources.length() % unity_size == 0 ? unity_filler : [],
   cpp_args: library_arguments,
-  link_args: library_link_arguments,
   dependencies: [mpi_layer_dep, starpu_internal_dep],
+  install_dir: starpu_prefix / 'lib',
+  install_rpath: ':'.join(['$ORIGIN'] + mpi_run_path),
+  kwargs: library_options,
 )
 starpu_mpi_dep = declare_dependency(link_with: libstarpumpi, dependencies: [starpu_dep, mpi_dep])

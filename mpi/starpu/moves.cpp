@@ -65,7 +65,7 @@ int exchange_with_root(const mpi_call& call, bool scatters, starpu_data_handle_t
 
 }  // namespace
 
-extern "C" {
+SIDUS_BEGIN_C_API
 
 int starpu_mpi_get_data_on_node(MPI_Comm comm, starpu_data_handle_t handle, int rank) {
   const mpi_call call(comm);
@@ -124,6 +124,6 @@ int starpu_mpi_gather_detached(starpu_data_handle_t* handles, int count, int roo
                             {other_callback, other_argument});
 }
 
-}  // extern "C"
+SIDUS_END_C_API
 
 }  // namespace sidus::detail::capi

@@ -202,7 +202,7 @@ std::unique_ptr<packed_image> make_packer(const mpi_call& call, starpu_data_hand
   return std::make_unique<message_image>(handle, functions, bytes, counter);
 }
 
-extern "C" {
+SIDUS_BEGIN_C_API
 
 int starpu_mpi_interface_datatype_register(starpu_data_interface_id id,
                                            starpu_mpi_datatype_allocate_func_t builder,
@@ -233,6 +233,6 @@ int starpu_mpi_datatype_unregister(starpu_data_handle_t handle) {
   return starpu_mpi_interface_datatype_unregister(checked(handle).ops->interfaceid);
 }
 
-}  // extern "C"
+SIDUS_END_C_API
 
 }  // namespace sidus::detail::capi

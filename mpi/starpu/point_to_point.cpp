@@ -91,7 +91,7 @@ int detach_all(bool sending, unsigned count, starpu_data_handle_t* handles, cons
 
 }  // namespace
 
-extern "C" {
+SIDUS_BEGIN_C_API
 
 int starpu_mpi_send(starpu_data_handle_t handle, int dest, starpu_mpi_tag_t tag, MPI_Comm comm) {
   return exchange_now(mpi_call(comm), {handle, true, dest, tag}, MPI_STATUS_IGNORE);
@@ -227,6 +227,6 @@ int starpu_mpi_irecv_array_detached_unlock_tag(unsigned count, starpu_data_handl
   return detach_all(false, count, handles, sources, tags, nullptr, comms, unlocked);
 }
 
-}  // extern "C"
+SIDUS_END_C_API
 
 }  // namespace sidus::detail::capi

@@ -80,7 +80,7 @@ void settle_all(layer& now, const char* function) {
   while (!now.reducing.empty()) settle(now, *now.reducing.back(), function);
 }
 
-extern "C" {
+SIDUS_BEGIN_C_API
 
 char* starpu_mpi_data_get_redux_map(starpu_data_handle_t handle) {
   distribution* const shared = distribution_of(checked(handle));
@@ -108,6 +108,6 @@ int starpu_mpi_redux_data_prio_tree(MPI_Comm /*comm*/, starpu_data_handle_t hand
   return settle_on_request(handle, priority, arity);
 }
 
-}  // extern "C"
+SIDUS_END_C_API
 
 }  // namespace sidus::detail::capi

@@ -59,7 +59,7 @@ int select_rank(const mpi_call& call, int policy, std::span<const starpu_data_de
   return chosen;
 }
 
-extern "C" {
+SIDUS_BEGIN_C_API
 
 int starpu_mpi_node_selection_register_policy(starpu_mpi_select_node_policy_func_t function) {
   if (function == nullptr) refuse(__func__, "the policy is NULL");
@@ -93,6 +93,6 @@ int starpu_mpi_node_selection_set_current_policy(int policy) {
   return 0;
 }
 
-}  // extern "C"
+SIDUS_END_C_API
 
 }  // namespace sidus::detail::capi

@@ -13,7 +13,7 @@ constexpr std::int64_t highest_tag = std::numeric_limits<std::int64_t>::max();
 
 }  // namespace
 
-extern "C" {
+SIDUS_BEGIN_C_API
 
 int starpu_mpi_comm_get_attr(MPI_Comm /*comm*/, int keyval, void* value, int* flag) {
   // Some programs take the address itself for the limit, and a shared library's is large.
@@ -44,6 +44,6 @@ void starpu_mpi_tags_free(int64_t start) {
     refuse(__func__, fmt::format("no allocated range starts at tag {}", start));
 }
 
-}  // extern "C"
+SIDUS_END_C_API
 
 }  // namespace sidus::detail::capi

@@ -21,7 +21,7 @@ struct transfer_note {
   bool ready;
 };
 
-class alignas(cache_line) transfer_inbox {
+class alignas(cache_line) SIDUS_INTERNAL transfer_inbox {
  public:
   /// For each peer.
   using notice_lists = std::map<int, std::vector<peer_notice>>;

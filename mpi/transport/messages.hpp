@@ -146,7 +146,7 @@ struct reuse_details {
 };
 
 /// The closure of a send or a receive in the graph.
-struct transfer {
+struct SIDUS_INTERNAL transfer {
   static constexpr node_kind kind_of_node = node_kind::transfer;
   bool streams();
   bool start(node& started, const failure_ptr& input_failure);

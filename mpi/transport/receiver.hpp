@@ -23,7 +23,7 @@
 
 namespace sidus::detail {
 
-class receiver {
+class SIDUS_INTERNAL receiver {
  public:
   /// `relays` passes on the messages that have hops.
   receiver(engine& runtime, int ranks, const transport_options& options, handle_access& handles,

@@ -38,7 +38,7 @@ struct parsed_record {
 
 /// Takes one record off the front of a batch that came from a cluster of so many ranks. Throws `error`, with
 /// the reason, if it is cut short or beyond the limits; nothing is allocated before its size is checked.
-[[nodiscard]] parsed_record take_record(std::span<const std::byte>& batch, int ranks);
+[[nodiscard]] SIDUS_INTERNAL parsed_record take_record(std::span<const std::byte>& batch, int ranks);
 
 /// The payload of a record that carries a list. Throws `error` if its size is not a list's.
 template <class Entry>

@@ -59,7 +59,7 @@ struct reuse {
   transfer* waiting = nullptr;
 };
 
-class reuse_ledger {
+class SIDUS_INTERNAL reuse_ledger {
  public:
   /// The reads of a channel come in order. Sets `heard` if the peer's notice has come. If that is still
   /// expected, lists the read and returns the listed one.

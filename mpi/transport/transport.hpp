@@ -46,7 +46,7 @@ struct transport_outlook {
   unsigned polls = 0;
 };
 
-class transport {
+class SIDUS_INTERNAL transport {
  public:
   /// The caller holds `mpi_lock` to destroy this.
   transport(engine& runtime, std::unique_ptr<network> line, int ranks, const transport_options& options);

@@ -4,11 +4,13 @@
 
 #include <cstdint>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 /// How many calls of `fork` lie between the process that loaded Sidus and this one. Whatever was made at
 /// another depth belongs to an ancestor, and its threads are not here.
-[[nodiscard]] std::uint32_t fork_depth();
+[[nodiscard]] SIDUS_INTERNAL std::uint32_t fork_depth();
 
 /// While one lives on a thread of ours, a call of `exit` on that thread is noticed before any exit handler or
 /// static destructor runs.
@@ -25,12 +27,12 @@ void on_exit_in_body(void (*react)());
 
 /// Whether the calling thread is inside `exit`, which a body, a callback or a thread that a body started has
 /// called. That body never ends, so nothing may wait for it. It costs a system call.
-[[nodiscard]] bool is_exiting_from_body();
+[[nodiscard]] SIDUS_INTERNAL bool is_exiting_from_body();
 
 /// For a call that must wait and may not. If one of our threads has called `exit`, and this is one of its
 /// handlers, the rest of that handler is skipped, and the process goes on to end with its status. Otherwise
 /// this returns.
-void skip_exit_handler_in_body();
+SIDUS_INTERNAL void skip_exit_handler_in_body();
 
 /// For a thread that is about to abort. If a body on another has called `exit`, the trouble may come of that,
 /// and this sleeps until the process has ended with the body's status.
@@ -42,6 +44,6 @@ void give_way_to_exit_in_body();
 
 /// Whether a file may grow to this size under `ulimit -f`. A write beyond it raises a signal that ends the
 /// process, so ask first and report `EFBIG`.
-[[nodiscard]] bool is_allowed_file_size(std::uint64_t bytes);
+[[nodiscard]] SIDUS_INTERNAL bool is_allowed_file_size(std::uint64_t bytes);
 
 }  // namespace sidus::detail

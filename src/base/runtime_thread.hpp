@@ -9,13 +9,15 @@
 #include <functional>
 #include <optional>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 /// Blocks, on the calling thread and until the end of the scope, the signals that are sent to the process as
 /// a whole. Threads that a library starts meanwhile inherit that, and so leave them to the program's threads.
 /// Signals that a thread brings on itself, such as SIGSEGV and SIGPIPE, and profilers' timers are not
 /// touched.
-class blocked_signals {
+class SIDUS_INTERNAL blocked_signals {
  public:
   blocked_signals();
   ~blocked_signals();
@@ -30,7 +32,7 @@ class blocked_signals {
 
 /// Like `std::thread`, but with at least 8 MiB of stack whatever `ulimit -s` says, and with `blocked_signals`
 /// for all its life.
-class runtime_thread {
+class SIDUS_INTERNAL runtime_thread {
  public:
   runtime_thread() = default;
   /// Throws `error` if the system refuses another thread.

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/settings.hpp>
 
 namespace sidus::detail {
@@ -32,21 +33,22 @@ struct setting {
 };
 
 /// Every setting there is.
-[[nodiscard]] std::span<const setting> setting_table();
+[[nodiscard]] SIDUS_INTERNAL std::span<const setting> setting_table();
 
 /// Fills the empty fields from the environment. Throws `error` for a value that is not accepted.
-[[nodiscard]] settings with_environment(settings wanted);
+[[nodiscard]] SIDUS_INTERNAL settings with_environment(settings wanted);
 
 /// A message for each variable of the environment that starts with `SIDUS_` but is no setting.
-[[nodiscard]] std::vector<std::string> unknown_variables();
+[[nodiscard]] SIDUS_INTERNAL std::vector<std::string> unknown_variables();
 
-[[nodiscard]] std::string_view trimmed(std::string_view text);
-[[nodiscard]] std::optional<int> parse_integer(std::string_view text);
+[[nodiscard]] SIDUS_INTERNAL std::string_view trimmed(std::string_view text);
+[[nodiscard]] SIDUS_INTERNAL std::optional<int> parse_integer(std::string_view text);
 /// Trimmed too.
-[[nodiscard]] std::string lower_case(std::string_view text);
-[[nodiscard]] std::optional<bool> parse_switch(std::string_view text);
+[[nodiscard]] SIDUS_INTERNAL std::string lower_case(std::string_view text);
+[[nodiscard]] SIDUS_INTERNAL std::optional<bool> parse_switch(std::string_view text);
 /// Reads `text`, a part of the value `whole`, or throws `error`. StarPU's variables count in MiB, and Sidus's
 /// in bytes.
-[[nodiscard]] std::size_t parse_size(std::string_view name, std::string_view whole, std::string_view text);
+[[nodiscard]] SIDUS_INTERNAL std::size_t parse_size(std::string_view name, std::string_view whole,
+                                                    std::string_view text);
 
 }  // namespace sidus::detail

@@ -8,6 +8,8 @@
 #include <thread>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 inline constexpr std::size_t cache_line = 64;
@@ -67,7 +69,7 @@ class spin_lock {
 /// Lets threads sleep until something happens. A sleeper takes a `ticket`, checks its condition, then sleeps
 /// on the ticket; whoever changes the condition then rings. A ring after the ticket was taken is never lost,
 /// and costs a system call only if somebody sleeps. Sleeps may end early.
-class doorbell {
+class SIDUS_INTERNAL doorbell {
  public:
   [[nodiscard]] std::uint32_t ticket() const { return rings_.load(); }
   void ring() {
@@ -86,7 +88,7 @@ class doorbell {
 };
 
 /// Set while the runtimes of this process have more threads than cores between them.
-extern std::atomic<bool> cores_are_crowded;
+SIDUS_INTERNAL extern std::atomic<bool> cores_are_crowded;
 
 /// One turn of a polling loop. A thread that may share its core offers it to the others.
 inline void polling_pause(bool shares_core) {

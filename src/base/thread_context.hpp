@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 struct thread_state;
@@ -20,7 +22,7 @@ struct thread_context {
 };
 
 // The initial-exec model keeps a call into the dynamic linker off the path of every task.
-[[gnu::tls_model("initial-exec")]] inline constinit thread_local thread_context this_thread;
+[[gnu::tls_model("initial-exec")]] SIDUS_INTERNAL inline constinit thread_local thread_context this_thread;
 
 /// Sets a flag until the end of the scope.
 class scoped_flag {

@@ -9,7 +9,7 @@ namespace sidus::detail {
 
 /// The program's memory that handles have borrowed. Adding or removing one of n handles takes about log n
 /// steps, also when they are interleaved tiles. Thread-safe.
-class borrowed_memory {
+class SIDUS_INTERNAL borrowed_memory {
  public:
   borrowed_memory();
   ~borrowed_memory();

@@ -10,11 +10,13 @@
 #include <set>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 /// Keeps a driver's slow allocator off the task path. Buffers are cut by best fit from slabs that grow in
 /// size, and merge again when they are freed. Thread-safe.
-class buffer_pool {
+class SIDUS_INTERNAL buffer_pool {
  public:
   struct source {
     std::function<void*(std::size_t)> allocate;

@@ -71,7 +71,7 @@ class device_memory {
   ~device_memory() = default;
 };
 
-class coherence {
+class SIDUS_INTERNAL coherence {
  public:
   /// Without a disk, `paging` is null.
   coherence(host_memory& host, pager* paging, failure_log& failures)

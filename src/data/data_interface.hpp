@@ -56,7 +56,7 @@ enum class swap_target : std::uint8_t {
   home,
 };
 
-class data_interface {
+class SIDUS_INTERNAL data_interface {
  public:
   /// Whether the host buffer holds the elements that `data::shape` describes, so that the engine can copy any
   /// region of it.
@@ -112,7 +112,7 @@ class data_interface {
 };
 
 /// Strided elements, as `layout` describes them.
-class array_interface : public data_interface {
+class SIDUS_INTERNAL array_interface : public data_interface {
  public:
   constexpr explicit array_interface(bool on_devices = false) : data_interface(true, on_devices) {}
 
@@ -123,7 +123,7 @@ class array_interface : public data_interface {
 };
 
 /// A C++ object whose type specialises `packing`. Its functions are in `data::object`.
-class object_interface final : public data_interface {
+class SIDUS_INTERNAL object_interface final : public data_interface {
  public:
   constexpr object_interface() : data_interface(false, false) {}
 
@@ -132,11 +132,11 @@ class object_interface final : public data_interface {
   [[nodiscard]] std::unique_ptr<packed_image> image_of(data& target) const override;
 };
 
-inline constexpr array_interface plain_arrays;
-inline constexpr object_interface packed_objects;
+SIDUS_INTERNAL inline constexpr array_interface plain_arrays;
+SIDUS_INTERNAL inline constexpr object_interface packed_objects;
 
 /// The image of the elements that a shape selects in an array's host buffer. Contiguous ones are not copied.
-class array_image : public packed_image {
+class SIDUS_INTERNAL array_image : public packed_image {
  public:
   explicit array_image(data& target) : target_(target) {}
 

@@ -12,7 +12,7 @@ namespace sidus::detail {
 /// The host's side of a copy or a message: a handle's value as bytes that stay where they are while this
 /// lives. Unless they are the elements of an array, they are a packed image. The caller has the right to the
 /// host buffer, and ends the lease before giving that up.
-class host_lease {
+class SIDUS_INTERNAL host_lease {
  public:
   /// Both throw if there is no memory, or if the disk or a `packing` fails. Only an object's size may differ
   /// from its last.

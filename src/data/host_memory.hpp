@@ -22,7 +22,7 @@ struct memory_budget {
 };
 
 /// The host buffers that Sidus allocates, and their budget. One thread at a time works on a handle.
-class host_memory {
+class SIDUS_INTERNAL host_memory {
  public:
   host_memory(device& host, memory_budget budget, recorder* trace = nullptr)
       : host_(host), most_(budget.most), aim_(budget.aim), trace_(trace) {}

@@ -4,12 +4,13 @@
 #include <cstddef>
 #include <span>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/view.hpp>
 
 namespace sidus::detail {
 
 /// Where the elements of an array lie in memory. Its value is its packed bytes, dimension 0 fastest.
-class layout {
+class SIDUS_INTERNAL layout {
  public:
   /// Without strides, the elements are packed. Throws `std::invalid_argument` with the reason if the sizes
   /// overflow or the strides overlap.

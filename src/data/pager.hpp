@@ -60,7 +60,7 @@ enum class holder : std::uint8_t {
   lasting,
 };
 
-class pager {
+class SIDUS_INTERNAL pager {
  public:
   pager(host_memory& memory, failure_log& failures, std::unique_ptr<disk> backing, std::string directory,
         std::size_t space)

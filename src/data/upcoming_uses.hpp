@@ -26,7 +26,7 @@ struct turn {
 };
 
 /// Thread-safe.
-class upcoming_uses {
+class SIDUS_INTERNAL upcoming_uses {
  public:
   void add(task_ref task, turn when, bool writes, std::uint8_t processors);
   /// The program has said that it has no more use for the value, beyond those so far.

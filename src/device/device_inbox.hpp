@@ -21,7 +21,7 @@ struct device_mail {
   bool may_pull = false;
 };
 
-class alignas(cache_line) device_inbox {
+class alignas(cache_line) SIDUS_INTERNAL device_inbox {
  public:
   // Any thread may call these.
   void send(node& task);

@@ -29,7 +29,7 @@
 
 namespace sidus::detail {
 
-class residency {
+class SIDUS_INTERNAL residency {
  public:
   residency(accelerator& device, memory_id memory, memory_budget budget, coherence& values, recorder* trace);
   /// Comes before the first reservation.

@@ -24,7 +24,7 @@
 namespace sidus::detail {
 
 /// The index of the stream whose own thread this is, and 0 on any other thread.
-inline constinit thread_local unsigned own_stream_index = 0;
+SIDUS_INTERNAL inline constinit thread_local unsigned own_stream_index = 0;
 
 struct body_call {
   node* task = nullptr;

@@ -27,10 +27,10 @@ namespace sidus::detail {
 
 /// `task "solve" (main.cpp:41), which reads "A" and writes "x"`. The caller keeps the node from starting, or
 /// holds it.
-[[nodiscard]] std::string describe_node(node& held);
-[[nodiscard]] std::string_view verb_of(node_access access);
+[[nodiscard]] SIDUS_INTERNAL std::string describe_node(node& held);
+[[nodiscard]] SIDUS_INTERNAL std::string_view verb_of(node_access access);
 
-class stall_report {
+class SIDUS_INTERNAL stall_report {
  public:
   /// A line of its own.
   void note(std::string text) { causes_.push_back({{}, std::move(text)}); }

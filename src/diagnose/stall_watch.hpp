@@ -31,7 +31,7 @@ namespace sidus::detail {
 class stall_reporter;
 
 /// Thread-safe.
-class stall_watch {
+class SIDUS_INTERNAL stall_watch {
  public:
   stall_watch(const thread_registry& threads, const settings& wanted);
 
@@ -84,7 +84,7 @@ class stall_watch {
 };
 
 /// Adds to every report while it lives. Make it the last member of its owner, and end it before the engine.
-class stall_reporter {
+class SIDUS_INTERNAL stall_reporter {
  public:
   stall_reporter(stall_watch& watch, std::function<void(stall_report&)> report_stall);
   ~stall_reporter();
@@ -99,7 +99,7 @@ class stall_reporter {
 
 /// One wait of this thread. `program_waits::until` makes one itself. Put another around it to name the wait
 /// in a report, or to make many short waits count as one: the outermost gives the name and keeps the time.
-class watched_wait final : public wait_alarm {
+class SIDUS_INTERNAL watched_wait final : public wait_alarm {
  public:
   /// `what` names the call, as in "runtime::wait()", and outlives this.
   explicit watched_wait(stall_watch& watch, std::string_view what = {}, std::source_location where = {},

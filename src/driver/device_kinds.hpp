@@ -39,7 +39,7 @@ struct device_kind {
 };
 
 /// The rows are in the order of `processor`, which is also the order in which devices are numbered.
-inline constexpr std::array<device_kind, processor_kinds> device_kinds{{
+SIDUS_INTERNAL inline constexpr std::array<device_kind, processor_kinds> device_kinds{{
     {.kind = processor::cpu, .name = "CPU", .module = "cpu", .trace_number = 0},
     {.kind = processor::cuda,
      .name = "CUDA",
@@ -63,7 +63,8 @@ inline constexpr std::array<device_kind, processor_kinds> device_kinds{{
 }};
 
 /// Every row but the CPU's.
-inline constexpr std::span<const device_kind> accelerator_kinds = std::span(device_kinds).subspan(1);
+SIDUS_INTERNAL inline constexpr std::span<const device_kind> accelerator_kinds =
+    std::span(device_kinds).subspan(1);
 
 [[nodiscard]] constexpr const device_kind& about_kind(processor kind) {
   return device_kinds[static_cast<std::size_t>(kind)];

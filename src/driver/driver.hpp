@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/settings.hpp>
 
 namespace sidus::detail {
@@ -166,7 +167,7 @@ using driver_function = void (*)(const settings& wanted, discovery& found);
 inline constexpr const char* driver_symbol = "sidus_driver_5";
 
 /// The CPU and disk drivers, which are linked in. The latter throws `std::system_error`.
-void discover_cpu(const settings& wanted, discovery& found);
-[[nodiscard]] std::unique_ptr<disk> open_disk(const std::string& directory);
+SIDUS_INTERNAL void discover_cpu(const settings& wanted, discovery& found);
+[[nodiscard]] SIDUS_INTERNAL std::unique_ptr<disk> open_disk(const std::string& directory);
 
 }  // namespace sidus::detail

@@ -21,7 +21,7 @@ class stall_report;
 class subtask_registry;
 
 /// Thread-safe.
-class admission {
+class SIDUS_INTERNAL admission {
  public:
   struct collaborators {
     host_memory& host;

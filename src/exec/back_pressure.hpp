@@ -23,7 +23,7 @@ struct submission_limit {
 };
 
 /// The caller holds no lock. A thread that may not wait does not.
-class back_pressure {
+class SIDUS_INTERNAL back_pressure {
  public:
   struct collaborators {
     thread_registry& threads;

@@ -17,7 +17,7 @@
 namespace sidus::detail {
 
 /// Thread-safe.
-class cancellation {
+class SIDUS_INTERNAL cancellation {
  public:
   /// Relaxed: a task that is made ready after the cancelling call is ordered behind it by the graph, and any
   /// other may start or not.

@@ -11,9 +11,10 @@
 namespace sidus::detail {
 
 /// Throws `error` unless the two lists are as long as each other, and have the same extents.
-void check_copy(std::span<const use> to, std::span<const use> from, std::source_location where);
+SIDUS_INTERNAL void check_copy(std::span<const use> to, std::span<const use> from,
+                               std::source_location where);
 /// Gives `submit` the task's submission.
-task copy_through(const std::function<task(const submission&)>& submit, data& to, data& from,
-                  std::source_location where);
+SIDUS_INTERNAL task copy_through(const std::function<task(const submission&)>& submit, data& to, data& from,
+                                 std::source_location where);
 
 }  // namespace sidus::detail

@@ -20,7 +20,7 @@ class subtasks;
 
 /// Starts ready nodes or gives them to the scheduler, runs tasks for the CPU workers, and finishes nodes. It
 /// has no thread: all of that happens on the caller's, who holds the node.
-class executor final : public task_flow {
+class SIDUS_INTERNAL executor final : public task_flow {
  public:
   struct collaborators {
     thread_registry& threads;

@@ -11,7 +11,7 @@ namespace sidus::detail {
 
 /// Runs the planner with the graph as its sink. Each function is one turn; plan/planner.hpp has their
 /// contracts. Thread-safe.
-class graph_planner {
+class SIDUS_INTERNAL graph_planner {
  public:
   explicit graph_planner(const graph_parts& parts) : parts_(parts) {}
 

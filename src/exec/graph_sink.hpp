@@ -35,6 +35,6 @@ class graph_sink final : public plan_sink {
 
 /// If a blocked node changes the standing of a view, the one that it will find. Such a node names the parent
 /// and then the children.
-[[nodiscard]] std::optional<partition_state::standing> standing_before(node& blocked);
+[[nodiscard]] SIDUS_INTERNAL std::optional<partition_state::standing> standing_before(node& blocked);
 
 }  // namespace sidus::detail

@@ -17,7 +17,7 @@ class node_builder;
 
 /// Makes handles and ends them. Those that the program sees are also listed in `handle_registry`; the others
 /// are *private*. Thread-safe.
-class handle_factory {
+class SIDUS_INTERNAL handle_factory {
  public:
   struct collaborators {
     coherence& values;

@@ -13,7 +13,7 @@
 namespace sidus::detail {
 
 /// The program's handles, from their creation to their release. Thread-safe.
-class handle_registry {
+class SIDUS_INTERNAL handle_registry {
  public:
   struct collaborators {
     std::enable_shared_from_this<engine>& owner;

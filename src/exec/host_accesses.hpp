@@ -12,7 +12,7 @@ namespace sidus::detail {
 
 /// A C++ program's `acquire`: a node that holds its handles on the host until the program ends it.
 /// Thread-safe.
-class host_accesses {
+class SIDUS_INTERNAL host_accesses {
  public:
   struct collaborators {
     engine* owner;

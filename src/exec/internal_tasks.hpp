@@ -11,7 +11,7 @@
 namespace sidus::detail {
 
 /// Submits the tasks that the engine supplies itself: hints, joins, folds and failures. Thread-safe.
-class internal_tasks {
+class SIDUS_INTERNAL internal_tasks {
  public:
   internal_tasks(const graph_parts& parts, graph_planner& plans, task_submitter& tasks)
       : parts_(parts), plans_(plans), submitter_(tasks) {}

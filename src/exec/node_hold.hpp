@@ -12,7 +12,7 @@ class executor;
 
 /// Keeps a node from starting or from finishing, as one more unfinished predecessor would. A copy is another
 /// hold. Any thread may end the last, and that routes the node again, so no lock may be held there.
-class node_hold {
+class SIDUS_INTERNAL node_hold {
  public:
   /// For the holder of a ready node, as in `node_gate::admit`. The node is no longer the caller's.
   [[nodiscard]] static node_hold before_start(executor& flow, node& ready);

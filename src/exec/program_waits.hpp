@@ -13,7 +13,7 @@ namespace sidus::detail {
 
 /// Blocks one of the program's threads until something has happened. The caller is one that `may_wait`. A
 /// `watched_wait` around a wait gives it a name in a stall report.
-class program_waits {
+class SIDUS_INTERNAL program_waits {
  public:
   struct collaborators {
     wait_room& room;

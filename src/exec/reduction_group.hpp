@@ -33,7 +33,7 @@ namespace sidus::detail {
 
 struct graph_parts;
 
-class reduction_group final : public open_reduction {
+class SIDUS_INTERNAL reduction_group final : public open_reduction {
  public:
   reduction_group(const graph_parts& parts, data& target, const reduction_rule& rule);
   ~reduction_group() override;

@@ -11,7 +11,7 @@ class subtasks;
 
 /// Checks a submission, and puts its node in the graph. A task that only reads and writes plain handles never
 /// meets the planner. Whatever throws leaves the graph as it was. Thread-safe.
-class task_submitter {
+class SIDUS_INTERNAL task_submitter {
  public:
   struct collaborators {
     const engine* owner;

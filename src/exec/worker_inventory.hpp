@@ -12,7 +12,7 @@
 namespace sidus::detail {
 
 /// The workers that a runtime has, and why it lacks the others. It changes only at start and stop.
-class worker_inventory {
+class SIDUS_INTERNAL worker_inventory {
  public:
   worker_inventory(std::size_t cpu_workers, std::array<std::string, processor_kinds> lacks);
 

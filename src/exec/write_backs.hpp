@@ -15,7 +15,7 @@ namespace sidus::detail {
 
 /// Both functions block until the memory is up to date. They return the reason, which is in the failure log
 /// too, if a value that has not failed cannot get there. Thread-safe.
-class write_backs {
+class SIDUS_INTERNAL write_backs {
  public:
   write_backs(const graph_parts& parts, graph_planner& plans, program_waits& waits,
               const host_accesses& accesses)

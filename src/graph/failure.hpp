@@ -17,7 +17,7 @@
 namespace sidus::detail {
 
 /// One thing that went wrong. The values and the tasks that it spoils all share it.
-struct failure {
+struct SIDUS_INTERNAL failure {
   failure(std::string text, std::exception_ptr thrown) : message(std::move(text)), cause{std::move(thrown)} {}
 
   /// The exception for the program, which thereby knows of the failure.
@@ -41,13 +41,13 @@ struct failure {
 using failure_ptr = std::shared_ptr<failure>;
 
 /// Keeps the first failure, but lets no cancellation hide a real one. Either may be null.
-void keep_gravest(failure_ptr& kept, const failure_ptr& later);
+SIDUS_INTERNAL void keep_gravest(failure_ptr& kept, const failure_ptr& later);
 
 /// Remembers failures until the program has heard of them. Thread-safe.
 ///
 /// Nothing counts the references to a task, so a wait may ask about any that ever failed. The latest keep
 /// their failure. Of older ones that have been reported, only a bit remains.
-class failure_log {
+class SIDUS_INTERNAL failure_log {
  public:
   [[nodiscard]] failure_ptr add(std::string message, std::exception_ptr cause = nullptr);
   /// For a failure that another rank tells of. It may have struck here already, or come by several messages,

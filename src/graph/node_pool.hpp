@@ -42,7 +42,7 @@ inline constexpr unsigned size_classes = 70;
                                              : std::bit_width(bytes - 1) + 6);
 }
 
-class node_pool {
+class SIDUS_INTERNAL node_pool {
  public:
   node_pool() = default;
   ~node_pool();

@@ -120,15 +120,15 @@ struct link_result {
 void set_planned(resource& target, bool planned);
 [[nodiscard]] bool is_planned(resource& target);
 /// False also if only the planner can tell.
-[[nodiscard]] bool plainly_has_value(resource& target);
+[[nodiscard]] SIDUS_INTERNAL bool plainly_has_value(resource& target);
 /// Makes later nodes write before they read, and links none. Returns false if that is the planner's to do.
-[[nodiscard]] bool plainly_forget_value(resource& target);
+[[nodiscard]] SIDUS_INTERNAL bool plainly_forget_value(resource& target);
 
 /// Calls a function while no node can be linked to the resource.
-void while_locked(resource& target, const std::function<void()>& function);
+SIDUS_INTERNAL void while_locked(resource& target, const std::function<void()>& function);
 
 /// The nodes that a writer of this resource would wait for now.
-[[nodiscard]] std::vector<task_ref> current_group(resource& target);
+[[nodiscard]] SIDUS_INTERNAL std::vector<task_ref> current_group(resource& target);
 
 /// The caller holds the node.
 [[nodiscard]] inline task_ref ref_to(node& held) {
@@ -146,16 +146,16 @@ void while_locked(resource& target, const std::function<void()>& function);
 }
 
 /// Whether the task's work is over, though its callback may not be.
-[[nodiscard]] bool is_released(task_ref task);
+[[nodiscard]] SIDUS_INTERNAL bool is_released(task_ref task);
 
 /// Whether the task is in a device's stream, or beyond that.
 [[nodiscard]] bool has_started(task_ref task);
 
 /// Whether the submitter has launched a node that is blocked, so that all of it may be read.
-[[nodiscard]] bool is_launched(const node& blocked);
+[[nodiscard]] SIDUS_INTERNAL bool is_launched(const node& blocked);
 
 /// Asks to be told when the task is done.
-void watch(task_ref task);
+SIDUS_INTERNAL void watch(task_ref task);
 
 /// Some of a node's edges, in the order in which they were added.
 class edge_range {
@@ -188,7 +188,7 @@ class edge_range {
 };
 
 /// The edges so far of a node that the caller holds.
-[[nodiscard]] edge_range current_edges(node& held);
+[[nodiscard]] SIDUS_INTERNAL edge_range current_edges(node& held);
 
 /// Notes that the node's work is in a stream of `device`. The caller owes each returned edge that runs ahead
 /// a `note_issued_predecessor` and one `one_unissued`; edges added later do not count it as unissued.

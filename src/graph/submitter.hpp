@@ -7,12 +7,15 @@
 #include <cstdint>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 /// 0 until the thread first needs a number. Unlike a `std::thread::id`, that does not pass to a later thread.
-[[gnu::tls_model("initial-exec")]] inline constinit thread_local std::uint32_t submitter_of_thread = 0;
+[[gnu::tls_model(
+    "initial-exec")]] SIDUS_INTERNAL inline constinit thread_local std::uint32_t submitter_of_thread = 0;
 
-[[nodiscard]] inline std::uint32_t current_submitter() {
+[[nodiscard]] SIDUS_INTERNAL inline std::uint32_t current_submitter() {
   static constinit std::atomic<std::uint32_t> last{0};
   if (submitter_of_thread == 0) [[unlikely]]
     submitter_of_thread = ++last;

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <optional>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 struct group_limits {
@@ -16,8 +18,8 @@ struct group_limits {
 
 /// The tightest among this process's control groups, of version 1 or 2, and their ancestors. They are read
 /// once.
-[[nodiscard]] group_limits control_group_limits();
+[[nodiscard]] SIDUS_INTERNAL group_limits control_group_limits();
 /// Reads them from under `root`, which stands for "/".
-[[nodiscard]] group_limits control_group_limits(const std::filesystem::path& root);
+[[nodiscard]] SIDUS_INTERNAL group_limits control_group_limits(const std::filesystem::path& root);
 
 }  // namespace sidus::detail

@@ -7,6 +7,8 @@
 #include <optional>
 #include <vector>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 /// The operating system's numbers for some hardware threads.
@@ -88,11 +90,13 @@ struct core_plan {
 };
 
 /// One of several runs of about equal length.
-[[nodiscard]] std::vector<cpu_list> part_of_cores(const std::vector<cpu_list>& cores, rank_among whose);
-[[nodiscard]] cpu_list cpus_of_cores(const std::vector<cpu_list>& cores);
+[[nodiscard]] SIDUS_INTERNAL std::vector<cpu_list> part_of_cores(const std::vector<cpu_list>& cores,
+                                                                 rank_among whose);
+[[nodiscard]] SIDUS_INTERNAL cpu_list cpus_of_cores(const std::vector<cpu_list>& cores);
 
 /// `near` lists, for the first devices, the hardware threads that are close to each.
-[[nodiscard]] core_plan plan_cores(const machine_view& machine, int devices, std::optional<int> workers,
-                                   bool bind, const std::vector<cpu_list>& near = {});
+[[nodiscard]] SIDUS_INTERNAL core_plan plan_cores(const machine_view& machine, int devices,
+                                                  std::optional<int> workers, bool bind,
+                                                  const std::vector<cpu_list>& near = {});
 
 }  // namespace sidus::detail

@@ -7,6 +7,8 @@
 #include <optional>
 #include <span>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 /// A running mean that ignores outliers, until they come in a row.
@@ -49,6 +51,6 @@ struct sized_figure {
 
 /// The figure for a size, from a power law through the nearest sizes. Nothing unless three distinct sizes are
 /// known and this one is within their reach.
-[[nodiscard]] std::optional<double> regress(std::span<const sized_figure> known, double bytes);
+[[nodiscard]] SIDUS_INTERNAL std::optional<double> regress(std::span<const sized_figure> known, double bytes);
 
 }  // namespace sidus::detail

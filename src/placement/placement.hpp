@@ -31,7 +31,7 @@ struct cost_model {
 };
 
 /// Thread-safe.
-class placement {
+class SIDUS_INTERNAL placement {
  public:
   using options = place_options;
   using description = place_description;

@@ -10,6 +10,8 @@
 #include <tuple>
 #include <vector>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 /// For task names and for products.
@@ -56,7 +58,7 @@ struct records {
 enum class reading : std::uint8_t { good, damaged, too_complex, newer };
 
 /// `found` is whole only if the text is `good`.
-[[nodiscard]] reading parse_records(std::string_view text, records& found);
+[[nodiscard]] SIDUS_INTERNAL reading parse_records(std::string_view text, records& found);
 [[nodiscard]] std::string print_records(const records& all);
 
 }  // namespace sidus::detail

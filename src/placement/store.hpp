@@ -24,10 +24,10 @@
 namespace sidus::detail {
 
 /// The stamp for a figure that replaces one with `earlier`, whatever another host's clock said.
-[[nodiscard]] stamp stamp_after(stamp earlier);
+[[nodiscard]] SIDUS_INTERNAL stamp stamp_after(stamp earlier);
 
 /// Warns of the first trouble that it meets, and of no more. For one thread at a time.
-class model_store {
+class SIDUS_INTERNAL model_store {
  public:
   /// Beyond these, the oldest records go. A file that is full of the longest records stays within its limit.
   static constexpr std::size_t most_times = 4096, most_energies = 2048, most_links = 1024;

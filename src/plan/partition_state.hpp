@@ -22,7 +22,7 @@ struct box {
 };
 
 /// The geometry of one view of a handle, and its standing with the planner.
-class partition_state {
+class SIDUS_INTERNAL partition_state {
  public:
   /// Throws `error` for cuts that do not suit the handle.
   partition_state(const data& whole, std::span<const cut> cuts, std::source_location where);

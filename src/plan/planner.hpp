@@ -29,7 +29,7 @@ struct planner_state {
 
 /// One turn with the lock. A function that is given a `label` or a site throws `error` for a misuse, having
 /// at most switched views.
-class planner {
+class SIDUS_INTERNAL planner {
  public:
   planner(planner_state& shared, plan_sink& sink) : shared_(shared), held_(shared.lock), sink_(sink) {}
   ~planner();
@@ -85,6 +85,6 @@ class planner {
 /// Throws `error` for a node that reads a handle before anything has written it.
 [[noreturn]] void refuse_empty_value(const label& reader, bool is_task, const data& target);
 /// Throws `error` if no private copy of the handle can be made.
-void check_reducible(const data& target, std::source_location where);
+SIDUS_INTERNAL void check_reducible(const data& target, std::source_location where);
 
 }  // namespace sidus::detail

@@ -33,6 +33,7 @@ struct hardware {
   std::vector<unused_device> unused;
 };
 
-[[nodiscard]] hardware find_hardware(const settings& wanted, host_share share, const driver_set& drivers);
+[[nodiscard]] SIDUS_INTERNAL hardware find_hardware(const settings& wanted, host_share share,
+                                                    const driver_set& drivers);
 
 }  // namespace sidus::detail

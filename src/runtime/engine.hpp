@@ -28,7 +28,7 @@ struct start_hooks {
   std::function<void(core_plan&)> change_plan;
 };
 
-class engine final : public std::enable_shared_from_this<engine> {
+class SIDUS_INTERNAL engine final : public std::enable_shared_from_this<engine> {
  public:
   [[nodiscard]] static std::shared_ptr<engine> start(const settings& given, const driver_set& drivers = {},
                                                      const start_hooks& hooks = {});

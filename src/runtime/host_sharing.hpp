@@ -8,6 +8,8 @@
 #include <span>
 #include <string>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail {
 
 class engine;
@@ -23,18 +25,18 @@ struct rank_card {
   std::array<std::uint32_t, 8> devices{};
 };
 
-[[nodiscard]] rank_card describe_rank(engine& runtime);
+[[nodiscard]] SIDUS_INTERNAL rank_card describe_rank(engine& runtime);
 
 /// Given the cards of all the cluster's ranks, corrects what the launcher said. If more ranks share this
 /// one's cores, memory or devices than it knew, its threads move to its part of the cores and its default
 /// budgets shrink. The budget of a device that fewer share grows. It waits for nothing, and any thread may
 /// call it.
-void share_host(engine& runtime, std::span<const rank_card> cards, int rank);
+SIDUS_INTERNAL void share_host(engine& runtime, std::span<const rank_card> cards, int rank);
 
 /// Whether rank 0 of a cluster of this size must broadcast `models_for_cluster` after `share_host`, for the
 /// others to pass to `receive_models`.
-[[nodiscard]] bool shares_models(std::span<const rank_card> cards);
-[[nodiscard]] std::string models_for_cluster(engine& runtime);
-void receive_models(engine& runtime, const std::string& text);
+[[nodiscard]] SIDUS_INTERNAL bool shares_models(std::span<const rank_card> cards);
+[[nodiscard]] SIDUS_INTERNAL std::string models_for_cluster(engine& runtime);
+SIDUS_INTERNAL void receive_models(engine& runtime, const std::string& text);
 
 }  // namespace sidus::detail

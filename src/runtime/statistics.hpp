@@ -15,7 +15,7 @@
 namespace sidus::detail {
 
 /// Adds up the counts that a runtime's parts keep, for the program, the trace and the progress line.
-class statistics {
+class SIDUS_INTERNAL statistics {
  public:
   statistics(const thread_registry& threads, const worker_inventory& workers, host_memory& host,
              const coherence& values)

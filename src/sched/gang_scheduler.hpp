@@ -37,7 +37,7 @@ struct gang_plan {
 };
 
 /// Thread-safe.
-class gang_scheduler {
+class SIDUS_INTERNAL gang_scheduler {
  public:
   /// The leader has rank 0, and `helpers[i]` has rank i + 1.
   using function = std::function<void(int rank, std::span<const worker_index> helpers)>;

@@ -40,16 +40,16 @@ using place_set = std::uint32_t;
 using worker_index = std::size_t;
 
 /// Set on the threads of CPU workers and devices.
-inline constinit thread_local std::optional<worker> current_worker;
+SIDUS_INTERNAL inline constinit thread_local std::optional<worker> current_worker;
 
 /// "CPU worker 2" or "CUDA device 0".
 [[nodiscard]] std::string describe(worker which);
 
 /// The bytes that a ready task reads and that this memory lacks.
-[[nodiscard]] std::size_t missing_bytes(node& task, memory_id place);
+[[nodiscard]] SIDUS_INTERNAL std::size_t missing_bytes(node& task, memory_id place);
 
 /// Thread-safe once every device is added.
-class place_table {
+class SIDUS_INTERNAL place_table {
  public:
   explicit place_table(std::size_t cpu_workers);
   void add_device(processor kind, footprint room, device_queue& queue);

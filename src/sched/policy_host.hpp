@@ -45,7 +45,7 @@ class hosted_policy {
 };
 
 /// Thread-safe.
-class policy_host {
+class SIDUS_INTERNAL policy_host {
  public:
   policy_host(const place_table& places, parking& parking_slots, wait_room& room, watchdog& checks);
 

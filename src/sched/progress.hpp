@@ -38,7 +38,7 @@ class progress_source {
   ~progress_source() = default;
 };
 
-class progress {
+class SIDUS_INTERNAL progress {
  public:
   progress(parking& workers, wait_room& room) : workers_(workers), room_(room) {}
   ~progress() { stop(); }

@@ -10,7 +10,7 @@ namespace sidus::detail {
 struct subtask_scope;
 
 /// Marks, until the end of the scope, the task whose body or callback this thread is in.
-class running_task {
+class SIDUS_INTERNAL running_task {
  public:
   running_task(node& running, bool in_body)
       : task(running), is_body(in_body), outer_(std::exchange(innermost, this)) {}

@@ -36,7 +36,7 @@ struct scheduler_context {
   failure_log& failures;
 };
 
-class scheduler {
+class SIDUS_INTERNAL scheduler {
  public:
   enum class policy : std::uint8_t { standard, work_stealing, earliest_finish, eager, by_priority, own };
 

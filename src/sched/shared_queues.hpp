@@ -50,7 +50,7 @@ class shared_queue {
   priority_heap tasks_;
 };
 
-class shared_queues {
+class SIDUS_INTERNAL shared_queues {
  public:
   /// The most urgent of a worker's queues, and among equals the one whose task came first.
   struct offer {

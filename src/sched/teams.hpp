@@ -65,7 +65,7 @@ struct team {
 };
 
 /// Thread-safe after `start`.
-class team_registry {
+class SIDUS_INTERNAL team_registry {
  public:
   team_registry(const place_table& places, wait_room& room, failure_log& failures)
       : places_(places), room_(room), failures_(failures) {}

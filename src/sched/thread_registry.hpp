@@ -90,7 +90,7 @@ struct thread_state {
 };
 
 /// Every thread that has used a runtime. States stay until the runtime ends, since they may hold tasks.
-class thread_registry {
+class SIDUS_INTERNAL thread_registry {
  public:
   thread_registry();
   ~thread_registry();

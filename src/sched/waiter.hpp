@@ -35,7 +35,7 @@ class wait_alarm {
 };
 
 /// One wait by one of the application's threads.
-class waiter {
+class SIDUS_INTERNAL waiter {
  public:
   waiter(wait_room& room, progress& polled, wait_style style, bool has_own_core, wait_alarm& alarm);
   ~waiter();

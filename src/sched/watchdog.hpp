@@ -16,7 +16,7 @@
 namespace sidus::detail {
 
 /// Thread-safe.
-class watchdog {
+class SIDUS_INTERNAL watchdog {
  public:
   /// Returns the time until its next call, or nothing if there need be none before the next `wake`.
   using function = std::function<std::optional<nanoseconds>()>;

@@ -13,10 +13,11 @@ without_call_sites = '-DSIDUS_NO_CALL_SITES'
 libstarpu = shared_library(
   'starpu-1.4',
   starpu_sources,
-  starpu_sources.length() % unity_size == 0 ? unity_filler : [],
   cpp_args: [library_arguments, without_call_sites],
-  link_args: library_link_arguments,
   dependencies: [engine_dep, starpu_header_dep, starpu_device_deps],
+  install_dir: starpu_prefix / 'lib',
+  install_rpath: '$ORIGIN',
+  kwargs: library_options,
 )
 starpu_dep = declare_dependency(link_with: libstarpu, dependencies: starpu_header_dep)
 starpu_internal_dep = declare_dependency(dependencies: [starpu_dep, engine_dep], compile_args: without_call_sites)

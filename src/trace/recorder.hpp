@@ -51,7 +51,7 @@ struct message_note {
   std::string_view name;
 };
 
-class recorder final : public edge_observer {
+class SIDUS_INTERNAL recorder final : public edge_observer {
  public:
   /// Throws `error` if it cannot make its file.
   explicit recorder(const std::string& directory);

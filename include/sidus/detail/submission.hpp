@@ -7,6 +7,7 @@
 #include <exception>
 #include <span>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/label.hpp>
 #include <sidus/settings.hpp>
 #include <sidus/view.hpp>

@@ -21,6 +21,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/mpi/distributed.hpp>
 #include <sidus/mpi/messages.hpp>
 #include <sidus/runtime.hpp>
@@ -31,7 +32,7 @@ namespace sidus::mpi {
 /// While this lives, no cluster of the process calls MPI, so at `MPI_THREAD_SERIALIZED` the program may, even
 /// with transfers open. Tasks go on; messages do not. So a cluster refuses this thread's waits, and it must
 /// make no other wait that needs a message.
-class [[nodiscard]] scoped_pause {
+class [[nodiscard]] SIDUS_API scoped_pause {
  public:
   scoped_pause();
   ~scoped_pause();
@@ -47,7 +48,7 @@ class [[nodiscard]] scoped_pause {
 /// returns a `task` that counts as done, but that `after` still follows across ranks. A reduction's handle
 /// does not count as written: each rank gathers its own tasks' contributions, and they reach the owner by a
 /// tree.
-class cluster : public detail::submitter<true, cluster>, public detail::messenger {
+class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail::messenger {
  public:
   /// Starts MPI unless the program has, and then finalises it at exit. Works on a duplicate of `ranks`.
   explicit cluster(runtime& local, MPI_Comm ranks = MPI_COMM_WORLD);

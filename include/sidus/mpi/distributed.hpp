@@ -8,23 +8,25 @@
 #include <string_view>
 
 #include <sidus/access.hpp>
+#include <sidus/detail/export.hpp>
 #include <sidus/handle.hpp>
 #include <sidus/reduction.hpp>
 
 namespace sidus::detail {
 
-int owner_of(const data* target) noexcept;
+SIDUS_API int owner_of(const data* target) noexcept;
 
 /// The tiles of a matrix, each created when it is first named.
 class tiling;
-struct tiling_releaser {
+struct SIDUS_API tiling_releaser {
   void operator()(tiling* tiles) const noexcept;
 };
 using tiling_pointer = std::unique_ptr<tiling, tiling_releaser>;
 
-data* tile_of(tiling* tiles, std::size_t row, std::size_t column, std::source_location where);
-int tile_owner(const tiling* tiles, std::size_t row, std::size_t column, std::source_location where);
-std::size_t tile_count(const tiling* tiles, std::size_t dimension) noexcept;
+SIDUS_API data* tile_of(tiling* tiles, std::size_t row, std::size_t column, std::source_location where);
+SIDUS_API int tile_owner(const tiling* tiles, std::size_t row, std::size_t column,
+                         std::source_location where);
+SIDUS_API std::size_t tile_count(const tiling* tiles, std::size_t dimension) noexcept;
 
 struct rank_part {
   static constexpr part role = part::rank;

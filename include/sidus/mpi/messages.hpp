@@ -12,6 +12,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/runtime.hpp>
 #include <sidus/task.hpp>
 
@@ -39,7 +40,7 @@ struct transfer_callback {
 namespace sidus::mpi {
 
 /// A send or a receive in progress. Dropping it detaches the transfer.
-class [[nodiscard]] request {
+class [[nodiscard]] SIDUS_API request {
  public:
   request() = default;
 
@@ -69,7 +70,7 @@ struct send_options {
 namespace sidus::detail {
 
 // NOLINTBEGIN(performance-unnecessary-value-param): it misses the moves in calls that depend on a template.
-class messenger {
+class SIDUS_API messenger {
  public:
   // A send is ordered among tasks as a read of the handle, and a receive as a write. Messages between two
   // ranks with one tag match in the order of submission. Only the elements travel, so the strides may differ.

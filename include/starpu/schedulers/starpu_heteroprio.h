@@ -5,9 +5,7 @@
 #ifndef SIDUS_STARPU_HETEROPRIO_H
 #define SIDUS_STARPU_HETEROPRIO_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+SIDUS_BEGIN_C_API
 
 #define STARPU_HETEROPRIO_MAX_PRIO 100
 #define STARPU_HETEROPRIO_MAX_PREFETCH 2
@@ -27,8 +25,6 @@ void starpu_heteroprio_set_faster_arch(unsigned sched_ctx_id, enum starpu_worker
 void starpu_heteroprio_set_arch_slow_factor(unsigned sched_ctx_id, enum starpu_worker_archtype type,
                                             unsigned bucket, float factor);
 
-#ifdef __cplusplus
-}
-#endif
+SIDUS_END_C_API
 
 #endif

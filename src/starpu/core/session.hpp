@@ -80,10 +80,10 @@ struct session {
 };
 
 /// Null while the C API is not started.
-extern session* running;
+SIDUS_INTERNAL extern session* running;
 
 /// While one lives, the refusals of its thread begin with a task's file, line and name.
-class refusal_subject {
+class SIDUS_INTERNAL refusal_subject {
  public:
   /// A null function leaves the refusals without a subject.
   refusal_subject(label (*describe)(const void* task), const void* task)
@@ -103,7 +103,7 @@ class refusal_subject {
 };
 
 /// Prints "function: text" and aborts.
-[[noreturn]] void refuse(const char* function, std::string_view text);
+[[noreturn]] SIDUS_INTERNAL void refuse(const char* function, std::string_view text);
 
 [[nodiscard]] inline session& current(const char* function = __builtin_FUNCTION()) {
   if (running == nullptr) [[unlikely]]
@@ -136,7 +136,8 @@ decltype(auto) guarded(Call&& call, const char* function = __builtin_FUNCTION())
 }
 
 /// Refuses an id that is no worker's.
-[[nodiscard]] const worker_entry& worker_at(int id, const char* function = __builtin_FUNCTION());
+[[nodiscard]] SIDUS_INTERNAL const worker_entry& worker_at(int id,
+                                                           const char* function = __builtin_FUNCTION());
 /// The engine's team for some workers, and the streams that they have.
 struct worker_choice {
   team* members;
@@ -156,6 +157,6 @@ void complete_soon(node& held);
 /// A whole number from the environment. Refuses anything else.
 [[nodiscard]] std::optional<int> integer_variable(const char* name, int least = -1);
 /// A switch from the environment: a word such as `on`, or a number, which is on unless it is 0.
-[[nodiscard]] bool is_switched_on(const char* name, bool by_default = false);
+[[nodiscard]] SIDUS_INTERNAL bool is_switched_on(const char* name, bool by_default = false);
 
 }  // namespace sidus::detail::capi

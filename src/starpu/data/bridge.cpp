@@ -65,7 +65,7 @@ data* detail::engine_handle(starpu_data_handle_t from, std::size_t element_bytes
 
 starpu_data_handle_t detail::c_handle(data* from, std::source_location where) {
   static std::mutex naming;
-  sidus::detail::door::inside(current_runtime())->check_handle(from, label("c_handle", where));
+  sidus::detail::door::inside(current_runtime())->factory().check(from, label("c_handle", where));
   const std::lock_guard held(naming);
   if (capi::is_c_handle(*from)) return &capi::state_of(*from);
   const sidus::detail::layout& shape = from->shape;

@@ -50,7 +50,7 @@ class end_notice;
 }  // namespace sidus::detail::capi
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): applications name this tag.
-struct _starpu_data_state final : sidus::detail::interface_state {
+struct SIDUS_INTERNAL _starpu_data_state final : sidus::detail::interface_state {
   /// Its descriptors are zeroed and have been through `init`.
   explicit _starpu_data_state(starpu_data_interface_ops& operations);
   ~_starpu_data_state() override;
@@ -216,7 +216,7 @@ using handle_state = ::_starpu_data_state;
 }
 
 /// For a handle that is not `living`: wakes it if it is dormant and a runtime runs, and refuses any other.
-handle_state& wake_or_refuse(starpu_data_handle_t handle, const char* function);
+SIDUS_INTERNAL handle_state& wake_or_refuse(starpu_data_handle_t handle, const char* function);
 
 /// Refuses a null handle and, as far as it can tell, an unregistered one.
 [[nodiscard]] inline handle_state& checked(starpu_data_handle_t handle,
@@ -236,10 +236,11 @@ handle_state& wake_or_refuse(starpu_data_handle_t handle, const char* function);
 
 /// Comes before each access is submitted, other than through a task. It refuses a handle that is
 /// closed or partitioned, and submits the init codelet if one is needed.
-[[nodiscard]] use prepare(starpu_data_handle_t handle, mode how, const char* function = __builtin_FUNCTION());
+[[nodiscard]] SIDUS_INTERNAL use prepare(starpu_data_handle_t handle, mode how,
+                                         const char* function = __builtin_FUNCTION());
 
 /// Comes after a write is linked, and asks for the copies that starpu_data_set_wt_mask wants.
-void write_through(handle_state& handle);
+SIDUS_INTERNAL void write_through(handle_state& handle);
 
 /// Whether an access that is submitted now may read it.
 [[nodiscard]] bool has_value(handle_state& handle);
@@ -273,7 +274,7 @@ void disown_handles(session& now);
 
 /// Ends a handle without blocking, and then sets `ended`, which may be null.
 void unregister(handle_state& handle, bool coherent, std::atomic<bool>* ended);
-void drop_claim(handle_state& handle);
+SIDUS_INTERNAL void drop_claim(handle_state& handle);
 void wait_for_end(const std::atomic<bool>& ended, const char* function = __builtin_FUNCTION());
 /// Ends all of a handle's partitions without blocking.
 void clean_plans(handle_state& parent);

@@ -22,6 +22,6 @@ namespace sidus::detail::capi {
                                               std::string_view name, bool may_be_array = true);
 
 /// The image that a handle's `pack_data` gives, and that its `peek_data` or `unpack_data` takes.
-[[nodiscard]] std::unique_ptr<packed_image> image_by_layout(data& target);
+[[nodiscard]] SIDUS_INTERNAL std::unique_ptr<packed_image> image_by_layout(data& target);
 
 }  // namespace sidus::detail::capi

@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <optional>
 
+#include <sidus/detail/export.hpp>
+
 namespace sidus::detail::capi {
 
 /// Strides are in elements.
@@ -39,7 +41,7 @@ struct lengths {
   bool operator==(const lengths&) const = default;
 };
 /// Both are for a descriptor that `as_array` accepts, and touch none of its other fields.
-[[nodiscard]] lengths lengths_of(const starpu_data_interface_ops* ops, const void* descriptor);
+[[nodiscard]] SIDUS_INTERNAL lengths lengths_of(const starpu_data_interface_ops* ops, const void* descriptor);
 void set_lengths(const starpu_data_interface_ops* ops, void* descriptor, const lengths& changed);
 
 }  // namespace sidus::detail::capi

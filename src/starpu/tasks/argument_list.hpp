@@ -20,7 +20,7 @@ namespace sidus::detail::capi {
 }
 
 /// A parsed list. Values are not copied yet, so it lasts no longer than the call.
-class argument_list {
+class SIDUS_INTERNAL argument_list {
  public:
   /// Handles may be NULL here. With `onto`, the list changes that task's fields instead of a new task's.
   /// The file and line are the call's, unless the list has its own.

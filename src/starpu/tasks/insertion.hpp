@@ -7,7 +7,7 @@
 namespace sidus::detail::capi {
 
 /// One of `insert` and `build` may use the list up; otherwise what it points to stays the caller's.
-class arguments : public argument_list {
+class SIDUS_INTERNAL arguments : public argument_list {
  public:
   using argument_list::argument_list;
 

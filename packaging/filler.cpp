@@ -1,1 +1,0 @@
-// Empty. See unity_filler in the top meson.build.
