@@ -10,6 +10,10 @@
 
 namespace sidus::detail::capi {
 
+struct checked_copy;
+/// A new value is about to take the copy's place (copy_checker.hpp).
+void end_arrived_copy(checked_copy& replaced);
+
 struct c_callback {
   void (*function)(void*) = nullptr;
   void* argument = nullptr;
@@ -24,6 +28,7 @@ struct envelope {
 
 struct c_transfer : transfer {
   bool start(node& started, const failure_ptr& input_failure) {
+    if (replaces != nullptr) end_arrived_copy(*replaces);
     if (queue != nullptr && queue->delays_start(place, started)) return false;
     return transfer::start(started, input_failure);
   }
@@ -38,6 +43,7 @@ struct c_transfer : transfer {
   handle_state* claimed = nullptr;
   /// For a receive.
   envelope* outcome = nullptr;
+  checked_copy* replaces = nullptr;
   /// For a send of an array: where its registered size is reported, to be corrected if it has been resized.
   std::size_t* sent_bytes = nullptr;
   std::atomic<std::size_t>* counter = nullptr;

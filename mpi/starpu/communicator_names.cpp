@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <mutex>
+#include <utility>
 
 #include "net/mpi_lifetime.hpp"
 #include "shared_wire.hpp"
@@ -37,7 +38,8 @@ communicator_names::communicator_names(MPI_Comm ranks, int peers)
       tag_(std::max(first_shared_tag() - 1, 0)),
       own_(new_communicator_name()),
       theirs_(static_cast<std::size_t>(peers)),
-      is_sent_(static_cast<std::size_t>(peers)) {}
+      is_sent_(static_cast<std::size_t>(peers)),
+      awaiting_(static_cast<std::size_t>(peers)) {}
 
 int communicator_names::forget(MPI_Comm /*ranks*/, int /*key*/, void* kept, void* /*extra*/) {
   const std::unique_ptr<std::shared_ptr<communicator_names>> owned(
@@ -45,7 +47,14 @@ int communicator_names::forget(MPI_Comm /*ranks*/, int /*key*/, void* kept, void
   communicator_names& self = **owned;
   const std::lock_guard held(mpi_lock());
   // MPI_Finalize frees MPI_COMM_SELF, whose names then matter no longer.
-  if (self.ranks_ != MPI_COMM_SELF) self.receive();
+  if (self.ranks_ != MPI_COMM_SELF) {
+    self.receive();
+    for (int rank = 0; std::cmp_not_equal(rank, self.theirs_.size()); ++rank) {
+      if (self.given_by(rank) != 0 || !self.is_awaited(rank)) continue;
+      late_name& late = self.late_.emplace_back(late_name{rank});
+      MPI_Irecv(&late.name, 1, MPI_UINT64_T, rank, self.tag_, self.ranks_, &late.request);
+    }
+  }
   self.ranks_ = MPI_COMM_NULL;
   return MPI_SUCCESS;
 }
@@ -57,7 +66,30 @@ void communicator_names::send_to(int rank) {
   MPI_Request_free(&request);
 }
 
+void communicator_names::cancel_unawaited() {
+  for (auto late = late_.begin(); late != late_.end();) {
+    if (is_awaited(late->rank)) {
+      ++late;
+      continue;
+    }
+    MPI_Cancel(&late->request);
+    MPI_Wait(&late->request, MPI_STATUS_IGNORE);
+    late = late_.erase(late);
+  }
+}
+
 void communicator_names::receive() {
+  for (auto late = late_.begin(); late != late_.end();) {
+    int has_come = 0;
+    MPI_Test(&late->request, &has_come, MPI_STATUS_IGNORE);
+    if (has_come == 0) {
+      ++late;
+      continue;
+    }
+    theirs_[static_cast<std::size_t>(late->rank)] = late->name;
+    ++received_;
+    late = late_.erase(late);
+  }
   while (ranks_ != MPI_COMM_NULL) {
     int has_come = 0;
     MPI_Message message = MPI_MESSAGE_NULL;

@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <vector>
 
@@ -26,17 +27,34 @@ class communicator_names {
   /// It is 0 until the rank's name has been taken.
   [[nodiscard]] std::uint64_t given_by(int rank) const { return theirs_[static_cast<std::size_t>(rank)]; }
   [[nodiscard]] bool is_sent_to(int rank) const { return is_sent_[static_cast<std::size_t>(rank)]; }
+  /// Counts the receives that are held back for a rank, or for any if it is negative. The names that those
+  /// need are taken even if the program frees the communicator first.
+  void count_awaiting(int rank, int change) {
+    (rank < 0 ? awaiting_any_ : awaiting_[static_cast<std::size_t>(rank)]) += change;
+  }
 
   // The caller holds `mpi_lock` for these.
 
   void send_to(int rank);
   /// Takes the names that have come.
   void receive();
-  /// How many that has taken so far.
+  /// Lets MPI finish freeing the communicator, once no receive needs the names that are still to come.
+  void cancel_unawaited();
+  /// How many `receive` has taken so far.
   [[nodiscard]] int received() const { return received_; }
 
  private:
   static int forget(MPI_Comm ranks, int key, void* kept, void* extra);
+  [[nodiscard]] bool is_awaited(int rank) const {
+    return awaiting_any_ != 0 || awaiting_[static_cast<std::size_t>(rank)] != 0;
+  }
+
+  /// A receive of a name. It keeps a freed communicator alive inside MPI.
+  struct late_name {
+    int rank;
+    std::uint64_t name = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+  };
 
   /// Null once the program has freed it.
   MPI_Comm ranks_;
@@ -44,6 +62,9 @@ class communicator_names {
   const std::uint64_t& own_;
   std::vector<std::atomic<std::uint64_t>> theirs_;
   std::vector<std::atomic<bool>> is_sent_;
+  std::vector<std::atomic<int>> awaiting_;
+  std::atomic<int> awaiting_any_{0};
+  std::list<late_name> late_;
   int received_ = 0;
 };
 

@@ -60,6 +60,7 @@ class distributed_task {
 
   void bring_inputs() const {
     pin_copies(1);
+    if (call_.now.evicts && runs_here()) await_victims(call_, buffers_);
     for (const starpu_data_descr& each : buffers_) {
       if (each.handle == nullptr || (each.mode & (STARPU_RW | reducing_modes)) == 0) continue;
       distribution& shared = owned(call_, each.handle);

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <chrono>
+
 namespace sidus::detail::capi {
 namespace {
 
@@ -22,8 +24,7 @@ void note_cached(layer& now, distribution& shared) {
 
 /// The reader's part in a read of the copy that it has had already.
 task_ref read_own_copy(const mpi_call& call, distribution& shared, const read_request& wanted) {
-  if (shared.received_by == distribution::origin::by_hand) return {};
-  if (wanted.kind == read_kind::fetch) shared.received_by = distribution::origin::fetch;
+  if (shared.is_received_by_hand) return {};
   const bool is_evicted = std::exchange(shared.is_evicted, false);
   (void)prepare(&shared.handle, is_evicted ? mode::write : mode::read, call.function);
   const transfer_request receive{.handle = &shared.handle,
@@ -32,9 +33,10 @@ task_ref read_own_copy(const mpi_call& call, distribution& shared, const read_re
                                  .tag = tag_of(call, shared),
                                  .priority = wanted.priority,
                                  .done = wanted.done,
-                                 .stamp_to = &shared.received.arrived_stamp};
+                                 .copy = &shared.received};
   call.now.evictable.evict_last(shared.evictable);
   if (is_evicted) note_spare_value(call.now, shared);
+  if (wanted.kind == read_kind::fetch) keep_value(call.now, shared);
   return guarded(
       [&] {
         call.cluster().messages().require_open(nowhere);
@@ -44,18 +46,17 @@ task_ref read_own_copy(const mpi_call& call, distribution& shared, const read_re
       call.function);
 }
 
-/// The owner's part in such a read.
-void serve_given_copy(const mpi_call& call, distribution& shared, given_copy& copy,
-                      const read_request& wanted) {
+/// The owner's part in such a read, or in a push.
+void serve_given_copy(const mpi_call& call, distribution& shared, const given_copy& copy,
+                      const given_copy::step& taken, int reader, int priority = 0) {
   copy_checker& checker = call.cluster().copies();
   guarded(
       [&] {
         call.cluster().messages().require_open(nowhere);
-        if (!checker.read_again(call.ranks.in_cluster(wanted.reader, call.function), copy, wanted.kind))
-          return;
+        if (!checker.announce(call.ranks.in_cluster(reader, call.function), taken)) return;
         (void)prepare(&shared.handle, mode::read, call.function);
-        const transfer_request send{&shared.handle, true, wanted.reader, shared.tag, wanted.priority};
-        checker.hold(make_transfer(call, send), copy);
+        checker.hold(make_transfer(call, {&shared.handle, true, reader, shared.tag, priority}), copy,
+                     taken.hold);
       },
       call.function);
   call.cluster().messages().poll_if_funneled();
@@ -65,19 +66,26 @@ task_ref receive_copy(const mpi_call& call, distribution& shared, const read_req
   const std::int64_t tag = tag_of(call, shared);
   shared.holds_owners_value.store(true, std::memory_order_relaxed);
   if (is_kept) {
-    shared.received_by =
-        wanted.kind == read_kind::task ? distribution::origin::task : distribution::origin::fetch;
+    shared.received.checker = &call.cluster().copies();
+    shared.received.owner = call.ranks.in_cluster(shared.owner, call.function);
+    shared.is_received_by_hand = false;
+  }
+  // The program may use a fetched copy directly, and its owner would not send that again.
+  if (is_kept && wanted.kind == read_kind::task) {
     note_spare_value(call.now, shared);
   } else {
     keep_value(call.now, shared);
   }
-  return post(call, {.handle = &shared.handle,
-                     .sending = false,
-                     .peer = shared.owner,
-                     .tag = tag,
-                     .priority = wanted.priority,
-                     .done = wanted.done,
-                     .stamp_to = &shared.received.arrived_stamp});
+  const task_ref posted = post(call, {.handle = &shared.handle,
+                                      .sending = false,
+                                      .peer = shared.owner,
+                                      .tag = tag,
+                                      .priority = wanted.priority,
+                                      .done = wanted.done,
+                                      .copy = &shared.received});
+  // A fetch's callback may have ended the handle.
+  if (wanted.kind == read_kind::task) shared.received.last_arrival = posted;
+  return posted;
 }
 
 /// The program may write a value without telling this layer, so only the graph knows whether two sends carry
@@ -107,14 +115,15 @@ bool may_share_tree(const mpi_call& call, const handle_state& handle, const read
 task_ref send_copy(const mpi_call& call, distribution& shared, const read_request& wanted, given_copy* copy) {
   transfer_request send{&shared.handle,  true, wanted.reader,     tag_of(call, shared),
                         wanted.priority, {},   wanted.synchronous};
-  if (copy != nullptr) {
-    guarded([&] { call.cluster().messages().require_open(nowhere); }, call.function);
-    const int reader = call.ranks.in_cluster(wanted.reader, call.function);
-    *copy = call.cluster().copies().give(reader, wanted.kind);
-    send.stamp = copy->stamp();
-    if (may_share_tree(call, shared.handle, wanted, reader)) send.find_version = version_of_send;
-  }
-  return post(call, send);
+  if (copy == nullptr) return post(call, send);
+  guarded([&] { call.cluster().messages().require_open(nowhere); }, call.function);
+  const int reader = call.ranks.in_cluster(wanted.reader, call.function);
+  *copy = call.cluster().copies().give(reader, wanted.kind);
+  send.stamp = copy->stamp();
+  if (may_share_tree(call, shared.handle, wanted, reader)) send.find_version = version_of_send;
+  const task_ref posted = post(call, send);
+  call.cluster().copies().note_sent(reader, posted);
+  return posted;
 }
 
 /// Where a handle has an init codelet, a task that the program submits on this rank alone would take a
@@ -124,14 +133,45 @@ bool may_be_evicted(const handle_state& handle) {
          !handle.is_closed;
 }
 
+std::vector<data*> choose_victims(layer& now, std::size_t bytes, bool only_idle) {
+  return now.evictable.choose_victims(bytes, [&](data& copy) {
+    distribution& shared = *distribution_of(state_of(copy));
+    return may_be_evicted(shared.handle) && plainly_has_value(copy) &&
+           !(shared.has_copy() && shared.received.must_stay()) &&
+           !(only_idle && now.runtime.plans().is_busy(copy, true));
+  });
+}
+
+/// Returns false if the copy has been pushed since it was chosen.
+bool evict_copy(layer& now, distribution& shared) {
+  if (!shared.has_copy()) {
+    drop_value(now, shared.handle);
+    return true;
+  }
+  if (!shared.received.give_up()) return false;
+  shared.is_evicted = true;
+  shared.holds_owners_value.store(false, std::memory_order_relaxed);
+  now.evictable.remove(shared.evictable);
+  guarded([&] { shared.received.checker->evict(*shared.handle.target, shared.received, false); });
+  return true;
+}
+
 bool is_worth_freeing(const data& copy) {
   return copy.interface->manages_devices || is_worth_shedding(copy, copy.owner->host().is_strict());
+}
+
+/// An evicted copy may still have its buffers, and its owner may be keeping the value for it.
+void end_evicted_copy(distribution& shared) {
+  if (!std::exchange(shared.is_evicted, false)) return;
+  shared.copies.keep_copies_if([](int holder) { return holder != distribution::this_process; });
+  if (may_be_evicted(shared.handle) && !shared.handle.partitioned)
+    guarded([&] { shared.received.checker->evict(*shared.handle.target, shared.received, true); });
 }
 
 void forget_receipt(layer& now, distribution& shared) {
   if (!shared.has_copy()) return;
   shared.copies.keep_copies_if([](int holder) { return holder != distribution::this_process; });
-  shared.is_evicted = false;
+  end_evicted_copy(shared);
   now.evictable.remove(shared.evictable);
   // The reader may have become the owner since.
   if (shared.received_as == shared.owner || shared.owner == STARPU_MPI_PER_NODE) return;
@@ -177,6 +217,7 @@ void distribution::before_unregister(starpu_data_handle_t /*ending*/, bool /*coh
   if (running_layer == nullptr) return;
   settle(*running_layer, *this, "starpu_data_unregister");
   const std::lock_guard held(submission_lock());
+  end_evicted_copy(*this);
   running_layer->evictable.remove(evictable);
   unlist(running_layer->cached, &distribution::place_in_cached);
 }
@@ -216,7 +257,8 @@ task_ref bring(const mpi_call& call, distribution& shared, const read_request& w
   }
   if (!read->with.sending) return read_own_copy(call, shared, wanted);
   if (call.now.bytes_spared) *call.now.bytes_spared += starpu_data_get_size(&shared.handle);
-  serve_given_copy(call, shared, *read->copy, wanted);
+  serve_given_copy(call, shared, *read->copy, read->copy->read_again(wanted.kind), wanted.reader,
+                   wanted.priority);
   return {};
 }
 
@@ -249,28 +291,50 @@ void keep_value(layer& now, distribution& shared) {
   now.evictable.remove(shared.evictable);
 }
 
+void await_victims(const mpi_call& call, std::span<const starpu_data_descr> buffers) {
+  // The copy may depend on something that this thread has yet to do.
+  constexpr std::chrono::seconds longest_wait{5};
+  layer& now = call.now;
+  if (this_thread.inside_runtime || !call.cluster().messages().may_call_mpi() || is_paused_by_this_thread())
+    return;
+  std::size_t bytes = 0;
+  for (const starpu_data_descr& each : buffers) {
+    if (each.handle == nullptr) continue;
+    const data& target = *checked(each.handle, call.function).target;
+    if (!target.borrowed && target.unclaimed.load(std::memory_order_relaxed)) bytes += target.bytes();
+  }
+  while (bytes != 0) {
+    std::unique_lock held(submission_lock());
+    if (!is_done(now.overdue_copy)) return;
+    task_ref awaited;
+    for (data* copy : choose_victims(now, now.runtime.admissions().excess(bytes), false)) {
+      const task_ref arrival = distribution_of(state_of(*copy))->received.last_arrival;
+      if (!is_done(arrival)) awaited = arrival;
+    }
+    if (awaited.block == nullptr) return;
+    held.unlock();
+    const clock::time_point deadline = clock::now() + longest_wait;
+    now.runtime.waits().until([&] { return is_done(awaited) || clock::now() > deadline; },
+                              wait_style::polling);
+    held.lock();
+    now.overdue_copy = awaited;
+  }
+}
+
 bool evict_copies(layer& now, std::size_t bytes, bool only_idle) {
   // The caller may hold a lock of the C interface's, which another thread takes under this one.
   const std::unique_lock held(submission_lock(), std::try_to_lock);
   if (!held) return false;
   std::size_t freed = 0;
-  // The program may be using a fetched copy directly, so one goes only if the budget cannot be kept
-  // otherwise.
-  for (const bool takes_fetched : {false, true}) {
-    const auto may_go = [&](data& copy) {
-      distribution& shared = *distribution_of(state_of(copy));
-      const bool is_fetched = shared.has_copy() && shared.received_by == distribution::origin::fetch;
-      return is_fetched == takes_fetched && may_be_evicted(shared.handle) && plainly_has_value(copy) &&
-             !(only_idle && now.runtime.plans().is_busy(copy, true));
-    };
-    for (data* copy : now.evictable.choose_victims(bytes - std::min(freed, bytes), may_go)) {
-      distribution& shared = *distribution_of(state_of(*copy));
-      shared.is_evicted = shared.has_copy();
-      freed += copy->bytes();
-      drop_value(now, shared.handle);
+  bool has_found = false;
+  for (bool has_missed = true; std::exchange(has_missed, false);) {
+    for (data* copy : choose_victims(now, bytes - std::min(freed, bytes), only_idle)) {
+      const bool has_gone = evict_copy(now, *distribution_of(state_of(*copy)));
+      (has_gone ? has_found : has_missed) = true;
+      if (has_gone) freed += copy->bytes();
     }
   }
-  return freed != 0;
+  return has_found;
 }
 
 void forget_copies(layer& now, distribution& shared) {
@@ -297,6 +361,14 @@ void flush(const mpi_call& call, distribution& shared) {
   if (!call.now.caches.load(std::memory_order_relaxed)) return;
   forget_copies(call.now, shared);
   if (shared.owner >= 0 && shared.owner != call.ranks.rank) drop_value(call.now, shared.handle);
+}
+
+void close_distributions(layer& ending) {
+  const std::lock_guard held(submission_lock());
+  for (distribution* each : ending.cached) end_evicted_copy(*each);
+  for (c_cluster* each : {ending.cluster.get(), ending.outer_cluster.get()}) {
+    if (each != nullptr && !each->messages().is_closed()) guarded([&] { each->copies().close(); });
+  }
 }
 
 void forget_distributions(layer& ending) {
@@ -401,7 +473,7 @@ int starpu_mpi_cached_receive_set(starpu_data_handle_t handle) {
   }
   note_cached(call.now, shared);
   keep_value(call.now, shared);
-  shared.received_by = distribution::origin::by_hand;
+  shared.is_received_by_hand = true;
   if (call.checks().is_on() && shared.owner >= 0 && shared.owner != call.ranks.rank) {
     const mpi_call over = call_for_reader(shared, shared.owner);
     log_transfer(over, shared, "reads", over.ranks.rank, false);
@@ -421,11 +493,11 @@ int starpu_mpi_cached_send(starpu_data_handle_t handle, int dest) {
   given_copy* const copy = shared.copies.find_copy(call.ranks.process_of(dest));
   if (copy == nullptr) return 0;
   // A program asks this in order to skip the reader's tasks.
-  if (const std::optional<copy_notice> notice = copy->push();
-      notice && !call.cluster().messages().is_closed()) {
-    call.cluster().copies().tell(call.ranks.in_cluster(dest, __func__), *notice);
-    call.cluster().messages().poll_if_funneled();
-  }
+  given_copy::step pushed = copy->push();
+  if (!pushed.notice || call.cluster().messages().is_closed()) return 1;
+  if (shared.handle.partitioned || !call.now.runtime.plans().has_value(*shared.handle.target))
+    pushed.hold = 0;
+  serve_given_copy(call, shared, *copy, pushed, dest);
   return 1;
 }
 
@@ -436,7 +508,7 @@ int starpu_mpi_cached_send_set(starpu_data_handle_t handle, int dest) {
   if (!call.now.caches.load(std::memory_order_relaxed)) return 0;
   note_cached(call.now, shared);
   const auto [copy, is_new] = shared.copies.add_copy(call.ranks.process_of(dest));
-  if (!is_new) serve_given_copy(call, shared, copy, {dest, read_kind::fetch});
+  if (!is_new) serve_given_copy(call, shared, copy, copy.read_again(read_kind::fetch), dest);
   if (is_new && dest != call.ranks.rank) log_transfer(call, shared, "reads", dest, false);
   return is_new ? 0 : 1;
 }

@@ -50,10 +50,9 @@ struct distribution final : handle_annex {
   task_ref sent_after;
   /// This rank's number, if it `has_copy`.
   int received_as = no_rank;
-  /// How this rank has come by its copy. One that the program has received by hand is never checked or
-  /// evicted.
-  enum class origin : std::uint8_t { task, fetch, by_hand };
-  origin received_by = origin::task;
+  /// A copy that the program has received by hand is never checked or evicted.
+  bool is_received_by_hand = false;
+  /// Whether an eviction has been submitted since the last read.
   bool is_evicted = false;
   std::size_t place_in_cached = unlisted;
   copy_cache::entry evictable;
@@ -109,6 +108,10 @@ void log_transfer(const mpi_call& call, const distribution& shared, const char* 
 void note_spare_value(layer& now, distribution& shared);
 /// The program is giving this rank's value a use that Sidus cannot follow, so it is not to be evicted.
 void keep_value(layer& now, distribution& shared);
+/// Comes before a task's transfers, under no lock. If they need copies evicted, it waits for a while until
+/// those have arrived, since only then is it known whether they are pushed, and the budget counts on their
+/// room.
+void await_victims(const mpi_call& call, std::span<const starpu_data_descr> buffers);
 /// Tries to free so many bytes, and returns whether it has found any.
 bool evict_copies(layer& now, std::size_t bytes, bool only_idle);
 /// Forgets who has the value, and invalidates this rank's copy if it has received one.
@@ -117,6 +120,8 @@ void forget_copies(layer& now, distribution& shared);
 void drop_value(layer& now, handle_state& handle);
 /// Also invalidates a value that was not received, unless this rank owns it.
 void flush(const mpi_call& call, distribution& shared);
+/// Comes before the clusters close: tells the other ranks that no more reads will come.
+void close_distributions(layer& ending);
 /// For the layer's end, which the handles may outlive.
 void forget_distributions(layer& ending);
 

@@ -84,6 +84,8 @@ struct layer {
   std::vector<distribution*> reducing;
   /// Empty unless `evicts`.
   copy_cache evictable;
+  /// The arrival that `await_victims` has given up on.
+  task_ref overdue_copy;
   /// What the cache has saved this rank from sending, if that is counted.
   std::optional<std::size_t> bytes_spared;
 };

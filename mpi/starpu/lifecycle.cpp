@@ -62,7 +62,10 @@ void report_bytes(const layer& ending) {
 void stop_layer() {
   if (running_layer == nullptr) return;
   layer& ending = *running_layer;
-  if (!ending.cluster->messages().is_closed()) settle_all(ending, "starpu_mpi_shutdown");
+  if (!ending.cluster->messages().is_closed()) {
+    settle_all(ending, "starpu_mpi_shutdown");
+    close_distributions(ending);
+  }
   for (const c_cluster* each : {ending.cluster.get(), ending.outer_cluster.get()}) {
     if (each == nullptr) continue;
     const bool was_sound = !ending.runtime.failures().unreported();

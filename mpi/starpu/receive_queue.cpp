@@ -40,12 +40,17 @@ void receive_queue::reserve(place& where, const communicator& ranks, int source,
   enqueue(where, ranks, source, tag);
 }
 
-std::optional<std::uint64_t> receive_queue::next_stamp(const place& reserved) {
+std::optional<std::uint64_t> receive_queue::next_stamp(const place& reserved, bool is_exact) {
   const communicator& ranks = *reserved.ranks_;
   if (!ranks.space_of(reserved.source_)) ranks.names->receive();
   const std::lock_guard held(lock_);
   if (!ranks.space_of(reserved.source_) || !is_next(reserved, reserved.source_)) return std::nullopt;
-  return port_->carrier().next_stamp(ranks.channel_from(reserved.source_, reserved.tag_));
+  const transport& carrier = port_->carrier();
+  const std::optional<std::uint64_t> next =
+      carrier.next_stamp(ranks.channel_from(reserved.source_, reserved.tag_));
+  // The transport does not say while it has submissions to read, and those count as moving.
+  if (!next && is_exact && !carrier.outlook().moves_by_itself) return 0;
+  return next;
 }
 
 void receive_queue::release(place& reserved, transfer* receive) {
@@ -73,6 +78,7 @@ void receive_queue::enqueue(place& where, const communicator& ranks, int source,
   where.source_ = source;
   where.number_ = ++last_number_;
   lines_[{ranks.space, tag, source}].push_back(&where);
+  if (ranks.names && where.receive_ != nullptr) ranks.names->count_awaiting(source, 1);
   ++queued_;
 }
 
@@ -80,6 +86,8 @@ void receive_queue::dequeue(place& where) {
   const auto line = lines_.find({where.ranks_->space, where.tag_, where.source_});
   line->second.erase(std::ranges::find(line->second, &where));
   if (line->second.empty()) lines_.erase(line);
+  if (where.ranks_->names && where.receive_ != nullptr)
+    where.ranks_->names->count_awaiting(where.source_, -1);
   where.number_ = 0;
   --queued_;
 }
@@ -170,6 +178,7 @@ bool receive_queue::after_poll() {
       for (const std::int64_t tag : each.wildcards) match_wildcard(ranks, tag, released);
       std::erase_if(each.wildcards,
                     [&](std::int64_t tag) { return first_in(ranks, tag, any_source) == nullptr; });
+      ranks.names->cancel_unawaited();
       at = each.unnamed.empty() && each.wildcards.empty() ? watches_.erase(at) : std::next(at);
     }
     handed_over = queued_before - queued_;

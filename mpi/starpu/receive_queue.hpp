@@ -55,8 +55,9 @@ class receive_queue {
   [[nodiscard]] bool delays_start(place& where, node& started);
 
   void reserve(place& where, const communicator& ranks, int source, std::int64_t tag);
-  /// The stamp of the message that a reservation would take, if that has come. The caller holds `mpi_lock`.
-  [[nodiscard]] std::optional<std::uint64_t> next_stamp(const place& reserved);
+  /// The stamp of the message that a reservation would take, if that has come. With `is_exact` it is
+  /// also 0 if it is certain that none has. The caller holds `mpi_lock`.
+  [[nodiscard]] std::optional<std::uint64_t> next_stamp(const place& reserved, bool is_exact);
   /// Ends a reservation. If there is a `receive`, it goes to the transport in its place.
   void release(place& reserved, transfer* receive = nullptr);
 

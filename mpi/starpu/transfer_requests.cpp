@@ -46,7 +46,8 @@ c_transfer make_transfer(const mpi_call& call, const transfer_request& wanted) {
                         .priority = wanted.priority},
                        wanted.done};
   operation.stamp = wanted.stamp;
-  operation.stamp_to = wanted.stamp_to;
+  operation.replaces = wanted.copy;
+  if (wanted.copy != nullptr) operation.stamp_to = &wanted.copy->arrived_stamp;
   std::size_t* const sent_bytes =
       wanted.sending && wanted.outcome != nullptr ? &wanted.outcome->bytes : nullptr;
   if (!wanted.sending) operation.outcome = wanted.outcome;

@@ -23,9 +23,10 @@ struct transfer_request {
   bool ordered = true;
   /// If set, it is filled in before the transfer ends.
   envelope* outcome = nullptr;
-  /// As those of `transfer`.
+  /// As that of `transfer`.
   std::uint64_t stamp = 0;
-  std::uint64_t* stamp_to = nullptr;
+  /// For a receive of an owner's value.
+  checked_copy* copy = nullptr;
   /// If set, it gives the `version` of a send that has just been linked.
   std::uint64_t (*find_version)(handle_state& handle, task_ref send) = nullptr;
 };

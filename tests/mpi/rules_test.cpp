@@ -165,39 +165,36 @@ TEST(ReductionTree, AFlatOneNeedsNoContributorToKnowOfAnother) {
               ElementsAre(exchange{3, false}, exchange{4, false}, exchange{0, true}));
 }
 
-/// Both ends of one copy, which rank 0 has given.
+/// Both ends of one copy.
 class CopyLedger : public testing::Test {
  protected:
-  void owner_reads(read_kind kind) {
-    if (const auto notice = given.read_again(kind)) ledger.keep(0, *notice);
+  /// Returns the number of the owner's hold.
+  std::uint64_t owner_reads(read_kind kind) {
+    const given_copy::step taken = given.read_again(kind);
+    if (taken.notice) release = ledger.hear(*taken.notice);
+    return taken.hold;
   }
+  held_copy& held() { return ledger.at(given.stamp()); }
   bool reader_may_read(read_kind kind) {
-    held.begin_read(given.stamp(), kind);
-    return ledger.confirm(0, held);
+    held().begin_read(kind);
+    return held().is_confirmed();
+  }
+  static bool says(const std::optional<copy_notice>& notice, copy_notice::kind what, std::uint64_t hold) {
+    return notice && notice->what == what && notice->reads == hold;
   }
 
   given_copy given{1, read_kind::task};
-  held_copy held;
   copy_ledger ledger;
+  /// The reader's reply to the last notice.
+  std::optional<copy_notice> release;
 };
 
-TEST_F(CopyLedger, AReadWaitsUntilTheOwnerHasSubmittedItAndLeavesNoState) {
+TEST_F(CopyLedger, AReadWaitsUntilTheOwnerHasSubmittedIt) {
   owner_reads(read_kind::task);
   EXPECT_TRUE(reader_may_read(read_kind::task));
   EXPECT_FALSE(reader_may_read(read_kind::task));
   owner_reads(read_kind::task);
-  EXPECT_TRUE(ledger.confirm(0, held));
-  EXPECT_TRUE(ledger.is_empty());
-}
-
-TEST_F(CopyLedger, OnlyALaterCopyReplacesOneWhoseWriteWasSkipped) {
-  EXPECT_FALSE(reader_may_read(read_kind::task));
-  EXPECT_FALSE(held.is_replaced_by(0));
-  given = given_copy(2, read_kind::task);
-  EXPECT_TRUE(held.is_replaced_by(given.stamp()));
-  owner_reads(read_kind::task);
-  EXPECT_FALSE(ledger.confirm(0, held));
-  EXPECT_TRUE(reader_may_read(read_kind::task));
+  EXPECT_TRUE(held().is_confirmed());
 }
 
 TEST_F(CopyLedger, TasksNeedNoWordOnAPushedCopyButFetchesDo) {
@@ -207,19 +204,59 @@ TEST_F(CopyLedger, TasksNeedNoWordOnAPushedCopyButFetchesDo) {
   for (int read = 0; read != 3; ++read) EXPECT_TRUE(reader_may_read(read_kind::task));
   EXPECT_FALSE(reader_may_read(read_kind::fetch));
   owner_reads(read_kind::fetch);
-  EXPECT_TRUE(ledger.confirm(0, held));
+  EXPECT_TRUE(held().is_confirmed());
 }
 
 TEST_F(CopyLedger, TheOwnerLearnsAtWhichReadTheCopyWasEvicted) {
-  copy_ledger owners;
-  for (const bool is_evicted : {false, true}) {
-    owner_reads(read_kind::task);
-    EXPECT_EQ(owners.take_answer(1, given.stamp(), given.reads()), std::nullopt);
+  for (const bool is_evicted : {false, true, false}) {
+    const std::uint64_t hold = owner_reads(read_kind::task);
+    EXPECT_TRUE(!is_evicted || held().evict());
     EXPECT_TRUE(reader_may_read(read_kind::task));
-    owners.keep(1, held.answer(is_evicted));
-    EXPECT_EQ(owners.take_answer(1, given.stamp(), given.reads()), is_evicted);
+    EXPECT_TRUE(
+        says(held().answer(), is_evicted ? copy_notice::kind::evicted : copy_notice::kind::kept, hold));
   }
-  EXPECT_TRUE(owners.is_empty());
+}
+
+TEST_F(CopyLedger, APushedCopyIsNeverEvictedHeldOrAnsweredFor) {
+  given = given_copy(2, read_kind::fetch);
+  EXPECT_FALSE(held().evict());
+  EXPECT_EQ(owner_reads(read_kind::fetch), 0U);
+  EXPECT_EQ(owner_reads(read_kind::task), 0U);
+  EXPECT_TRUE(reader_may_read(read_kind::task));
+  EXPECT_FALSE(release || held().answer());
+}
+
+TEST_F(CopyLedger, TheFinalHoldEndsAtOnceIfTheReaderHasTheCopy) {
+  const std::uint64_t hold = owner_reads(read_kind::fetch);
+  EXPECT_TRUE(says(release, copy_notice::kind::kept, hold));
+  EXPECT_FALSE(held().evict());
+  EXPECT_EQ(owner_reads(read_kind::fetch), 0U);
+}
+
+TEST_F(CopyLedger, TheFinalHoldServesACopyThatWasEvictedBeforeThePush) {
+  EXPECT_TRUE(held().evict());
+  const std::uint64_t hold = owner_reads(read_kind::fetch);
+  EXPECT_FALSE(release);
+  EXPECT_TRUE(reader_may_read(read_kind::task));
+  EXPECT_TRUE(says(held().answer(), copy_notice::kind::evicted, hold));
+  EXPECT_FALSE(held().release());
+}
+
+TEST_F(CopyLedger, TheFinalHoldEndsWithAnEvictedCopyThatIsNotReadAgain) {
+  EXPECT_TRUE(held().evict());
+  const std::uint64_t hold = owner_reads(read_kind::fetch);
+  EXPECT_TRUE(says(ledger.end(given.stamp()), copy_notice::kind::kept, hold));
+}
+
+TEST_F(CopyLedger, EndedCopiesLeaveOneRecordWheneverTheirNoticesCome) {
+  for (std::uint64_t step = 0; step != 100; ++step) {
+    given = given_copy(10 + step * 37 % 100, read_kind::task);
+    if (step % 2 == 0) owner_reads(read_kind::fetch);
+    EXPECT_FALSE(ledger.end(given.stamp()));
+    if (step % 2 != 0) owner_reads(read_kind::fetch);
+    EXPECT_TRUE(says(release, copy_notice::kind::kept, 1));
+  }
+  EXPECT_EQ(ledger.size(), 1U);
 }
 
 }  // namespace

@@ -99,6 +99,22 @@ static void receives_keep_their_order_before_a_peer_has_registered(void) {
   for (int index = 0; index != 2; ++index) MPI_Comm_free(&twins[index]);
 }
 
+static void a_receive_outlives_its_communicator(int source) {
+  if (ranks == 1) return;
+  MPI_Comm twin = MPI_COMM_NULL;
+  int64_t word = rank == last_rank ? 7 : 0;
+  CHECK(starpu_mpi_wait_for_all(WORLD) == 0);
+  MPI_Comm_dup(WORLD, &twin);
+  starpu_data_handle_t handle = word_at(&word);
+  if (rank == 0) CHECK(starpu_mpi_irecv_detached(handle, source, 1, twin, NULL, NULL) == 0);
+  if (rank == 0) MPI_Comm_free(&twin);
+  CHECK(starpu_mpi_barrier(WORLD) == 0);
+  if (rank == last_rank) CHECK(starpu_mpi_send(handle, 0, 1, twin) == 0);
+  starpu_data_unregister(handle);
+  CHECK(starpu_mpi_wait_for_all(WORLD) == 0 && (rank != 0 || word == 7));
+  if (rank != 0) MPI_Comm_free(&twin);
+}
+
 static void messages_cross_an_inter_communicator(MPI_Comm half) {
   if (ranks == 1) return;
   MPI_Comm between = MPI_COMM_NULL;
@@ -127,6 +143,13 @@ void test_communicators(void) {
   ranks_are_those_of_mpi();
 #if SINCE_1_4
   a_value_is_read_through_overlapping_communicators();
+  /* At this level a program may not call MPI while it has a receive open. */
+  int level = 0;
+  MPI_Query_thread(&level);
+  if (level != MPI_THREAD_SERIALIZED) {
+    a_receive_outlives_its_communicator(last_rank);
+    a_receive_outlives_its_communicator(MPI_ANY_SOURCE);
+  }
 #endif
   /* The second round's communicators may have the handles of the first's. */
   for (int round = 0; round != (SINCE_1_4 ? 2 : 1); ++round) {

@@ -203,6 +203,27 @@ static void a_fetch_after_a_skipped_write_gets_the_new_value(void) {
   end_word(x, 3);
 }
 
+/* More reads wait for their owner than one search looks at, and only the last few copies are stale. */
+static void stale_copies_are_found_behind_many_that_wait(void) {
+  enum { count = 100, first_stale = 90 };
+  int64_t words[count] = {0};
+  starpu_data_handle_t handles[count];
+  if (ranks == 1) return;
+  for (int index = 0; index != count; ++index) {
+    handles[index] = owned_word(&words[index], index, 0);
+    starpu_mpi_get_data_on_node(WORLD, handles[index], last_rank);
+    if (rank == 0 && index >= first_stale) INSERT(&increment, STARPU_RW, handles[index]);
+    if (rank != 0 || index >= first_stale)
+      starpu_mpi_get_data_on_node_detached(WORLD, handles[index], last_rank, NULL, NULL);
+  }
+  for (int index = first_stale; rank == last_rank && index != count; ++index)
+    CHECK(value_of(handles[index]) == 1);
+  CHECK(starpu_mpi_barrier(WORLD) == 0);
+  for (int index = 0; rank == 0 && index != first_stale; ++index)
+    starpu_mpi_get_data_on_node_detached(WORLD, handles[index], last_rank, NULL, NULL);
+  for (int index = 0; index != count; ++index) end_word(handles[index], index >= first_stale);
+}
+
 static void a_stale_copy_stays_until_its_readers_have_ended(void) {
   if (ranks == 1) return;
   int64_t first = 1, second = 0;
@@ -248,6 +269,7 @@ void test_copies(void) {
   a_copy_crosses_ranks_or_stays_on_one();
   a_rank_that_skips_writes_reads_the_new_values();
   a_fetch_after_a_skipped_write_gets_the_new_value();
+  stale_copies_are_found_behind_many_that_wait();
   a_stale_copy_stays_until_its_readers_have_ended();
 #endif
 }

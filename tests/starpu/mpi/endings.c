@@ -166,6 +166,29 @@ static void read_behind_the_owners_back(void) {
   MPI_Barrier(WORLD);
 }
 
+/* The owner skips the second read, and then writes the value. */
+static void prune_a_read(int checks) {
+  static int64_t homes[] = {5, 0};
+  CHECK(!checks || setenv("SIDUS_CHECK", "1", 1) == 0);
+  start_with_word();
+  starpu_data_handle_t term = owned_word(&homes[0], 1, 0), sum = owned_word(&homes[1], 2, 1);
+  for (int read = 0; read <= rank; ++read) INSERT(&add, STARPU_RW, sum, STARPU_R, term);
+  INSERT(&increment, STARPU_RW, term);
+  CHECK(starpu_mpi_shutdown() == 0);
+  if (rank == 1) printf("the sum is %d\n", (int)homes[1]);
+  exit(0);
+}
+
+/* The reader has a budget, and leaves out the second read, for which the owner keeps the value. */
+static void leave_a_hold_unanswered(void) {
+  CHECK(setenv("STARPU_LIMIT_CPU_MEM", "2", 1) == 0);
+  starpu_data_handle_t word = start_with_word();
+  read_on_rank_1(word, 2 - rank);
+  CHECK(starpu_mpi_shutdown() == 0);
+  if (rank == 0) puts("the owner has ended");
+  exit(0);
+}
+
 int main(int argc, char** argv) {
   if (argc == 1) {
     CHECK(setenv("OMPI_MCA_ess_singleton_isolated", "1", 1) == 0); /* An abort leaves no daemon behind. */
@@ -193,5 +216,8 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "outdated-copy") == 0) read_an_outdated_copy();
   if (strcmp(argv[1], "counted") == 0) read_on_rank_1(start_with_word(), 4);
   if (strcmp(argv[1], "unseen-read") == 0) read_behind_the_owners_back();
+  if (strcmp(argv[1], "pruned-read") == 0) prune_a_read(0);
+  if (strcmp(argv[1], "checked-pruned-read") == 0) prune_a_read(1);
+  if (strcmp(argv[1], "unanswered-hold") == 0) leave_a_hold_unanswered();
   return starpu_mpi_shutdown();
 }

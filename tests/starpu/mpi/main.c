@@ -122,8 +122,12 @@ static void add_first_word(void** buffers, void* argument) {
 }
 
 /* The last rank alone has a budget, of a third of rank 0's tiles, and nothing is flushed. Rank 0 adds 1 to
- * each tile after every other sweep, which the last rank skips the second time. */
-static void copies_are_evicted_and_fetched_again(int fetches) {
+ * each tile after every other sweep, which the last rank skips the second time.
+ *
+ * With `pushes`, rank 0 pushes four of the tiles, as Chameleon does, and skips the tasks that read them: two
+ * from the start, and two after their first task. It pushes a fifth that the last rank does not read again.
+ */
+static void copies_are_evicted_and_fetched_again(int pushes) {
   enum { tile_count = 24, tile_words = 1 << 15, sweeps = 6 };
   static struct starpu_codelet add_tile = {
       .cpu_funcs = {add_first_word}, .nbuffers = 2, .modes = {STARPU_RW, STARPU_R}};
@@ -144,14 +148,17 @@ static void copies_are_evicted_and_fetched_again(int fetches) {
                                 sizeof *home);
     starpu_mpi_data_register(tiles[index], (starpu_mpi_tag_t)index, 0);
   }
+  CHECK(starpu_mpi_barrier(WORLD) == 0);
   for (int sweep = 0; sweep != sweeps; ++sweep) {
     for (int index = 0; index != tile_count; ++index) {
-      if (fetches) starpu_mpi_get_data_on_node_detached(WORLD, tiles[index], last_rank, NULL, NULL);
-      if (fetches && rank == last_rank)
-        CHECK(starpu_task_insert(&add_tile, STARPU_RW, total, STARPU_R, tiles[index], 0) == 0);
-      if (!fetches) INSERT(&add_tile, STARPU_RW, total, STARPU_R, tiles[index]);
-      expected += index + sweep / 2;
-      if (sweep == 1 || (sweep == 3 && rank == 0)) INSERT(&add_tile, STARPU_RW, tiles[index], STARPU_R, unit);
+      const int is_pushed = pushes && (index < 2 || (index < 5 && sweep % 2 == 1));
+      const int is_read = !is_pushed || index != 4;
+      for (int again = 0; is_pushed && rank == 0 && again <= index; ++again)
+        starpu_mpi_get_data_on_node_detached(WORLD, tiles[index], last_rank, NULL, NULL);
+      if (is_read && (!is_pushed || rank != 0)) INSERT(&add_tile, STARPU_RW, total, STARPU_R, tiles[index]);
+      if (is_read) expected += index + sweep / 2;
+      if (sweep == 1 || (sweep == 3 && (rank == 0 || (pushes && index < 5))))
+        INSERT(&add_tile, STARPU_RW, tiles[index], STARPU_R, unit);
     }
   }
   for (int index = 0; index != tile_count; ++index) starpu_data_unregister(tiles[index]);

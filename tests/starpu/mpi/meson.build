@@ -46,6 +46,9 @@ foreach name, ending : {
   'no-tag': ['failure', 'task "step" \\(.*endings.c:[0-9]+\\): "word" must travel, but has no tag'],
   'outdated-copy': ['failure', 'rank 1: .*"word".* no value'],
   'counted': ['success', 'rank 0: the cache spared sending 24 bytes', 'env', 'STARPU_MPI_CACHE_STATS=1'],
+  'pruned-read': ['success', 'the sum is 10'],
+  'checked-pruned-read': ['success', 'the sum is 10'],
+  'unanswered-hold': ['success', 'the owner has ended'],
   'unseen-read': ['failure', 'copy of "word" waits for its owner, rank 0', stalls_soon],
 }
   test('C ending ' + name, expect, args: [ending, mpirun.full_path(), '-np', '2', starpu_mpi_endings, name],
