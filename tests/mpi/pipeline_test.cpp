@@ -65,7 +65,7 @@ TEST_P(Pipeline, ChunksLeaveAndReachTheOtherDeviceBeforeTheLastIsHome) {
   start();
   await_chunks(2);
   spin_until([&] {
-    detail::door::inside(*rt)->poll_once();
+    detail::door::inside(*rt)->waits().poll_once();
     return device.uploads != 0;
   });
   device.downloads_allowed = 1000;
