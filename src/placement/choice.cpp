@@ -52,7 +52,7 @@ class choice {
       products_ |= 1U << there.product;
     }
     if (contested && inputs_.ns_per_joule > 0) price_energy();
-    if (contested && all_[0].place == 0) price_risk(all_[0]);
+    if (count_ > 1 && all_[0].place == 0) price_risk(all_[0]);
   }
 
   [[nodiscard]] std::optional<place_decision> decide() const {

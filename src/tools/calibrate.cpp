@@ -30,7 +30,7 @@ template <class... Access>
 task submit_idle_task(engine& running, worker_choice workers, Access... access) {
   const auto submit = [&](submission wanted) {
     wanted.workers = workers;
-    return running.submit(wanted);
+    return running.submissions().submit(wanted);
   };
   const auto idle = [](auto&&... /*values*/) {};
   return [&]<std::size_t... Index>(std::index_sequence<Index...> /*kinds*/) {

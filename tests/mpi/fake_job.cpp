@@ -191,7 +191,7 @@ void fake_job::run_until(const std::function<bool()>& condition, int absent_rank
   while (!condition()) {
     ++fabric_->now;
     for (int rank = 0; rank != size(); ++rank) {
-      if (rank != absent_rank) detail::door::inside(local(rank))->poll_once();
+      if (rank != absent_rank) detail::door::inside(local(rank))->waits().poll_once();
     }
     std::this_thread::yield();
   }

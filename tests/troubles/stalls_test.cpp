@@ -149,7 +149,8 @@ TEST(Stall, ALongTaskKernelOrCallbackIsNone) {
   wait();
   // This callback runs on a thread of the program's.
   const std::jthread other([&] {
-    detail::door::inside(*rt)->join({}, {}, [&](const std::exception_ptr& /*thrown*/) { take_long(); });
+    detail::door::inside(*rt)->own_tasks().join({}, {},
+                                                [&](const std::exception_ptr& /*thrown*/) { take_long(); });
   });
   wait();
   EXPECT_EQ(output.text(), "");
@@ -180,7 +181,7 @@ TEST(Stall, ADeviceSaysWhichTaskCannotHaveItsMemory) {
   detail::replica* loan = detail::coherence::borrow(*detail::door::inside(lent)).second;
   rt->submit("hungry", write(next), nothing);
   detail::engine& inside = *detail::door::inside(*rt);
-  spin_until([&] { return inside.device_at(detail::memory_id{1}).shortage().has_value(); });
+  spin_until([&] { return inside.workers().device_at(detail::memory_id{1}).shortage().has_value(); });
   EXPECT_THAT(
       report_of([&] { rt->wait(); }, [&] { --loan->loans; }),
       ContainsRegex("task \"hungry\".* waits for 4096 bytes on simulated device 0, where 4096 of 4096"));
@@ -190,7 +191,7 @@ TEST(Stall, ALayerAboveAddsItsOwnLinesWhileItsWitnessLives) {
   runtime rt(impatient());
   detail::engine& inside = *detail::door::inside(rt);
   std::atomic<bool> over{false};
-  const auto wait = [&] { inside.wait_until([&] { return over.exchange(false); }); };
+  const auto wait = [&] { inside.waits().until([&] { return over.exchange(false); }); };
   const auto cure = [&] { over = true; };
   {
     const detail::stall_reporter reporter(
