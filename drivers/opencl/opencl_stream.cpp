@@ -25,6 +25,13 @@ std::array<std::size_t, 3> origin_at(std::size_t offset, std::size_t pitch) {
   return {offset % pitch, offset / pitch, 0};
 }
 
+/// NVIDIA's OpenCL refuses a rectangle unless its last row has a whole pitch inside the buffer.
+bool has_whole_pitches(cl_mem buffer, std::size_t offset, std::size_t pitch, std::size_t rows) {
+  std::size_t bytes = 0;
+  check(clGetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof bytes, &bytes, nullptr), "clGetMemObjectInfo");
+  return offset + rows * pitch <= bytes;
+}
+
 std::string name_of(cl_kernel kernel) {
   return query_text([&](std::size_t capacity, void* buffer, std::size_t* size) {
     return clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, capacity, buffer, size);
@@ -49,16 +56,22 @@ class opencl_stream final : public stream, public opencl_queue {
   void copy_on_device(const buffer_copy& region) override {
     auto* to = static_cast<cl_mem>(region.to.buffer);
     auto* from = static_cast<cl_mem>(region.from.buffer);
+    const auto wraps = [&](const auto& side) {
+      return side.offset % side.pitch + region.row_bytes > side.pitch;
+    };
     // Within one buffer, OpenCL refuses rectangles of different pitches.
-    if (region.rows == 1 || to == from) {
-      for (std::size_t row = 0; row != region.rows; ++row) {
-        check(command(clEnqueueCopyBuffer, from, to, region.from.offset + row * region.from.pitch,
-                      region.to.offset + row * region.to.pitch, region.row_bytes),
-              "a copy");
-      }
-      return;
+    std::size_t in_rectangle =
+        region.rows <= 1 || to == from || wraps(region.to) || wraps(region.from) ? 0 : region.rows;
+    if (in_rectangle != 0 && !(has_whole_pitches(to, region.to.offset, region.to.pitch, region.rows) &&
+                               has_whole_pitches(from, region.from.offset, region.from.pitch, region.rows)))
+      --in_rectangle;
+    for (std::size_t row = in_rectangle; row != region.rows; ++row) {
+      check(command(clEnqueueCopyBuffer, from, to, region.from.offset + row * region.from.pitch,
+                    region.to.offset + row * region.to.pitch, region.row_bytes),
+            "a copy");
     }
-    const std::array<std::size_t, 3> size{region.row_bytes, region.rows, 1};
+    if (in_rectangle == 0) return;
+    const std::array<std::size_t, 3> size{region.row_bytes, in_rectangle, 1};
     check(command(clEnqueueCopyBufferRect, from, to, origin_at(region.from.offset, region.from.pitch).data(),
                   origin_at(region.to.offset, region.to.pitch).data(), size.data(), region.from.pitch,
                   std::size_t{0}, region.to.pitch, std::size_t{0}),
@@ -129,14 +142,17 @@ class opencl_stream final : public stream, public opencl_queue {
   template <class Linear, class Rectangular>
   void copy_rows(const copy_region& region, Linear linear, Rectangular rectangular) {
     auto* buffer = static_cast<cl_mem>(region.buffer);
-    if (region.rows == 1) {
-      return check(
-          command(linear, buffer, cl_bool{CL_FALSE}, region.buffer_offset, region.row_bytes, region.host),
-          "a copy");
+    std::size_t rows = region.rows;
+    if (rows == 1 || !has_whole_pitches(buffer, region.buffer_offset, region.buffer_pitch, rows)) {
+      --rows;
+      check(command(linear, buffer, cl_bool{CL_FALSE}, region.buffer_offset + rows * region.buffer_pitch,
+                    region.row_bytes, region.host + rows * region.host_pitch),
+            "a copy");
     }
+    if (rows == 0) return;
     const std::array<std::size_t, 3> buffer_origin = origin_at(region.buffer_offset, region.buffer_pitch);
     const std::array<std::size_t, 3> host_origin{};
-    const std::array<std::size_t, 3> size{region.row_bytes, region.rows, 1};
+    const std::array<std::size_t, 3> size{region.row_bytes, rows, 1};
     check(
         command(rectangular, buffer, cl_bool{CL_FALSE}, buffer_origin.data(), host_origin.data(), size.data(),
                 region.buffer_pitch, std::size_t{0}, region.host_pitch, std::size_t{0}, region.host),

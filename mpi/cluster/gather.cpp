@@ -6,7 +6,7 @@
 #include <sidus/mpi/cluster.hpp>
 
 /// Starts and finalises MPI. Rank 0 gets every rank's text, and the others none. Returns the job's size.
-extern "C" int sidus_gather_texts(const std::string& mine, std::vector<std::string>& all) {
+extern "C" SIDUS_INTERNAL int sidus_gather_texts(const std::string& mine, std::vector<std::string>& all) {
   int rank = 0;
   int size = 0;
   MPI_Init(nullptr, nullptr);

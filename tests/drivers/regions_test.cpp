@@ -93,8 +93,19 @@ TEST_P(Regions, ADownloadHasAPitchOnEachSide) {
 
 TEST_P(Regions, ACopyBetweenBuffersMayEndAtTheLastByte) {
   constexpr std::size_t offset = bytes - (rows - 1) * 17 - row_bytes;
-  queue->copy_on_device({{second, offset, 17}, {first, 12, 9}, row_bytes, rows});
-  copy_on_host(in_second, offset, 17, in_first, 12, 9);
+  queue->copy_on_device({{second, offset, 17}, {first, 10, 9}, row_bytes, rows});
+  copy_on_host(in_second, offset, 17, in_first, 10, 9);
+}
+
+TEST_P(Regions, ACopyBetweenBuffersMayHaveRowsThatCrossAMultipleOfThePitch) {
+  queue->copy_on_device({{second, 31, 17}, {first, 12, 9}, row_bytes, rows});
+  copy_on_host(in_second, 31, 17, in_first, 12, 9);
+}
+
+TEST_P(Regions, AnUploadMayEndAtTheLastByte) {
+  constexpr std::size_t offset = bytes - (rows - 1) * 17 - row_bytes;
+  queue->upload({second, offset, start_of(in_first) + 3, row_bytes, rows, 9, 17});
+  copy_on_host(in_second, offset, 17, in_first, 3, 9);
 }
 
 TEST_P(Regions, ACopyWithinABufferMayInterleaveItsRows) {
