@@ -41,25 +41,30 @@ node& node_builder::build(thread_state& me, const submission& wanted, std::uint8
   bool slow_path = workers != nullptr || type.gated || !allows_shortcut_;
   for (node_access* next = fresh.accesses().data(); const use& each : wanted.uses) {
     ::new (next++) node_access(each.target, each.how);
-    slow_path = slow_path || !is_read_or_write(each.how) || each.target->slow_path;
+    slow_path |= !is_read_or_write(each.how) || each.target->slow_path;
   }
+  // The flags are worked out first, so that those which share a word are stored together.
+  const bool gated = type.gated;
+  const bool has_epilogue = type.callback != nullptr || type.destroy != nullptr;
+  const bool never_ahead = type.kind == node_kind::hint ||
+                           (gated && !static_cast<const operation_type&>(type).gate->allows_run_ahead);
+  const auto access_count = static_cast<std::uint32_t>(wanted.uses.size());
+  const running_task* submitter = running_task::current();
+  fresh.depth = submitter != nullptr ? (submitter->task.depth % node::most_depth + 1) & node::most_depth : 0;
   fresh.type = &type;
   fresh.where = wanted.name.where;
   fresh.priority = wanted.priority;
-  fresh.access_count = static_cast<std::uint32_t>(wanted.uses.size()) & node::most_accesses;
+  fresh.access_count = access_count & node::most_accesses;
   fresh.names_submitter = names_submitter;
   fresh.has_team = workers != nullptr;
-  fresh.never_ahead =
-      type.kind == node_kind::hint || (type.gated && !operation_type_of(fresh).gate->allows_run_ahead);
+  fresh.never_ahead = never_ahead;
   fresh.name_length = static_cast<std::uint8_t>(name_length);
   fresh.processors = processors;
   fresh.place = memory_id::host;
   fresh.ahead = fresh.executed = fresh.failed = fresh.timed = fresh.uncounted = false;
   fresh.slow_path = slow_path;
-  fresh.gated = type.gated;
-  fresh.has_epilogue = type.callback != nullptr || type.destroy != nullptr;
-  const running_task* submitter = running_task::current();
-  fresh.depth = submitter != nullptr ? (submitter->task.depth % node::most_depth + 1) & node::most_depth : 0;
+  fresh.gated = gated;
+  fresh.has_epilogue = has_epilogue;
   if (probes_tasks_ && fresh.is_users()) [[unlikely]] {
     fresh.slow_path = true;
     if (shuffler_.is_on()) fresh.priority = shuffler_.next_priority();

@@ -21,18 +21,23 @@ void announce_uses(node& fresh) try {
 
 }  // namespace
 
-linked_node task_submitter::link(thread_state& me, const submission& wanted, std::uint8_t processors) {
-  bool plain = wanted.after_count == 0;
+[[gnu::always_inline]] inline linked_node task_submitter::link(thread_state& me, const submission& wanted,
+                                                               std::uint8_t processors) {
+  const bool checks_all = with_.checks_handles;
   bool may_need_room = false;
+  unsigned modes = 0;
   for (const use& each : wanted.uses) {
-    if (with_.checks_handles || each.target == nullptr || each.target->owner.get() != with_.owner)
-        [[unlikely]] {
-      if (each.how != mode::scratch) with_.handles.check(each.target, wanted.name);
+    modes |= static_cast<unsigned>(each.how);
+    // The checking mode looks for handles that have ended, which must not be read.
+    if (checks_all || each.target == nullptr || each.target->owner.get() != with_.owner) [[unlikely]] {
+      if (each.how == mode::scratch) continue;
+      with_.handles.check(each.target, wanted.name);
     }
-    plain = plain && is_read_or_write(each.how);
-    may_need_room = may_need_room || !is_read_or_write(each.how) ||
-                    each.target->unclaimed.load(std::memory_order_relaxed);
+    may_need_room |= each.target->unclaimed.load(std::memory_order_relaxed);
   }
+  const bool has_plain_modes = is_read_or_write(static_cast<mode>(modes));
+  const bool plain = has_plain_modes && wanted.after_count == 0;
+  may_need_room |= !has_plain_modes;
   if (may_need_room) [[unlikely]]
     with_.memory.make_room(wanted.uses);
   team* workers = team_for(wanted, processors);
@@ -46,6 +51,10 @@ linked_node task_submitter::link(thread_state& me, const submission& wanted, std
   }
   if (fresh.has_device_body()) announce_uses(fresh);
   return {fresh, linked.hold};
+}
+
+linked_node task_submitter::link(const submission& wanted, std::uint8_t processors) {
+  return link(with_.threads.mine(), wanted, processors);
 }
 
 linked_node task_submitter::link_by_rule(const submission& wanted, std::uint8_t processors, link_rule& rule) {

@@ -43,9 +43,7 @@ class SIDUS_INTERNAL task_submitter {
 
   /// Puts a node in the graph, and leaves it to the caller to launch. `processors` has the kinds that are to
   /// run it, which have workers, or none for an operation.
-  [[nodiscard]] linked_node link(const submission& wanted, std::uint8_t processors) {
-    return link(with_.threads.mine(), wanted, processors);
-  }
+  [[nodiscard]] linked_node link(const submission& wanted, std::uint8_t processors);
   template <class Operation>
   [[nodiscard]] linked_node link_operation(Operation operation, const label& name, std::span<const use> uses,
                                            std::span<const task> after = {}) {
@@ -58,7 +56,7 @@ class SIDUS_INTERNAL task_submitter {
   [[nodiscard]] std::vector<task_ref> edges_of(const submission& wanted) const;
 
  private:
-  [[nodiscard]] linked_node link(thread_state& me, const submission& wanted, std::uint8_t processors);
+  [[nodiscard]] inline linked_node link(thread_state& me, const submission& wanted, std::uint8_t processors);
   [[nodiscard]] std::uint64_t link_with_care(thread_state& me, node& fresh, const submission& wanted,
                                              const link_rule* rule = nullptr);
   /// Null unless the submission names workers. It then takes the kinds that those lack out of `processors`.

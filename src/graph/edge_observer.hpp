@@ -10,7 +10,7 @@ class edge_observer {
   /// While there is an observer, a resource forgets no reader until it has this many.
   static constexpr std::size_t remembered_readers = 65536;
 
-  /// On the thread that links `later`, which holds its resources' locks.
+  /// On the thread that links `later`, which may hold its resources' locks.
   virtual void ordered(task_ref earlier, task_ref later) noexcept = 0;
 
  protected:

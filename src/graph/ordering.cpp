@@ -59,22 +59,36 @@ void lock_in_order(node& fresh) {
   }
 }
 
+/// Whether only the planner may link this access, or refuse it. Its resource is locked.
+bool meets_obstacle(node_access access) {
+  const resource& target = access.target();
+  return target.planned || (access.reads() && !target.has_value);
+}
+
 /// Tries the locks as they come, which needs no sort, and finds repeats as locks that the node already holds.
-void lock_all(node& fresh) {
+/// Returns true if that was all: no access repeats or meets an obstacle, and no other thread had a lock.
+bool lock_all(node& fresh) {
   const std::span<node_access> accesses = fresh.accesses();
+  bool is_clear = true;
   for (std::uint32_t index = 0; index != accesses.size(); ++index) {
-    if (accesses[index].is_loose()) continue;
-    resource& target = accesses[index].target();
+    const node_access access = accesses[index];
+    if (access.is_loose()) continue;
+    resource& target = access.target();
     const void* holder = nullptr;
-    if (target.locked_by.compare_exchange_strong(holder, &fresh, std::memory_order_acquire)) {
+    if (target.locked_by.compare_exchange_strong(holder, &fresh, std::memory_order_acquire)) [[likely]] {
       target.first_mention = index;
+      if (meets_obstacle(access)) is_clear = false;
+      if (target.writer.block != nullptr) prefetch_for_write(target.writer.block);
     } else if (holder == &fresh) {
       accesses[target.first_mention].absorb(accesses[index]);
+      is_clear = false;
     } else {
       unlock_all(accesses.first(index));
-      return lock_in_order(fresh);
+      lock_in_order(fresh);
+      return false;
     }
   }
+  return is_clear;
 }
 
 /// Sets a flag unless the task is done or has one of the flags `unless`. Returns the state before.
@@ -123,7 +137,7 @@ class linker {
   }
 
   /// Returns false if the predecessor is known to be over.
-  bool follow(task_ref predecessor) {
+  [[gnu::always_inline]] bool follow(task_ref predecessor) {
     if (predecessor.block == nullptr) return false;
     // Neighbouring handles often lead to one predecessor. A repeat that this misses is only a second edge.
     for (std::size_t index = 0; index != seen_count_; ++index) {
@@ -131,6 +145,19 @@ class linker {
         return true;
     }
     if (seen_count_ != max_seen) seen_[seen_count_++] = {predecessor.block, predecessor.generation};
+    return add_edge(predecessor);
+  }
+
+  /// Comes before the first `follow`.
+  void skip(task_ref ignored) { seen_[seen_count_++] = {ignored.block, ignored.generation}; }
+
+  [[nodiscard]] std::uint64_t hold() const {
+    const std::uint64_t token = runs_ahead_ ? one_unfinished : 0;
+    return edges_ == 0 ? 0 : start() - edges_ - token;
+  }
+
+ private:
+  bool add_edge(task_ref predecessor) {
     if (cache_.observer != nullptr) [[unlikely]]
       cache_.observer->ordered(predecessor, ref_to(fresh_));
 
@@ -149,15 +176,6 @@ class linker {
     return true;
   }
 
-  /// Comes before the first `follow`.
-  void skip(task_ref ignored) { seen_[seen_count_++] = {ignored.block, ignored.generation}; }
-
-  [[nodiscard]] std::uint64_t hold() const {
-    const std::uint64_t token = runs_ahead_ ? one_unfinished : 0;
-    return edges_ == 0 ? 0 : start() - edges_ - token;
-  }
-
- private:
   [[nodiscard]] std::uint64_t start() const { return bias * one_unfinished + (runs_ahead_ ? bias : 0); }
 
   struct seen_task {
@@ -176,7 +194,7 @@ class linker {
 
 /// Before the list grows, drops the readers that are done, so that it stays in proportion to those pending.
 void add_reader(std::vector<task_ref>& readers, task_ref reader, bool is_observed) {
-  if (readers.size() == readers.capacity()) {
+  if (readers.size() == readers.capacity()) [[unlikely]] {
     if (readers.size() >= (is_observed ? edge_observer::remembered_readers : 16))
       std::erase_if(readers, is_done);
     readers.reserve(std::max<std::size_t>(4, 2 * readers.size()));
@@ -202,15 +220,12 @@ resource* find_refusal(node& fresh, link_rule& rule) {
 link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after, bool by_planner) noexcept
     try {
   const std::span<node_access> accesses = fresh.accesses();
-  lock_all(fresh);
-  for (const node_access access : accesses) {
-    if (access.is_loose()) continue;
-    resource& target = access.target();
-    if (!by_planner && (target.planned || (access.reads() && !target.has_value))) {
+  if (!lock_all(fresh) && !by_planner) [[unlikely]] {
+    for (const node_access access : accesses) {
+      if (access.is_loose() || !meets_obstacle(access)) continue;
       unlock_all(accesses);
-      return {.obstacle = &target};
+      return {.obstacle = &access.target()};
     }
-    if (target.writer.block != nullptr) prefetch_for_write(target.writer.block);
   }
 
   const task_ref self = ref_to(fresh);
@@ -222,8 +237,9 @@ link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after
     }
     edges.skip(cache.rule->skipped);
   }
+  const bool is_observed = cache.observer != nullptr;
   for (const node_access access : accesses) {
-    if (access.is_loose()) continue;
+    if (!takes_lock(access)) continue;
     resource& target = access.target();
     if (access.writes() && !access.commutes()) {
       // Readers come after the writer, so following them is following it.
@@ -232,15 +248,12 @@ link_result link(node& fresh, node_cache& cache, std::span<const task_ref> after
       target.readers.clear();
       target.writer = self;
       target.has_value = true;
-    } else if (!access.repeats()) {
-      if (!edges.follow(target.writer) && target.writer.block != nullptr && cache.observer == nullptr &&
-          is_done(target.writer)) {
-        target.writer = {};
-      }
-      add_reader(target.readers, self, cache.observer != nullptr);
+    } else {
+      if (!edges.follow(target.writer) && !is_observed && is_done(target.writer)) target.writer = {};
+      add_reader(target.readers, self, is_observed);
     }
+    unlock(target);
   }
-  unlock_all(accesses);
   for (const task_ref earlier : after) edges.follow(earlier);
   return {.hold = edges.hold()};
 } catch (const std::bad_alloc&) {
