@@ -27,6 +27,7 @@ struct envelope {
 };
 
 struct c_transfer : transfer {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): each closure has its own node type.
   bool start(node& started, const failure_ptr& input_failure) {
     if (replaces != nullptr) end_arrived_copy(*replaces);
     if (queue != nullptr && queue->delays_start(place, started)) return false;

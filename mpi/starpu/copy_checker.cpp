@@ -64,6 +64,7 @@ std::vector<task_ref> put_before_later_readers(data& target, task_ref check, tas
 }  // namespace
 
 struct copy_checker::check_node : c_transfer {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): each closure has its own node type.
   bool start(node& started, const failure_ptr& /*failed_input*/) {
     turn = &started;
     return checker->start(*this);
@@ -79,6 +80,7 @@ struct copy_checker::check_node : c_transfer {
 };
 
 struct copy_checker::hold_node : c_transfer {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): each closure has its own node type.
   bool start(node& started, const failure_ptr& input_failure) {
     turn = &started;
     why_failed = input_failure;
@@ -93,6 +95,7 @@ struct copy_checker::hold_node : c_transfer {
 
 /// Replaces a stale copy, and then ends the check that has found it.
 struct copy_checker::renewal : c_transfer {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): each closure has its own node type.
   void ended(const std::exception_ptr& abandoned) const {
     target->owner->flow().complete(*check);
     c_transfer::ended(abandoned);

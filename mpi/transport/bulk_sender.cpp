@@ -64,9 +64,10 @@ bool bulk_sender::pump(outflow& moving, std::size_t window) {
     runtime_.stalls().note_activity(clock::now());
     moving.pieces.erase(moving.pieces.begin());
   }
-  const bool is_coming_home = moving.owes_verdict && moving.send->on_device;
+  const bool owes_verdict = moving.send != nullptr && moving.owes_verdict;
+  const bool is_coming_home = owes_verdict && moving.send->on_device;
   const std::size_t available = is_coming_home ? handles_.follow_home(*moving.send) : moving.bytes;
-  if (moving.owes_verdict && !moving.send->on_device) give_verdict(moving);
+  if (owes_verdict && !moving.send->on_device) give_verdict(moving);
   while (moving.posted != moving.bytes && moving.pieces.size() < window) {
     const std::size_t bytes = std::min(moving.chunk_bytes, moving.bytes - moving.posted);
     if (moving.posted + bytes > available) break;

@@ -84,7 +84,7 @@ struct newest_first final : sidus::scheduling_policy {
   void push(const sidus::ready_task& task) override { waiting.push_back(task); }
   std::optional<sidus::ready_task> pop(sidus::worker asking) override {
     if (waiting.empty() || !waiting.back().can_run_on(asking)) return std::nullopt;
-    const sidus::ready_task newest = waiting.back();
+    sidus::ready_task newest = waiting.back();
     waiting.pop_back();
     ++given;
     return newest;

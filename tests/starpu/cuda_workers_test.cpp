@@ -334,7 +334,7 @@ TEST_F(cuda_worker_threads, kernels_on_the_workers_of_one_device_may_wait_for_ea
         task->execute_on_a_specific_worker = 1;
         task->workerid = static_cast<unsigned>(step / rounds);
         task->use_tag = has_tags ? 1 : 0;
-        task->tag_id = static_cast<starpu_tag_t>(100 * flags + step);
+        task->tag_id = 100 * static_cast<starpu_tag_t>(flags) + static_cast<starpu_tag_t>(step);
         ASSERT_EQ(starpu_task_submit(task), 0);
       }
       starpu_task_wait_for_all();

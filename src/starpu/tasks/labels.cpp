@@ -86,6 +86,7 @@ struct site_record {
 };
 
 std::source_location site_at(const char* file, int line) {
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the table of sites keeps it for good.
   return std::bit_cast<std::source_location>(
       new site_record{lasting_copy(file).data(), "", static_cast<unsigned>(line), 0});
 }
