@@ -110,6 +110,7 @@ bool transport::read_notes() {
   if (!inbox_.has_notes()) return false;
   transfer_inbox::notice_lists untold;
   inbox_.take(reading_, untold);
+  if (is_silent_) untold.clear();
   for (const auto& [peer, notices] : untold)
     records_.add_list<peer_notice>(peer, record::kind::notices, notices);
   std::erase_if(reading_,
@@ -179,7 +180,7 @@ void transport::fail_waiting(bool only_inferred) {
 
 void transport::tell_peers_if_busy() {
   const std::optional<nanoseconds> age = heartbeat_.take_turn();
-  if (!age) return;
+  if (!age || is_silent_) return;
   std::set<int> owed = sender_.peers_owed();
   bulk_in_.list_owed(owed);
   heartbeat_.tell(owed, *age);

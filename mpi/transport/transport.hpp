@@ -107,6 +107,8 @@ class SIDUS_INTERNAL transport {
   [[nodiscard]] transport_outlook outlook() const;
   /// Stops listening and relaying.
   void wind_down();
+  /// Every rank has finished its work, so no more notices or heartbeats leave, even if they are waiting to.
+  void fall_silent() { is_silent_ = true; }
   /// An error's text for each.
   [[nodiscard]] std::vector<std::string> unmatched_messages(bool only_inferred) const {
     return receiver_.unmatched_messages(only_inferred);
@@ -156,6 +158,7 @@ class SIDUS_INTERNAL transport {
   std::optional<bool> giving_up_;
   /// Whether the listener has been called since the notes were read.
   bool has_heard_ = false;
+  bool is_silent_ = false;
   unsigned polls_ = 0;
 };
 

@@ -154,5 +154,13 @@ TEST(Relays, WithoutRoomLeaveTheirRanksToTheSender) {
   for (const auto& [rank, budget] : budgets) EXPECT_LE(job.local(rank).memories().front().peak, budget);
 }
 
+TEST(Closing, SendsNoNoticeOnceTheBatchesAreCounted) {
+  fake_job job(2, early_seed());
+  job.carrier(0).tell(1, {});
+  job.carrier(0).fall_silent();
+  job.run_until([&] { return !job.carrier(0).active(); });
+  EXPECT_EQ(job.records(record_kind::notices), 0);
+}
+
 }  // namespace
 }  // namespace sidus::test

@@ -217,8 +217,6 @@ std::size_t fake_job::chunks() const { return fabric_->chunks; }
 
 std::size_t fake_job::records(detail::record::kind what) const { return fabric_->records[what]; }
 
-const detail::transport& fake_job::carrier(int rank) const {
-  return *carriers_[static_cast<std::size_t>(rank)];
-}
+detail::transport& fake_job::carrier(int rank) const { return *carriers_[static_cast<std::size_t>(rank)]; }
 
 }  // namespace sidus::test

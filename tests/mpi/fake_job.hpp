@@ -48,7 +48,7 @@ class fake_job {
   [[nodiscard]] std::size_t chunks() const;
   /// The records of a kind that have left any rank.
   [[nodiscard]] std::size_t records(detail::record::kind what) const;
-  [[nodiscard]] const detail::transport& carrier(int rank) const;
+  [[nodiscard]] detail::transport& carrier(int rank) const;
 
  private:
   struct fabric;
@@ -57,7 +57,7 @@ class fake_job {
   std::unique_ptr<fabric> fabric_;
   std::vector<std::unique_ptr<runtime>> runtimes_;
   std::vector<std::unique_ptr<mpi::cluster>> worlds_;
-  std::vector<const detail::transport*> carriers_;
+  std::vector<detail::transport*> carriers_;
 };
 
 }  // namespace sidus::test
