@@ -25,7 +25,7 @@ class SIDUS_INTERNAL graph_planner {
 
   /// Links a node that was built from `uses`, and returns its hold.
   [[nodiscard]] std::uint64_t link(node& fresh, std::span<const use> uses, std::span<const task_ref> after);
-  /// Throws what that would.
+  /// Throws the errors that `link` would.
   void check(std::span<const use> uses, const label& user);
   /// Links a node that only reads, unless there is no value.
   [[nodiscard]] std::optional<linked_node> link_hint(const submission& wanted, std::uint8_t processors);

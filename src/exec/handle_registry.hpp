@@ -53,7 +53,7 @@ class SIDUS_INTERNAL handle_registry {
  private:
   /// Links all that must come before the handle's release.
   void wind_up(data& target);
-  /// Comes next.
+  /// Follows `wind_up`.
   task unlist_and_release(data& target, handle_factory::ending how);
 
   const collaborators with_;

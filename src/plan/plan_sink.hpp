@@ -29,7 +29,7 @@ struct plan_step {
   /// The handle, and then the children of the view if there is one.
   std::vector<use> uses;
   std::source_location where;
-  /// If it changes the standing of a view, the one that it finds.
+  /// If it changes the standing of a view, the view's standing before the step.
   std::optional<partition_state::standing> before{};
 };
 

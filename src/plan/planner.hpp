@@ -39,7 +39,7 @@ class SIDUS_INTERNAL planner {
   /// Plans what comes before a node with these uses, and stores what the node is to name in `accesses`. The
   /// caller links the node within the turn. `is_task` only changes the wording of errors.
   void plan(std::span<const use> uses, const label& user, bool is_task, std::span<node_access> accesses);
-  /// Throws what that would.
+  /// Throws the errors that `plan` would.
   void check(std::span<const use> uses, const label& user, bool is_task);
 
   /// Plans what comes before a reader, after which `has_value` and `has_holes` are what that would find.
@@ -65,7 +65,7 @@ class SIDUS_INTERNAL planner {
   void mark_named(data& target, const label& user);
   /// Plans what must come before an access. Only for a pure write does that change any value.
   void clear_way(data& target, mode how, const reduction_rule* rule = nullptr);
-  /// Comes next, and returns what the node should name.
+  /// Follows `clear_way`, and returns what the node should name.
   [[nodiscard]] node_access enter(data& target, mode how, const reduction_rule* rule);
   /// Opens the views above the handle.
   void expose(data& target, bool writes);
