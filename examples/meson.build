@@ -21,6 +21,11 @@ tour = executable('tour', 'tour.cpp', dependencies: sidus_dep)
 own_policy = executable('own_policy', 'own_policy.cpp', dependencies: sidus_dep)
 vector_scale = executable('vector_scale', 'vector_scale.cpp', dependencies: [sidus_dep, kernels['vector_scale']])
 
+openmp_dep = dependency('openmp', language: 'cpp', required: false)
+if openmp_dep.found()
+  interop = executable('interop', 'interop.cpp', dependencies: [sidus_dep, openmp_dep])
+endif
+
 if have_mpi
   running_sum = executable('running_sum', 'running_sum.cpp', dependencies: sidus_mpi_dep)
   add_languages('c', native: false)

@@ -124,7 +124,7 @@ class submitter {
   /// Submits a task and does not wait for it. The result is that of running all tasks one by one, in the
   /// order of submission; those that a body submits on its own data come right after that body. `parts`, in
   /// any order, are the accesses, a body for each kind of processor that may run the task, and optionally
-  /// `priority`, `arguments`, `after`, `on_worker`, `in_group` and `on_done`.
+  /// `priority`, `arguments`, `after`, `on_worker`, `in_group`, `cores` and `on_done`.
   template <class... Parts>
   task submit(const label& name, Parts&&... parts) {
     return detail::erase_task<Distributed>(

@@ -1,6 +1,6 @@
 #pragma once
 
-// Workers, and the task parts that say which of them may run a task.
+// Workers, and the task parts that say which of them, and how many, run a task.
 
 #include <compare>
 #include <memory>
@@ -84,5 +84,24 @@ class SIDUS_API in_group {
   worker_group chosen_;
   std::source_location where_;
 };
+
+/// The task's CPU body runs with a *team* of this many CPU workers, or of all that its group or the runtime
+/// has if those are fewer. One of them calls the body once the others have ended their tasks, and they sleep
+/// until it returns. The body's thread, the threads that it starts and its OpenMP threads may use all their
+/// cores, and OpenMP and MKL default to that many threads. Throws `error` for a count below 1.
+class SIDUS_API cores {
+ public:
+  static constexpr detail::part role = detail::part::workers;
+  explicit cores(int count, std::source_location where = std::source_location::current())
+      : count_(count), where_(where) {}
+  void narrow(detail::worker_choice& choice) const;
+
+ private:
+  int count_;
+  std::source_location where_;
+};
+
+/// On the thread of a CPU body that asked for `cores`, how many it got. Anywhere else, 1.
+[[nodiscard]] SIDUS_API int team_size() noexcept;
 
 }  // namespace sidus

@@ -10,6 +10,7 @@
 #include "exec/handle_factory.hpp"
 #include "exec/reduction_group.hpp"
 #include "exec/subtasks.hpp"
+#include "exec/task_gang.hpp"
 #include "graph/submitter.hpp"
 #include "sched/shuffler.hpp"
 
@@ -314,6 +315,11 @@ bool executor::run_with_care(thread_state& me, node& task, holder who) {
     } else if (!with_.memory.allocate(task)) {
       return false;
     } else {
+      // It assembles before the data is held, since a helper's present task may be waiting for that room.
+      std::optional<task_gang> gang;
+      if (task_gang::is_wanted_by(task)) [[unlikely]]
+        gang.emplace(task_gang::collaborators{with_.threads, with_.scheduling, with_.builder, *this}, me,
+                     task);
       with_.values.use_on_host(task.accesses(), who, [&] { call_and_check(me, task); });
     }
   } catch (...) {

@@ -15,6 +15,7 @@ namespace sidus::detail {
 
 class admission;
 class handle_factory;
+class node_builder;
 class subtask_registry;
 class subtasks;
 
@@ -35,6 +36,7 @@ class SIDUS_INTERNAL executor final : public task_flow {
     handle_factory& handles;
     subtask_registry& scopes;
     subtasks& nested;
+    node_builder& builder;
   };
   executor(const collaborators& with, const settings& wanted);
 

@@ -19,6 +19,7 @@ core_sources += files(
   'subtask_adoption.cpp',
   'subtask_registry.cpp',
   'subtasks.cpp',
+  'task_gang.cpp',
   'task_submitter.cpp',
   'worker_inventory.cpp',
   'write_backs.cpp',

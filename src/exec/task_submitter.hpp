@@ -61,7 +61,8 @@ class SIDUS_INTERNAL task_submitter {
                                              const link_rule* rule = nullptr);
   /// Null unless the submission names workers. It then takes the kinds that those lack out of `processors`.
   [[nodiscard]] team* team_for(const submission& wanted, std::uint8_t& processors) const {
-    const bool is_chosen = wanted.workers.group != nullptr || wanted.workers.pinned;
+    const bool is_chosen =
+        wanted.workers.group != nullptr || wanted.workers.pinned || wanted.workers.cores != 0;
     return is_chosen ? with_.scheduling.team_for(wanted, processors) : nullptr;
   }
 

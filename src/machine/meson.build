@@ -3,5 +3,6 @@ machine_sources = files(
   'control_groups.cpp',
   'core_budget.cpp',
   'launcher.cpp',
+  'openmp.cpp',
   'topology.cpp',
 )

@@ -61,7 +61,7 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
       workers_(plan.workers.size(), hardware_.reasons),
       scopes_(this),
       executor_({threads_, scheduler_, room_, trace(), workers_, values_, failures_, admission_, factory_,
-                 scopes_, subtasks_},
+                 scopes_, subtasks_, builder_},
                 wanted),
       scheduler_(wanted, {executor_, room_, parking_, progress_, failures_}, hardware_.cpu->info, plan),
       admission_({host_, values_, workers_, scopes_, held_accesses_, room_, scheduler_, executor_}),

@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cstdint>
+
 #include <sidus/workers.hpp>
 
 #include "base/diagnostics.hpp"
+#include "exec/task_gang.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/engine_directory.hpp"
 
@@ -59,5 +63,16 @@ void in_group::narrow(detail::worker_choice& choice) const {
   }
   choice.group = chosen_.state_.get();
 }
+
+void cores::narrow(detail::worker_choice& choice) const {
+  if (count_ < 1)
+    detail::misuse(where_, fmt::format("a task asks for {} cores, but needs at least 1", count_));
+  const auto count = static_cast<std::uint16_t>(std::min(count_, UINT16_MAX));
+  if (choice.cores != 0 && choice.cores != count)
+    detail::misuse(where_, fmt::format("a task asks for both {} and {} cores", choice.cores, count_));
+  choice.cores = count;
+}
+
+int team_size() noexcept { return detail::task_gang::size_on_this_thread(); }
 
 }  // namespace sidus

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/diagnostics.hpp"
+
 namespace sidus::detail {
 namespace {
 
@@ -27,61 +29,51 @@ void keep_nearest(std::vector<worker_index>& workers, worker_index leader, std::
 
 }  // namespace
 
-/// It is on its leader's stack, and under the lock. The leader returns once every helper has left.
-struct gang_scheduler::gang {
-  const gang_plan& plan;
-  const function& call;
-  /// Settled before any of them is invited, and read without the lock.
-  std::vector<worker_index> helpers{};
-  std::size_t to_arrive = plan.helpers;
-  std::size_t to_leave = plan.helpers;
-  bool is_dismissed = false;
-  /// Those of the helpers that have arrived to sleep.
-  cpu_set_t cores{};
-  std::condition_variable leader_bell{};
-  std::condition_variable helper_bell{};
-};
-
-void gang_scheduler::lead(const gang_plan& plan, const function& call) {
-  gang own{plan, call};
-  engage(own);
-  for (const worker_index each : own.helpers) plan.summon(each);
-  guard held(lock_, std::defer_lock);
-  if (plan.all_call) {
-    call(0, own.helpers);
-  } else {
-    held.lock();
-    own.leader_bell.wait(held, [&] { return own.to_arrive == 0; });
-    held.unlock();
-    // Where binding is refused, the thread stays where it is, which costs speed alone.
-    const cpu_set_t before = own_affinity();
-    CPU_OR(&own.cores, &own.cores, &before);
-    sched_setaffinity(0, sizeof own.cores, &own.cores);
-    call(0, own.helpers);
-    sched_setaffinity(0, sizeof before, &before);
-  }
-  held.lock();
-  own.is_dismissed = true;
-  own.helper_bell.notify_all();
-  own.leader_bell.wait(held, [&] { return own.to_leave == 0; });
-  if (plan.leader) engaged_.erase(*plan.leader);
-  changed_.notify_all();
+gang_scheduler::gang::gang(gang_scheduler& owner, const gang_plan& plan, const function* call)
+    : owner_(owner), plan_(plan), call_(call) {
+  owner.engage(*this);
+  for (const worker_index each : helpers_) plan.summon(each);
+  if (plan.all_call) return;
+  guard held(owner.lock_);
+  leader_bell_.wait(held, [this] { return to_arrive_ == 0; });
+  held.unlock();
+  leaders_cores_ = own_affinity();
+  CPU_OR(&cores_, &cores_, &leaders_cores_);
+  // Where binding is refused, the thread stays where it is, which costs speed alone.
+  sched_setaffinity(0, sizeof cores_, &cores_);
 }
 
-void gang_scheduler::engage(gang& forming) {
-  const gang_plan& plan = forming.plan;
+gang_scheduler::gang::~gang() {
+  if (!plan_.all_call) sched_setaffinity(0, sizeof leaders_cores_, &leaders_cores_);
+  guard held(owner_.lock_);
+  is_dismissed_ = true;
+  helper_bell_.notify_all();
+  leader_bell_.wait(held, [this] { return to_leave_ == 0; });
+  if (plan_.leader) owner_.engaged_.erase(*plan_.leader);
+  owner_.changed_.notify_all();
+}
+
+void gang_scheduler::lead(const gang_plan& plan, const function& call) {
+  const gang own(*this, plan, &call);
+  call(0, own.helpers());
+}
+
+void gang_scheduler::engage(gang& forming) try {
+  const gang_plan& plan = forming.plan_;
   guard held(lock_);
   for (;;) {
     if (plan.leader && accept_invitation(*plan.leader, held)) continue;
-    forming.helpers = plan.candidates;
-    std::erase_if(forming.helpers, [&](worker_index each) { return engaged_.contains(each); });
-    if (forming.helpers.size() >= plan.helpers && (!plan.is_exclusive || engaged_.empty())) break;
+    forming.helpers_ = plan.candidates;
+    std::erase_if(forming.helpers_, [&](worker_index each) { return engaged_.contains(each); });
+    if (forming.helpers_.size() >= plan.helpers && (!plan.is_exclusive || engaged_.empty())) break;
     changed_.wait(held);
   }
-  keep_nearest(forming.helpers, plan.leader.value_or(0), plan.helpers);
+  keep_nearest(forming.helpers_, plan.leader.value_or(0), plan.helpers);
   if (plan.leader) engaged_[*plan.leader] = {nullptr, 0};
-  for (int rank = 1; const worker_index each : forming.helpers) engaged_[each] = {&forming, rank++};
+  for (int rank = 1; const worker_index each : forming.helpers_) engaged_[each] = {&forming, rank++};
   changed_.notify_all();
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void gang_scheduler::join(worker_index me) {
@@ -93,20 +85,20 @@ bool gang_scheduler::accept_invitation(worker_index me, guard& held) {
   const auto mine = engaged_.find(me);
   if (mine == engaged_.end() || mine->second.invited_to == nullptr) return false;
   gang& joined = *std::exchange(mine->second.invited_to, nullptr);
-  if (joined.plan.all_call) {
+  if (joined.plan_.all_call) {
     const int rank = mine->second.rank;
     held.unlock();
-    joined.call(rank, joined.helpers);
+    (*joined.call_)(rank, joined.helpers_);
     held.lock();
   } else {
     const cpu_set_t cores = own_affinity();
-    CPU_OR(&joined.cores, &joined.cores, &cores);
-    if (--joined.to_arrive == 0) joined.leader_bell.notify_one();
-    joined.helper_bell.wait(held, [&] { return joined.is_dismissed; });
+    CPU_OR(&joined.cores_, &joined.cores_, &cores);
+    if (--joined.to_arrive_ == 0) joined.leader_bell_.notify_one();
+    joined.helper_bell_.wait(held, [&] { return joined.is_dismissed_; });
   }
   engaged_.erase(me);
   changed_.notify_all();
-  if (--joined.to_leave == 0) joined.leader_bell.notify_one();
+  if (--joined.to_leave_ == 0) joined.leader_bell_.notify_one();
   return true;
 }
 

@@ -8,6 +8,8 @@
 // task that needs nobody, or waiting where it will see the invitation, and every gang that is engaged
 // assembles.
 
+#include <sched.h>
+
 #include <condition_variable>
 #include <cstddef>
 #include <functional>
@@ -32,7 +34,7 @@ struct gang_plan {
   bool all_call = false;
   /// Whether it waits until no other gang is at work.
   bool is_exclusive = false;
-  /// Must make a helper call `gang_scheduler::join` before it starts another task.
+  /// Must make a helper call `gang_scheduler::join` before it starts another task, and must not throw.
   std::function<void(worker_index helper)> summon;
 };
 
@@ -42,6 +44,41 @@ class SIDUS_INTERNAL gang_scheduler {
   /// The leader has rank 0, and `helpers[i]` has rank i + 1.
   using function = std::function<void(int rank, std::span<const worker_index> helpers)>;
 
+  /// A gang that is engaged for as long as this lives, on its leader's stack. Unless all call, the helpers
+  /// are asleep by the time that it is made, and the leader is bound to their cores too.
+  class gang {
+   public:
+    /// Both outlive it. Only a plan in which all call needs the function.
+    gang(gang_scheduler& owner, const gang_plan& plan, const function* call = nullptr);
+    /// Returns once every helper has left.
+    ~gang();
+    gang(const gang&) = delete;
+    gang& operator=(const gang&) = delete;
+
+    [[nodiscard]] std::span<const worker_index> helpers() const { return helpers_; }
+    /// Those of all its members, unless all call.
+    [[nodiscard]] const cpu_set_t& cores() const { return cores_; }
+
+   private:
+    friend class gang_scheduler;
+
+    gang_scheduler& owner_;
+    const gang_plan& plan_;
+    const function* const call_;
+    /// Settled before any of them is invited.
+    std::vector<worker_index> helpers_;
+    cpu_set_t leaders_cores_{};
+
+    // The rest is under the owner's lock.
+    std::size_t to_arrive_ = plan_.helpers;
+    std::size_t to_leave_ = plan_.helpers;
+    bool is_dismissed_ = false;
+    /// Each helper adds its own as it arrives.
+    cpu_set_t cores_{};
+    std::condition_variable leader_bell_;
+    std::condition_variable helper_bell_;
+  };
+
   /// Blocks until the gang has assembled, has called the function, and has dispersed.
   void lead(const gang_plan& plan, const function& call);
   /// Serves the calling worker's invitation, if it still has one.
@@ -49,7 +86,6 @@ class SIDUS_INTERNAL gang_scheduler {
   [[nodiscard]] bool is_helping(worker_index worker_id);
 
  private:
-  struct gang;
   struct engagement {
     /// Null once the worker has seen it, and for a leader.
     gang* invited_to;

@@ -153,6 +153,12 @@ void scheduler::resume(thread_state& me, node& task) {
   send_to_cpus(me, task);
 }
 
+void scheduler::interrupt(worker_index cpu_worker, node& task) {
+  team& alone = *teams_.everyone().singles[cpu_worker];
+  queues_.push(alone.queue(queues_, table_, only(memory_id::host), {}), task,
+               std::numeric_limits<int>::max());
+}
+
 node_list scheduler::withdraw(team& workers) {
   node_list waiting;
   const shared_queues::offer any{&workers.queue(queues_, table_, only(memory_id::host), {}), no_priority};

@@ -80,6 +80,8 @@ class SIDUS_INTERNAL scheduler {
   [[nodiscard]] bool push_ahead(thread_state& me, node& task, memory_id device);
   /// A task that reached its place and then had to wait for data goes there again.
   void resume(thread_state& me, node& task);
+  /// Has a CPU worker run the task next, whatever the policy.
+  void interrupt(worker_index cpu_worker, node& task);
   /// Takes out the tasks that wait for exactly the CPU workers of this team. The caller must `resume` each.
   [[nodiscard]] node_list withdraw(team& workers);
   /// The task leaves its place. `took` is how long it ran, or negative. A CPU task that has no `node::model`

@@ -109,6 +109,7 @@ team& team_registry::team_for(const submission& wanted, std::uint8_t& processors
     misuse(where,
            fmt::format("task \"{}\" was given \"{}\", a group of another runtime", name, chosen->name));
   }
+  const team& pool = *chosen;
   const worker pinned{choice.kind, choice.index};
   if (choice.pinned) {
     if (!places_.find(pinned)) refuse_absent(pinned, where, fmt::format("task \"{}\" is pinned to", name));
@@ -127,7 +128,21 @@ team& team_registry::team_for(const submission& wanted, std::uint8_t& processors
                                            name, chosen->name, list_of(chosen->members))));
   }
   processors &= chosen->kinds;
-  return *chosen;
+  if (choice.cores == 0 || (processors & bit(processor::cpu)) == 0) return *chosen;
+  return with_gangs(*chosen, pool, std::min<std::size_t>(choice.cores, pool.cpu_count));
+}
+
+team& team_registry::with_gangs(const team& leaders, const team& pool, std::size_t size) {
+  const std::lock_guard held(lock_);
+  std::unique_ptr<team>& known = with_gangs_[{&leaders, size}];
+  if (!known) {
+    known = std::make_unique<team>(places_, leaders.members);
+    known->runtime = leaders.runtime;
+    known->group = leaders.group;
+    known->gang_size = size;
+    known->gang_pool = &pool;
+  }
+  return *known;
 }
 
 void team_registry::left(team& workers, task_ref done) {

@@ -41,6 +41,9 @@ struct team {
   team* group = nullptr;
   /// For each member, the team of that one alone.
   std::vector<std::unique_ptr<team>> singles;
+  /// If its tasks ask for cores: how many CPU workers each gets, and the team that they come from.
+  std::size_t gang_size = 0;
+  const team* gang_pool = nullptr;
 
   // A group's unfinished tasks, and the threads that wait for them. Both are sequentially consistent: either
   // the last task sees the waiter, or the waiter sees no task.
@@ -89,6 +92,8 @@ class SIDUS_INTERNAL team_registry {
 
  private:
   [[nodiscard]] std::shared_ptr<team> make(std::vector<worker> members) const;
+  /// A team like `leaders`, whose tasks each take so many of the CPU workers of `pool`.
+  [[nodiscard]] team& with_gangs(const team& leaders, const team& pool, std::size_t size);
   /// `user` says who names the worker, as in "task \"x\" is pinned to".
   [[noreturn]] void refuse_absent(worker named, std::source_location where, std::string_view user) const;
 
@@ -100,6 +105,8 @@ class SIDUS_INTERNAL team_registry {
   std::mutex lock_;
   std::map<std::vector<worker>, std::shared_ptr<team>> unnamed_;
   std::map<std::string, std::shared_ptr<team>, std::less<>> groups_;
+  /// By the leaders and the size.
+  std::map<std::pair<const team*, std::size_t>, std::unique_ptr<team>> with_gangs_;
 };
 
 }  // namespace sidus::detail

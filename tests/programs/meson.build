@@ -59,6 +59,9 @@ if have_examples
   test('dot', expect, args: ['success', 'is 6000000', dot], depends: drivers, suite: 'programs')
   test('tour', expect, args: ['success', 'all is right', tour], depends: drivers, suite: 'programs')
   test('own_policy', own_policy, depends: drivers, suite: 'programs')
+  if is_variable('interop')
+    test('interop', expect, args: ['success', 'all is right', interop], depends: drivers, suite: 'programs')
+  endif
   test('vector_scale', expect, args: ['success', 'all are 42', vector_scale], env: {'SIDUS_OPENCL_ON_CPUS': '1'},
        depends: drivers, suite: 'programs', timeout: 120)
 endif

@@ -133,6 +133,8 @@ struct worker_choice {
   team* group = nullptr;
   bool pinned = false;
   processor kind{};
+  /// How many CPU workers it asks for, or 0 if it does not say.
+  std::uint16_t cores = 0;
   int index = 0;
 };
 

@@ -7,6 +7,7 @@
 #include <cstdarg>
 #include <deque>
 
+#include "machine/openmp.hpp"
 #include "starpu/core/topology.hpp"
 #include "starpu/sched/context_changes.hpp"
 #include "starpu/sched/policy_api.hpp"
@@ -209,12 +210,6 @@ starpu_parallel_worker_config* make_parallel_workers(hwloc_obj_type_t level, con
   return config;
 }
 
-/// Null unless the program has loaded a library with this function. Sidus itself links no OpenMP runtime.
-template <class Function>
-Function* loaded_function(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-}
-
 /// The CPU workers of the running task's context, the master first.
 std::vector<int> cpus_of_running_context(const char* function = __builtin_FUNCTION()) {
   const starpu_task* task = starpu_task_get_current();
@@ -264,26 +259,20 @@ int starpu_parallel_worker_print(starpu_parallel_worker_config* config) {
 }
 
 void starpu_parallel_worker_openmp_prologue(void* /*unused*/) {
-  std::vector<int> workers = cpus_of_running_context();
-  auto* const set_threads = loaded_function<void(int)>("omp_set_num_threads");
-  // What g++ compiles a parallel region to. LLVM's and Intel's runtimes have it too.
-  auto* const run_parallel =
-      loaded_function<void(void (*)(void*), void*, unsigned, unsigned)>("GOMP_parallel");
-  if (set_threads == nullptr || workers.empty()) return;
-  set_threads(static_cast<int>(workers.size()));
-  if (run_parallel == nullptr) return;
-  const auto bind = [](void* list) {
-    const auto thread = static_cast<std::size_t>(loaded_function<int()>("omp_get_thread_num")());
-    if (thread != 0) starpu_bind_thread_on_worker(static_cast<unsigned>(static_cast<int*>(list)[thread]));
-  };
-  run_parallel(bind, workers.data(), static_cast<unsigned>(workers.size()), 0);
+  const std::vector<int> workers = cpus_of_running_context();
+  if (workers.empty()) return;
+  sidus::detail::exchange_openmp_threads(static_cast<int>(workers.size()));
+  sidus::detail::on_openmp_threads(static_cast<int>(workers.size()), [&](int thread) {
+    if (thread != 0)
+      starpu_bind_thread_on_worker(static_cast<unsigned>(workers[static_cast<std::size_t>(thread)]));
+  });
 }
 
 void starpu_parallel_worker_gnu_openmp_mkl_prologue(void* unused) {
   starpu_parallel_worker_openmp_prologue(unused);
-  if (auto* const set_dynamic = loaded_function<void(int)>("MKL_Set_Dynamic")) set_dynamic(0);
-  if (auto* const set_threads = loaded_function<int(int)>("MKL_Set_Num_Threads_Local"))
-    set_threads(static_cast<int>(cpus_of_running_context().size()));
+  if (auto* const set_dynamic = reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "MKL_Set_Dynamic")))
+    set_dynamic(0);
+  sidus::detail::exchange_mkl_threads(static_cast<int>(cpus_of_running_context().size()));
 }
 
 // The older type is never defined: its pointers are those of the newer one.
