@@ -471,9 +471,6 @@ void mpi_cluster::take_all_batches() {
   std::vector<std::uint64_t> sent;
   std::uint64_t expected = 0;
   collective([&](MPI_Request* request) {
-    // A batch that left after the count would never be received. Open MPI hands such a message to the next
-    // communicator with the same number, in place of one of that one's own.
-    port_.carrier().fall_silent();
     sent = line_->batches_sent();
     MPI_Ireduce_scatter_block(sent.data(), &expected, 1, MPI_UINT64_T, MPI_SUM, ranks_, request);
   });
@@ -512,6 +509,9 @@ void mpi_cluster::close() noexcept {
   {
     const std::lock_guard held(mpi_lock());
     port_.carrier().wind_down();
+    // A batch that left after the count below would never be received. Open MPI hands such a message to the
+    // next communicator with the same number, in place of one of that one's own.
+    port_.carrier().fall_silent();
   }
   compare_clocks(1);
   take_all_batches();
