@@ -67,7 +67,9 @@ void look_from_wait(const wait_room& room) {
   if (!this_thread.inside_runtime) look_for({std::this_thread::get_id(), &room});
 }
 
-void look_from_collective(std::thread::id caller) { look_for({caller, nullptr}); }
+void look_from_collective(std::thread::id caller, std::span<const int> members) {
+  look_for({caller, nullptr, members});
+}
 
 [[noreturn]] void give_up_unwinding() {
   explain_unwinding("it waits in vain for the others");
@@ -82,7 +84,8 @@ deadlock diagnose(std::span<const rank_state> ranks) {
   for (const rank_state& each : ranks) {
     balance += each.balance;
     // Only a rank that has stayed away proves that the program's collective cannot end.
-    if (each.phase == rank_phase::in_mpi && each.awaited_leaver < 0) return deadlock::none;
+    if (each.phase == rank_phase::in_mpi && each.awaited_leaver < 0 && !each.awaits_absent_rank)
+      return deadlock::none;
     if (each.collective != 0 && ++entered[each.collective] == each.collective_ranks) return deadlock::none;
   }
   if (balance != 0) return deadlock::none;
@@ -157,18 +160,23 @@ void deadlock_detector::note_awaited(rank_state& state, const watched_cluster& c
   state.awaited_leaver = other;
 }
 
-int deadlock_detector::find_absent_leaver(std::thread::id caller) const {
-  const auto is_absent = [&](const rank_state& theirs) {
-    if (!is_leaving(theirs) ||
-        static_cast<std::int32_t>(collectives_entered() - theirs.program_collectives) <= 0)
-      return false;
-    if (theirs.phase != rank_phase::closing) return true;
+void deadlock_detector::note_absent(rank_state& state, blocked_thread blocked) const {
+  if (latest_.empty()) return;
+  const auto never_comes = [&](const rank_state& theirs) {
+    if (theirs.phase != rank_phase::closing) return is_leaving(theirs);
     // If another thread made that cluster, it may yet close it, and the peer then comes.
     const auto mine = std::ranges::find(watched().clusters, theirs.cluster, &watched_cluster::identity);
-    return mine != watched().clusters.end() && (*mine)->creator == caller;
+    return mine != watched().clusters.end() && (*mine)->creator == blocked.id;
   };
-  const auto found = std::ranges::find_if(latest_, is_absent);
-  return found != latest_.end() ? static_cast<int>(found - latest_.begin()) : -1;
+  const std::vector<std::uint32_t> entered = collectives_entered_with(world_ranks_);
+  for (const int member : blocked.members) {
+    const auto found = rank_of_world_.find(member);
+    if (found == rank_of_world_.end() || found->second == rank_) continue;
+    const auto other = static_cast<std::size_t>(found->second);
+    if (static_cast<std::int32_t>(entered[other] - common_collectives_[other]) <= 0) continue;
+    state.awaits_absent_rank = true;
+    if (state.awaited_leaver < 0 && never_comes(latest_[other])) state.awaited_leaver = found->second;
+  }
 }
 
 deadlock_detector::observation deadlock_detector::observe(blocked_thread blocked) const {
@@ -211,7 +219,7 @@ deadlock_detector::observation deadlock_detector::observe(blocked_thread blocked
   if (blocked.room == nullptr) {
     if (seen.subject != nullptr) return {};  // The collective has ended since.
     state.phase = rank_phase::in_mpi;
-    state.awaited_leaver = find_absent_leaver(blocked.id);
+    note_absent(state, blocked);
     return seen;
   }
 
@@ -275,9 +283,12 @@ bool deadlock_detector::look_before_finalize() {
 void deadlock_detector::start_round(const rank_state& state) {
   mine_ = state;
   mine_.program_collectives = collectives_entered();
-  arriving_.resize(world_ranks_.size());
+  leaving_.clear();
+  for (const std::uint32_t each : collectives_entered_with(world_ranks_)) leaving_.push_back({mine_, each});
+  arriving_.resize(leaving_.size());
   ++rounds_;
-  MPI_Iallgather(&mine_, sizeof mine_, MPI_BYTE, arriving_.data(), sizeof mine_, MPI_BYTE, ranks_, &round_);
+  MPI_Ialltoall(leaving_.data(), sizeof(report), MPI_BYTE, arriving_.data(), sizeof(report), MPI_BYTE, ranks_,
+                &round_);
 }
 
 bool deadlock_detector::end_round() {
@@ -287,8 +298,11 @@ bool deadlock_detector::end_round() {
 }
 
 void deadlock_detector::conclude(watched_cluster* subject) {
-  if (arriving_ != latest_) {
-    latest_.swap(arriving_);
+  common_collectives_.resize(arriving_.size());
+  std::ranges::transform(arriving_, common_collectives_.begin(), &report::common_collectives);
+  if (!std::ranges::equal(arriving_, latest_, {}, &report::state)) {
+    latest_.resize(arriving_.size());
+    std::ranges::transform(arriving_, latest_.begin(), &report::state);
     has_tried_remedy_ = false;
     return;
   }

@@ -4,12 +4,12 @@
 // out of step.
 //
 // A thread that is blocked in any wait of Sidus, while nothing runs in its process, contributes its rank's
-// state to a non-blocking allgather on a communicator of the detector's own. A rank that is computing, asleep
-// or outside Sidus does not, so the round stays open for as long as that takes. If two rounds in a row give
-// the same states, there was a moment at which every rank was blocked. If by the counts nothing was in flight
-// then, the ranks stand still (Mattern's four-counter method), and each draws the same conclusion. Clocks
-// only space the rounds out. A thread that is in one of the program's own collectives counts as blocked too,
-// and another thread contributes for it (net/program_collectives.hpp).
+// state to a non-blocking all-to-all on a communicator of the detector's own. A rank that is computing,
+// asleep or outside Sidus does not, so the round stays open for as long as that takes. If two rounds in a row
+// give the same states, there was a moment at which every rank was blocked. If by the counts nothing was in
+// flight then, the ranks stand still (Mattern's four-counter method), and each draws the same conclusion.
+// Clocks only space the rounds out. A thread that is in one of the program's own collectives counts as
+// blocked too, and another thread contributes for it (net/program_collectives.hpp).
 //
 // Each cluster has a detector. It also counts the process's other clusters whose ranks are all among its own,
 // so it sees a deadlock that spans them. Everything here is under `mpi_lock`.
@@ -32,7 +32,7 @@ class wire;
 enum class rank_phase : std::uint8_t {
   /// In any other wait. Another thread of the program may yet act.
   running,
-  /// In a collective of the program's own on MPI_COMM_WORLD.
+  /// In a collective of the program's own.
   in_mpi,
   /// In a step that ends without the program's help.
   busy,
@@ -73,6 +73,8 @@ struct rank_state {
   bool may_reply = false;
   /// Any thread may end a host access.
   bool holds_access = false;
+  /// Whether it is in a collective of the program's that another rank had yet to enter, the round before.
+  bool awaits_absent_rank = false;
   /// How many collectives of its own the program has entered.
   std::uint32_t program_collectives = 0;
 };
@@ -132,10 +134,11 @@ class SIDUS_INTERNAL deadlock_detector final : public finalize_detector {
   deadlock_detector& operator=(const deadlock_detector&) = delete;
 
   /// Where a thread is blocked: in a wait of that runtime's or, without one, in a collective of the
-  /// program's.
+  /// program's, which has these ranks of MPI_COMM_WORLD.
   struct blocked_thread {
     std::thread::id id;
     const wait_room* room;
+    std::span<const int> members{};
   };
   void look(blocked_thread blocked);
   [[nodiscard]] bool look_before_finalize() override;
@@ -157,10 +160,17 @@ class SIDUS_INTERNAL deadlock_detector final : public finalize_detector {
     bool is_blocked = false;
   };
 
+  /// What one rank tells one other in a round.
+  struct report {
+    rank_state state;
+    /// How many of the program's collectives that include them both it has entered.
+    std::uint32_t common_collectives = 0;
+  };
+
   [[nodiscard]] bool covers(const watched_cluster& cluster) const;
   [[nodiscard]] observation observe(blocked_thread blocked) const;
-  /// A rank that was leaving without having entered the program's current collective, or -1.
-  [[nodiscard]] int find_absent_leaver(std::thread::id caller) const;
+  /// Notes the ranks that had not entered the program's collective, and whether one of them was leaving.
+  void note_absent(rank_state& state, blocked_thread blocked) const;
   /// Notes it if that rank of the cluster was leaving, and cannot go before this one does.
   void note_awaited(rank_state& state, const watched_cluster& cluster, int peer, bool for_message) const;
   void start_round(const rank_state& state);
@@ -180,7 +190,10 @@ class SIDUS_INTERNAL deadlock_detector final : public finalize_detector {
   MPI_Request round_ = MPI_REQUEST_NULL;
   std::uint64_t rounds_ = 0;
   rank_state mine_;
-  std::vector<rank_state> arriving_;
+  std::vector<report> leaving_;
+  std::vector<report> arriving_;
+  /// What the last round has given.
+  std::vector<std::uint32_t> common_collectives_;
   std::vector<rank_state> latest_;
   /// Whether the latest states have led to a remedy already.
   bool has_tried_remedy_ = false;

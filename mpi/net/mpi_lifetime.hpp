@@ -87,7 +87,8 @@ void forget_before_finalize(progress_source& cluster);
 /// Whether this process is a child, by `fork`, of the one that joined MPI. It must leave MPI alone.
 [[nodiscard]] bool is_forked_from_mpi();
 
-/// Each rank of the communicator's group in MPI_COMM_WORLD, or MPI_UNDEFINED. The caller holds `mpi_lock`.
+/// Each rank of the communicator's group in MPI_COMM_WORLD, or MPI_UNDEFINED. The caller holds `mpi_lock`,
+/// or is inside an MPI call of the program's.
 [[nodiscard]] SIDUS_INTERNAL std::vector<int> world_ranks_of(MPI_Comm ranks);
 
 /// True for the first caller, if MPI will be finalised at exit.

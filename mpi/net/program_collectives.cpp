@@ -2,51 +2,137 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
-
-#include <sidus/mpi/cluster.hpp>
+#include <memory>
+#include <mutex>
+#include <utility>
 
 #include "base/runtime_thread.hpp"
+#include "net/mpi_lifetime.hpp"
 
 namespace sidus::detail {
 namespace {
 
 constexpr std::chrono::milliseconds collective_look_interval{100};
 
-constinit std::atomic<std::uint32_t> world_collectives{0};
-/// Empty between calls. MPI allows only one collective at a time on a communicator.
-std::atomic<std::thread::id> collective_caller;
-constinit std::atomic<void (*)(std::thread::id)> collective_observer{nullptr};
+/// It lasts from a communicator's first collective until that is freed.
+struct counted_communicator {
+  /// None for an inter-communicator.
+  std::vector<int> members;
+  std::atomic<std::uint32_t> entered{0};
+  /// Empty between calls. MPI allows only one collective at a time on a communicator.
+  std::atomic<std::thread::id> caller;
+  /// The watcher's: what `entered` was at its last look.
+  std::uint32_t seen = 0;
+};
+
+struct collective_counts {
+  /// No MPI call is made under it.
+  std::mutex lock;
+  std::vector<std::shared_ptr<counted_communicator>> live;
+  /// For each rank, the collectives on communicators that have been freed.
+  std::vector<std::uint32_t> on_freed;
+};
+
+/// Never destroyed, since it is needed at exit.
+collective_counts& counted() {
+  static collective_counts& all = *new collective_counts;
+  return all;
+}
+
+constinit std::atomic<std::uint32_t> all_collectives{0};
+constinit std::atomic<collective_observer> long_collective_observer{nullptr};
 constinit std::atomic<bool> has_collective_watcher{false};
 
-/// The watcher ends when the program makes no more collectives, and the next one starts another.
-void watch_collectives() {
-  for (std::uint32_t seen = world_collectives;;) {
-    std::this_thread::sleep_for(collective_look_interval);
-    const std::uint32_t entered = world_collectives;
-    if (std::exchange(seen, entered) != entered) continue;
-    if (const std::thread::id caller = collective_caller; caller != std::thread::id()) {
-      collective_observer.load()(caller);
-      continue;
-    }
-    has_collective_watcher = false;
-    // A call that has begun meanwhile may have counted on this thread.
-    if (collective_caller.load() == std::thread::id() || has_collective_watcher.exchange(true)) return;
+void add_collectives(std::vector<std::uint32_t>& by_rank, const counted_communicator& ranks) {
+  const std::uint32_t entered = ranks.entered;
+  for (const int member : ranks.members) {
+    const auto index = static_cast<std::size_t>(member);
+    if (index >= by_rank.size()) by_rank.resize(index + 1);
+    by_rank[index] += entered;
   }
 }
 
-void enter_world_collective() noexcept {
-  ++world_collectives;
-  collective_caller = std::this_thread::get_id();
-  if (collective_observer.load() == nullptr || has_collective_watcher ||
+int stop_counting(MPI_Comm /*ranks*/, int /*key*/, void* entry, void* /*extra*/) {
+  const std::lock_guard held(counted().lock);
+  add_collectives(counted().on_freed, *static_cast<counted_communicator*>(entry));
+  std::erase_if(counted().live, [&](const auto& each) { return each.get() == entry; });
+  return MPI_SUCCESS;
+}
+
+counted_communicator& start_counting(MPI_Comm ranks) {
+  const auto fresh = std::make_shared<counted_communicator>();
+  int between_groups = 0;
+  MPI_Comm_test_inter(ranks, &between_groups);
+  if (between_groups == 0) fresh->members = world_ranks_of(ranks);
+  std::erase(fresh->members, MPI_UNDEFINED);
+  const std::lock_guard held(counted().lock);
+  return *counted().live.emplace_back(fresh);
+}
+
+counted_communicator& counts_of(MPI_Comm ranks) {
+  if (ranks == MPI_COMM_WORLD) {
+    static counted_communicator& world = start_counting(ranks);
+    return world;
+  }
+  static const int key = [] {
+    int made = MPI_KEYVAL_INVALID;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop_counting, &made, nullptr);
+    return made;
+  }();
+  counted_communicator* known = nullptr;
+  int found = 0;
+  MPI_Comm_get_attr(ranks, key, static_cast<void*>(&known), &found);
+  if (found != 0) return *known;
+  counted_communicator& fresh = start_counting(ranks);
+  MPI_Comm_set_attr(ranks, key, &fresh);
+  return fresh;
+}
+
+/// Returns whether any thread is in a collective.
+bool look_at_collectives() {
+  std::unique_lock held(counted().lock);
+  const std::vector<std::shared_ptr<counted_communicator>> live = counted().live;
+  held.unlock();
+  bool is_any_open = false;
+  for (const auto& each : live) {
+    const std::thread::id caller = each->caller;
+    if (caller == std::thread::id()) continue;
+    is_any_open = true;
+    if (const std::uint32_t entered = each->entered; std::exchange(each->seen, entered) == entered)
+      long_collective_observer.load()(caller, each->members);
+  }
+  return is_any_open;
+}
+
+/// The watcher ends when the program makes no more collectives, and the next one starts another.
+void watch_collectives() {
+  for (;;) {
+    const std::uint32_t before = all_collectives;
+    std::this_thread::sleep_for(collective_look_interval);
+    if (look_at_collectives() || all_collectives != before) continue;
+    has_collective_watcher = false;
+    // A call that has begun meanwhile may have counted on this thread.
+    if (all_collectives == before || has_collective_watcher.exchange(true)) return;
+  }
+}
+
+counted_communicator& enter_collective(MPI_Comm ranks) noexcept {
+  counted_communicator& counts = counts_of(ranks);
+  ++counts.entered;
+  counts.caller = std::this_thread::get_id();
+  ++all_collectives;
+  if (long_collective_observer.load() == nullptr || has_collective_watcher ||
       has_collective_watcher.exchange(true))
-    return;
+    return counts;
   try {
     runtime_thread(watch_collectives).detach();
   } catch (const std::exception&) {
     has_collective_watcher = false;  // The collective needs no watcher, and the next one tries again.
   }
+  return counts;
 }
 
 /// Returns a function that takes the call's arguments. `Profiled` is MPI's own version.
@@ -55,19 +141,31 @@ auto pass_collective(const char* name, MPI_Comm ranks) {
   static void* const found = dlsym(RTLD_NEXT, name);
   return [ranks](auto... arguments) {
     const auto next = found != nullptr ? reinterpret_cast<decltype(Profiled)>(found) : Profiled;
-    if (ranks != MPI_COMM_WORLD) return next(arguments...);
-    enter_world_collective();
+    if (ranks == MPI_COMM_NULL || ranks == MPI_COMM_SELF) return next(arguments...);
+    counted_communicator& counts = enter_collective(ranks);
     const int result = next(arguments...);
-    collective_caller = std::thread::id();
+    counts.caller = std::thread::id();
     return result;
   };
 }
 
 }  // namespace
 
-std::uint32_t collectives_entered() { return world_collectives; }
+std::uint32_t collectives_entered() { return all_collectives; }
 
-void observe_long_collectives(void (*look)(std::thread::id caller)) { collective_observer = look; }
+std::vector<std::uint32_t> collectives_entered_with(std::span<const int> ranks) {
+  std::unique_lock held(counted().lock);
+  std::vector<std::uint32_t> by_rank = counted().on_freed;
+  for (const auto& each : counted().live) add_collectives(by_rank, *each);
+  held.unlock();
+  std::vector<std::uint32_t> chosen(ranks.size());
+  std::ranges::transform(ranks, chosen.begin(), [&](int rank) {
+    return rank >= 0 && std::cmp_less(rank, by_rank.size()) ? by_rank[static_cast<std::size_t>(rank)] : 0;
+  });
+  return chosen;
+}
+
+void observe_long_collectives(collective_observer look) { long_collective_observer = look; }
 
 }  // namespace sidus::detail
 
@@ -141,12 +239,48 @@ int MPI_Alltoallv(const void* sendbuf, const int sendcounts[], const int sdispls
                                                          recvcounts, rdispls, recvtype, comm);
 }
 
+int MPI_Alltoallw(const void* sendbuf, const int sendcounts[], const int sdispls[],
+                  const MPI_Datatype sendtypes[], void* recvbuf, const int recvcounts[], const int rdispls[],
+                  const MPI_Datatype recvtypes[], MPI_Comm comm) {
+  return pass_collective<PMPI_Alltoallw>(__func__, comm)(sendbuf, sendcounts, sdispls, sendtypes, recvbuf,
+                                                         recvcounts, rdispls, recvtypes, comm);
+}
+
+int MPI_Reduce_scatter(const void* sendbuf, void* recvbuf, const int recvcounts[], MPI_Datatype datatype,
+                       MPI_Op op, MPI_Comm comm) {
+  return pass_collective<PMPI_Reduce_scatter>(__func__, comm)(sendbuf, recvbuf, recvcounts, datatype, op,
+                                                              comm);
+}
+
+int MPI_Reduce_scatter_block(const void* sendbuf, void* recvbuf, int recvcount, MPI_Datatype datatype,
+                             MPI_Op op, MPI_Comm comm) {
+  return pass_collective<PMPI_Reduce_scatter_block>(__func__, comm)(sendbuf, recvbuf, recvcount, datatype, op,
+                                                                    comm);
+}
+
+int MPI_Scan(const void* sendbuf, void* recvbuf, int count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm) {
+  return pass_collective<PMPI_Scan>(__func__, comm)(sendbuf, recvbuf, count, datatype, op, comm);
+}
+
+int MPI_Exscan(const void* sendbuf, void* recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+               MPI_Comm comm) {
+  return pass_collective<PMPI_Exscan>(__func__, comm)(sendbuf, recvbuf, count, datatype, op, comm);
+}
+
 int MPI_Comm_dup(MPI_Comm comm, MPI_Comm* newcomm) {
   return pass_collective<PMPI_Comm_dup>(__func__, comm)(comm, newcomm);
 }
 
 int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* newcomm) {
   return pass_collective<PMPI_Comm_split>(__func__, comm)(comm, color, key, newcomm);
+}
+
+int MPI_Comm_split_type(MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm* newcomm) {
+  return pass_collective<PMPI_Comm_split_type>(__func__, comm)(comm, split_type, key, info, newcomm);
+}
+
+int MPI_Comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm* newcomm) {
+  return pass_collective<PMPI_Comm_create>(__func__, comm)(comm, group, newcomm);
 }
 
 }  // extern "C"

@@ -94,6 +94,7 @@ if have_mpi
     'survives-unwinding': ['success', 'survived'],
     'survives-a-caught-failure': ['success', 'survived'],
     'survives-a-caught-imbalance': ['success', 'survived'],
+    'survives-a-caught-imbalance-and-a-long-task': ['success', 'survived', 'env', 'SIDUS_STALL_TIMEOUT=3', 'SIDUS_ON_STALL=abort'],
     'thread-level': ['success', '^serialized', 'env', 'SIDUS_MPI_THREAD_LEVEL=serialized'],
     'wait-left-out': ['1', 'rank 1: .* while rank 0 waits for it'],
     'never-received': ['failure', '"x" from rank 0 with tag 42 was never received'],
@@ -113,6 +114,10 @@ if have_mpi
   test('ending survives-a-slow-collective', expect,
        args: ['success', 'survived', mpirun.full_path(), '-np', '3', mpi_endings, 'survives-a-slow-collective'],
        env: mpi_test_env, suite: 'programs', timeout: 120)
+  foreach name, ending : {'grid-left-early': ['7', 'rank 0: .* waits for it'], 'grid-with-a-slow-rank': ['success', 'the sum is 2']}
+    test('ending ' + name, expect, args: [ending, mpirun.full_path(), '-np', '4', mpi_endings, name],
+         env: mpi_test_env, suite: 'programs', timeout: 120)
+  endforeach
   test('warns of one core', expect,
        args: ['success', 'confined this rank to one core.*bind-to none', mpirun.full_path(), '-np', '1', 'sh', '-c',
               'taskset -c "$(taskset -cp $$ | sed "s/.*[ ,-]//")" "$0" confined', mpi_endings],

@@ -75,6 +75,32 @@ int leave_early(std::string_view name) {
   return name.starts_with("leaves-with-0") ? 0 : given_up;
 }
 
+/// Four ranks form a grid. Rank 1 waits for rank 0 in its row, and ranks 2 and 3 for those two in their
+/// columns. Unless rank 0 `leaves`, it contributes to its row and its column, which then wait for rank 3.
+int work_on_a_grid(bool leaves) {
+  sidus::runtime rt(one_worker());
+  const cluster world(rt);
+  MPI_Comm row = MPI_COMM_NULL;
+  MPI_Comm column = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, world.rank() / 2, 0, &row);
+  MPI_Comm_split(MPI_COMM_WORLD, world.rank() % 2, 0, &column);
+  // The rows make different numbers of calls, on communicators that are then freed.
+  for (int count = 0; count != (world.rank() < 2 ? 1 : 5); ++count) {
+    MPI_Comm twin = MPI_COMM_NULL;
+    MPI_Comm_dup(row, &twin);
+    MPI_Barrier(twin);
+    if (world.rank() % 2 == 0) MPI_Comm_free(&twin);
+  }
+  if (leaves && world.rank() == 0) return given_up;
+  if (!leaves && world.rank() == 3) dawdle();
+  const int one = 1;
+  int sum = 0;
+  MPI_Scan(&one, &sum, 1, MPI_INT, MPI_SUM, row);
+  leaves ? MPI_Barrier(column) : MPI_Reduce(&one, &sum, 1, MPI_INT, MPI_SUM, 1 - world.rank() % 2, column);
+  if (world.rank() == 1) std::printf("the sum is %d\n", sum);
+  return 0;
+}
+
 /// Correct programs in which a rank is slow, or an error is caught.
 void survive(std::string_view name, sidus::runtime& rt) {
   int value = 0;
@@ -133,7 +159,7 @@ void survive(std::string_view name, sidus::runtime& rt) {
       std::_Exit(1);
     } catch (const sidus::task_error&) {
     }
-  } else if (name == "survives-a-caught-imbalance") {
+  } else if (name.starts_with("survives-a-caught-imbalance")) {
     cluster world(rt);
     const auto shared = world.distribute(rt.value<int>("shared"), 0);
     world.submit("set", write(shared), [](int& to) { to = 1; });
@@ -144,6 +170,11 @@ void survive(std::string_view name, sidus::runtime& rt) {
     } catch (const sidus::task_error&) {
     }
     world.wait();
+    if (name.ends_with("imbalance")) return;
+    // Rank 1 sees no stall only if rank 0 still says that it is busy.
+    const auto slow = rt.value<int>("slow");
+    if (world.rank() == 0) rt.submit("long", write(slow), [](int& to) { dawdle(), dawdle(), to = 1; });
+    world.rank() == 0 ? world.send(slow, 1, 0) : world.receive(slow, 0, 0);
   }
 }
 
@@ -251,6 +282,7 @@ extern "C" int MPI_Test(MPI_Request* request, int* flag, MPI_Status* status) {
 int main(int argc, char** argv) try {
   const std::string_view name = argc > 1 ? argv[1] : "";
   if (name.starts_with("leaves")) return leave_early(name);
+  if (name.starts_with("grid")) return work_on_a_grid(name == "grid-left-early");
   if (name == "forks") return survive_a_fork();
   if (name == "finalized-early") MPI_Init(&argc, &argv);
   if (name == "all-give-up") {
