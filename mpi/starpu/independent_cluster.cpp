@@ -42,7 +42,8 @@ independent_cluster::independent_cluster(const std::shared_ptr<engine>& runtime,
         .takes_devices = wants_cuda && !lacks_cuda,
         .limits = {},
         .takes_turns = port_.threading() == thread_support::serialized,
-        .relays = has_trees});
+        .relays = has_trees,
+        .knows_budgets = false});
   held.lock();
   watch_.carrier = &port_.carrier();
   held.unlock();

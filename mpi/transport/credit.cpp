@@ -9,7 +9,8 @@ namespace {
 constexpr std::size_t most_credit = std::size_t{2} << 20;
 /// What all peers together may send before they have heard how much room there is.
 constexpr std::size_t first_credit_of_all = std::size_t{4} << 20;
-/// Where the budget allows, each of very many peers still starts with enough for two of the largest values.
+/// Where the budget allows, a peer starts with enough for two of the largest values, even if it is one of
+/// very many or does not know the budget.
 constexpr std::size_t least_first_credit = std::size_t{17} << 10;
 /// One grant to each peer adds up to this fraction of the host's budget.
 constexpr std::size_t credit_fraction = 16;
@@ -24,11 +25,11 @@ std::size_t credit_step(std::size_t budget, int ranks) {
   return std::clamp<std::size_t>(budget / credit_fraction / static_cast<std::size_t>(ranks), 1, most_credit);
 }
 
-credit_balances::credit_balances(outbox& records, int ranks, std::size_t budget)
+credit_balances::credit_balances(outbox& records, int ranks, std::size_t budget, bool is_known)
     : records_(records), step_(credit_step(budget, ranks)) {
   const auto peers = static_cast<std::size_t>(ranks);
-  const auto first =
-      static_cast<std::int64_t>(std::min(step_, std::max(first_credit_of_all / peers, least_first_credit)));
+  const std::size_t share = is_known ? first_credit_of_all / peers : 0;
+  const auto first = static_cast<std::int64_t>(std::min(step_, std::max(share, least_first_credit)));
   balances_.assign(peers, {.left = first, .ask_below = first / 2});
 }
 

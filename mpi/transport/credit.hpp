@@ -29,8 +29,8 @@ namespace sidus::detail {
 /// The sender's side: how many bytes of small values it may still send each peer.
 class credit_balances {
  public:
-  /// `budget` is the least that any peer has.
-  credit_balances(outbox& records, int ranks, std::size_t budget);
+  /// `budget` is the least that any peer has, or a guess at it unless it `is_known`.
+  credit_balances(outbox& records, int ranks, std::size_t budget, bool is_known);
 
   /// Returns false if the message must wait. It may turn a value into an offer.
   [[nodiscard]] bool spend(int peer, record& header);

@@ -34,6 +34,8 @@ struct transport_options {
   std::size_t least_budget = 0;
   /// If not, it leaves the hops of every offer to the sender.
   bool relays = true;
+  /// If not, a sender starts with very little credit, whatever `least_budget` is.
+  bool knows_budgets = true;
 };
 
 }  // namespace sidus::detail

@@ -29,7 +29,8 @@ sender::sender(engine& runtime, int ranks, const transport_options& options, out
       handles_(handles),
       bulk_(bulk),
       ended_(ended),
-      credit_(records, ranks, options.least_budget != 0 ? options.least_budget : runtime.host().budget().aim),
+      credit_(records, ranks, options.least_budget != 0 ? options.least_budget : runtime.host().budget().aim,
+              options.knows_budgets),
       unready_(static_cast<std::size_t>(ranks)) {}
 
 void sender::join_group(transfer& send) {
