@@ -18,6 +18,22 @@ network::chunk as_chunk(MPI_Request request) {
   return started;
 }
 
+void cancel_receives(std::span<MPI_Request> receives) {
+  for (MPI_Request& idle : receives) {
+    if (idle == MPI_REQUEST_NULL) continue;
+    MPI_Cancel(&idle);
+    MPI_Wait(&idle, MPI_STATUS_IGNORE);
+  }
+}
+
+bool have_all_ended(std::span<MPI_Request> requests) {
+  return std::ranges::all_of(requests, [](MPI_Request& each) {
+    int over = 0;
+    MPI_Test(&each, &over, MPI_STATUS_IGNORE);
+    return over != 0;
+  });
+}
+
 }  // namespace
 
 wire::wire(MPI_Comm ranks, int first_tag)
@@ -31,12 +47,20 @@ wire::wire(MPI_Comm ranks, int first_tag)
 
 wire::~wire() { stop_receiving(); }
 
+void wire::exchange_farewells(int peer) {
+  // Any slot's tag will do, since a farewell follows all of its sender's chunks.
+  const int tag = first_tag_ + 1;
+  MPI_Irecv(nullptr, 0, MPI_BYTE, peer, tag, ranks_, &farewell_receives_.emplace_back(MPI_REQUEST_NULL));
+  MPI_Isend(nullptr, 0, MPI_BYTE, peer, tag, ranks_, &farewell_sends_.emplace_back(MPI_REQUEST_NULL));
+}
+
+bool wire::has_parted() {
+  return !reap() && have_all_ended(farewell_sends_) && have_all_ended(farewell_receives_);
+}
+
 void wire::stop_receiving() {
-  for (MPI_Request& idle : receives_) {
-    if (idle == MPI_REQUEST_NULL) continue;
-    MPI_Cancel(&idle);
-    MPI_Wait(&idle, MPI_STATUS_IGNORE);
-  }
+  cancel_receives(receives_);
+  cancel_receives(farewell_receives_);
 }
 
 void wire::post_receive(std::size_t index) {

@@ -33,6 +33,11 @@ class SIDUS_INTERNAL wire final : public network {
   chunk receive_chunk(int peer, int slot, std::span<std::byte> bytes) override;
   bool has_ended(chunk started) override;
 
+  /// Sends the peer a last, empty message, and posts the receive of the peer's. While that is open, MPI keeps
+  /// the communicator even if it is freed.
+  void exchange_farewells(int peer);
+  /// Whether every batch and farewell has left, and every farewell has come. The communicator may be freed.
+  [[nodiscard]] bool has_parted();
   /// Cancels the posted receives. Batches that have yet to leave still need their buffers.
   void stop_receiving();
 
@@ -71,6 +76,8 @@ class SIDUS_INTERNAL wire final : public network {
   std::uint64_t batches_received_ = 0;
   /// Whether the buffer of the last batch has yet to be posted again.
   bool lent_ = false;
+  std::vector<MPI_Request> farewell_sends_;
+  std::vector<MPI_Request> farewell_receives_;
 };
 
 }  // namespace sidus::detail

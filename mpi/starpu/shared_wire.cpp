@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "net/mpi_lifetime.hpp"
 #include "transport/messages.hpp"
@@ -24,6 +25,8 @@ struct lasting_wire {
     std::uint64_t announced = 0;
     /// How many more sessions it has had than this rank.
     std::uint64_t lead = 0;
+    /// Whether a batch has gone to it or come from it.
+    bool has_talked = false;
   };
   struct kept_batch {
     std::uint64_t session;
@@ -53,7 +56,7 @@ struct wire_table {
   /// No MPI call is made under it.
   std::mutex lock;
   std::vector<lasting_wire*> live;
-  /// Those whose last batches MPI may still be reading.
+  /// Under `mpi_lock`: those whose last batches or farewells are under way.
   std::list<std::unique_ptr<lasting_wire>> retired;
   int key = MPI_KEYVAL_INVALID;
 };
@@ -64,21 +67,33 @@ wire_table& wires() {
   return all;
 }
 
-void retire_wire(lasting_wire* ending) {
+/// The caller holds `mpi_lock`.
+void drop_parted_wires() {
+  std::erase_if(wires().retired, [](const auto& each) { return each->line.has_parted(); });
+}
+
+void bid_farewell(lasting_wire& ending) {
+  while (const std::optional<network::batch> arrived = ending.line.receive())
+    ending.of(arrived->peer).has_talked = true;
+  for (int peer = 0; std::cmp_not_equal(peer, ending.peers.size()); ++peer) {
+    if (ending.of(peer).has_talked) ending.line.exchange_farewells(peer);
+  }
+}
+
+void retire_wire(lasting_wire* ending, bool is_finalizing) {
   {
     const std::lock_guard held(wires().lock);
     if (std::erase(wires().live, ending) == 0) return;
   }
   if (progress_source* user = ending->user) user->close();
-  std::unique_ptr<lasting_wire> owned(ending);
   const std::lock_guard held(mpi_lock());
-  owned->line.stop_receiving();
-  if (owned->line.reap()) wires().retired.push_back(std::move(owned));
-  owned.reset();
+  wires().retired.emplace_back(ending);
+  if (!is_finalizing) bid_farewell(*ending);
+  drop_parted_wires();
 }
 
 int retire_with_communicator(MPI_Comm /*ranks*/, int /*key*/, void* entry, void* /*extra*/) {
-  retire_wire(static_cast<lasting_wire*>(entry));
+  retire_wire(static_cast<lasting_wire*>(entry), false);
   return MPI_SUCCESS;
 }
 
@@ -86,11 +101,15 @@ int retire_all_wires(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*ex
   std::unique_lock held(wires().lock);
   const std::vector<lasting_wire*> left = wires().live;
   held.unlock();
-  for (lasting_wire* each : left) retire_wire(each);
+  for (lasting_wire* each : left) retire_wire(each, true);
+  const std::lock_guard in_mpi(mpi_lock());
+  drop_parted_wires();
+  for (const auto& each : wires().retired) each->line.stop_receiving();
   return MPI_SUCCESS;
 }
 
 lasting_wire& wire_of(MPI_Comm ranks) {
+  drop_parted_wires();
   int& key = wires().key;
   if (key == MPI_KEYVAL_INVALID) {
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, retire_with_communicator, &key, nullptr);
@@ -126,6 +145,7 @@ shared_wire::~shared_wire() { state_.user = nullptr; }
 std::byte* shared_wire::append(int peer, std::size_t bytes) {
   if (!is_announced_[static_cast<std::size_t>(peer)]) [[unlikely]] {
     is_announced_[static_cast<std::size_t>(peer)] = true;
+    state_.of(peer).has_talked = true;
     std::memcpy(line_.append(peer, announcement_bytes), &state_.session, announcement_bytes);
     line_.flush();
   }
@@ -146,6 +166,7 @@ std::optional<network::batch> shared_wire::receive() {
     std::uint64_t& session = state_.of(arrived->peer).announced;
     if (arrived->records.size() == announcement_bytes) {
       std::memcpy(&session, arrived->records.data(), announcement_bytes);
+      state_.of(arrived->peer).has_talked = true;
     } else if (state_.is_due(arrived->peer, session)) {
       return arrived;
     } else {

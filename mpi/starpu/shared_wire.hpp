@@ -7,6 +7,10 @@
 // sessions lasts until the communicator is freed, and each session announces its number to a peer before its
 // first batch. Batches of a session that this rank has yet to start are kept for it, unless this one turns
 // out to wait for them.
+//
+// A peer may still send notices after this rank has freed the communicator, and Open MPI would hand those to
+// the next one with the same number, in place of that one's own messages. So as they free it, ranks that have
+// talked exchange farewells. Neither waits, but the open receive keeps MPI from giving the number away.
 
 #include <cstdint>
 #include <memory>
