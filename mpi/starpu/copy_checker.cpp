@@ -61,6 +61,20 @@ std::vector<task_ref> put_before_later_readers(data& target, task_ref check, tas
   return earlier;
 }
 
+void begin_overstay(host_memory& host, checked_copy& copy, data& target) {
+  const std::size_t bytes = std::exchange(target.charged_bytes, 0);
+  copy.overstaying_bytes += bytes;
+  host.refund(bytes);
+  host.charge_early(bytes);
+}
+
+/// Returns whether it was overstaying.
+bool end_overstay(host_memory& host, checked_copy& copy) {
+  if (copy.overstaying_bytes == 0) return false;
+  host.refund_early(std::exchange(copy.overstaying_bytes, 0));
+  return true;
+}
+
 }  // namespace
 
 struct copy_checker::check_node : c_transfer {
@@ -109,12 +123,18 @@ struct copy_checker::eviction {
 
   [[nodiscard]] static bool streams() { return true; }  // A value that stays is left where it is.
   bool start(node& /*self*/, const failure_ptr& /*failed_input*/) const {
+    host_memory& host = checker->port_->runtime().host();
     if (is_last) {
       checker->tell(owner, copy->end());
+      end_overstay(host, *copy);
     } else {
-      const std::lock_guard held(all_copies().lock);
+      std::unique_lock held(all_copies().lock);
       copy->is_freed = copy->arrived_stamp != 0 && all_copies().ledger.at(copy->arrived_stamp).evict();
-      if (!copy->is_freed) return true;
+      held.unlock();
+      if (!copy->is_freed) {
+        begin_overstay(host, *copy, *target);
+        return true;
+      }
     }
     if (frees) checker->port_->runtime().values().free_buffers(*target);
     return true;
@@ -265,6 +285,9 @@ void copy_checker::close() {
 
 bool copy_checker::start(check_node& check) {
   checked_copy& copy = *check.copy;
+  if (host_memory& host = port_->runtime().host();
+      end_overstay(host, copy) && check.target->has_host_buffer())
+    host.charge(*check.target);
   for (const task_ref each : check.earlier_readers) add_unfinished(copy.readers, each);
   if (copy.arrived_stamp != 0) {
     const std::lock_guard held(all_copies().lock);

@@ -8,7 +8,9 @@
 // check is a receive. On the owner it is a *hold*: a send that carries nothing unless the copy was evicted.
 //
 // A reader may plan an eviction before it can know whether the copy is pushed. So that is a node too, which
-// leaves the value alone if it could not be had again.
+// leaves the value alone if it could not be had again. Later nodes have been promised its room by then, so
+// until its next read or its end it counts as an early message does: it may exceed the budget, and fails no
+// task.
 
 #include <atomic>
 #include <cstdint>
@@ -51,6 +53,8 @@ struct checked_copy {
   // The graph lets one receive, check or eviction at a time use the rest.
   std::uint64_t arrived_stamp = 0;
   bool is_freed = false;
+  /// What it is charged as an early message, if an eviction has left it alone.
+  std::size_t overstaying_bytes = 0;
   /// The nodes before the latest check that may still be reading the copy.
   std::vector<task_ref> readers;
 };

@@ -110,7 +110,7 @@ void note_spare_value(layer& now, distribution& shared);
 void keep_value(layer& now, distribution& shared);
 /// Comes before a task's transfers, under no lock. If they need copies evicted, it waits for a while until
 /// those have arrived, since only then is it known whether they are pushed, and the budget counts on their
-/// room.
+/// room. Giving up is safe: a copy that turns out to be pushed then exceeds the budget (copy_checker.hpp).
 void await_victims(const mpi_call& call, std::span<const starpu_data_descr> buffers);
 /// Tries to free so many bytes, and returns whether it has found any.
 bool evict_copies(layer& now, std::size_t bytes, bool only_idle);

@@ -6,8 +6,7 @@
 
 static starpu_data_handle_t start_with_word(void) {
   static int64_t home;
-  CHECK(setenv("STARPU_NCPU", "1", 1) == 0 && setenv("STARPU_NCUDA", "0", 1) == 0 &&
-        setenv("STARPU_NOPENCL", "0", 1) == 0);
+  use_one_cpu();
   CHECK(starpu_mpi_init_conf(NULL, NULL, 1, WORLD, NULL) == 0);
   find_ranks();
   starpu_data_handle_t word = word_at(&home);
@@ -189,6 +188,40 @@ static void leave_a_hold_unanswered(void) {
   exit(0);
 }
 
+/* Rank 1 frees the communicator before rank 0 shuts down and sends its last notice. Open MPI would give that
+ * to the next communicator, in place of one of the program's messages. */
+static void free_the_communicator_early(int* argc, char*** argv) {
+  int level = 0;
+  MPI_Init_thread(argc, argv, MPI_THREAD_SERIALIZED, &level);
+  find_ranks();
+  use_one_cpu();
+  for (int round = 0; round != 3; ++round) {
+    MPI_Comm own = MPI_COMM_NULL;
+    int64_t home = 0;
+    MPI_Comm_dup(WORLD, &own);
+    CHECK(starpu_mpi_init_conf(NULL, NULL, 0, own, NULL) == 0);
+    starpu_data_handle_t word = word_at(&home);
+    starpu_mpi_data_register_comm(word, 1, 0, own);
+    CHECK(starpu_mpi_task_insert(own, &visit, STARPU_R, word, STARPU_EXECUTE_ON_NODE, 1, 0) == 0);
+    starpu_data_unregister(word);
+    CHECK(starpu_mpi_wait_for_all(own) == 0);
+    if (rank == 0) MPI_Barrier(WORLD);
+    CHECK(starpu_mpi_shutdown() == 0);
+    MPI_Comm_free(&own);
+    if (rank == 1) MPI_Barrier(WORLD);
+    MPI_Barrier(WORLD); /* The notice has arrived. */
+    MPI_Comm_dup(WORLD, &own);
+    for (int sent = 0, got = 0; sent != 100; ++sent) {
+      if (rank == 0) MPI_Send(&sent, 1, MPI_INT, 1, 0, own);
+      if (rank == 1) MPI_Recv(&got, 1, MPI_INT, 0, MPI_ANY_TAG, own, MPI_STATUS_IGNORE);
+      CHECK(rank == 0 || got == sent);
+    }
+    MPI_Comm_free(&own);
+  }
+  puts("no message was lost");
+  exit(MPI_Finalize());
+}
+
 int main(int argc, char** argv) {
   if (argc == 1) {
     CHECK(setenv("OMPI_MCA_ess_singleton_isolated", "1", 1) == 0); /* An abort leaves no daemon behind. */
@@ -219,5 +252,6 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "pruned-read") == 0) prune_a_read(0);
   if (strcmp(argv[1], "checked-pruned-read") == 0) prune_a_read(1);
   if (strcmp(argv[1], "unanswered-hold") == 0) leave_a_hold_unanswered();
+  if (strcmp(argv[1], "freed-communicator") == 0) free_the_communicator_early(&argc, &argv);
   return starpu_mpi_shutdown();
 }

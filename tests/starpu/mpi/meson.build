@@ -27,6 +27,13 @@ foreach ranks : ['5', '7']
        suite: 'starpu', timeout: 120)
 endforeach
 
+starpu_mpi_budgets = executable('starpu_mpi_budgets', 'budgets.c', link_with: starpu_mpi_support,
+                                dependencies: starpu_mpi_dep, override_options: quick)
+foreach name : ['late-pushes', 'first-credit', 'long-loop', 'kept-copies']
+  test('C budgets, ' + name, mpirun, args: ['-np', '2', starpu_mpi_budgets, name], env: mpi_test_env, suite: 'starpu',
+       timeout: 120)
+endforeach
+
 starpu_mpi_endings = executable('starpu_mpi_endings', 'endings.c', link_with: starpu_mpi_support,
                                 dependencies: starpu_mpi_dep, override_options: quick)
 test('C misuse of MPI', starpu_mpi_endings, env: mpi_test_env, suite: 'starpu', timeout: 120)
@@ -49,6 +56,7 @@ foreach name, ending : {
   'pruned-read': ['success', 'the sum is 10'],
   'checked-pruned-read': ['success', 'the sum is 10'],
   'unanswered-hold': ['success', 'the owner has ended'],
+  'freed-communicator': ['success', 'no message was lost'],
   'unseen-read': ['failure', 'copy of "word" waits for its owner, rank 0', stalls_soon],
 }
   test('C ending ' + name, expect, args: [ending, mpirun.full_path(), '-np', '2', starpu_mpi_endings, name],

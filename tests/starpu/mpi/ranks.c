@@ -5,6 +5,11 @@ enum { most_ranks = 64 };
 int rank, ranks, next_rank, previous_rank, last_rank;
 static int visits;
 
+void use_one_cpu(void) {
+  CHECK(setenv("STARPU_NCPU", "1", 1) == 0 && setenv("STARPU_NCUDA", "0", 1) == 0 &&
+        setenv("STARPU_NOPENCL", "0", 1) == 0);
+}
+
 void find_ranks(void) {
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &ranks);

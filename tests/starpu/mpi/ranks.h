@@ -14,6 +14,8 @@
 extern int rank, ranks, next_rank, previous_rank, last_rank;
 /* Sets those, once MPI has started. */
 void find_ranks(void);
+/* Comes before the start. */
+void use_one_cpu(void);
 
 /* Buffer 0 becomes itself plus 1; itself plus buffer 1; 3 times itself plus buffer 1; the rank that ran it.
  */
