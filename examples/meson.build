@@ -23,7 +23,9 @@ vector_scale = executable('vector_scale', 'vector_scale.cpp', dependencies: [sid
 
 openmp_dep = dependency('openmp', language: 'cpp', required: false)
 if openmp_dep.found()
-  interop = executable('interop', 'interop.cpp', dependencies: [sidus_dep, openmp_dep])
+  interop = executable('interop', 'interop.cpp',
+                       cpp_args: [have_mpi ? '-DHAVE_MPI' : [], have_cuda ? '-DHAVE_CUDA' : []],
+                       dependencies: [have_mpi ? sidus_mpi_dep : sidus_dep, openmp_dep, have_cuda ? cudart_dep : []])
 endif
 
 if have_mpi

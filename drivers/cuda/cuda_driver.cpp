@@ -88,6 +88,22 @@ class cuda_device final : public accelerator {
     return is_pinned(memory) && is_pinned(static_cast<const std::byte*>(memory) + bytes - 1);
   }
 
+  bool holds(const void* address) override {
+    const current_device scope(ordinal_);
+    cudaPointerAttributes found{};
+    return cudaPointerGetAttributes(&found, address) == cudaSuccess &&
+           (found.type == cudaMemoryTypeManaged ||
+            (found.type == cudaMemoryTypeDevice && found.device == ordinal_));
+  }
+
+  bool has_reached(event recorded) override {
+    const current_device scope(ordinal_);
+    const cudaError_t status = cudaEventQuery(static_cast<cudaEvent_t>(recorded));
+    if (status == cudaErrorNotReady) return false;
+    check(status, "cudaEventQuery");
+    return true;
+  }
+
  private:
   static bool is_pinned(const void* address) {
     cudaPointerAttributes found{};
@@ -126,7 +142,7 @@ void discover(discovery& found) {
 }  // namespace
 }  // namespace sidus::detail
 
-extern "C" [[gnu::visibility("default")]] void sidus_driver_5(const sidus::settings& /*wanted*/,
+extern "C" [[gnu::visibility("default")]] void sidus_driver_6(const sidus::settings& /*wanted*/,
                                                               sidus::detail::discovery& found) {
   sidus::detail::discover(found);
 }

@@ -6,10 +6,12 @@
 #include <type_traits>
 #include <utility>
 
+#include <sidus/detail/export.hpp>
 #include <sidus/sidus.hpp>
 
-// What cudaStream_t, cublasHandle_t and cusolverDnHandle_t point to.
+// What cudaStream_t, cudaEvent_t, cublasHandle_t and cusolverDnHandle_t point to.
 struct CUstream_st;
+struct CUevent_st;
 struct cublasContext;
 struct cusolverDnContext;
 
@@ -62,5 +64,10 @@ template <class Function>
 [[nodiscard]] detail::body<detail::cuda_processor, std::decay_t<Function>> on_cuda(Function&& function) {
   return {std::forward<Function>(function)};
 }
+
+/// A task, for `after`, that ends when a CUDA event which the program has recorded is complete. Until then
+/// the program must neither destroy the event nor record it again. If CUDA reports an error, the task fails
+/// as an `event` does. A wait for everything waits for it. Throws `error` if the runtime has no CUDA device.
+SIDUS_API task when_complete(runtime& owner, const label& name, CUevent_st* recorded);
 
 }  // namespace sidus

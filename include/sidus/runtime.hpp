@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <source_location>
 #include <span>
@@ -22,6 +24,7 @@
 #include <sidus/settings.hpp>
 #include <sidus/task.hpp>
 #include <sidus/view.hpp>
+#include <sidus/workers.hpp>
 
 namespace sidus {
 namespace detail {
@@ -38,6 +41,8 @@ struct registration {
   const object_type* object = nullptr;
   /// Whether the elements are const.
   bool read_only = false;
+  /// The device that has the caller's memory, or any CPU worker for the host.
+  worker home{};
 };
 
 template <class T, std::size_t Rank>
@@ -72,6 +77,32 @@ auto hold_compound(access_guard held, const compound_access<Layout, Singles...>&
   return door::make<compound_host_access<decltype(whole)>>(std::move(held), std::move(whole));
 }
 
+// What the program gets for an access of either kind, and the uses that it stands for.
+
+template <class T, std::size_t Rank, mode How>
+host_access<T, Rank> hold(access_guard held, const access<T, Rank, How, false>& single) {
+  return door::make<host_access<T, Rank>>(std::move(held), single.target);
+}
+template <class Layout, class... Singles>
+auto hold(access_guard held, const compound_access<Layout, Singles...>& whole) {
+  return detail::hold_compound(std::move(held), whole);
+}
+template <class Access>
+using host_access_for = decltype(detail::hold(access_guard(), std::declval<const Access&>()));
+
+template <class T, std::size_t Rank, mode How>
+std::array<use, 1> uses_on_host(const access<T, Rank, How, false>& single) {
+  static_assert(How <= mode::read_write, "sidus: acquire takes read(), write() or read_write()");
+  return {{{single.target, How}}};
+}
+template <class Layout, class... Singles>
+std::span<const use> uses_on_host(const compound_access<Layout, Singles...>& whole) {
+  static_assert(!(Singles::distributed || ...), "sidus: cluster::acquire takes distributed handles");
+  static_assert(((Singles::how <= mode::read_write) && ...),
+                "sidus: acquire takes read(), write() or read_write()");
+  return whole.uses;
+}
+
 }  // namespace detail
 
 /// This process's workers, devices and task graph. Every member may be called from any thread. Bodies and
@@ -87,6 +118,10 @@ class SIDUS_API runtime : public detail::submitter<false, runtime> {
 
   // Handles over the caller's memory, which holds their first value. Memory that overlaps that of another
   // handle is refused with an `error`, unless both have const elements.
+  //
+  // With a `home` such as `{processor::cuda, 0}`, the memory is that CUDA device's, and its elements must
+  // have no gaps between them. Tasks on the device use it in place. The waits and the handle's end put the
+  // value there, as they do for memory on the host.
 
   template <class T>
   [[nodiscard]] handle<T, 0> value(const label& name, T& object) {
@@ -95,8 +130,8 @@ class SIDUS_API runtime : public detail::submitter<false, runtime> {
   template <class T>
   void value(const label& name, const T&& temporary) = delete;
   template <class T>
-  [[nodiscard]] handle<T, 1> vector(const label& name, T* elements, std::size_t size) {
-    return array(name, view<T, 1>(elements, {size}));
+  [[nodiscard]] handle<T, 1> vector(const label& name, T* elements, std::size_t size, worker home = {}) {
+    return array(name, view<T, 1>(elements, {size}), home);
   }
   template <std::ranges::contiguous_range Range>
     requires std::ranges::borrowed_range<Range>
@@ -106,12 +141,12 @@ class SIDUS_API runtime : public detail::submitter<false, runtime> {
   /// Column-major: element (i, j) is `elements[i + j * ld]`.
   template <class T>
   [[nodiscard]] handle<T, 2> matrix(const label& name, T* elements, std::size_t rows, std::size_t columns,
-                                    std::size_t ld) {
-    return array(name, view<T, 2>(elements, {rows, columns}, {1, ld}));
+                                    std::size_t ld, worker home = {}) {
+    return array(name, view<T, 2>(elements, {rows, columns}, {1, ld}), home);
   }
   /// The first stride must be 1, and each later one must clear the dimensions before it.
   template <class T, std::size_t Rank>
-  [[nodiscard]] handle<T, Rank> array(const label& name, const view<T, Rank>& elements) {
+  [[nodiscard]] handle<T, Rank> array(const label& name, const view<T, Rank>& elements, worker home = {}) {
     std::array<std::size_t, Rank> extents{};
     std::array<std::size_t, Rank> strides{};
     for (std::size_t d = 0; d != Rank; ++d) {
@@ -123,6 +158,7 @@ class SIDUS_API runtime : public detail::submitter<false, runtime> {
     wanted.read_only = std::is_const_v<T>;
     wanted.address = elements.data();
     wanted.strides = strides;
+    wanted.home = home;
     return detail::door::make<handle<T, Rank>>(create(wanted));
   }
 
@@ -204,17 +240,35 @@ class SIDUS_API runtime : public detail::submitter<false, runtime> {
   template <class T, std::size_t Rank, detail::mode How>
   host_access<T, Rank> acquire(detail::access<T, Rank, How, false> access,
                                std::source_location where = std::source_location::current()) {
-    static_assert(How <= detail::mode::read_write, "sidus: acquire takes read(), write() or read_write()");
-    const detail::use wanted[] = {{access.target, How}};
-    return detail::door::make<host_access<T, Rank>>(acquire_erased(wanted, where), access.target);
+    return detail::hold(acquire_erased(detail::uses_on_host(access), where), access);
   }
   template <class Layout, class... Singles>
   auto acquire(const detail::compound_access<Layout, Singles...>& access,
                std::source_location where = std::source_location::current()) {
-    static_assert(!(Singles::distributed || ...), "sidus: cluster::acquire takes distributed handles");
-    static_assert(((Singles::how <= detail::mode::read_write) && ...),
-                  "sidus: acquire takes read(), write() or read_write()");
-    return detail::hold_compound(acquire_erased(access.uses, where), access);
+    return detail::hold(acquire_erased(detail::uses_on_host(access), where), access);
+  }
+  /// As `acquire`, but returns nothing if it would have to wait for a task or another access. It does wait
+  /// for a copy from a device. A try that fails may start to fold a reduction, or to gather a partition's
+  /// children.
+  template <class Access>
+  [[nodiscard]] std::optional<detail::host_access_for<Access>> try_acquire(
+      const Access& access, std::source_location where = std::source_location::current()) {
+    detail::access_guard held = try_acquire_erased(detail::uses_on_host(access), where);
+    if (!held) return std::nullopt;
+    return detail::hold(std::move(held), access);
+  }
+  /// Takes the access's place among the tasks, and returns at once, even in a body. When its turn comes,
+  /// `granted` is called, under the rules of `on_done`, with what `acquire` would return; it may keep that.
+  /// The task is done when `granted` has returned. If the value has failed, the task fails without the call.
+  template <class Access, class Function>
+  task acquire_async(const Access& access, Function granted,
+                     std::source_location where = std::source_location::current()) {
+    static_assert(std::is_invocable_v<Function&, detail::host_access_for<Access>>,
+                  "sidus: the callback of acquire_async takes what acquire would return");
+    // A `std::function` must be copyable, and the callback need not be.
+    const auto call = [access, kept = std::make_shared<Function>(std::move(granted))](
+                          detail::access_guard held) { (*kept)(detail::hold(std::move(held), access)); };
+    return acquire_async_erased(detail::uses_on_host(access), call, where);
   }
 
   /// Waits until no task, transfer or callback is left, and puts every value in the memory that its handle
@@ -228,6 +282,12 @@ class SIDUS_API runtime : public detail::submitter<false, runtime> {
   /// As `task::cancel`, for every task that would start from now until the end of the next `wait()`, of this
   /// runtime or of one of its clusters. One rank may call it alone.
   void cancel(std::source_location where = std::source_location::current());
+
+  /// No task starts until there has been a `resume` for each `pause`, or the runtime is destroyed. It returns
+  /// at once, and tasks that have started go on. Submissions are accepted, and idle workers sleep.
+  void pause(std::source_location where = std::source_location::current());
+  /// Throws `error` if no `pause` is left for it.
+  void resume(std::source_location where = std::source_location::current());
 
   /// The number of CPU workers, or of devices of that kind.
   [[nodiscard]] int workers(processor kind) const noexcept;
@@ -245,6 +305,9 @@ class SIDUS_API runtime : public detail::submitter<false, runtime> {
   void wait_erased(bool writes_back, std::source_location where);
   task submit_erased(const detail::submission& wanted);
   detail::access_guard acquire_erased(std::span<const detail::use> wanted, std::source_location where);
+  detail::access_guard try_acquire_erased(std::span<const detail::use> wanted, std::source_location where);
+  task acquire_async_erased(std::span<const detail::use> wanted,
+                            std::function<void(detail::access_guard)> granted, std::source_location where);
   detail::partition_parts partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
                                            std::source_location where);
   task copy_erased(std::span<const detail::use> to, std::span<const detail::use> from,

@@ -6,6 +6,7 @@
 #include <sidus/access.hpp>
 #include <sidus/compound.hpp>
 #include <sidus/error.hpp>
+#include <sidus/event.hpp>
 #include <sidus/handle.hpp>
 #include <sidus/label.hpp>
 #include <sidus/memory.hpp>

@@ -66,8 +66,8 @@ struct priority {
 };
 
 /// The task starts only when these have ended, well or not; their callbacks may still be running. An edge
-/// carries no failure. A range must live until `submit` returns.
-template <std::same_as<task>... Tasks>
+/// carries no failure but an `event`'s. A range must live until `submit` returns.
+template <std::convertible_to<task>... Tasks>
 [[nodiscard]] detail::predecessors<std::array<task, sizeof...(Tasks)>> after(const Tasks&... earlier) {
   return {{earlier...}};
 }

@@ -93,6 +93,11 @@ void cluster::wait(std::source_location where) {
 
 void cluster::wait(no_write_back_t /*tag*/, std::source_location where) { state_->wait(where); }
 
+task cluster::when_complete(const label& name, MPI_Request started, MPI_Status* status) {
+  state_->messages().require_open(name.where);
+  return state_->requests().add(name, started, status);
+}
+
 void cluster::adopt_erased(detail::data* target, std::optional<int> owner, std::optional<std::int64_t> name,
                            std::source_location where) {
   state_->messages().require_open(where);

@@ -51,6 +51,7 @@ void cluster_state::shut(const std::set<std::string>& reported) {
   reporter_.reset();
   runtime_->admissions().shedders().remove(this);
   runtime_->polled().remove(*this);
+  requests_.shut();
   port_.shut(reported);
 }
 
@@ -62,7 +63,8 @@ void cluster_state::prepare_to_wait() {
 
 bool cluster_state::poll() noexcept {
   try {
-    const bool moved = port_.carrier().poll();
+    bool moved = port_.carrier().poll();
+    moved = requests_.poll() || moved;
     return (client_ != nullptr && client_->after_poll()) || moved;
   } catch (const std::bad_alloc&) {
     fatal(located_on_rank("there is no memory for a message"));

@@ -8,6 +8,7 @@
 
 #include "cluster/data_distributor.hpp"
 #include "cluster/message_port.hpp"
+#include "cluster/program_requests.hpp"
 #include "cluster/task_inserter.hpp"
 
 namespace sidus::detail {
@@ -26,6 +27,7 @@ class SIDUS_INTERNAL cluster_state : public progress_source,
 
   [[nodiscard]] engine& runtime() const { return *runtime_; }
   [[nodiscard]] message_port& messages() { return port_; }
+  [[nodiscard]] program_requests& requests() { return requests_; }
   [[nodiscard]] task_inserter& tasks() { return inserter_; }
   [[nodiscard]] data_distributor& handles() { return distributor_; }
   [[nodiscard]] const task_validator& validator() const { return validator_; }
@@ -54,6 +56,7 @@ class SIDUS_INTERNAL cluster_state : public progress_source,
  private:
   void stop_settling();
 
+  program_requests requests_{*runtime_, port_.threading() != thread_support::funneled};
   copy_manager copies_{port_, *home_, transfers_};
   distributed_reductions reductions_{port_, transfers_, copies_};
   task_validator validator_{port_, *home_};

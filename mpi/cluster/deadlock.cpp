@@ -39,7 +39,8 @@ bool has_reason(const rank_state& state) { return state.phase >= rank_phase::out
 
 bool has_runnable_work(engine& runtime) {
   const thread_registry& threads = runtime.threads();
-  return threads.ready_nodes() != 0 || threads.any_working() || runtime.room().is_paused();
+  return threads.ready_nodes() != 0 || threads.any_working() || runtime.room().is_paused() ||
+         runtime.events().holds_up_work();
 }
 
 /// Adds the cluster's batches and collectives.

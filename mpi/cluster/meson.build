@@ -12,6 +12,7 @@ mpi_sources += files(
   'mpi_cluster.cpp',
   'mpi_endpoint.cpp',
   'program_check.cpp',
+  'program_requests.cpp',
   'task_inserter.cpp',
   'task_validator.cpp',
   'tiling.cpp',

@@ -183,7 +183,7 @@ borrowed_memory::~borrowed_memory() = default;
 
 void borrowed_memory::add(data& fresh) {
   if (fresh.shape.spanned_bytes() == 0) return;
-  fresh.borrowed_at = reinterpret_cast<std::uintptr_t>(fresh.host.address);
+  if (fresh.home == memory_id::host) fresh.borrowed_at = reinterpret_cast<std::uintptr_t>(fresh.host.address);
   auto entry = std::make_unique<tree>(fresh);
   const std::lock_guard held(lock_);
   const data* other = tree::find_overlap(writable_, *entry);

@@ -62,6 +62,12 @@ void coherence::adopt(data& fresh) {
     fresh.paging = std::make_shared<page>();
     fresh.slow_path = true;
   }
+  if (fresh.home == memory_id::host) return;
+  borrow_buffer(fresh, fresh.home);
+  fresh.replicas[static_cast<std::size_t>(fresh.home) - 1]->copy.address =
+      reinterpret_cast<void*>(fresh.borrowed_at);
+  start_from_home(fresh, fresh.home);
+  outdated_.add(fresh);
 }
 
 bool coherence::can_be_paged(const data& target) const {

@@ -90,7 +90,7 @@ class SIDUS_INTERNAL coherence {
   /// Null without a disk.
   [[nodiscard]] pager* paged() const { return pager_.load(std::memory_order_acquire); }
 
-  /// Prepares a new handle, whose root is set. If it is borrowed, so is its host address.
+  /// Prepares a new handle, whose root is set. If it is borrowed, so is its host address, or its `home`.
   void adopt(data& fresh);
   /// Gives a root that is not paged its host buffer, which its children count on. Returns false if there is
   /// no room.

@@ -88,6 +88,8 @@ class data : public resource {
     return object != nullptr ? object_bytes.load(std::memory_order_relaxed) : shape.packed_bytes();
   }
 
+  /// Whether the program will look for its last value in memory of its own, on the host or on a device.
+  [[nodiscard]] bool leaves_value() const { return borrowed || home != memory_id::host; }
   /// Whether its root has a host buffer now, the program's or one of Sidus's.
   [[nodiscard]] bool has_host_buffer() const { return root->borrowed || (root->buffers & on_host) != 0; }
   /// No node uses the handle, or the new interface treats its buffers as the old one does.
@@ -128,6 +130,8 @@ class data : public resource {
   bool from_own_allocator = false;
   /// A bit for each device whose replica is the program's own buffer, and so is never evicted or freed.
   std::uint32_t borrowed_on = 0;
+  /// For a C++ handle over the program's buffer on a device: that device. `borrowed_at` is the buffer.
+  memory_id home = memory_id::host;
   /// A bit for each memory where Sidus has allocated it a buffer. A layout's functions may ask for this
   /// whatever locks their caller holds.
   std::atomic<std::uint32_t> buffers{0};
@@ -172,7 +176,7 @@ class data : public resource {
   std::uintptr_t borrowed_at = 0;
   bool read_only = false;
 
-  /// Set on a C++ handle over the caller's memory, and on its children.
+  /// Set on a C++ handle over the caller's memory and, if that is on the host, on its children.
   bool updated_by_waits = false;
   /// Its place in `outdated_handles` or one of these two, under that list's lock.
   static constexpr std::size_t up_to_date = ~std::size_t{0}, ending = up_to_date - 1;

@@ -9,6 +9,7 @@
 
 #include "data/buffer_pool.hpp"
 #include "data/data.hpp"
+#include "data/pinned_blocks.hpp"
 #include "driver/driver.hpp"
 #include "trace/recorder.hpp"
 
@@ -36,8 +37,13 @@ class SIDUS_INTERNAL host_memory {
   [[nodiscard]] bool calls_program(const data& root) const {
     return !root.is_array || (has_own_allocator_ && root.description);
   }
-  /// Frees the pinned memory. No handle has a buffer any more.
-  void stop() { pinned_.reset(); }
+  /// What the program allocates for itself, outside the budget.
+  [[nodiscard]] const std::shared_ptr<pinned_blocks>& programs_blocks() const { return programs_blocks_; }
+  /// Frees the pinned memory, and unpins the program's. No handle has a buffer any more.
+  void stop() {
+    pinned_.reset();
+    programs_blocks_->stop();
+  }
 
   /// Charges and allocates a root's buffer, unless it has one. Returns false if there is no room.
   [[nodiscard]] bool provide(data& root);
@@ -111,6 +117,7 @@ class SIDUS_INTERNAL host_memory {
   std::atomic<std::size_t> aim_;
   recorder* const trace_;
   std::unique_ptr<buffer_pool> pinned_;
+  const std::shared_ptr<pinned_blocks> programs_blocks_ = std::make_shared<pinned_blocks>();
   std::atomic<bool> has_own_allocator_{false};
   /// Without `early_bytes_`, so that one load tells whether a buffer fits.
   alignas(cache_line) std::atomic<std::size_t> used_{0};

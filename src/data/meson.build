@@ -9,5 +9,6 @@ core_sources += files(
   'layout.cpp',
   'output_check.cpp',
   'pager.cpp',
+  'pinned_blocks.cpp',
   'upcoming_uses.cpp',
 )

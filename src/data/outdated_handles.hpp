@@ -9,7 +9,8 @@
 namespace sidus::detail {
 
 /// The C++ handles whose borrowed memory may lack their value, because a device has written it or a reduction
-/// is open. A wait for everything looks at these, and not at all handles. Thread-safe.
+/// is open, and all whose memory is on a device. A wait for everything looks at these, and not at all
+/// handles. Thread-safe.
 class outdated_handles {
  public:
   /// Comes after the change that made the memory out of date, without the handle's lock.

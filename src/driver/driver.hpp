@@ -141,6 +141,15 @@ class accelerator : public device {
   virtual void unpin(void* /*memory*/) noexcept {}
   /// Whether copies reach this host memory without blocking. If not, the engine stages them.
   [[nodiscard]] virtual bool copies_directly(const void* memory, std::size_t bytes) = 0;
+
+  // Any thread may ask these about the program's own objects. Only a CUDA device can be given any.
+
+  /// Whether an address lies in this device's memory.
+  [[nodiscard]] virtual bool holds(const void* /*address*/) { return false; }
+  /// Whether an event has finished, on whichever device it was recorded. Throws `device_fault` for an error.
+  [[nodiscard]] virtual bool has_reached(event /*recorded*/) {
+    throw device_fault(info.name + " takes no event of the program's");
+  }
 };
 
 /// Bytes that outlast their place in memory, but not the process. Thread-safe for ranges that do not overlap.
@@ -164,7 +173,7 @@ struct discovery {
 
 /// A driver's one entry point. A module exports it under the name `driver_symbol`.
 using driver_function = void (*)(const settings& wanted, discovery& found);
-inline constexpr const char* driver_symbol = "sidus_driver_5";
+inline constexpr const char* driver_symbol = "sidus_driver_6";
 
 /// The CPU and disk drivers, which are linked in. The latter throws `std::system_error`.
 SIDUS_INTERNAL void discover_cpu(const settings& wanted, discovery& found);

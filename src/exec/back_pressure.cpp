@@ -105,6 +105,8 @@ void back_pressure::wait_at_limit(const label& next) {
     me.allowance = std::min(static_cast<std::uint64_t>(most) - left, most_on_one_count);
     return;
   }
+  // Or for an event that it is to set, or the end of its pause.
+  if (with_.events.holds_up_work()) return;
   const watched_wait watched(with_.stalls, "a submission, at the limit on submitted tasks", next.where);
   with_.waits.for_tasks(static_cast<std::uint64_t>(least));
 }

@@ -11,6 +11,7 @@
 
 #include "exec/admission.hpp"
 #include "exec/host_accesses.hpp"
+#include "exec/outside_events.hpp"
 #include "exec/program_waits.hpp"
 
 namespace sidus::detail {
@@ -34,6 +35,7 @@ class SIDUS_INTERNAL back_pressure {
     program_waits& waits;
     stall_watch& stalls;
     const host_accesses& accesses;
+    outside_events& events;
   };
   /// `pending_tasks` is the setting.
   back_pressure(const collaborators& with, std::optional<int> pending_tasks);

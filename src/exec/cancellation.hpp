@@ -24,6 +24,8 @@ class SIDUS_INTERNAL cancellation {
   [[nodiscard]] bool is_on() const { return on_.load(std::memory_order_relaxed); }
 
   void cancel(task_ref task, std::source_location where);
+  /// Has a task that cannot have started yet fail for this reason instead.
+  void refuse(task_ref task, const failure_ptr& why);
   void cancel_all(std::source_location where);
   /// A wait has seen everything end, so later tasks run again.
   void end();
@@ -32,12 +34,18 @@ class SIDUS_INTERNAL cancellation {
   [[nodiscard]] failure_ptr veto(node& task);
 
  private:
+  /// A cancellation's failure is made once the task's name may be read.
+  struct verdict {
+    std::source_location where;
+    failure_ptr why{};
+  };
+
   void update() { on_.store(all_ != nullptr || !chosen_.empty(), std::memory_order_relaxed); }
 
   std::atomic<bool> on_{false};
   std::mutex lock_;
   failure_ptr all_;
-  std::map<task_ref, std::source_location> chosen_;
+  std::map<task_ref, verdict> chosen_;
 };
 
 }  // namespace sidus::detail

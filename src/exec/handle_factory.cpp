@@ -32,7 +32,10 @@ layout checked_layout(const registration& wanted) {
 struct handle_factory::release_operation {
   static constexpr node_kind kind_of_node = node_kind::release;
 
-  bool start(node& self, const failure_ptr& failed_input) const {
+  bool start(node& self, const failure_ptr& failed_read) const {
+    // A value whose home is a device is not read here.
+    const failure_ptr failed_input =
+        target->home != memory_id::host ? coherence::failure_of(*target) : failed_read;
     if (failed_input && how == ending::reported) {
       factory->with_.failures.blame_unless_reported(ref_to(self), failed_input);
     } else if (failed_input && !failed_input->reported) {
@@ -60,7 +63,7 @@ std::unique_ptr<data> handle_factory::describe(std::shared_ptr<engine> owner, co
 void handle_factory::adopt(data& fresh) {
   checker* const checks = with_.checks;
   if (checks != nullptr) checks->note_creation(fresh);
-  const bool is_exclusive = fresh.borrowed && fresh.updated_by_waits;  // C handles may overlap.
+  const bool is_exclusive = fresh.leaves_value() && fresh.updated_by_waits;  // C handles may overlap.
   try {
     if (is_exclusive) borrowed_.add(fresh);
     if (is_exclusive && checks != nullptr) checks->note_borrowing(fresh);

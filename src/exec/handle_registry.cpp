@@ -6,6 +6,7 @@
 
 #include "base/diagnostics.hpp"
 #include "base/process.hpp"
+#include "exec/device_homes.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -13,6 +14,8 @@ namespace {
 bool is_at_rest(data& target) {
   if (!std::ranges::all_of(current_group(target), is_released)) return false;
   const std::uint32_t status = target.status.load();
+  if (target.home != memory_id::host)
+    return (status & data::writing_back) == 0 && needs_no_homecoming(target);
   return (status & data::writing_back) == 0 &&
          ((status & (data::on_host | data::failed)) != 0 || !target.has_value);
 }
@@ -21,7 +24,9 @@ bool is_at_rest(data& target) {
 
 data_pointer handle_registry::create(const registration& wanted) {
   with_.parts.threads.require_own_process(wanted.name.where);
-  return enlist(handle_factory::describe(with_.owner.shared_from_this(), wanted));
+  std::unique_ptr<data> fresh = handle_factory::describe(with_.owner.shared_from_this(), wanted);
+  if (wanted.home.kind != processor::cpu) give_device_home(*fresh, wanted.home, with_.parts.workers);
+  return enlist(std::move(fresh));
 }
 
 data_pointer handle_registry::enlist(std::unique_ptr<data> fresh) {
@@ -72,6 +77,7 @@ task handle_registry::unlist_and_release(data& target, handle_factory::ending ho
   const graph_parts& parts = with_.parts;
   if (with_.checks != nullptr) with_.checks->note_end(target);
   parts.values.outdated().remove_for_good(target);
+  if (target.home != memory_id::host) with_.updates.send_home(target);
   parts.memory.note_end(target);
   {
     const std::lock_guard held(lock_);
@@ -88,7 +94,8 @@ void handle_registry::release(data& target) noexcept try {
   }
   if (with_.parts.threads.is_inherited()) return;
   wind_up(target);
-  const bool must_wait = target.borrowed;  // The handle may be gone as soon as its release is submitted.
+  const bool must_wait =
+      target.leaves_value();  // The handle may be gone as soon as its release is submitted.
   if (must_wait && !with_.waits.may_wait() && !is_at_rest(target)) {
     if (is_exiting_from_body()) return;
     fatal(located(
@@ -127,6 +134,7 @@ void handle_registry::detach_all() {
   with_.waits.for_all();
   for (data* target : live()) {
     parts.values.outdated().remove_for_good(*target);
+    if (target->home != memory_id::host) with_.updates.send_home(*target);
     target->is_detached = true;
     parts.flow.launch(parts.handles.link_release(*target, handle_factory::ending::detached));
   }

@@ -15,7 +15,7 @@ class executor;
 class node_builder;
 
 /// Holds a task's workers while it lives. The worker that is about to call the body makes it.
-class task_gang {
+class SIDUS_INTERNAL task_gang {
  public:
   struct collaborators {
     thread_registry& threads;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/diagnostics.hpp"
+#include "exec/outside_events.hpp"
 #include "exec/subtasks.hpp"
 
 namespace sidus::detail {
@@ -93,11 +94,14 @@ std::uint64_t task_submitter::link_with_care(thread_state& me, node& fresh, cons
       const link_result linked = detail::link(fresh, me.cache, after, false);
       if (linked.obstacle == nullptr) {
         with_.memory.request(fresh);
+        with_.events.note_follower(fresh, after);
         return linked.hold;
       }
       if (linked.refused && rule != nullptr) rule->refuse();
     }
-    return with_.plans.link(fresh, wanted.uses, after);
+    const std::uint64_t hold = with_.plans.link(fresh, wanted.uses, after);
+    with_.events.note_follower(fresh, after);
+    return hold;
   } catch (...) {
     for (const node_access access : fresh.accesses()) {
       if (access.is_scratch() && access != node_access(nullptr, mode::scratch) && data_of(access).scratch)

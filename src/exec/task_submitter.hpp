@@ -7,6 +7,7 @@
 
 namespace sidus::detail {
 
+class outside_events;
 class subtasks;
 
 /// Checks a submission, and puts its node in the graph. A task that only reads and writes plain handles never
@@ -24,6 +25,7 @@ class SIDUS_INTERNAL task_submitter {
     handle_factory& handles;
     graph_planner& plans;
     subtasks& nested;
+    outside_events& events;
     /// Whether every handle is checked, and not only those that look wrong.
     bool checks_handles;
     /// Whether the runtime with this serial has yet to stop.

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "exec/device_homes.hpp"
 #include "plan/pending_accesses.hpp"
 
 namespace sidus::detail {
@@ -38,6 +39,10 @@ class write_backs::batch {
   bool add(graph_planner::turn& turn, data& target) {
     if (target.plan && target.plan->orphaned) return false;
     const bool folds = target.plan && target.plan->reducing;
+    if (target.home != memory_id::host) {
+      add_homecoming(turn, target, folds);
+      return true;
+    }
     const std::vector<task_ref> users = current_group(target);
     const bool is_written = !is_released(users.back());
     if (!folds && !is_written && !is_only_on_devices(target)) return false;
@@ -65,11 +70,35 @@ class write_backs::batch {
   }
 
  private:
+  void add_homecoming(graph_planner::turn& turn, data& target, bool folds) {
+    const bool is_hindered = is_busy(target, folds);
+    node* const homecoming = owner_.link_if_away(turn, target, where_);
+    if (homecoming == nullptr) return;
+    homecoming->uncounted = is_hindered;
+    (is_hindered ? behind_writers_ : unhindered_).push_back(ref_to(*homecoming));
+  }
+
   write_backs& owner_;
   std::source_location where_;
   std::vector<task_ref> unhindered_;
   std::vector<task_ref> behind_writers_;
 };
+
+node* write_backs::link_if_away(graph_planner::turn& turn, data& target, std::source_location where) {
+  turn.plan.make_readable(target);
+  // A device counts as a holder as soon as a reader's upload is issued.
+  if (!target.has_value || (!is_busy(target, true) && needs_no_homecoming(target))) return nullptr;
+  const linked_node linked = link_homecoming(parts_, teams_, target, where);
+  turn.sink.launch_later(linked);
+  return &linked.self;
+}
+
+void write_backs::send_home(data& target) try {
+  graph_planner::turn turn(plans_);
+  link_if_away(turn, target, target.where);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
+}
 
 failure_ptr write_backs::all(std::source_location where) try {
   outdated_handles& outdated = parts_.values.outdated();
@@ -85,7 +114,8 @@ failure_ptr write_backs::all(std::source_location where) try {
 }
 
 failure_ptr write_backs::one(data& target, std::source_location where) try {
-  if (!target.updated_by_waits || !is_only_on_devices(target)) return nullptr;
+  if (!target.updated_by_waits || (target.home == memory_id::host && !is_only_on_devices(target)))
+    return nullptr;
   batch pending(*this, where);
   {
     graph_planner::turn turn(plans_);

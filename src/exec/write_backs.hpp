@@ -13,22 +13,28 @@
 
 namespace sidus::detail {
 
-/// Both functions block until the memory is up to date. They return the reason, which is in the failure log
+/// `all` and `one` block until the memory is up to date. They return the reason, which is in the failure log
 /// too, if a value that has not failed cannot get there. Thread-safe.
 class SIDUS_INTERNAL write_backs {
  public:
-  write_backs(const graph_parts& parts, graph_planner& plans, program_waits& waits,
+  write_backs(const graph_parts& parts, graph_planner& plans, team_registry& teams, program_waits& waits,
               const host_accesses& accesses)
-      : parts_(parts), plans_(plans), waits_(waits), accesses_(accesses) {}
+      : parts_(parts), plans_(plans), teams_(teams), waits_(waits), accesses_(accesses) {}
 
   [[nodiscard]] failure_ptr all(std::source_location where);
   [[nodiscard]] failure_ptr one(data& target, std::source_location where);
+  /// Comes before the end of a handle whose memory is on a device, and does not wait.
+  void send_home(data& target);
 
  private:
   class batch;
 
+  /// For such a handle. Returns the node, which the turn launches, or null if none is needed.
+  node* link_if_away(graph_planner::turn& turn, data& target, std::source_location where);
+
   const graph_parts& parts_;
   graph_planner& plans_;
+  team_registry& teams_;
   program_waits& waits_;
   const host_accesses& accesses_;
 };

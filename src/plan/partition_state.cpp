@@ -104,7 +104,7 @@ std::unique_ptr<data> partition_state::make_child(data& whole, std::size_t index
   auto child = std::make_unique<data>(owner, label(text, where), shape, nullptr);
   if (aliases) {
     child->root = whole.root;
-    child->updated_by_waits = whole.updated_by_waits;
+    child->updated_by_waits = whole.updated_by_waits && whole.home == memory_id::host;
     child->offset = empty ? 0 : whole.offset + first * shape.element_bytes();
   }
   return child;

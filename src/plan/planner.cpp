@@ -147,7 +147,7 @@ void planner::dissolve(data& target) try {
   if (!target.plan) return;
   mark(target);
   // Nobody will see the value of memory that Sidus allocated.
-  if (target.root == &target) make_way(target, target.borrowed ? mode::read_write : mode::write);
+  if (target.root == &target) make_way(target, target.leaves_value() ? mode::read_write : mode::write);
   while (!target.plan->views.empty()) retire(target.plan->views.back());
 } catch (const std::bad_alloc&) {
   out_of_memory();

@@ -1,5 +1,8 @@
 // The compiled half of the public classes.
 
+#include <limits>
+#include <new>
+
 #include <sidus/sidus.hpp>
 
 #include "base/diagnostics.hpp"
@@ -24,6 +27,19 @@ task runtime::submit_erased(const detail::submission& wanted) {
 detail::access_guard runtime::acquire_erased(std::span<const detail::use> wanted,
                                              std::source_location where) {
   return state_->accesses().acquire(wanted, where);
+}
+
+detail::access_guard runtime::try_acquire_erased(std::span<const detail::use> wanted,
+                                                 std::source_location where) {
+  state_->factory().check(wanted, label("acquire", where));
+  return state_->accesses().try_acquire(wanted, where);
+}
+
+task runtime::acquire_async_erased(std::span<const detail::use> wanted,
+                                   std::function<void(detail::access_guard)> granted,
+                                   std::source_location where) {
+  state_->pace().before_transfer();
+  return state_->accesses().acquire_async(wanted, std::move(granted), where);
 }
 
 detail::partition_parts runtime::partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
@@ -96,6 +112,13 @@ void runtime::wait_erased(bool writes_back, std::source_location where) {
 
 void runtime::cancel(std::source_location where) { state_->flow().cancellations().cancel_all(where); }
 
+void runtime::pause(std::source_location where) { state_->events().pause(where); }
+
+void runtime::resume(std::source_location where) {
+  state_->threads().require_own_process(where);
+  if (!state_->events().resume()) detail::misuse(where, "resume() was called more often than pause()");
+}
+
 int runtime::workers(processor kind) const noexcept { return state_->workers().count(kind); }
 
 bool task::done() const {
@@ -132,6 +155,18 @@ void partition_releaser::operator()(partition_state* state) const noexcept {
   }
   delete state;
 }
+
+std::shared_ptr<pinned_blocks> pinned_blocks_of(runtime& owner) {
+  return door::inside(owner)->host().programs_blocks();
+}
+
+void* allocate_pinned(pinned_blocks& from, std::size_t count, std::size_t element_bytes,
+                      std::size_t alignment) {
+  if (count > std::numeric_limits<std::size_t>::max() / element_bytes) throw std::bad_array_new_length();
+  return from.allocate(count * element_bytes, alignment);
+}
+
+void free_pinned(pinned_blocks& from, void* block) noexcept { from.free(block); }
 
 const binding* host_binding(const data* target) noexcept { return &target->host; }
 

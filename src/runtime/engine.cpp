@@ -66,18 +66,20 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
       scheduler_(wanted, {executor_, room_, parking_, progress_, failures_}, hardware_.cpu->info, plan),
       admission_({host_, values_, workers_, scopes_, held_accesses_, room_, scheduler_, executor_}),
       builder_(threads_, admission_, wanted, scheduler_.allows_shortcut()),
+      events_({builder_, executor_, scheduler_, room_, failures_, checker_ != nullptr}),
       factory_(*this, {values_, failures_, builder_, admission_, checks()}),
       parts_{threads_, workers_, values_, failures_, admission_, builder_, factory_, executor_},
       planner_(parts_),
       submitter_({this, threads_, workers_, builder_, executor_, scheduler_, admission_, factory_, planner_,
-                  subtasks_, checker_ != nullptr, &is_engine_running}),
+                  subtasks_, events_, checker_ != nullptr, &is_engine_running}),
       subtasks_(scopes_, parts_, planner_, submitter_),
       internal_tasks_(parts_, planner_, submitter_),
       waits_({room_, progress_, stalls_, trace()}, plan),
-      accesses_({this, submitter_, executor_, waits_, room_, stalls_, values_, failures_, held_accesses_}),
-      write_backs_(parts_, planner_, waits_, accesses_),
+      accesses_({this, submitter_, planner_, executor_, waits_, room_, stalls_, values_, failures_,
+                 held_accesses_}),
+      write_backs_(parts_, planner_, scheduler_.teams(), waits_, accesses_),
       handles_({*this, parts_, planner_, waits_, write_backs_, stalls_, progress_, checks()}),
-      back_pressure_({threads_, room_, scheduler_, admission_, host_, waits_, stalls_, accesses_},
+      back_pressure_({threads_, room_, scheduler_, admission_, host_, waits_, stalls_, accesses_, events_},
                      wanted.pending_tasks),
       statistics_(threads_, workers_, host_, values_),
       reporter_(stalls_, [this](stall_report& report) { report_stall(report); }) {
@@ -125,6 +127,7 @@ void engine::start_devices() {
     device_worker& worker = workers_.add(std::move(started));
     values_.add_device(worker);
     scheduler_.add_device(device.info, worker.room(), worker);
+    if (kind == processor::cuda) host_.programs_blocks()->pin_with(device);
     // Memory that one CUDA device has pinned is pinned for them all. The system needs most of it pageable.
     if (!device.info.on_host && !pager_ && !std::exchange(pinning, true))
       host_.pin_with(device, host_memory_share() / 2);
@@ -147,6 +150,8 @@ void engine::stop() noexcept try {
   if (!waits_.may_wait() && (this_thread.is_runtimes || this_thread.runtime == threads_.serial()))
     fatal("a runtime was destroyed by one of its own bodies or callbacks");
   const watched_wait watched(stalls_, "the end of the runtime");
+  while (events_.resume()) {
+  }
   for (progress_source* source : progress_.sources()) source->close();
   // A task may own a host access and end it. Any other would keep its successors waiting for ever.
   patience left(threads_, std::chrono::seconds(1));
@@ -156,6 +161,7 @@ void engine::stop() noexcept try {
   }
   waits_.for_all();
   handles_.detach_all();
+  events_.stop();
   statistics_.stop(trace());
   unlist_engine(threads_.serial());
   stop_threads();
@@ -182,6 +188,7 @@ void engine::stop_threads() {
 
 void engine::report_stall(stall_report& report) {
   if (room_.is_paused()) report.note("the runtime is paused, so no task starts until it is resumed");
+  events_.report_stall(report);
   held_accesses_.report_stall(report);
   admission_.explain(report);
   for (const auto& device : workers_.devices()) {

@@ -14,6 +14,7 @@
 #include "exec/copy_task.hpp"
 #include "exec/handle_registry.hpp"
 #include "exec/internal_tasks.hpp"
+#include "exec/outside_events.hpp"
 #include "exec/subtasks.hpp"
 #include "runtime/discovery.hpp"
 #include "runtime/statistics.hpp"
@@ -56,6 +57,7 @@ class SIDUS_INTERNAL engine final : public std::enable_shared_from_this<engine> 
   [[nodiscard]] internal_tasks& own_tasks() { return internal_tasks_; }
   [[nodiscard]] graph_planner& plans() { return planner_; }
   [[nodiscard]] subtasks& nested() { return subtasks_; }
+  [[nodiscard]] outside_events& events() { return events_; }
   [[nodiscard]] back_pressure& pace() { return back_pressure_; }
 
   // Running it.
@@ -116,6 +118,7 @@ class SIDUS_INTERNAL engine final : public std::enable_shared_from_this<engine> 
   scheduler scheduler_;
   admission admission_;
   node_builder builder_;
+  outside_events events_;
   alignas(cache_line) handle_factory factory_;
   alignas(cache_line) const graph_parts parts_;
   alignas(cache_line) graph_planner planner_;

@@ -4,6 +4,7 @@ core_sources += files(
   'discovery.cpp',
   'engine.cpp',
   'engine_directory.cpp',
+  'events_api.cpp',
   'host_sharing.cpp',
   'models_api.cpp',
   'opencl_api.cpp',

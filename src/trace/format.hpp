@@ -33,6 +33,10 @@ inline constexpr std::uint32_t site_slots = 256;
 /// For times in nanoseconds, and for sizes in bytes.
 inline constexpr std::uint64_t amount_limit = std::uint64_t{1} << 60;
 
+/// The names of the nodes, none of them the program's, that stand for an outside event and for a pause.
+inline constexpr std::string_view event_prefix = "event: ";
+inline constexpr std::string_view pause_name = "pause";
+
 /// The host is memory 0, and devices count from 1.
 inline constexpr std::uint8_t disk = 255;
 

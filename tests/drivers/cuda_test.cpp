@@ -31,6 +31,56 @@ TEST_P(Cuda, LibraryHandlesAreBoundToTheBodysStream) {
   rt->wait();
 }
 
+TEST_P(Cuda, ThePinnedAllocatorsMemoryIsPinned) {
+  const auto type_of = [](const void* address) {
+    cudaPointerAttributes found{};
+    EXPECT_EQ(cudaPointerGetAttributes(&found, address), cudaSuccess);
+    return found.type;
+  };
+  pinned_allocator<word> allocator(*rt);
+  word* const block = allocator.allocate(5000);
+  EXPECT_EQ(type_of(block), cudaMemoryTypeHost);
+  EXPECT_EQ(type_of(block + 4999), cudaMemoryTypeHost);
+  allocator.deallocate(block, 5000);
+}
+
+TEST_P(Cuda, AHandleOverDeviceMemoryWaitsForTheProgramsEventAndGetsItsValueBack) {
+  constexpr std::size_t count = 1000;
+  constexpr std::size_t bytes = count * sizeof(int);
+  void* memory = nullptr;
+  cudaStream_t own_stream = nullptr;
+  cudaEvent_t filled = nullptr;
+  ASSERT_EQ(cudaMalloc(&memory, bytes), cudaSuccess);
+  ASSERT_EQ(cudaStreamCreateWithFlags(&own_stream, cudaStreamNonBlocking), cudaSuccess);
+  ASSERT_EQ(cudaEventCreateWithFlags(&filled, cudaEventDisableTiming), cudaSuccess);
+  std::vector<int> result(count);
+  const worker home{processor::cuda, 0};
+  EXPECT_THAT([&] { (void)rt->vector("host", result.data(), count, home); },
+              throws("not in that device's memory"));
+  {
+    const auto x = rt->vector("x", static_cast<int*>(memory), count, home);
+    EXPECT_EQ(cudaMemsetAsync(memory, 1, bytes, own_stream), cudaSuccess);
+    EXPECT_EQ(cudaEventRecord(filled, own_stream), cudaSuccess);
+    rt->submit("in place", after(when_complete(*rt, "filled", filled)), read_write(x), on_worker(home),
+               on_cuda([&](cuda_queue& queue, view<int> own) {
+                 EXPECT_EQ(cudaEventQuery(filled), cudaSuccess);
+                 EXPECT_EQ(own.data(), memory);
+                 EXPECT_EQ(cudaMemsetAsync(own.data(), 0, sizeof(int), queue.stream()), cudaSuccess);
+               }));
+    rt->submit("on the host", read_write(x), [](view<int> own) {
+      for (int& each : own) ++each;
+    });
+    rt->wait();
+    EXPECT_EQ(cudaMemcpy(result.data(), memory, bytes, cudaMemcpyDeviceToHost), cudaSuccess);
+  }
+  std::vector<int> expected(count, 0x01010102);
+  expected.front() = 1;
+  EXPECT_EQ(result, expected);
+  cudaEventDestroy(filled);
+  cudaStreamDestroy(own_stream);
+  cudaFree(memory);
+}
+
 TEST_P(Cuda, PinnedPaddedMemoryIsCopiedInPlace) {
   constexpr std::array<std::size_t, 3> extents{100, 30, 4};
   constexpr std::array<std::size_t, 3> strides{1, 128, 5000};

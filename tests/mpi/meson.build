@@ -1,4 +1,4 @@
-more_mpi_sources = files('flow_test.cpp', 'pipeline_test.cpp', 'transport_test.cpp')
+more_mpi_sources = files('flow_test.cpp', 'own_requests_test.cpp', 'pipeline_test.cpp', 'transport_test.cpp')
 
 # Many ranks in one process, with no MPI under them.
 scale_tests = executable(

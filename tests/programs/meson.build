@@ -60,7 +60,8 @@ if have_examples
   test('tour', expect, args: ['success', 'all is right', tour], depends: drivers, suite: 'programs')
   test('own_policy', own_policy, depends: drivers, suite: 'programs')
   if is_variable('interop')
-    test('interop', expect, args: ['success', 'all is right', interop], depends: drivers, suite: 'programs')
+    test('interop', expect, args: ['success', 'all is right', interop], env: have_mpi ? mpi_test_env : {},
+         depends: drivers, suite: 'programs', timeout: 120)
   endif
   test('vector_scale', expect, args: ['success', 'all are 42', vector_scale], env: {'SIDUS_OPENCL_ON_CPUS': '1'},
        depends: drivers, suite: 'programs', timeout: 120)

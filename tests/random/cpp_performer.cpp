@@ -1,5 +1,6 @@
 #include <array>
 #include <functional>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <vector>
@@ -52,6 +53,31 @@ struct blend_bodies {
   step task;
 };
 
+/// A task part that asks for cores unless the count is 0.
+struct optional_cores {
+  static constexpr detail::part role = cores::role;
+  void narrow(detail::worker_choice& choice) const {
+    if (count != 0) cores(count).narrow(choice);
+  }
+
+  int count;
+};
+
+class optional_pause {
+ public:
+  optional_pause(runtime& local, bool pauses) : paused_(pauses ? &local : nullptr) {
+    if (pauses) local.pause();
+  }
+  ~optional_pause() {
+    if (paused_ != nullptr) paused_->resume();
+  }
+  optional_pause(const optional_pause&) = delete;
+  optional_pause& operator=(const optional_pause&) = delete;
+
+ private:
+  runtime* paused_;
+};
+
 /// `Graph` is a reference to a runtime, or a cluster.
 template <class Graph, class Handle>
 class graph_performer final : public performer {
@@ -69,9 +95,11 @@ class graph_performer final : public performer {
   void create(std::size_t root, view<word, 2> memory) override {
     const std::string name = name_of(program_, root);
     const piece& shape = program_.pieces[root];
+    const std::optional<int> device = home_device_of(program_, root);
+    const worker home{device ? processor::cuda : processor::cpu, device.value_or(0)};
     roots_[root] =
         give_to(program_.roots[root].owner,
-                memory.size() != 0 ? local_.array(name, memory)
+                memory.size() != 0 ? local_.array(name, memory, home)
                                    : local_.template matrix<word>(name, shape.rows, shape.columns));
     pieces_[root] = &roots_[root];
   }
@@ -126,11 +154,13 @@ class graph_performer final : public performer {
 
   view<word, 2> acquire(const step& next) override {
     const Handle& data = *pieces_[next.out];
-    if constexpr (!is_cluster) {
-      if (next.what == action::acquire_write) return hold(graph_.acquire(write(data)));
-      if (next.what == action::acquire_update) return hold(graph_.acquire(read_write(data)));
+    if constexpr (is_cluster) {
+      return hold(graph_.acquire(read(data)));
+    } else {
+      if (next.what == action::acquire_write) return acquire_in_style(next, write(data));
+      if (next.what == action::acquire_update) return acquire_in_style(next, read_write(data));
+      return acquire_in_style(next, read(data));
     }
-    return hold(graph_.acquire(read(data)));
   }
   void let_go() override { held_.reset(); }
   void wait() override {
@@ -145,6 +175,18 @@ class graph_performer final : public performer {
     } else {
       return made;
     }
+  }
+
+  template <class Access>
+  view<word, 2> acquire_in_style(const step& next, const Access& access) {
+    std::optional<decltype(local_.acquire(access))> held;
+    if (style_of(next) == acquiring::tries_first) held = local_.try_acquire(access);
+    if (style_of(next) == acquiring::calls_back) {
+      const task granted = local_.acquire_async(access, [&held](auto given) { held = std::move(given); });
+      const own_allocations not_to_leave_it_pending;
+      granted.wait();
+    }
+    return hold(held ? std::move(*held) : local_.acquire(access));
   }
 
   template <class Access>
@@ -182,13 +224,20 @@ class graph_performer final : public performer {
 
   template <class Out, class... Scratch>
   void blend_from(const Handle& a, const step& next, Out out, Scratch... room) {
-    const blend_bodies body{next};
+    const std::optional<event> awaited =
+        awaits_event(next) ? std::optional(event(local_, "go")) : std::nullopt;
+    blend_bodies body{next};
+    if (awaited) body.task.ending = fate::runs;
     const auto submit = [&](const auto&... parts) {
+      const optional_pause paused(local_, is_submitted_in_pause(next));
+      const std::array edges{next.after_previous ? previous_ : task(), awaited ? task(*awaited) : task()};
+      const std::span<const task> earlier(edges.data(), awaited ? 2 : next.after_previous ? 1 : 0);
       previous_ =
           graph_.submit("blend", out, read(a), read(*pieces_[next.b]), room..., priority(next.priority),
-                        after(std::span<const task>(&previous_, next.after_previous ? 1 : 0)), parts...);
+                        after(earlier), optional_cores{cores_of(next)}, parts...);
       const own_allocations not_to_submit_twice;
       if (next.ending == fate::is_cancelled) previous_.cancel();
+      if (awaited) end_later(*awaited, next);
     };
 #ifdef HAVE_MPI
     if constexpr (is_cluster) {
@@ -201,6 +250,16 @@ class graph_performer final : public performer {
       case processor::cuda: return submit(on_cuda(body));
       case processor::opencl: return submit(on_opencl(body));
     }
+  }
+
+  void end_later(const event& awaited, const step& next) {
+    // A callback runs even if a fault strikes its task.
+    local_.submit(
+        "set", [] {}, on_done([awaited, fails = next.ending == fate::throws] {
+          const own_allocations not_to_abandon_it;
+          if (fails) awaited.fail(std::make_exception_ptr(std::runtime_error("the program says so")));
+          awaited.set();
+        }));
   }
 
   const program& program_;

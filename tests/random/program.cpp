@@ -260,6 +260,14 @@ class drawing {
 
 program draw_program(unsigned seed, const program_kind& kind) { return drawing(seed, kind).draw(); }
 
+std::optional<int> home_device_of(const program& whole, std::size_t root) {
+  // A tight budget has no room for the host's copy, and a fault may lose the value on its way home.
+  if (!whole.roots[root].borrowed || root % 3 != 0 || whole.seed % 2 == 0 || whole.devices == 0 ||
+      whole.kind.c_api || whole.kind.real_devices || whole.kind.faults || whole.tight_budget)
+    return std::nullopt;
+  return static_cast<int>(whole.seed / 2 % static_cast<unsigned>(whole.devices));
+}
+
 std::string name_of(const program& whole, std::size_t piece_index) {
   const piece& part = whole.pieces[piece_index];
   std::string name(1, static_cast<char>('A' + part.root));
@@ -275,6 +283,12 @@ std::string describe(const program& whole, const step& one) {
   if (is_blend(one.what) || one.what == action::copy) text += " from " + name_of(whole, one.a);
   if (one.what == action::migrate || (one.what == action::prefetch && whole.kind.ranks > 1))
     text += fmt::format(" to rank {}", one.rank);
+  const bool is_cpp = !whole.kind.c_api;
+  if (is_cpp && whole.kind.ranks == 1 && one.what >= action::acquire_read &&
+      one.what <= action::acquire_update) {
+    constexpr const char* styles[] = {"", ", with a try first", ", with a callback"};
+    text += styles[static_cast<std::size_t>(style_of(one))];
+  }
   if (!is_blend(one.what)) return text;
   constexpr const char* places[] = {"on a CPU", "on a device", "anywhere"};
   constexpr const char* fates[] = {"", ", which throws", ", which is cancelled"};
@@ -285,6 +299,9 @@ std::string describe(const program& whole, const step& one) {
   if (one.is_slow) text += ", slowly";
   if (one.priority != 0) text += fmt::format(", priority {}", one.priority);
   if (one.after_previous) text += ", after the task before";
+  if (is_cpp && cores_of(one) != 0) text += fmt::format(", on {} cores", cores_of(one));
+  if (is_cpp && awaits_event(one)) text += ", after an event";
+  if (is_cpp && is_submitted_in_pause(one)) text += ", in a pause";
   return text + fates[static_cast<std::size_t>(one.ending)];
 }
 
@@ -313,6 +330,7 @@ std::string describe_setting(const program& whole) {
   for (const std::size_t index : used) {
     text += fmt::format("{} is {} by {}{}", name_of(whole, index), whole.pieces[index].rows,
                         whole.pieces[index].columns, when(whole.roots[index].borrowed, ", borrowed"));
+    if (const auto device = home_device_of(whole, index)) text += fmt::format(" on device {}", *device);
     if (whole.kind.ranks > 1) text += fmt::format(", on rank {}", whole.roots[index].owner);
     for (const cut& each : whole.roots[index].cuts) {
       text += fmt::format("; {}/{} is {} by {} blocks", name_of(whole, each.parent), each.first_child,

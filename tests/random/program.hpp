@@ -103,6 +103,20 @@ struct step {
   bool keeps_temporary = false;
 };
 
+// A step's salt also decides how a C++ program takes it, in ways that change no result.
+
+/// 0 unless its task asks for a team.
+[[nodiscard]] constexpr int cores_of(const step& task) {
+  return task.salt % 11 == 3 ? 1 + static_cast<int>(task.salt / 11 % 4) : 0;
+}
+/// Whether its task waits for an event, which a later task sets. If the task is to throw, the event fails.
+[[nodiscard]] constexpr bool awaits_event(const step& task) { return task.salt % 7 == 2; }
+[[nodiscard]] constexpr bool is_submitted_in_pause(const step& task) { return task.salt % 29 == 5; }
+enum class acquiring : std::uint8_t { blocks, tries_first, calls_back };
+[[nodiscard]] constexpr acquiring style_of(const step& acquire) {
+  return static_cast<acquiring>(acquire.salt % 3);
+}
+
 /// What a seed does not decide.
 struct program_kind {
   bool c_api = false;
@@ -134,6 +148,9 @@ struct program {
 };
 
 [[nodiscard]] program draw_program(unsigned seed, const program_kind& kind);
+
+/// The simulated device whose memory a C++ root's borrowed memory passes for, if any. That has no margin.
+[[nodiscard]] std::optional<int> home_device_of(const program& whole, std::size_t root);
 
 [[nodiscard]] std::string name_of(const program& whole, std::size_t piece_index);
 [[nodiscard]] std::string describe(const program& whole, const step& one);

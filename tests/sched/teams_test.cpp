@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "exec/task_gang.hpp"
 #include "support/helpers.hpp"
 #include "support/simulated_device.hpp"
 
@@ -125,6 +126,21 @@ TEST(Teams, OpenMPThreadsOfAnEarlierBodyMoveToTheTeamsCores) {
     }).wait();
   EXPECT_EQ(threads, 2);
   rt.submit("later", first, [] { EXPECT_EQ(omp_get_max_threads(), 3); }).wait();
+}
+
+TEST(Teams, TheHelpersRunOtherTasksDuringARecess) {
+  runtime rt(cpus(3));
+  rt.submit("outer", cores(3), [&] {
+    {
+      const detail::task_gang::recess waiting;
+      EXPECT_EQ(team_size(), 1);
+      const int other = (this_worker()->index + 1) % 3;
+      const task inner = rt.submit("inner", on_worker({processor::cpu, other}), [] {});
+      spin_until([&] { return inner.done(); });
+    }
+    EXPECT_EQ(team_size(), 3);
+  });
+  rt.wait();
 }
 
 TEST(Teams, ABodyThatThrowsLetsItsHelpersGo) {

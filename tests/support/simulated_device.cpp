@@ -98,6 +98,17 @@ class simulated_device final : public detail::accelerator {
     release(pinned_, memory);
   }
   bool copies_directly(const void* /*memory*/, std::size_t /*bytes*/) override { return world.direct; }
+  bool pin(void* /*memory*/, std::size_t /*bytes*/) noexcept override {
+    world.pinned_blocks += world.can_pin ? 1 : 0;
+    return world.can_pin;
+  }
+  void unpin(void* /*memory*/) noexcept override { --world.pinned_blocks; }
+  bool holds(const void* address) override { return !world.holds || world.holds(number, address); }
+  bool has_reached(detail::event recorded) override {
+    const auto& state = *static_cast<const test::simulated_event*>(recorded);
+    if (state.faulty) throw detail::device_fault("the simulation says so");
+    return state.complete;
+  }
 
   /// Runs a few operations, from streams drawn at random.
   void tick();

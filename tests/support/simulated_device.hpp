@@ -63,6 +63,9 @@ struct simulation {
   /// If set, any thread asks it before each operation of the devices, and each allocation on the host.
   std::function<bool(hazard)> fails{};
 
+  /// If set, it says which of the test's own memory passes for a device's. Otherwise all does.
+  std::function<bool(int device, const void* address)> holds{};
+
   /// While set, the streams stand still.
   std::atomic<bool> frozen{false};
   /// The same for kernels alone.
@@ -83,6 +86,16 @@ struct simulation {
   std::atomic<int> fences{0};
   std::atomic<int> allocations{0};
   std::atomic<int> live_allocations{0};
+  /// Those of the program's own memory.
+  std::atomic<int> pinned_blocks{0};
+};
+
+/// What passes for a CUDA event of the program's.
+struct simulated_event {
+  [[nodiscard]] CUevent_st* native() { return reinterpret_cast<CUevent_st*>(this); }
+
+  std::atomic<bool> complete{false};
+  std::atomic<bool> faulty{false};
 };
 
 /// Simulated devices pass for CUDA devices, and hand their bodies one of these.

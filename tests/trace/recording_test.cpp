@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <fstream>
+#include <map>
 
 #include "support/helpers.hpp"
 #include "support/simulated_device.hpp"
@@ -52,6 +53,29 @@ TEST_F(Recording, KeepsEdgesToTasksThatEndedLongAgo) {
   EXPECT_THAT(trace.run.source_of(trace.run.sites[trace.found.kernels.front().origin]),
               testing::StartsWith("recording_test.cpp:"));
   EXPECT_THAT(trace.caveats(), testing::IsEmpty());
+}
+
+TEST_F(Recording, ShowsEventsPausesAndTheOtherMembersOfATeam) {
+  {
+    runtime rt(wanted);
+    const event loaded(rt, "loaded");
+    rt.submit("panel", after(loaded), cores(2), [] {});
+    loaded.set();
+    rt.wait();
+    rt.pause();
+    rt.submit("held", [] {});
+    rt.resume();
+  }
+  const auto [run, found] = opened_run(directory.path);
+  EXPECT_EQ(found.tasks, 2);
+  std::vector<std::string> edges;
+  for (const traces::traced_edge& edge : run.edges)
+    edges.push_back(run.name_of(run.nodes[edge.earlier]) + " -> " + run.name_of(run.nodes[edge.later]));
+  EXPECT_THAT(edges, UnorderedElementsAre("event: loaded -> panel", "pause -> held"));
+  std::map<std::string, traces::item> tracks;
+  for (const traces::traced_node& node : run.nodes) tracks[run.name_of(node)] = node.track;
+  EXPECT_NE(tracks.at("panel (team)"), traces::no_item);
+  EXPECT_NE(tracks.at("panel (team)"), tracks.at("panel"));
 }
 
 TEST_F(Recording, ALongChainIsItsOwnCriticalPathAndEveryMomentHasACause) {

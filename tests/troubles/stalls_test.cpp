@@ -83,6 +83,33 @@ TEST(Stall, NamesTheHeldAcquireAndTheChainToTheAwaitedTask) {
   EXPECT_EQ(*rt.acquire(read(y)), 2);
 }
 
+TEST(Stall, NamesTheEventThatIsNotSetAndWhatItHoldsUp) {
+  runtime rt(impatient());
+  const event loaded(rt, "loaded");
+  const task user = rt.submit("use", after(loaded), [] {});
+  EXPECT_THAT(report_of([&] { user.wait(); }, [&] { loaded.set(); }),
+              ContainsRegex("event \"loaded\" \\(stalls_test.cpp:[0-9]+\\) has not been set\n"
+                            "[^\n]*holds up task \"use\"[^\n]*; the wait is for this\n"));
+}
+
+TEST(Stall, NamesThePauseEvenIfATeamIsHalfAssembled) {
+  runtime rt(impatient(2));
+  gate busy;
+  gate may_end;
+  rt.submit("busy", on_worker({processor::cpu, 1}), [&] {
+    busy.open();
+    may_end.pass();
+  });
+  busy.pass();
+  rt.submit("team", cores(2), [] {});
+  // The third node is the one that summons the busy worker.
+  spin_until([&] { return detail::door::inside(rt)->threads().unfinished() == 3; });
+  rt.pause();
+  may_end.open();
+  EXPECT_THAT(report_of([&] { rt.wait(); }, [&] { rt.resume(); }),
+              ContainsRegex("pause\\(\\) \\(stalls_test.cpp:[0-9]+\\) has had no resume"));
+}
+
 TEST(Stall, EveryKindOfWaitReportsAndSaysWhichItIs) {
   int value = 0;
   runtime rt(impatient());

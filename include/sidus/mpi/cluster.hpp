@@ -246,6 +246,11 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
     return detail::hold_compound(acquire_erased(access.uses, where), access);
   }
 
+  /// A task of this rank alone, for `after`, that ends when one of the program's own requests is complete and
+  /// `status` is filled in. Until then Sidus tests the request, as it does its own, and the program must not.
+  /// If MPI returns an error, the task fails as an `event` does. A wait for everything waits for it.
+  task when_complete(const label& name, MPI_Request started, MPI_Status* status = MPI_STATUS_IGNORE);
+
   /// Collective: waits until every rank's tasks and transfers have ended, and brings borrowed memory up to
   /// date as `runtime::wait` does. If any failed, throws the same `task_error` on every rank.
   void wait(std::source_location where = std::source_location::current());

@@ -68,6 +68,9 @@ starpu_data_handle_t detail::c_handle(data* from, std::source_location where) {
   sidus::detail::door::inside(current_runtime())->factory().check(from, label("c_handle", where));
   const std::lock_guard held(naming);
   if (capi::is_c_handle(*from)) return &capi::state_of(*from);
+  if (from->root->home != sidus::detail::memory_id::host)
+    misuse(where,
+           fmt::format("C cannot share \"{}\", whose memory is on a device; register that in C", from->name));
   const sidus::detail::layout& shape = from->shape;
   const auto is_too_large = [](std::size_t count) {
     return count > std::numeric_limits<std::uint32_t>::max();

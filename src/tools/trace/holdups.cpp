@@ -57,8 +57,11 @@ class holdup_walk {
     visited_[which] = true;
     const traced_node& node = run_.nodes[which];
     if (node.track != no_item) blame(node.begin, time_use::critical_path);
+    const std::string& name = run_.name_of(node);
     const bool is_held_by_program =
-        !run_.site_of(node).is_programs && run_.name_of(node).find("acquire") != std::string::npos;
+        !run_.site_of(node).is_programs &&
+        (name.find("acquire") != std::string::npos || name.starts_with(trace_format::event_prefix) ||
+         name == trace_format::pause_name);
     if (carries_[which] || is_held_by_program) {
       blame(node.ready, is_held_by_program ? time_use::submission : time_use::transfers);
     } else {

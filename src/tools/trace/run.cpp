@@ -150,6 +150,24 @@ void find_copies_for_eviction(traced_run& run) {
   }
 }
 
+/// A task that was submitted before a pause ended, and that started afterwards, has waited for it.
+void add_edges_from_pauses(traced_run& run) {
+  std::vector<std::tuple<item, instant, item>> pauses;
+  for (item which = 0; which != run.nodes.size(); ++which) {
+    const traced_node& node = run.nodes[which];
+    if (!run.site_of(node).is_programs && run.name_of(node) == trace_format::pause_name)
+      pauses.emplace_back(node.rank, node.end, which);
+  }
+  std::ranges::sort(pauses);
+  for (item which = 0; !pauses.empty() && which != run.nodes.size(); ++which) {
+    const traced_node& task = run.nodes[which];
+    const auto later = std::ranges::upper_bound(pauses, std::tuple(task.rank, task.issued, no_item));
+    if (task.track == no_item || later == pauses.begin()) continue;
+    if (const auto [rank, end, pause] = *std::prev(later); rank == task.rank && task.submitted < end)
+      run.edges.push_back({which, pause});
+  }
+}
+
 void index_edges(traced_run& run) {
   for (const traced_message& message : run.messages) {
     if (message.send != no_item && message.receive != no_item)
@@ -204,6 +222,7 @@ void settle(traced_run& run, instant last_event) {
   count_from_start(run, span_of_work(run, last_event));
   arrange_tracks(run);
   find_copies_for_eviction(run);
+  add_edges_from_pauses(run);
   index_edges(run);
   order_nodes(run);
   find_readiness(run);
