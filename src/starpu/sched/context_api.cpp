@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "starpu/core/pointer_list.hpp"
 #include "starpu/sched/context_changes.hpp"
 #include "starpu/sched/context_routing.hpp"
 #include "starpu/sched/parallel_team.hpp"
@@ -24,44 +25,43 @@ std::span<const int> checked_workers(const int* workers, std::size_t count,
   return {workers, count};
 }
 
-context_recipe read_context_keywords(va_list arguments) {
-  context_recipe recipe;
-  // NOLINTBEGIN(clang-analyzer-valist.Uninitialized): the caller has started the list.
-  while (const int keyword = va_arg(arguments, int)) {
+/// A `List` is a `va_list` or a `pointer_list`.
+template <class List>
+void read_context_keywords(List& arguments, context_recipe& recipe) {
+  while (const int keyword = take_keyword(arguments)) {
     switch (keyword) {
       case STARPU_SCHED_CTX_POLICY_NAME:
-        if (const char* name = va_arg(arguments, const char*)) recipe.policy = &policy_or_default(name);
+        if (const char* name = take_value<const char*>(arguments)) recipe.policy = &policy_or_default(name);
         break;
       case STARPU_SCHED_CTX_POLICY_STRUCT:
-        if (auto* policy = va_arg(arguments, starpu_sched_policy*)) recipe.policy = policy;
+        if (auto* policy = take_value<starpu_sched_policy*>(arguments)) recipe.policy = policy;
         break;
-      case STARPU_SCHED_CTX_POLICY_MIN_PRIO: recipe.least_priority = va_arg(arguments, int); break;
-      case STARPU_SCHED_CTX_POLICY_MAX_PRIO: recipe.most_priority = va_arg(arguments, int); break;
-      case STARPU_SCHED_CTX_HIERARCHY_LEVEL: recipe.hierarchy_level = va_arg(arguments, unsigned); break;
+      case STARPU_SCHED_CTX_POLICY_MIN_PRIO: recipe.least_priority = take_number<int>(arguments); break;
+      case STARPU_SCHED_CTX_POLICY_MAX_PRIO: recipe.most_priority = take_number<int>(arguments); break;
+      case STARPU_SCHED_CTX_HIERARCHY_LEVEL: recipe.hierarchy_level = take_number<unsigned>(arguments); break;
       case STARPU_SCHED_CTX_AWAKE_WORKERS: recipe.awake_workers = true; break;
       case STARPU_SCHED_CTX_POLICY_INIT:
-        recipe.policy_callback = va_arg(arguments, void (*)(unsigned));
+        recipe.policy_callback = take_value<void (*)(unsigned)>(arguments);
         break;
-      case STARPU_SCHED_CTX_USER_DATA: recipe.user_data = va_arg(arguments, void*); break;
+      case STARPU_SCHED_CTX_USER_DATA: recipe.user_data = take_value<void*>(arguments); break;
       case STARPU_SCHED_CTX_NESTED:
-        recipe.parent = context_slot(va_arg(arguments, unsigned), "starpu_sched_ctx_create").id;
+        recipe.parent = context_slot(take_number<unsigned>(arguments), "starpu_sched_ctx_create").id;
         break;
-      case STARPU_SCHED_CTX_CUDA_NSMS: recipe.multiprocessors = va_arg(arguments, int); break;
+      case STARPU_SCHED_CTX_CUDA_NSMS: recipe.multiprocessors = take_number<int>(arguments); break;
       case STARPU_SCHED_CTX_SUB_CTXS: {
-        const int* children = va_arg(arguments, const int*);
-        const int count = va_arg(arguments, int);
+        const int* children = take_value<const int*>(arguments);
+        const int count = take_number<int>(arguments);
         for (int index = 0; index < count; ++index)
           recipe.children.push_back(
               context_at(static_cast<unsigned>(children[index]), "starpu_sched_ctx_create").id);
         break;
       }
+      case pointer_list_keyword: read_context_keywords(*take_value<pointer_list*>(arguments), recipe); break;
       default:
         refuse("starpu_sched_ctx_create",
                fmt::format("{} is not a keyword; the list must end with 0", keyword));
     }
   }
-  // NOLINTEND(clang-analyzer-valist.Uninitialized)
-  return recipe;
 }
 
 /// For the caller to free.
@@ -111,7 +111,8 @@ unsigned starpu_sched_ctx_create(int* workers, int count, const char* name, ...)
   std::iota(everyone.begin(), everyone.end(), 0);
   va_list arguments;
   va_start(arguments, name);
-  context_recipe recipe = read_context_keywords(arguments);
+  context_recipe recipe;
+  read_context_keywords(arguments, recipe);
   va_end(arguments);
   recipe.name = name != nullptr ? name : "";
   if (count < -1) refuse(__func__, fmt::format("the number of workers is {}", count));

@@ -78,16 +78,17 @@ inline void argument_list::add_buffer(starpu_data_handle_t handle, int how) {
 void argument_list::note_rank() { buffers_before_rank = std::min(buffers_before_rank, buffers_.size()); }
 
 // Libraries pass several keywords at every call with the value that means "none"; those cost nothing.
-inline void argument_list::parse(va_list& list) {
-  for (int keyword = va_arg(list, int); keyword != 0; keyword = va_arg(list, int)) {
+template <class List>
+inline void argument_list::parse(List& list) {
+  for (int keyword = take_keyword(list); keyword != 0; keyword = take_keyword(list)) {
     if (static_cast<unsigned>(keyword) < STARPU_ACCESS_MODE_MAX) [[likely]] {
-      add_buffer(va_arg(list, starpu_data_handle_t), keyword);
+      add_buffer(take_value<starpu_data_handle_t>(list), keyword);
       continue;
     }
     switch (keyword) {
       case STARPU_VALUE: {
-        const void* bytes = va_arg(list, const void*);
-        const std::size_t size = va_arg(list, std::size_t);
+        const void* bytes = take_value<const void*>(list);
+        const std::size_t size = take_value<std::size_t>(list);
         if (bytes == nullptr && size != 0) refuse(function_, "a STARPU_VALUE is NULL");
         values_.push_back({bytes, size});
         value_bytes_ += sizeof size + size;
@@ -95,126 +96,149 @@ inline void argument_list::parse(va_list& list) {
       }
       case STARPU_CL_ARGS:
       case STARPU_CL_ARGS_NFREE:
-        argument_ = va_arg(list, void*);
-        argument_bytes_ = va_arg(list, std::size_t);
+        argument_ = take_value<void*>(list);
+        argument_bytes_ = take_value<std::size_t>(list);
         owns_argument_ = keyword == STARPU_CL_ARGS;
         break;
       case STARPU_DATA_ARRAY: {
-        const starpu_data_handle_t* handles = va_arg(list, starpu_data_handle_t*);
-        for (int count = va_arg(list, int); count > 0; --count)
+        const starpu_data_handle_t* handles = take_value<starpu_data_handle_t*>(list);
+        for (int count = take_number<int>(list); count > 0; --count)
           add_buffer(*handles++, declared_mode(codelet_, buffers_.size()));
         break;
       }
       case STARPU_DATA_MODE_ARRAY: {
-        const starpu_data_descr* next = va_arg(list, starpu_data_descr*);
-        for (int count = va_arg(list, int); count > 0; --count, ++next) add_buffer(next->handle, next->mode);
+        const starpu_data_descr* next = take_value<starpu_data_descr*>(list);
+        for (int count = take_number<int>(list); count > 0; --count, ++next)
+          add_buffer(next->handle, next->mode);
         break;
       }
-      case STARPU_PRIORITY: priority_ = va_arg(list, int); break;
-      case STARPU_NAME: name_ = va_arg(list, const char*); break;
-      case STARPU_TASK_FILE: file_ = va_arg(list, const char*); break;
-      case STARPU_TASK_LINE: line_ = va_arg(list, int); break;
-      case STARPU_FLOPS: flops_ = va_arg(list, double); break;
+      case STARPU_PRIORITY: priority_ = take_number<int>(list); break;
+      case STARPU_NAME: name_ = take_value<const char*>(list); break;
+      case STARPU_TASK_FILE: file_ = take_value<const char*>(list); break;
+      case STARPU_TASK_LINE: line_ = take_number<int>(list); break;
+      case STARPU_FLOPS: flops_ = take_number<double>(list); break;
       case STARPU_CALLBACK:
-        if (const auto function = va_arg(list, callback_function); function != nullptr || task_ != nullptr)
+        if (const auto function = take_value<callback_function>(list);
+            function != nullptr || task_ != nullptr)
           task().callback_func = function;
         break;
       case STARPU_POSSIBLY_PARALLEL:
-        if (const unsigned flag = va_arg(list, unsigned); flag != 0 || task_ != nullptr)
+        if (const unsigned flag = take_number<unsigned>(list); flag != 0 || task_ != nullptr)
           task().possibly_parallel = flag;
         break;
       case STARPU_TASK_SYNCHRONOUS:
-        if (const int flag = va_arg(list, int); flag != 0 || task_ != nullptr) task().synchronous = flag != 0;
+        if (const int flag = take_number<int>(list); flag != 0 || task_ != nullptr)
+          task().synchronous = flag != 0;
         break;
       case STARPU_EXECUTE_ON_WORKER:
-        if (const int id = va_arg(list, int); id != -1) {
+        if (const int id = take_number<int>(list); id != -1) {
           task().execute_on_a_specific_worker = 1;
           task_->workerid = static_cast<unsigned>(id);
         }
         break;
       case STARPU_EXECUTE_ON_NODE:
-        if (const int rank = va_arg(list, int); rank != -1) {
+        if (const int rank = take_number<int>(list); rank != -1) {
           execute_on_node = rank;
           note_rank();
         }
         break;
       case STARPU_EXECUTE_ON_DATA:
-        execute_on_data = va_arg(list, starpu_data_handle_t);
+        execute_on_data = take_value<starpu_data_handle_t>(list);
         if (execute_on_data != nullptr) note_rank();
         break;
-      case STARPU_NODE_SELECTION_POLICY: selection_policy = va_arg(list, int); break;
+      case STARPU_NODE_SELECTION_POLICY: selection_policy = take_number<int>(list); break;
       default:
-        if (!parse_callback(keyword, list)) parse_rare(keyword, list);
+        if (keyword == pointer_list_keyword) {
+          parse_pointers(*take_value<pointer_list*>(list));
+        } else if (!parse_callback(keyword, list)) {
+          parse_rare(keyword, list);
+        }
     }
   }
 }
 
-bool argument_list::parse_callback(int keyword, va_list& list) {
+void argument_list::parse_pointers(pointer_list& list) {
+  function_ = list.function;
+  parse(list);
+  // In C this is an error that the call returns, which a subroutine cannot do.
+  if (value_bytes_ != 0 && argument_ != nullptr)
+    refuse(function_, "FSTARPU_VALUE and FSTARPU_CL_ARGS cannot be mixed");
+}
+
+template <class List>
+bool argument_list::parse_callback(int keyword, List& list) {
   starpu_task& made = task();
   switch (keyword) {
     case STARPU_CALLBACK_WITH_ARG:
     case STARPU_CALLBACK_WITH_ARG_NFREE:
-      made.callback_func = va_arg(list, callback_function);
+      made.callback_func = take_value<callback_function>(list);
       [[fallthrough]];
     case STARPU_CALLBACK_ARG:
     case STARPU_CALLBACK_ARG_NFREE:
-      made.callback_arg = va_arg(list, void*);
+      made.callback_arg = take_value<void*>(list);
       made.callback_arg_free = keyword == STARPU_CALLBACK_WITH_ARG || keyword == STARPU_CALLBACK_ARG;
       return true;
-    case STARPU_PROLOGUE_CALLBACK: made.prologue_callback_func = va_arg(list, callback_function); return true;
+    case STARPU_PROLOGUE_CALLBACK:
+      made.prologue_callback_func = take_value<callback_function>(list);
+      return true;
     case STARPU_PROLOGUE_CALLBACK_ARG:
     case STARPU_PROLOGUE_CALLBACK_ARG_NFREE:
-      made.prologue_callback_arg = va_arg(list, void*);
+      made.prologue_callback_arg = take_value<void*>(list);
       made.prologue_callback_arg_free = keyword == STARPU_PROLOGUE_CALLBACK_ARG;
       return true;
     case STARPU_PROLOGUE_CALLBACK_POP:
-      made.prologue_callback_pop_func = va_arg(list, callback_function);
+      made.prologue_callback_pop_func = take_value<callback_function>(list);
       return true;
     case STARPU_PROLOGUE_CALLBACK_POP_ARG:
     case STARPU_PROLOGUE_CALLBACK_POP_ARG_NFREE:
-      made.prologue_callback_pop_arg = va_arg(list, void*);
+      made.prologue_callback_pop_arg = take_value<void*>(list);
       made.prologue_callback_pop_arg_free = keyword == STARPU_PROLOGUE_CALLBACK_POP_ARG;
       return true;
-    case STARPU_EPILOGUE_CALLBACK: made.epilogue_callback_func = va_arg(list, callback_function); return true;
+    case STARPU_EPILOGUE_CALLBACK:
+      made.epilogue_callback_func = take_value<callback_function>(list);
+      return true;
     case STARPU_EPILOGUE_CALLBACK_ARG:
-      made.epilogue_callback_arg = va_arg(list, void*);
+      made.epilogue_callback_arg = take_value<void*>(list);
       made.epilogue_callback_arg_free = 1;
       return true;
     default: return false;
   }
 }
 
-void argument_list::parse_rare(int keyword, va_list& list) {
+template <class List>
+void argument_list::parse_rare(int keyword, List& list) {
   starpu_task& made = task();
   switch (keyword) {
     case STARPU_TAG: made.use_tag = 1; [[fallthrough]];
-    case STARPU_TAG_ONLY: made.tag_id = va_arg(list, starpu_tag_t); break;
+    case STARPU_TAG_ONLY: made.tag_id = take_number<starpu_tag_t>(list); break;
     case STARPU_EXECUTE_WHERE:
-      made.where = static_cast<std::int32_t>(va_arg(list, unsigned long long));
+      made.where = static_cast<std::int32_t>(take_value<unsigned long long>(list));
       break;
-    case STARPU_SCHED_CTX: made.sched_ctx = va_arg(list, unsigned); break;
-    case STARPU_HYPERVISOR_TAG: made.hypervisor_tag = va_arg(list, int); break;
-    case STARPU_WORKER_ORDER: made.workerorder = va_arg(list, unsigned); break;
-    case STARPU_TASK_COLOR: made.color = static_cast<unsigned>(va_arg(list, int)); break;
-    case STARPU_SEQUENTIAL_CONSISTENCY: made.sequential_consistency = va_arg(list, unsigned) != 0; break;
+    case STARPU_SCHED_CTX: made.sched_ctx = take_number<unsigned>(list); break;
+    case STARPU_HYPERVISOR_TAG: made.hypervisor_tag = take_number<int>(list); break;
+    case STARPU_WORKER_ORDER: made.workerorder = take_number<unsigned>(list); break;
+    case STARPU_TASK_COLOR: made.color = static_cast<unsigned>(take_number<int>(list)); break;
+    case STARPU_SEQUENTIAL_CONSISTENCY: made.sequential_consistency = take_number<unsigned>(list) != 0; break;
     case STARPU_HANDLES_SEQUENTIAL_CONSISTENCY:
-      made.handles_sequential_consistency = va_arg(list, unsigned char*);
+      made.handles_sequential_consistency = take_value<unsigned char*>(list);
       break;
-    case STARPU_TASK_PROFILING_INFO: made.profiling_info = va_arg(list, starpu_profiling_task_info*); break;
-    case STARPU_TASK_NO_SUBMITORDER: made.no_submitorder = va_arg(list, unsigned) != 0; break;
-    case STARPU_TASK_SCHED_DATA: made.sched_data = va_arg(list, void*); break;
-    case STARPU_TRANSACTION: made.transaction = va_arg(list, starpu_transaction*); break;
-    case STARPU_TASK_END_DEP: end_holds_ += va_arg(list, int); break;
+    case STARPU_TASK_PROFILING_INFO:
+      made.profiling_info = take_value<starpu_profiling_task_info*>(list);
+      break;
+    case STARPU_TASK_NO_SUBMITORDER: made.no_submitorder = take_number<unsigned>(list) != 0; break;
+    case STARPU_TASK_SCHED_DATA: made.sched_data = take_value<void*>(list); break;
+    case STARPU_TRANSACTION: made.transaction = take_value<starpu_transaction*>(list); break;
+    case STARPU_TASK_END_DEP: end_holds_ += take_number<int>(list); break;
     case STARPU_TASK_WORKERIDS:
-      made.workerids_len = va_arg(list, unsigned);
-      made.workerids = va_arg(list, std::uint32_t*);
+      made.workerids_len = take_number<unsigned>(list);
+      made.workerids = take_value<std::uint32_t*>(list);
       break;
     case STARPU_TASK_DEPS_ARRAY:
     case STARPU_TASK_END_DEPS_ARRAY: {
       std::span<starpu_task*>& predecessors = keyword == STARPU_TASK_DEPS_ARRAY ? after_ : ends_after_;
       if (!predecessors.empty()) refuse(function_, "each array of dependencies may be given only once");
-      const unsigned count = va_arg(list, unsigned);
-      predecessors = {va_arg(list, starpu_task**), count};
+      const unsigned count = take_number<unsigned>(list);
+      predecessors = {take_value<starpu_task**>(list), count};
       break;
     }
     default:

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/small_vector.hpp"
+#include "starpu/core/pointer_list.hpp"
 #include "starpu/data/handle.hpp"
 #include "starpu/tasks/labels.hpp"
 
@@ -78,9 +79,14 @@ class SIDUS_INTERNAL argument_list {
   small_vector<value, 24> values_;
 
  private:
-  void parse(va_list& list);
-  [[nodiscard]] bool parse_callback(int keyword, va_list& list);
-  void parse_rare(int keyword, va_list& list);
+  /// A `List` is a `va_list` or a `pointer_list`.
+  template <class List>
+  void parse(List& list);
+  template <class List>
+  [[nodiscard]] bool parse_callback(int keyword, List& list);
+  template <class List>
+  void parse_rare(int keyword, List& list);
+  [[gnu::noinline]] void parse_pointers(pointer_list& list);
   void add_buffer(starpu_data_handle_t handle, int how);
   void note_rank();
   void drop_unused_task();
