@@ -20,3 +20,7 @@ endif
 if have_cuda
   starpu_header_deps += cuda_headers_dep
 endif
+
+# Programs compile these themselves, so installing needs no Fortran compiler.
+fortran_modules = files('fstarpu_mod.f90', 'starpu_mod.f90')
+fortran_mpi_module = files('fstarpu_mpi_mod.f90')

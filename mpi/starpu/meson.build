@@ -6,6 +6,7 @@ starpu_mpi_sources = files(
   'copy_checker.cpp',
   'distributed_tasks.cpp',
   'distribution.cpp',
+  'fortran.cpp',
   'host_neighbours.cpp',
   'independent_cluster.cpp',
   'layer.cpp',

@@ -1,6 +1,7 @@
 starpu_sources = []
 # A folder includes only those before it.
-foreach folder : ['utilities', 'core', 'layouts', 'data', 'devices', 'models', 'tasks', 'sched', 'services', 'startup']
+foreach folder : ['utilities', 'core', 'layouts', 'data', 'devices', 'models', 'tasks', 'sched', 'services', 'startup',
+                  'fortran']
   subdir(folder)
 endforeach
 starpu_sources += starpu_device_sources + starpu_layout_sources + starpu_utility_sources
@@ -21,3 +22,11 @@ libstarpu = shared_library(
 )
 starpu_dep = declare_dependency(link_with: libstarpu, dependencies: starpu_header_dep)
 starpu_internal_dep = declare_dependency(dependencies: [starpu_dep, engine_dep], compile_args: without_call_sites)
+
+# Only the example and the tests are compiled as Fortran. Each compiles the modules itself, as programs do: Meson would
+# not recompile it when the module of a library changed.
+have_fortran = false
+if not wanted['examples'].disabled() or not wanted['tests'].disabled()
+  have_fortran = add_languages('fortran', native: false, required: false)
+endif
+fortran_options = ['fortran_std=f2008', 'unity=off']
