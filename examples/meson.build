@@ -34,6 +34,8 @@ if have_mpi
   c_ring = executable('c_ring', 'c_ring.c', dependencies: [starpu_mpi_dep, kernels['c_ring']])
 endif
 
+subdir('fortran')
+
 if cli11_dep.found()
   subdir('common')
   reclaim = executable('reclaim', 'reclaim.cpp', dependencies: [common_dep, kernels['reclaim']])

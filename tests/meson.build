@@ -127,6 +127,7 @@ subdir('fuzz')
 subdir('random')
 subdir('sched')
 subdir('starpu')
+subdir('fortran')
 subdir('base')
 subdir('troubles')
 if have_cuda

@@ -1,5 +1,5 @@
-# Reads the examples, and then the pages. Each block of C or C++ in a page must be a run of lines in one example,
-# apart from indentation and empty lines. A line `// ...` in a block stands for any number of lines.
+# Reads the examples, and then the pages. Each block of C, C++ or Fortran in a page must be a run of lines in one
+# example, apart from indentation and empty lines. A line `// ...` in a block stands for any number of lines.
 
 function is_quoted_from(source,    part, at) {
   for (part = 1; part <= parts; ++part) {
@@ -20,10 +20,10 @@ function check_block(    file) {
 $0 == "" { next }
 FILENAME !~ /\.md$/ { example[FILENAME] = example[FILENAME] $0 "\n"; next }
 
-/^```(c|cpp|c\+\+|cuda)$/ { began = FNR; quoted[parts = 1] = "\n"; next }
+/^```(c|cpp|c\+\+|cuda|fortran)$/ { began = FNR; quoted[parts = 1] = "\n"; next }
 !began { next }
 /^```/ { check_block(); began = 0; next }
-$0 == "// ..." || $0 == "/* ... */" { quoted[++parts] = "\n"; next }
+$0 == "// ..." || $0 == "/* ... */" || $0 == "! ..." { quoted[++parts] = "\n"; next }
 { quoted[parts] = quoted[parts] $0 "\n" }
 
 END {
