@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
+
 namespace sidus::detail {
 namespace {
 
@@ -10,6 +12,20 @@ template <class Function>
 Function* programs_function(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 }
+
+struct openmp_region {
+  static void run(void* self) {
+    openmp_region& region = *static_cast<openmp_region*>(self);
+    (void)region.steps.load(std::memory_order_acquire);
+    region.function(region.own_number());
+    region.steps.fetch_add(1, std::memory_order_release);
+  }
+
+  const std::function<void(int thread)>& function;
+  int (*own_number)();
+  /// It orders the region's start and end as OpenMP does, but where ThreadSanitizer can see that.
+  std::atomic<int> steps{0};
+};
 
 }  // namespace
 
@@ -33,9 +49,10 @@ void on_openmp_threads(int count, const std::function<void(int thread)>& functio
       programs_function<void(void (*)(void*), void*, unsigned, unsigned)>("GOMP_parallel");
   auto* const own_number = run_parallel != nullptr ? programs_function<int()>("omp_get_thread_num") : nullptr;
   if (own_number == nullptr) return;
-  auto member = [&] { function(own_number()); };
-  run_parallel([](void* call) { (*static_cast<decltype(member)*>(call))(); }, &member,
-               static_cast<unsigned>(count), 0);
+  openmp_region region{function, own_number};
+  region.steps.fetch_add(1, std::memory_order_release);
+  run_parallel(&openmp_region::run, &region, static_cast<unsigned>(count), 0);
+  (void)region.steps.load(std::memory_order_acquire);
 }
 
 }  // namespace sidus::detail

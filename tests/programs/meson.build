@@ -42,8 +42,9 @@ test('the headers have the version of the project', expect, suite: 'programs',
 
 # Every public header compiles alone.
 headers = [
-  'access', 'compound', 'cuda', 'error', 'handle', 'label', 'memory', 'models', 'opencl', 'packing', 'partition',
-  'policy', 'reduction', 'runtime', 'settings', 'sidus', 'sparse', 'task', 'version', 'view', 'view_list', 'workers',
+  'access', 'compound', 'cuda', 'error', 'event', 'handle', 'label', 'memory', 'models', 'opencl', 'packing',
+  'partition', 'policy', 'reduction', 'runtime', 'settings', 'sidus', 'sparse', 'task', 'version', 'view', 'view_list',
+  'workers',
 ]
 headers += have_mpi ? ['mpi', 'mpi/cluster', 'mpi/distributed', 'mpi/messages'] : []
 alone = []
