@@ -38,7 +38,8 @@ admission::admission(const collaborators& with)
       workers_(with.workers),
       scopes_(with.scopes),
       ledger_(with.host, with.workers),
-      watch_({lock_, ledger_, shedders_, with.host, with.accesses, with.room, with.scheduling, with.flow}) {}
+      watch_({lock_, ledger_, shedders_, with.host, with.accesses, with.events, with.room, with.scheduling,
+              with.flow}) {}
 
 void admission::note_creation(const data& target) {
   handles_.fetch_add(1, std::memory_order_relaxed);

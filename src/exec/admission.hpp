@@ -30,6 +30,7 @@ class SIDUS_INTERNAL admission {
     subtask_registry& scopes;
     // The watch's.
     held_accesses& accesses;
+    outside_events& events;
     wait_room& room;
     scheduler& scheduling;
     task_flow& flow;

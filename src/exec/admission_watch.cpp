@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "exec/dry_run.hpp"
+#include "exec/outside_events.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -149,6 +150,8 @@ void admission_watch::retry_starved(bool is_stuck) {
 std::optional<nanoseconds> admission_watch::look() {
   const wait_room& room = with_.room;
   const thread_registry& threads = room.threads;
+  // It takes a lock under which nodes are linked, so it comes before the ledger's.
+  const bool awaits_event = with_.events.holds_up_work();
   std::unique_lock held(with_.lock);
   if (with_.ledger.parked().empty() && with_.ledger.urgent().empty() && starved_.empty()) {
     is_watching_ = is_out_of_order_ = false;
@@ -158,7 +161,8 @@ std::optional<nanoseconds> admission_watch::look() {
 
   const clock::time_point now = clock::now();
   const std::uint64_t unfinished = threads.unfinished();
-  const bool has_transfers = unfinished > threads.tasks_left();
+  // An outside event may take as long as a message, and free as much.
+  const bool has_transfers = unfinished > threads.tasks_left() || awaits_event;
   const std::uint64_t activity = 2 * threads.finished() + unfinished;
   const bool is_busy = threads.any_working() || with_.scheduling.has_ready_tasks();
   if (std::exchange(activity_, activity) != activity || is_busy || room.is_paused()) active_at_ = now;
@@ -185,7 +189,7 @@ std::optional<nanoseconds> admission_watch::look() {
   held.unlock();
 
   while (node* task = admitted.pop()) with_.flow.readmit(*task);
-  retry_starved(idle >= idle_before_failure);
+  retry_starved(idle >= idle_before_failure && !awaits_event);
   with_.room.notice_idle(with_.room.threads.mine());
   return admission_check_period;
 }

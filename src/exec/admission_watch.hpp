@@ -23,6 +23,8 @@
 
 namespace sidus::detail {
 
+class outside_events;
+
 /// The caller has the ledger's lock, unless a function says otherwise.
 class admission_watch {
  public:
@@ -32,6 +34,7 @@ class admission_watch {
     copy_shedders& shedders;
     host_memory& host;
     held_accesses& accesses;
+    outside_events& events;
     wait_room& room;
     scheduler& scheduling;
     task_flow& flow;

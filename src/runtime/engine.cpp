@@ -64,7 +64,7 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
                  scopes_, subtasks_, builder_},
                 wanted),
       scheduler_(wanted, {executor_, room_, parking_, progress_, failures_}, hardware_.cpu->info, plan),
-      admission_({host_, values_, workers_, scopes_, held_accesses_, room_, scheduler_, executor_}),
+      admission_({host_, values_, workers_, scopes_, held_accesses_, events_, room_, scheduler_, executor_}),
       builder_(threads_, admission_, wanted, scheduler_.allows_shortcut()),
       events_({builder_, executor_, scheduler_, room_, failures_, checker_ != nullptr}),
       factory_(*this, {values_, failures_, builder_, admission_, checks()}),

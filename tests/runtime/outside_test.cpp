@@ -131,6 +131,26 @@ TEST(Events, TheLimitOnPendingTasksYieldsToAnEventAndToAPause) {
   EXPECT_EQ(ran, 40);
 }
 
+TEST(Events, TasksWaitForTheMemoryThatASlowOneWillFree) {
+  settings wanted = cpus(1);
+  wanted.host_memory = 1'000'000;
+  runtime rt(wanted);
+  const event go(rt, "go");
+  int used = 0;
+  for (int round = 0; round != 2; ++round) {
+    const auto large = rt.vector<char>("large", 700'000);
+    rt.submit("make", write(large), [](view<char> /*large*/) {});
+    rt.submit("use", after(go), read(large), [&](view<const char> /*large*/) { ++used; });
+  }
+  const std::jthread setter([&] {
+    std::this_thread::sleep_for(
+        std::chrono::milliseconds(1500));  // A wait that is merely stuck gives up sooner.
+    go.set();
+  });
+  rt.wait();
+  EXPECT_EQ(used, 2);
+}
+
 TEST(Events, ASubtaskMayWaitForOne) {
   runtime rt(cpus(1));
   const event go(rt, "go");
