@@ -17,6 +17,8 @@ endif
 
 hello = executable('hello', 'hello.cpp', dependencies: sidus_dep)
 dot = executable('dot', 'dot.cpp', dependencies: sidus_dep)
+quadrature = executable('quadrature', 'quadrature.cpp', dependencies: sidus_dep)
+merge_sort = executable('merge_sort', 'merge_sort.cpp', dependencies: sidus_dep)
 tour = executable('tour', 'tour.cpp', dependencies: sidus_dep)
 own_policy = executable('own_policy', 'own_policy.cpp', dependencies: sidus_dep)
 vector_scale = executable('vector_scale', 'vector_scale.cpp', dependencies: [sidus_dep, kernels['vector_scale']])
@@ -56,8 +58,10 @@ if have_solve
   gemm = executable('gemm', 'gemm.cpp', dependencies: [common_dep, blas_dep])
   subdir('cholesky')
   solve = executable('solve', solve_main, dependencies: solve_dep, build_rpath: '$ORIGIN/cholesky')
+  recursive_cholesky = executable('recursive_cholesky', 'recursive_cholesky.cpp', dependencies: solve_dep,
+                                  build_rpath: '$ORIGIN/cholesky')
 endif
 
 if have_solve
-  alias_target('demo', [hello, dot, vector_scale, running_sum, ring, c_ring, solve] + drivers + (have_command ? [sidus_command] : []))
+  alias_target('demo', [hello, dot, quadrature, vector_scale, running_sum, ring, c_ring, solve] + drivers + (have_command ? [sidus_command] : []))
 endif

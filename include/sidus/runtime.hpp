@@ -16,6 +16,7 @@
 #include <sidus/compound.hpp>
 #include <sidus/counters.hpp>
 #include <sidus/detail/export.hpp>
+#include <sidus/detail/submitter.hpp>
 #include <sidus/handle.hpp>
 #include <sidus/label.hpp>
 #include <sidus/memory.hpp>
@@ -106,7 +107,8 @@ std::span<const use> uses_on_host(const compound_access<Layout, Singles...>& who
 }  // namespace detail
 
 /// This process's workers, devices and task graph. Every member may be called from any thread. Bodies and
-/// callbacks may create handles and submit, but their waits are refused with an `error`.
+/// callbacks may create handles and submit. A CPU body may wait for its own children; their other waits are
+/// refused with an `error`.
 class SIDUS_API runtime : public detail::submitter<false, runtime> {
  public:
   explicit runtime(const settings& wanted = {});

@@ -7,9 +7,12 @@
 #include <sidus/compound.hpp>
 #include <sidus/error.hpp>
 #include <sidus/event.hpp>
+#include <sidus/future.hpp>
 #include <sidus/handle.hpp>
 #include <sidus/label.hpp>
+#include <sidus/loops.hpp>
 #include <sidus/memory.hpp>
+#include <sidus/own_data.hpp>
 #include <sidus/packing.hpp>
 #include <sidus/partition.hpp>
 #include <sidus/reduction.hpp>

@@ -69,7 +69,7 @@ struct priority {
 /// carries no failure but an `event`'s. A range must live until `submit` returns.
 template <std::convertible_to<task>... Tasks>
 [[nodiscard]] detail::predecessors<std::array<task, sizeof...(Tasks)>> after(const Tasks&... earlier) {
-  return {{earlier...}};
+  return {{static_cast<task>(earlier)...}};
 }
 [[nodiscard]] inline detail::predecessors<std::span<const task>> after(std::span<const task> earlier) {
   return {earlier};
@@ -115,33 +115,4 @@ class kernel {
 template <class... Functions>
 kernel(const label&, Functions&&...) -> kernel<detail::part_of<Functions>...>;
 
-namespace detail {
-
-/// The two forms of `submit` that a runtime and a cluster share.
-template <bool Distributed, class Derived>
-class submitter {
- public:
-  /// Submits a task and does not wait for it. The result is that of running all tasks one by one, in the
-  /// order of submission; those that a body submits on its own data come right after that body. `parts`, in
-  /// any order, are the accesses, a body for each kind of processor that may run the task, and optionally
-  /// `priority`, `arguments`, `after`, `on_worker`, `in_group`, `cores` and `on_done`.
-  template <class... Parts>
-  task submit(const label& name, Parts&&... parts) {
-    return detail::erase_task<Distributed>(
-        [this](const submission& erased) { return static_cast<Derived*>(this)->submit_erased(erased); }, name,
-        std::forward<Parts>(parts)...);
-  }
-
-  /// The same, with the name and the bodies of a kernel.
-  template <class... Bodies, class... Parts>
-  task submit(const kernel<Bodies...>& code, Parts&&... parts) {
-    return std::apply(
-        [&](const auto&... bodies) {
-          return this->submit(label(code.name_, code.where_), std::forward<Parts>(parts)..., bodies...);
-        },
-        code.bodies_);
-  }
-};
-
-}  // namespace detail
 }  // namespace sidus

@@ -172,6 +172,22 @@ void cluster::flush(std::source_location where) { state_->handles().flush_all(wh
 
 task cluster::submit_erased(const detail::submission& wanted) { return state_->tasks().submit(wanted); }
 
+task cluster::spawn_erased(const detail::submission& wanted, const detail::registration& value,
+                           detail::data_pointer& result) {
+  detail::submission changed = wanted;
+  changed.uses = wanted.uses.subspan(1);
+  const int executor = state_->tasks().choose_executor(changed);
+  result = state_->runtime().handles().create(value);
+  adopt_erased(result.get(), executor != every_rank ? std::optional(executor) : std::nullopt, std::nullopt,
+               wanted.name.where);
+  std::vector<detail::use> uses(wanted.uses.begin(), wanted.uses.end());
+  uses.front().target = result.get();
+  changed.uses = uses;
+  const detail::rank_choice chosen{detail::rank_choice::rule::named, executor};
+  if (executor != every_rank) changed.executor = &chosen;
+  return state_->tasks().submit(changed);
+}
+
 detail::access_guard cluster::acquire_erased(std::span<const detail::use> wanted,
                                              std::source_location where) {
   return state_->tasks().acquire(wanted, where);

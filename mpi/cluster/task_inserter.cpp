@@ -30,6 +30,12 @@ task task_inserter::submit(const submission& wanted) {
   return submitted;
 }
 
+int task_inserter::choose_executor(const submission& wanted) const {
+  const std::lock_guard held(submission_lock());
+  validator_.check_distributed(wanted.uses, wanted.name);
+  return executor_of(wanted);
+}
+
 int task_inserter::plain_executor(const submission& wanted) const {
   if (port_.is_closed() || wanted.executor != nullptr || wanted.after_count != 0 || wanted.workers.pinned ||
       wanted.workers.group != nullptr)

@@ -30,6 +30,8 @@ class task_inserter {
         check_(check) {}
 
   task submit(const submission& wanted);
+  /// The rank that would run the task, or `every_rank`.
+  [[nodiscard]] int choose_executor(const submission& wanted) const;
   /// Every rank gets the values.
   [[nodiscard]] access_guard acquire(std::span<const use> wanted, std::source_location where);
   void open_reduction(use total, std::source_location where);

@@ -64,7 +64,9 @@ void misuse(std::source_location where, std::string_view text) { throw error(loc
 void require_may_wait(std::source_location where) {
   if (!this_thread.inside_runtime) return;
   skip_exit_handler_in_body();
-  misuse(where, "a body or a callback may not wait; submit a task that reads the data instead");
+  misuse(where,
+         "a body or a callback may not wait here; submit a task that reads the data instead. A C++ body on a "
+         "CPU may wait only for its own children");
 }
 
 std::string text_of(const std::exception_ptr& thrown) {

@@ -109,7 +109,8 @@ blocked_signals::blocked_signals() {
 
 blocked_signals::~blocked_signals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
-runtime_thread::runtime_thread(std::function<void()> run) : fork_depth_(fork_depth()) {
+runtime_thread::runtime_thread(std::function<void()> run, std::size_t extra_stack_bytes)
+    : fork_depth_(fork_depth()) {
   const blocked_signals blocked;
   auto start = std::make_unique<thread_start>(
       own_start != nullptr ? thread_start{std::move(run), own_start->program_mask, own_start->may_detect_exit}
@@ -118,7 +119,7 @@ runtime_thread::runtime_thread(std::function<void()> run) : fork_depth_(fork_dep
   pthread_attr_init(&attributes);
   std::size_t bytes = 0;
   pthread_attr_getstacksize(&attributes, &bytes);
-  bytes = stack_bytes(bytes);
+  bytes = stack_bytes(bytes) + extra_stack_bytes;
   pthread_attr_setstacksize(&attributes, bytes);
   pthread_t id{};
   const int refusal = pthread_create(&id, &attributes, run_thread, start.get());

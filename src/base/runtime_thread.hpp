@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -36,7 +37,7 @@ class SIDUS_INTERNAL runtime_thread {
  public:
   runtime_thread() = default;
   /// Throws `error` if the system refuses another thread.
-  explicit runtime_thread(std::function<void()> run);
+  explicit runtime_thread(std::function<void()> run, std::size_t extra_stack_bytes = 0);
   /// Detaches a thread that was not joined.
   ~runtime_thread() { detach(); }
   runtime_thread(runtime_thread&& other) noexcept;

@@ -19,10 +19,18 @@ struct thread_context {
   /// Whether a runtime started this thread, and which one, once the thread has a state there.
   bool is_runtimes = false;
   std::uint64_t home_runtime = 0;
+  thread_state* home_state = nullptr;
+  /// Set on a thread that acts as another (sched/worker_stack.hpp).
+  const void* identity = nullptr;
 };
 
 // The initial-exec model keeps a call into the dynamic linker off the path of every task.
 [[gnu::tls_model("initial-exec")]] SIDUS_INTERNAL inline constinit thread_local thread_context this_thread;
+
+/// Tells the calling thread from all others that are alive.
+[[nodiscard]] inline const void* thread_identity() {
+  return this_thread.identity != nullptr ? this_thread.identity : &this_thread;
+}
 
 /// Sets a flag until the end of the scope.
 class scoped_flag {

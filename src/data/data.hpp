@@ -182,6 +182,9 @@ class data : public resource {
   static constexpr std::size_t up_to_date = ~std::size_t{0}, ending = up_to_date - 1;
   std::size_t outdated_index = up_to_date;
 
+  /// The serial of the body that made a root, for as long as only that body's children use it; otherwise 0.
+  std::atomic<std::uint64_t> made_by{0};
+
   /// Whether it has outlived its runtime.
   bool is_detached = false;
   // The owner's list of live handles.

@@ -242,6 +242,14 @@ void pager::let_go(std::span<const node_access> accesses, holder who) try {
   out_of_memory();
 }
 
+void pager::change_holder(std::span<const node_access> accesses, holder from, holder to) {
+  if (!names_a_page(accesses)) return;
+  const std::lock_guard held(lock_);
+  if (to != holder::lasting) ++passing_;
+  if (from != holder::lasting) --passing_;
+  changed_.notify_all();
+}
+
 void pager::release(std::span<const node_access> accesses, holder who) {
   for_each_paged(accesses, [&](node_access /*access*/, data& root, page& entry) {
     --entry.holds;

@@ -73,6 +73,7 @@ class SIDUS_INTERNAL pager {
   /// Holds all of the paged handles or, throwing `error`, none.
   void hold(std::span<const node_access> accesses, holder who);
   void let_go(std::span<const node_access> accesses, holder who);
+  void change_holder(std::span<const node_access> accesses, holder from, holder to);
 
   /// For a handle that may have had a buffer before it had a page.
   void enlist(data& root);

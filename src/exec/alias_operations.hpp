@@ -1,6 +1,7 @@
 #pragma once
 
-// The subtasks that open and close an alias. subtasks.hpp says what that is.
+// The subtasks that open and close an alias, and that give a waiting body its data back. subtasks.hpp says
+// what an alias is.
 
 #include "exec/graph_parts.hpp"
 
@@ -52,6 +53,22 @@ struct close_alias_operation {
   }
 
   const graph_parts* parts;
+};
+
+/// Its node reads or updates those of the parent's handles that subtasks have used, on the host.
+struct return_data_operation {
+  bool start(node& self, const failure_ptr& failed_input) const {
+    *why = failed_input;
+    try {
+      if (!failed_input) parts->values.use_on_host(self.accesses(), holder::brief, [] {});
+    } catch (...) {
+      *why = parts->failures.add_for(self, std::current_exception());
+    }
+    return true;
+  }
+
+  const graph_parts* parts;
+  failure_ptr* why;
 };
 
 }  // namespace sidus::detail

@@ -30,6 +30,11 @@ class SIDUS_INTERNAL cancellation {
   /// A wait has seen everything end, so later tasks run again.
   void end();
 
+  /// Why no task may start, or null.
+  [[nodiscard]] failure_ptr of_all() {
+    const std::lock_guard held(lock_);
+    return all_;
+  }
   /// Why a task that is about to start must not, or null. The caller holds it.
   [[nodiscard]] failure_ptr veto(node& task);
 

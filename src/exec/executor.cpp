@@ -7,6 +7,7 @@
 #include "data/input_check.hpp"
 #include "data/output_check.hpp"
 #include "exec/admission.hpp"
+#include "exec/calls.hpp"
 #include "exec/handle_factory.hpp"
 #include "exec/reduction_group.hpp"
 #include "exec/subtasks.hpp"
@@ -118,22 +119,25 @@ class executor::completion {
   }
 
   /// The task's memory is free by now, and its callback is over.
-  void tell_admission_and_parent(node& task) {
+  void tell_admission_and_parent(node& task, task_ref self) {
     if (task.needs_admission) {
       node_list starved;
       with_.memory.finish(task, admitted_, starved);
       while (node* retried = starved.pop()) resume(*retried);
     }
-    if (node* parent = task.nests ? with_.scopes.finish(task) : nullptr) finished_.push(*parent);
+    if (node* parent = task.nests ? with_.scopes.finish(task) : nullptr) {
+      if (with_.trace != nullptr) with_.trace->ordered(self, ref_to(*parent));
+      finished_.push(*parent);
+    }
     task.needs_admission = task.nests = false;
   }
 
   void finish(node& task) {
+    if (with_.trace != nullptr) [[unlikely]]
+      with_.trace->finished(task);
     if (task.nests) [[unlikely]] {
       if (!with_.nested.may_finish(task)) return;
     }
-    if (with_.trace != nullptr) [[unlikely]]
-      with_.trace->finished(task);
     if (task.slow_path) {
       if (task.gated && !passes(task, &node_gate::may_finish)) return;
       let_go_of_data(task);
@@ -155,7 +159,7 @@ class executor::completion {
     }
     if ((state & node_state::watched) != 0) with_.room.news.ring();
     if (task.needs_admission || task.nests) [[unlikely]]
-      tell_admission_and_parent(task);
+      tell_admission_and_parent(task, self);
     if (task.has_team) with_.scheduling.left(*task.workers(), self);
     const bool counted = !task.uncounted;
     const bool transfer = task.is(node_kind::transfer);
@@ -208,13 +212,25 @@ class executor::completion {
 executor::executor(const collaborators& with, const settings& wanted)
     : with_(with), checks_(wanted.check.value_or(false)), shuffles_(wanted.shuffle.value_or(0) != 0) {}
 
-task executor::launch(thread_state& me, linked_node linked) try {
-  node& fresh = linked.self;
-  const task_ref self = ref_to(fresh);
+[[gnu::always_inline]] inline void executor::count_launch(thread_state& me, node& fresh) {
   if (!fresh.uncounted) me.count_submitted(fresh.is(node_kind::transfer));
   if (is_programs_task(fresh)) me.tasks.submitted.add();
   if (with_.trace != nullptr) [[unlikely]]
     with_.trace->submitted(fresh);
+}
+
+task executor::launch_in_hand(thread_state& me, node& fresh) {
+  count_launch(me, fresh);
+  me.count_ready(fresh);
+  return task_of(ref_to(fresh));
+}
+
+node& executor::adopt(thread_state& me, outcome& call) { return with_.forks.adopt(me, call); }
+
+task executor::launch(thread_state& me, linked_node linked) try {
+  node& fresh = linked.self;
+  const task_ref self = ref_to(fresh);
+  count_launch(me, fresh);
   if (fresh.has_team) with_.scheduling.joined(*fresh.workers());
   const bool plain = fresh.is_plain();
   const readiness state = linked.hold == 0 ? readiness::ready : unblock(fresh, linked.hold);
@@ -277,11 +293,34 @@ void executor::call_on_cpu(thread_state& me, node& task) {
   if (with_.trace != nullptr) [[unlikely]]
     with_.trace->began(task, me.worker);
   const scoped_submitter on_behalf(task.submitter());
-  const running_task running(task, true);
-  if (task.model == nullptr) return task.type->bodies[0](task.closure(), nullptr, bindings);
-  const clock::time_point began = clock::now();
-  task.type->bodies[0](task.closure(), nullptr, bindings);
-  with_.scheduling.finished(me, task, clock::now() - began);
+  running_task running(task, true);
+  const bool is_timed = task.model != nullptr;
+  const clock::time_point began = is_timed ? clock::now() : clock::time_point{};
+  try {
+    task.type->bodies[0](task.closure(), nullptr, bindings);
+  } catch (...) {
+    const failure_ptr instead =
+        running.forked.owner != nullptr ? with_.forks.join_all(running, std::current_exception()) : nullptr;
+    if (instead) failure_log::pass_on(instead);
+    throw;
+  }
+  if (running.forked.owner != nullptr) [[unlikely]] {
+    if (const failure_ptr unheard = with_.forks.join_all(running, nullptr)) failure_log::pass_on(unheard);
+  }
+  if (running.subtasks && running.subtasks->unheard) [[unlikely]]
+    std::rethrow_exception(running.subtasks->unheard);
+  if (!is_timed) return;
+  if (running.subtasks && task.nests && with_.scopes.scope_of_parent(task)) {
+    running.subtasks->timed_since = began;
+  } else if (task.model == nullptr) {
+    learn_time(task, began);
+  } else {
+    with_.scheduling.finished(me, task, clock::now() - began);
+  }
+}
+
+void executor::learn_time(node& task, clock::time_point began) {
+  with_.scheduling.places().record_time(task, clock::now() - began);
 }
 
 void executor::call_and_check(thread_state& me, node& task) {
@@ -290,7 +329,8 @@ void executor::call_and_check(thread_state& me, node& task) {
   const output_check outputs(task, &output_check::store_on_host);
   call_on_cpu(me, task);
   inputs.verify();
-  outputs.verify(&output_check::load_on_host);
+  // Its subtasks may be the ones to set them.
+  if (!task.nests || !with_.scopes.scope_of_parent(task)) outputs.verify(&output_check::load_on_host);
 }
 
 failure_ptr executor::veto(node& task) {

@@ -14,6 +14,7 @@
 namespace sidus::detail {
 
 class admission;
+class calls;
 class handle_factory;
 class node_builder;
 class subtask_registry;
@@ -37,12 +38,15 @@ class SIDUS_INTERNAL executor final : public task_flow {
     subtask_registry& scopes;
     subtasks& nested;
     node_builder& builder;
+    calls& forks;
   };
   executor(const collaborators& with, const settings& wanted);
 
   /// Lets a linked node start as soon as its predecessors allow.
   task launch(linked_node linked) { return launch(with_.threads.mine(), linked); }
   task launch(thread_state& me, linked_node linked);
+  /// Launches a node without predecessors that the caller will run itself.
+  task launch_in_hand(thread_state& me, node& fresh);
   [[nodiscard]] task task_of(task_ref linked) const {
     return door::make<task>(with_.threads.serial(), linked.block, linked.generation);
   }
@@ -60,6 +64,9 @@ class SIDUS_INTERNAL executor final : public task_flow {
     readmit_soon(operation);
   }
 
+  /// A task whose body has waited, or has left subtasks, takes until they are over.
+  void learn_time(node& task, clock::time_point began);
+
   /// Has a task fail where it would have started. It is behind an operation that the caller has yet to end.
   void skip(node& blocked, const failure_ptr& why);
   void fail(node& task, const failure_ptr& why) override;
@@ -71,12 +78,14 @@ class SIDUS_INTERNAL executor final : public task_flow {
   class completion;
 
   node* run_on_cpu(thread_state& me, node& task) override;
+  node& adopt(thread_state& me, outcome& call) override;
   failure_ptr veto(node& task) override;
   failure_ptr bind_copies(node& task, memory_id device) override;
   void issued(thread_state& me, node& task) override;
   void executed(thread_state& me, node& task, nanoseconds took) override;
   void decline(thread_state& me, node& task) override;
 
+  void count_launch(thread_state& me, node& fresh);
   /// Routes a node that has lost a blocker, and finishes all that this ends.
   void let_go(thread_state& me, node& task, readiness state);
   /// Runs a task whose data may not be ready. Returns false if it now waits for a write-back, or for memory.

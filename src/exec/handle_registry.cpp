@@ -7,6 +7,8 @@
 #include "base/diagnostics.hpp"
 #include "base/process.hpp"
 #include "exec/device_homes.hpp"
+#include "plan/handle_plan.hpp"
+#include "sched/running_task.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -26,6 +28,8 @@ data_pointer handle_registry::create(const registration& wanted) {
   with_.parts.threads.require_own_process(wanted.name.where);
   std::unique_ptr<data> fresh = handle_factory::describe(with_.owner.shared_from_this(), wanted);
   if (wanted.home.kind != processor::cpu) give_device_home(*fresh, wanted.home, with_.parts.workers);
+  if (running_task* const maker = running_task::current(); maker != nullptr && maker->is_body)
+    fresh->made_by.store(maker->serial(), std::memory_order_relaxed);
   return enlist(std::move(fresh));
 }
 
@@ -51,6 +55,24 @@ partition_parts handle_registry::partition(data& parent, std::span<const cut> cu
   return made;
 }
 
+partition_parts handle_registry::partition_for_body(data& whole, std::span<const cut> cuts,
+                                                    std::source_location where) {
+  partition_parts made;
+  made.state.reset(new partition_state(whole, cuts, where));
+  partition_state& view = *made.state;
+  view.body = running_task::current()->serial();
+  view.parent = &whole;
+  for (std::size_t index = 0; index != view.size(); ++index) {
+    std::unique_ptr<data> piece = view.make_child(whole, index, true, where);
+    piece->updated_by_waits = false;
+    piece->planned = true;
+    plan_of(*piece).member_of = &view;
+    made.children.push_back(enlist(std::move(piece)));
+    view.children.push_back(made.children.back().get());
+  }
+  return made;
+}
+
 std::vector<data*> handle_registry::live() {
   const std::lock_guard held(lock_);
   std::vector<data*> targets;
@@ -59,7 +81,7 @@ std::vector<data*> handle_registry::live() {
 }
 
 void handle_registry::wait_for(data& target, bool writes_back, std::source_location where) {
-  with_.waits.require_may_wait(where);
+  with_.waits.require_may_wait_for(std::array{use{&target}}, where);
   const watched_wait watched(with_.stalls, "handle::wait()", where);
   if (!has_detached()) with_.plans.settle(target, where);
   for (const task_ref member : current_group(target)) with_.waits.for_task(member);
@@ -94,9 +116,10 @@ void handle_registry::release(data& target) noexcept try {
   }
   if (with_.parts.threads.is_inherited()) return;
   wind_up(target);
-  const bool must_wait =
-      target.leaves_value();  // The handle may be gone as soon as its release is submitted.
-  if (must_wait && !with_.waits.may_wait() && !is_at_rest(target)) {
+  // The handle may be gone as soon as its release is submitted.
+  const bool must_wait = target.leaves_value();
+  const bool may_wait = must_wait && with_.waits.may_wait_for(target);
+  if (must_wait && !may_wait && !is_at_rest(target)) {
     if (is_exiting_from_body()) return;
     fatal(located(
         target.where,
@@ -105,9 +128,9 @@ void handle_registry::release(data& target) noexcept try {
                     target.name)));
   }
   const task_ref last = ref_of(unlist_and_release(target, handle_factory::ending::unobserved));
-  if (!must_wait || !with_.waits.may_wait()) return;
+  if (!may_wait) return;
   const watched_wait watched(with_.stalls, "the destructor of a handle");
-  if (std::uncaught_exceptions() != 0) {
+  if (std::uncaught_exceptions() != 0 && with_.waits.may_wait()) {
     for (progress_source* source : with_.polled.sources())
       source->wait_while_unwinding([&] { return is_done(last); });
   }

@@ -34,6 +34,9 @@ class SIDUS_INTERNAL handle_registry {
   /// Unless the children alias the parent, they are handles of their own.
   [[nodiscard]] partition_parts partition(data& parent, std::span<const cut> cuts, bool aliases,
                                           std::source_location where);
+  /// Pieces of a running body's data, which only its subtasks may name.
+  [[nodiscard]] partition_parts partition_for_body(data& whole, std::span<const cut> cuts,
+                                                   std::source_location where);
   [[nodiscard]] std::vector<data*> live();
 
   /// Blocks until the handle's tasks have ended, and throws if its value has failed.

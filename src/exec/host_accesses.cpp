@@ -50,12 +50,12 @@ struct host_accesses::acquire_operation {
 };
 
 access_guard host_accesses::acquire(std::span<const use> wanted, std::source_location where) {
-  with_.waits.require_may_wait(where);
+  with_.waits.require_may_wait_for(wanted, where);
   return link_and_wait(wanted, where, false);
 }
 
 access_guard host_accesses::try_acquire(std::span<const use> wanted, std::source_location where) {
-  with_.waits.require_may_wait(where);
+  with_.waits.require_may_wait_for(wanted, where);
   const auto is_busy = [&](const use& each) {
     return with_.plans.is_busy(*each.target, each.how != mode::read);
   };

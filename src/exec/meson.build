@@ -2,6 +2,8 @@ core_sources += files(
   'admission.cpp',
   'admission_watch.cpp',
   'back_pressure.cpp',
+  'body_waits.cpp',
+  'calls.cpp',
   'cancellation.cpp',
   'copy_task.cpp',
   'device_homes.cpp',

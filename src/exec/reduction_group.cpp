@@ -220,6 +220,7 @@ void reduction_group::close(std::unique_ptr<reduction_group> group, data& target
 
 data& reduction_group::fold_all() {
   std::vector<linked_node> linked;
+  std::ranges::copy(std::exchange(spare_copies_, {}), std::back_inserter(copies_));
   std::erase_if(copies_, [&](data* copy) {
     // The contribution that was to start it may have gone elsewhere.
     const bool unused = copy != nullptr && rule_->starts_in_tasks && copy->status.load() == 0;
@@ -291,6 +292,27 @@ void reduction_group::bind(node& task, std::size_t slot, processor kind, holder 
     const node_access first(&copy, mode::write);
     group->parts_.values.use_on_host({&first, 1}, who,
                                      [&] { group->rule_->start(nullptr, copy, copy.host); });
+  }
+}
+
+void reduction_group::vacate(node& task, std::size_t slot) {
+  for (const node_access access : task.accesses()) {
+    reduction_group* const group = access.reduces() ? data_of(access).contributes_to : nullptr;
+    if (group == nullptr || group->is_fixed() || !group->turns_.empty()) continue;
+    const std::lock_guard held(group->lock_);
+    std::vector<data*>& spares = group->spare_copies_;
+    group->copies_[slot] = spares.empty() ? nullptr : spares.back();
+    if (!spares.empty()) spares.pop_back();
+  }
+}
+
+void reduction_group::reoccupy(node& task, std::size_t slot) {
+  for (const node_access access : task.accesses()) {
+    reduction_group* const group = access.reduces() ? data_of(access).contributes_to : nullptr;
+    if (group == nullptr || group->is_fixed() || !group->turns_.empty()) continue;
+    const std::lock_guard held(group->lock_);
+    if (data* other = std::exchange(group->copies_[slot], &data_of(access)))
+      group->spare_copies_.push_back(other);
   }
 }
 

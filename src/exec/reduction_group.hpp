@@ -55,6 +55,9 @@ class SIDUS_INTERNAL reduction_group final : public open_reduction {
   /// Points the task's reductions at the copies of a worker, or of a device after the last of those. One more
   /// slot is for a task that runs without a worker. Throws if a copy cannot be given its first value.
   static void bind(node& task, std::size_t slot, processor kind, holder who);
+  /// Bracket a wait by the contribution's body, during which others on its worker need another copy.
+  static void vacate(node& task, std::size_t slot);
+  static void reoccupy(node& task, std::size_t slot);
   /// Notes that a contribution is missing.
   void fail(data& copy, const failure_ptr& why);
 
@@ -101,6 +104,8 @@ class SIDUS_INTERNAL reduction_group final : public open_reduction {
   /// The token's first writer, until it is given to the planner to launch.
   std::optional<linked_node> opening_;
   std::mutex lock_;
+  /// Copies that have no slot, since they were made while a body waited.
+  std::vector<data*> spare_copies_;
   failure_ptr failure_;
 };
 

@@ -6,16 +6,20 @@
 
 namespace sidus::detail {
 
-subtask_scope* subtask_registry::scope_of_running_body() {
+subtask_scope* subtask_registry::scope_of_running_body(bool for_child) {
   if (running_task::current() == nullptr) return nullptr;
   running_task& body = *running_task::current();
   node& parent = body.task;
-  if (!body.is_body || parent.type->is_internal() || parent.access_count == 0 ||
-      data_of(parent.accesses().front()).owner.get() != owner_)
+  if (!body.is_body || parent.type->is_internal()) return nullptr;
+  const bool is_call = body.call != nullptr;
+  const std::span<node_access> accesses = is_call ? std::span<node_access>() : parent.accesses();
+  if (accesses.empty() ? (!for_child && !body.subtasks) || !threads_.is_inside()
+                       : data_of(accesses.front()).owner.get() != owner_)
     return nullptr;
   if (body.subtasks) return body.subtasks.get();
-  body.subtasks = std::make_shared<subtask_scope>(parent);
-  for (const node_access access : parent.accesses()) {
+  body.subtasks = std::make_shared<subtask_scope>(parent, is_call);
+  body.first_subtask = threads_.mine().recursion.end();
+  for (const node_access access : accesses) {
     if (access.repeats() || access.reduces() || access.is_scratch()) continue;
     subtask_scope::own_data& order = body.subtasks->own[&data_of(access)];
     order.is_writable = order.is_writable || access.writes();
@@ -24,10 +28,12 @@ subtask_scope* subtask_registry::scope_of_running_body() {
     if (dynamic_cast<const aliased_part*>(data_of(access).extra.get()) != nullptr)
       body.subtasks->own_aliases.push_back(&data_of(access));
   }
-  if (parent.nests) {
+  if (parent.nests && !is_call) {
     const std::lock_guard held(lock_);
-    const auto outer = by_subtask_.find(&parent);
-    if (outer != by_subtask_.end() && outer->second->commutes) body.subtasks->commutes = true;
+    if (const auto outer = by_subtask_.find(&parent); outer != by_subtask_.end()) {
+      if (outer->second->commutes) body.subtasks->commutes = true;
+      body.subtasks->is_awaited = outer->second->may_wait || outer->second->is_awaited;
+    }
   }
   return body.subtasks.get();
 }
@@ -39,16 +45,39 @@ std::shared_ptr<admission_queue> subtask_registry::queue_of_running_body() {
   return scope->queue;
 }
 
-void subtask_registry::add(subtask_scope& scope, linked_node linked) {
-  linked.self.nests = true;
-  linked.self.slow_path = true;
-  scope.parent.nests = true;
-  scope.unlaunched.push_back(linked);
-  scope.independent.insert(ref_to(linked.self));
+void subtask_registry::add(subtask_scope& scope, node& linked) {
+  linked.nests = true;
+  linked.slow_path = true;
+  if (scope.is_calls) {
+    if (scope.children.size() == scope.children.capacity()) {
+      std::erase_if(scope.children, is_done);
+      scope.children.reserve(2 * scope.children.size());
+    }
+    scope.children.push_back(ref_to(linked));
+  } else {
+    scope.parent.nests = true;
+  }
+  scope.note_independent(ref_to(linked));
   const std::lock_guard held(lock_);
-  by_parent_.try_emplace(&scope.parent, scope.shared_from_this());
-  by_subtask_.emplace(&linked.self, scope.shared_from_this());
+  if (!scope.is_calls) by_parent_.try_emplace(&scope.parent, scope.shared_from_this());
+  by_subtask_.emplace(&linked, scope.shared_from_this());
   ++scope.pending;
+}
+
+void subtask_registry::note_may_wait(subtask_scope& scope) {
+  if (scope.may_wait) return;
+  const std::lock_guard held(lock_);
+  scope.may_wait = true;
+}
+
+bool subtask_registry::are_inside(const subtask_scope& scope, std::span<const task_ref> tasks) {
+  if (tasks.empty()) return true;
+  const std::lock_guard held(lock_);
+  return std::ranges::all_of(tasks, [&](task_ref each) {
+    // A node is done before it leaves the table, so one that ends meanwhile is seen one way or the other.
+    const auto member = by_subtask_.find(each.block);
+    return (member != by_subtask_.end() && member->second.get() == &scope) || is_done(each);
+  });
 }
 
 bool subtask_registry::depends_on_parent(subtask_scope& scope, std::span<const task_ref> earlier) {
@@ -118,9 +147,13 @@ void subtask_registry::note_failure(node& task, const failure_ptr& why) {
 
 void subtask_registry::hand_to_grandparent(subtask_scope& scope) {
   const std::lock_guard held(lock_);
+  scope.has_launched = true;
   node& parent = scope.parent;
   const auto outer = by_subtask_.find(&parent);
-  if (outer == by_subtask_.end() || scope.failure || parent.type->callback != nullptr) return;
+  // A body that is still running may yet wait for the parent, or have another child follow it.
+  if (outer == by_subtask_.end() || !outer->second->has_launched || scope.failure ||
+      parent.type->callback != nullptr)
+    return;
   // On any other handle, tasks that are submitted later follow the parent alone.
   const bool inherits_all = std::ranges::all_of(scope.own, [](const auto& each) {
     const subtask_scope::own_data& order = each.second;

@@ -8,6 +8,7 @@
 
 #include "exec/subtask_scope.hpp"
 #include "sched/running_task.hpp"
+#include "sched/thread_registry.hpp"
 
 namespace sidus::detail {
 
@@ -16,16 +17,19 @@ class subtask_registry {
  public:
   using scope_ptr = std::shared_ptr<subtask_scope>;
 
-  explicit subtask_registry(const engine* owner) : owner_(owner) {}
+  subtask_registry(const engine* owner, thread_registry& threads) : owner_(owner), threads_(threads) {}
 
-  /// Null unless this thread is in a body that may have subtasks.
-  [[nodiscard]] subtask_scope* scope_of_running_body();
+  /// Null unless this thread is in a body that may have subtasks. One without data has only children.
+  [[nodiscard]] subtask_scope* scope_of_running_body(bool for_child = false);
   [[nodiscard]] std::shared_ptr<admission_queue> queue_of_running_body();
 
   // For the thread of a scope's body.
 
-  /// Makes a linked node a subtask. It stays unlaunched until the parent's work is over.
-  void add(subtask_scope& scope, linked_node linked);
+  /// Makes a node that is linked, and not yet launched, a subtask.
+  void add(subtask_scope& scope, node& linked);
+  void note_may_wait(subtask_scope& scope);
+  /// Whether each of these is a subtask of the scope, or has ended.
+  [[nodiscard]] bool are_inside(const subtask_scope& scope, std::span<const task_ref> tasks);
   /// Whether any of these may wait for the scope's parent, or is an ancestor of it.
   [[nodiscard]] bool depends_on_parent(subtask_scope& scope, std::span<const task_ref> earlier);
   /// The parent and all that waits for it, each with the number of its edges from the others. Nothing if
@@ -37,7 +41,8 @@ class subtask_registry {
   /// Null if it has no subtasks.
   [[nodiscard]] scope_ptr scope_of_parent(node& task);
   void note_failure(node& task, const failure_ptr& why);
-  /// Gives the unlaunched subtasks to the parent's own parent, unless the parent has to stay.
+  /// The parent's work is over. Gives the unlaunched subtasks to its own parent, unless the parent has to
+  /// stay.
   void hand_to_grandparent(subtask_scope& scope);
   /// They have all been launched. Returns true if they have all finished too.
   [[nodiscard]] bool note_launched(subtask_scope& scope);
@@ -53,6 +58,7 @@ class subtask_registry {
 
  private:
   const engine* const owner_;
+  thread_registry& threads_;
   /// No handle is locked under it.
   std::mutex lock_;
   std::unordered_map<const node*, scope_ptr> by_parent_;

@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "base/diagnostics.hpp"
 #include "exec/alias_operations.hpp"
+#include "exec/program_waits.hpp"
 #include "exec/subtask_adoption.hpp"
 #include "exec/task_submitter.hpp"
+#include "sched/worker_stack.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -27,6 +28,57 @@ unsigned read_and_write_bits(mode how) {
          static_cast<unsigned>(mode::read_write);
 }
 
+/// The handle that this one is a part of, or null. A piece of another body's view may have outlived it.
+data* whole_of(const data& part) {
+  const partition_state* view = part.root != &part && part.plan ? part.plan->member_of : nullptr;
+  if (view == nullptr || (view->body != 0 && view->body != running_task::current()->serial())) return nullptr;
+  return view->parent;
+}
+
+data& outermost_whole(data& part) {
+  data* at = &part;
+  while (data* whole = whole_of(*at)) at = whole;
+  return *at;
+}
+
+/// A task that may wait for any other takes the handles that it names from their maker's children.
+void note_shared_handle(const use& named) {
+  if (named.how == mode::scratch) return;
+  std::atomic<std::uint64_t>& maker = outermost_whole(*named.target).made_by;
+  if (maker.load(std::memory_order_relaxed) != 0) maker.store(0, std::memory_order_relaxed);
+}
+
+/// The same for an ordinary task. A copy between the body's own handles waits for no other.
+void note_ordinary_task(const submission& wanted) {
+  const auto is_own = [](const use& each) {
+    return subtasks::has_made(*running_task::current(), *each.target);
+  };
+  if (wanted.type->is_internal() && wanted.after_count == 0 &&
+      std::ranges::all_of(wanted.uses,
+                          [&](const use& each) { return each.how == mode::scratch || is_own(each); }))
+    return;
+  std::ranges::for_each(wanted.uses, note_shared_handle);
+}
+
+/// Calls and loops run in no order, so a task that one submits could not be placed among the subtasks.
+void refuse_origins_data(const outcome& call, const submission& wanted) {
+  for (const use& each : wanted.uses) {
+    for (data* at = each.how != mode::scratch ? each.target : nullptr; at != nullptr; at = whole_of(*at)) {
+      const auto is_it = [&](node_access access) {
+        const data& own = data_of(access);
+        return &own == at ||
+               (dynamic_cast<const aliased_part*>(own.extra.get()) != nullptr && stands_for(own, *at));
+      };
+      if (std::ranges::none_of(call.origin->accesses(), is_it)) continue;
+      misuse(
+          wanted.name.where,
+          fmt::format("\"{}\" uses \"{}\", which is data of the body of \"{}\", but is submitted from that "
+                      "body's call or loop \"{}\", which has no order; submit it from the body itself",
+                      wanted.name.text, each.target->name, call.origin->name(), call.name));
+    }
+  }
+}
+
 }  // namespace
 
 /// Links one node into a scope.
@@ -36,13 +88,20 @@ class subtasks::linker final : public link_rule {
       : all_(all), scopes_(all.scopes_), parts_(all.parts_), scope_(scope) {}
 
   std::optional<task> submit(const submission& wanted, std::uint8_t processors) {
-    for (const use& each : wanted.uses) {
-      if (each.how != mode::scratch) parts_.handles.check(each.target, wanted.name);
-    }
     classify(wanted.uses);
     check_overlaps(wanted);
     std::vector<task_ref> after = all_.submitter_.edges_of(wanted);
-    if (nested_.empty() && upgraded_.empty()) {
+    const bool is_outward = find_outward_use() != nullptr || !scopes_.are_inside(scope_, after);
+    const bool is_subtask = !nested_.empty() || !upgraded_.empty();
+    if (wanted.type->has_future || (is_subtask && scope_.is_awaited)) {
+      if (is_outward) refuse_outward(wanted.name);
+      if (!is_subtask) return all_.launch_as_child(all_.submitter_.link(wanted, processors));
+    }
+    if (is_outward && is_subtask) {
+      scope_.outward_subtask = wanted.name.text;
+      for (const use* each : outside_) note_shared_handle(*each);
+    }
+    if (!is_subtask) {
       is_independent_ = !any_unknown(after) && std::ranges::none_of(outside_, [&](const use* each) {
         return any_unknown(predecessors_of(*each));
       });
@@ -50,12 +109,14 @@ class subtasks::linker final : public link_rule {
     }
     std::erase(after, scope_.parent_ref);
     std::unique_lock linking(scopes_.outside_lock, std::defer_lock);
-    if (!outside_.empty() || !after.empty()) linking.lock();
-    if (scopes_.depends_on_parent(scope_, after)) {
+    // What a child follows cannot wait for its parent.
+    const bool may_form_cycle = !wanted.type->has_future && (!outside_.empty() || !after.empty());
+    if (may_form_cycle) linking.lock();
+    if (may_form_cycle && scopes_.depends_on_parent(scope_, after)) {
       leave_order(wanted, "is to run after a task that may wait for that body");
       return std::nullopt;
     }
-    while (const use* obstacle = find_obstacle()) {
+    while (const use* obstacle = may_form_cycle ? find_obstacle() : nullptr) {
       if (!adopt_handle(scopes_, scope_, *obstacle->target, wanted.uses)) {
         leave_order(wanted, uses_too(*obstacle->target));
         return std::nullopt;
@@ -91,7 +152,7 @@ class subtasks::linker final : public link_rule {
     submission changed = wanted;
     changed.uses = uses;
     changed.after_count = 0;
-    name_ = &wanted.name;
+    if (may_form_cycle) name_ = &wanted.name;
     const task_ref self = link(changed, processors, std::move(after));
     if (linking.owns_lock()) {
       // The parent's own subtasks make nothing wait for it.
@@ -119,6 +180,22 @@ class subtasks::linker final : public link_rule {
     }
   }
 
+  /// Links what gives the body its data back. It leaves any failure of that data in `why`.
+  [[nodiscard]] task_ref link_return(failure_ptr& why, std::source_location where) {
+    std::vector<use> uses;
+    std::vector<task_ref> after;
+    for (auto& [whole, order] : scope_.own) {
+      close_aliases(*whole);
+      if (order.writer.block == nullptr && order.readers.empty()) continue;
+      uses.push_back({whole, loosened(order.is_writable ? mode::read_write : mode::read)});
+      follow(*whole, mode::read_write, after);
+      note(*whole, mode::read_write, {});
+    }
+    return_data_operation operation{&parts_, &why};
+    return link({label("regroup", where), &type_of_operation<return_data_operation>, &operation, uses, 0}, 0,
+                std::move(after));
+  }
+
  private:
   struct nested_use {
     std::size_t index;
@@ -140,8 +217,7 @@ class subtasks::linker final : public link_rule {
                             named.target->offset - at->offset};
         return nested_use{index, whole, named.how == mode::reduce ? whole_view : no_view, 0};
       }
-      const partition_state* view = at->root != at && at->plan ? at->plan->member_of : nullptr;
-      at = view != nullptr ? view->parent : nullptr;
+      at = whole_of(*at);
     }
     return std::nullopt;
   }
@@ -176,6 +252,37 @@ class subtasks::linker final : public link_rule {
       mode& merged = direct_[own->whole];
       merged = static_cast<mode>(read_and_write_bits(merged) | read_and_write_bits(uses[index].how));
     }
+  }
+
+  /// The first use on which the task may have to wait for one outside the scope, or null.
+  [[nodiscard]] const use* find_outward_use() const {
+    for (const use* each : outside_) {
+      if (find_in_parents_data(*each, 0) || !has_made(*running_task::current(), *each->target)) return each;
+    }
+    return nullptr;
+  }
+
+  [[noreturn]] void refuse_outward(const label& name) const {
+    const outcome* const call = running_task::current()->call;
+    const std::string_view parent = call != nullptr ? std::string_view(call->name) : scope_.parent.name();
+    const use* const named = find_outward_use();
+    if (named == nullptr) {
+      misuse(name.where,
+             fmt::format("\"{}\", a child of \"{}\", is to wait for a task that is not its sibling; "
+                         "give \"{}\" that input, or submit an ordinary task",
+                         name.text, parent, parent));
+    }
+    const std::optional<nested_use> own = find_in_parents_data(*named, 0);
+    const bool is_read_only = own && !scope_.own.at(own->whole).is_writable;
+    misuse(
+        name.where,
+        fmt::format("\"{}\", a child of \"{}\", asks for more than its parent holds: it {} \"{}\", which the "
+                    "parent {}. Give \"{}\" every access that its children need",
+                    name.text, parent, named->how == mode::read ? "reads" : "writes", named->target->name,
+                    is_read_only ? "only reads"
+                    : own        ? "has passed on to an ordinary task"
+                                 : "neither names, nor has made and given only to children",
+                    parent));
   }
 
   /// The planner does not see that aliases overlap each other, or the handle itself.
@@ -323,7 +430,8 @@ class subtasks::linker final : public link_rule {
     skipped = scope_.parent_ref;
     also_after = std::move(after);
     const linked_node linked = all_.submitter_.link_by_rule(wanted, processors, *this);
-    scopes_.add(scope_, linked);
+    scopes_.add(scope_, linked.self);
+    scope_.unlaunched.push_back(linked);
     return ref_to(linked.self);
   }
 
@@ -357,35 +465,111 @@ bool subtasks::is_own_data(data& target) {
 }
 
 std::optional<task> subtasks::submit(const submission& wanted, std::uint8_t processors) {
-  subtask_scope* const scope = wanted.uses.empty() ? nullptr : scopes_.scope_of_running_body();
-  if (scope == nullptr) return std::nullopt;
+  for (const use& each : wanted.uses) {
+    if (each.how != mode::scratch) parts_.handles.check(each.target, wanted.name);
+  }
+  const bool is_child = wanted.type->has_future;
+  const outcome* const call = running_task::current()->call;
+  if (call != nullptr && call->origin != nullptr && !is_child) refuse_origins_data(*call, wanted);
+  subtask_scope* const scope =
+      wanted.uses.empty() && !is_child ? nullptr : scopes_.scope_of_running_body(is_child);
+  if (scope == nullptr) {
+    note_ordinary_task(wanted);
+    return std::nullopt;
+  }
   linker links(*this, *scope);
+  if (is_child) {
+    worker_stack::require_room(wanted.name.text, wanted.name.where);
+    scopes_.note_may_wait(*scope);
+    return links.submit(wanted, processors);
+  }
   if (const std::optional<task> nested = links.submit(wanted, processors)) return nested;
+  note_ordinary_task(wanted);
   const linked_node ordinary = submitter_.link(wanted, processors);
   if (links.is_independent()) {
-    // A body that submits a long loop forgets the tasks that have ended.
-    if (const std::size_t count = scope->independent.size(); count >= 1024 && std::has_single_bit(count))
-      std::erase_if(scope->independent, is_done);
-    scope->independent.insert(ref_to(ordinary.self));
+    scope->note_independent(ref_to(ordinary.self));
   } else {
     scope->has_dependent_task = true;
   }
   return parts_.flow.launch(ordinary);
 }
 
+bool subtasks::has_made(running_task& body, data& target) {
+  const std::uint64_t maker = outermost_whole(target).made_by.load(std::memory_order_relaxed);
+  return maker != 0 && maker == body.serial();
+}
+
+task subtasks::launch_as_child(linked_node linked) {
+  scopes_.add(*scopes_.scope_of_running_body(true), linked.self);
+  return parts_.flow.launch(linked);
+}
+
+void subtasks::run_pending(running_task& body, std::source_location where) {
+  subtask_scope* const scope = body.subtasks.get();
+  if (scope == nullptr) return;
+  if (scope->outward_subtask) {
+    misuse(where,
+           fmt::format("the body of \"{}\" may not wait, since its subtask \"{}\" may need a task that is "
+                       "no child of it; give it every access that its subtasks need",
+                       scope->parent.name(), *scope->outward_subtask));
+  }
+  if (scope->unlaunched.empty()) return;
+  worker_stack::require_room(scope->parent.name(), where);
+  scopes_.note_may_wait(*scope);
+  for (const auto& [whole, order] : scope->own) {
+    if (order.is_writable) parts_.values.measure(*whole);
+  }
+  failure_ptr why;
+  const task_ref last = linker(*this, *scope).link_return(why, where);
+  for (const linked_node each : std::exchange(scope->unlaunched, {})) parts_.flow.launch(each);
+  waits_.for_task(last);
+  if (why) failure_log::throw_for_future(why, false);
+}
+
+bool subtasks::prepare_wait(running_task& body, task_ref awaited, std::source_location where) {
+  if (!body.subtasks) return false;
+  run_pending(body, where);
+  return scopes_.are_inside(*body.subtasks, {&awaited, 1});
+}
+
+bool subtasks::prepare_end(running_task& body, data& target) noexcept try {
+  const std::vector<task_ref> users = current_group(target);
+  const bool was_used = users.size() > 1 || users.back().block != nullptr;
+  if (!was_used || !has_made(body, target) || (body.subtasks && body.subtasks->outward_subtask)) return false;
+  run_pending(body, target.where);
+  return true;
+} catch (const task_error&) {
+  // The body cannot be told, so it fails when it returns.
+  body.subtasks->unheard = std::current_exception();
+  return true;
+} catch (const error&) {
+  return false;
+} catch (const std::bad_alloc&) {
+  out_of_memory();
+}
+
+void subtasks::wait_for_all_children(running_task& call) {
+  for (const task_ref each : call.subtasks->children) waits_.for_task(each);
+}
+
 bool subtasks::may_finish(node& task) {
   const subtask_registry::scope_ptr scope = scopes_.scope_of_parent(task);
   if (!scope) return true;
-  if (!std::exchange(scope->has_launched, true)) {
+  if (!scope->has_launched) {
     linker links(*this, *scope);
     for (const auto& [whole, order] : scope->own) links.close_aliases(*whole);
     scopes_.hand_to_grandparent(*scope);
-    for (const linked_node each : std::exchange(scope->unlaunched, {})) parts_.flow.launch(each);
+    for (const linked_node each : std::exchange(scope->unlaunched, {})) {
+      // The parent's successors now wait for its children, which are as urgent as it was.
+      if (each.self.type->has_future && each.self.priority == 0) each.self.priority = task.priority;
+      parts_.flow.launch(each);
+    }
     scope->independent.clear();
     scope->checked.clear();
     if (!scopes_.note_launched(*scope)) return false;
   }
   scopes_.forget_parent(task);
+  if (scope->timed_since) parts_.flow.learn_time(task, *scope->timed_since);
   // The parent failed after it had made its calls, so no subtask gives its data a value again.
   for (const auto& [whole, order] : scope->own) {
     if (scope->failure && order.is_writable && !order.is_adopted)

@@ -21,9 +21,18 @@ task_ref first_in_word(task_ref task) {
 
 std::uint32_t bit_in_word(task_ref task) { return 1U << task.generation % generations_in_word; }
 
-std::string task_message(node& task, std::string_view reason) {
-  return located(task.where, fmt::format("task \"{}\" failed: {}", task.name(), reason));
+std::string task_message(const label& task, std::string_view reason) {
+  return located(task.where, fmt::format("task \"{}\" failed: {}", task.text, reason));
 }
+
+class future_error final : public task_error {
+ public:
+  future_error(const failure_ptr& passed, bool has_reported)
+      : task_error(passed->message, passed->cause), why(passed), is_report(has_reported) {}
+
+  failure_ptr why;
+  bool is_report;
+};
 
 }  // namespace
 
@@ -57,21 +66,66 @@ failure_ptr failure_log::add_received(std::string message, std::exception_ptr ca
   return why;
 }
 
-void failure_log::note(const failure_ptr& struck) {
-  for (auto& [listener, first] : listeners_) keep_gravest(first, struck);
-  if (std::exchange(struck->period, period_) == period_) return;
-  struck->reported = false;  // An old failure that strikes again is news.
+void failure_log::note(const failure_ptr& struck, bool has_future) {
+  if (struck->log == nullptr) struck->log = this;
+  if (has_future) {
+    struck->has_submitter = true;
+  } else {
+    for (auto& [listener, first] : listeners_) keep_gravest(first, struck);
+  }
+  if (std::exchange(struck->period, period_) != period_) {
+    struck->reported = false;  // An old failure that strikes again is news.
+  } else if (struck->is_listed || struck->reported) {
+    return;
+  }
+  struck->is_listed = true;
   recent_.push_back(struck);
   recent_by_text_.erase(struck->message);  // The key is the text of the failure that it maps to.
   recent_by_text_.emplace(struck->message, struck);
 }
 
 failure_ptr failure_log::add_for(node& task, const std::exception_ptr& cause) {
-  return add(task_message(task, text_of(cause)), cause);
+  const label name(task.name(), task.where);
+  if (task.type->has_future) return add_for_call(name, cause);
+  const failure_ptr passed = passed_on_by(cause);
+  return passed ? passed : add(task_message(name, text_of(cause)), cause);
+}
+
+failure_ptr failure_log::add_for_call(const label& name, const std::exception_ptr& cause) {
+  failure_ptr why = passed_on_by(cause);
+  if (!why) why = std::make_shared<failure>(task_message(name, text_of(cause)), cause);
+  add_for_future(why);
+  return why;
+}
+
+void failure_log::add_for_future(const failure_ptr& why) {
+  dropped_failures dropped;
+  const std::lock_guard held(lock_);
+  if (recent_.size() >= shorten_at_) drop_reported(dropped);
+  note(why, true);
+}
+
+void failure_log::throw_for_future(const failure_ptr& why, bool is_input) {
+  if (!is_input) why->reported = true;
+  throw future_error(why, !is_input);
+}
+
+failure_ptr failure_log::passed_on_by(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const future_error& passing) {
+    const void* const log = passing.why->log;
+    if (log != nullptr && log != this) return nullptr;
+    const std::lock_guard held(lock_);
+    if (passing.is_report) passing.why->reported = false;
+    return passing.why;
+  } catch (...) {
+    return nullptr;
+  }
 }
 
 failure_ptr failure_log::add_for(node& task, std::string_view reason) {
-  return add(task_message(task, reason));
+  return add(task_message(label(task.name(), task.where), reason));
 }
 
 void failure_log::blame(task_ref task, const failure_ptr& why) { record(task, why, true); }
@@ -84,7 +138,9 @@ void failure_log::record(task_ref task, const failure_ptr& why, bool is_news) {
   dropped_failures dropped;
   const std::lock_guard held(lock_);
   tasks_.emplace(task, entry{why, ++strikes_});
-  if (is_news) {
+  if (is_news && task.block->type->has_future) {
+    note(why, true);
+  } else if (is_news) {
     note(why);
     why->has_submitter = true;
     entry& first = submitters_[task.block->submitter()];
@@ -124,15 +180,21 @@ void failure_log::compact(dropped_failures& dropped) {
   // Threads that have ended never wait again.
   if (submitters_.size() > failures_kept)
     std::erase_if(submitters_, [&](const auto& each) { return drop_if_old(each.second); });
+  drop_reported(dropped);
+  compact_at_ = std::max(2 * tasks_.size(), failures_kept) + old_tasks_.size() / 64;
+}
+
+void failure_log::drop_reported(dropped_failures& dropped) {
   std::erase_if(recent_, [&](const failure_ptr& each) {
     if (!each->reported || !each->has_submitter) return false;
+    each->is_listed = false;
     dropped.push_back(each);
     if (const auto latest = recent_by_text_.find(each->message);
         latest != recent_by_text_.end() && latest->second == each)
       recent_by_text_.erase(latest);
     return true;
   });
-  compact_at_ = std::max(2 * tasks_.size(), failures_kept) + old_tasks_.size() / 64;
+  shorten_at_ = std::max(2 * recent_.size(), failures_kept);
 }
 
 failure_ptr failure_log::failure_of(task_ref task) {

@@ -32,9 +32,12 @@ struct SIDUS_INTERNAL failure {
   /// The tasks that it strikes are being dropped on purpose.
   bool abandons = false;
   std::atomic<bool> reported{false};
-  // Under the log's lock.
+  /// The first log that has listed it, whose lock guards the rest.
+  std::atomic<const void*> log{nullptr};
   /// The last period between waits for everything in which it struck.
   std::uint64_t period = 0;
+  /// Whether it is still among the recent failures of that period.
+  bool is_listed = false;
   /// Whether it has struck a task, whose submitter will hear of it.
   bool has_submitter = false;
 };
@@ -57,6 +60,17 @@ class SIDUS_INTERNAL failure_log {
   [[nodiscard]] failure_ptr add_for(node& task, const std::exception_ptr& cause);
   [[nodiscard]] failure_ptr add_for(node& task, std::string_view reason);
 
+  // A future reports its task's failure. A wait for everything does so only if the program has not heard of
+  // it.
+
+  [[nodiscard]] failure_ptr add_for_call(const label& name, const std::exception_ptr& cause);
+  void add_for_future(const failure_ptr& why);
+  /// Throws a `task_error`. If a body lets that escape, its task fails for the same reason, so a failure
+  /// keeps its text through any depth of recursion. Unless it is a task's failed input, the program has heard
+  /// of it for as long as it has not escaped.
+  [[noreturn]] static void throw_for_future(const failure_ptr& why, bool is_input);
+  [[noreturn]] static void pass_on(const failure_ptr& why) { throw_for_future(why, true); }
+
   /// Notes that a task, which the caller holds, failed or was skipped.
   void blame(task_ref task, const failure_ptr& why);
   /// The same for a node that loses no work, so that a failure which the program has caught is not news
@@ -65,7 +79,7 @@ class SIDUS_INTERNAL failure_log {
   [[nodiscard]] failure_ptr failure_of(task_ref task);
   /// Throws if the task, which is done, failed.
   void rethrow(task_ref done) {
-    if (const failure_ptr why = failure_of(done)) throw why->report();
+    if (const failure_ptr why = failure_of(done)) throw_for_future(why, false);
   }
 
   /// Gives a cluster its own memory of the first failure, which other waits leave alone.
@@ -95,7 +109,10 @@ class SIDUS_INTERNAL failure_log {
   /// program's objects.
   using dropped_failures = std::vector<failure_ptr>;
 
-  void note(const failure_ptr& struck);
+  /// The failure that an exception passes on, if it is one of this log's.
+  [[nodiscard]] failure_ptr passed_on_by(const std::exception_ptr& thrown);
+  void note(const failure_ptr& struck, bool has_future = false);
+  void drop_reported(dropped_failures& dropped);
   void record(task_ref task, const failure_ptr& why, bool is_news);
   void compact(dropped_failures& dropped);
 
@@ -114,6 +131,8 @@ class SIDUS_INTERNAL failure_log {
   std::vector<old_failures> old_tasks_;
   /// The size of `tasks_` at which compacting is worth its cost.
   std::size_t compact_at_ = 0;
+  /// The same for `recent_`.
+  std::size_t shorten_at_ = 0;
 };
 
 }  // namespace sidus::detail

@@ -216,6 +216,12 @@ void placement::record_time(std::string_view name, memory_id memory, std::size_t
                      false);
 }
 
+void placement::record_time(node& task, nanoseconds took) {
+  const std::lock_guard held(lock_);
+  model_table::learn(known_.models().model_of(task), known_.product_of(task.place),
+                     std::max(1.0, static_cast<double>(took.count())), false);
+}
+
 void placement::record_energy(std::string_view name, processor kind, std::size_t bytes, double joules) {
   const std::lock_guard held(lock_);
   known_.record_energy(name, kind, bytes, joules);

@@ -67,6 +67,8 @@ class SIDUS_INTERNAL placement {
                                                       std::size_t bytes);
   /// For a run that placement did not see.
   void record_time(std::string_view name, memory_id memory, std::size_t bytes, nanoseconds took);
+  /// For a task that has left its place while its children ran. The caller holds it.
+  void record_time(node& task, nanoseconds took);
   /// For every place of that kind.
   void record_energy(std::string_view name, processor kind, std::size_t bytes, double joules);
   [[nodiscard]] std::optional<link_cost> link(memory_id from, memory_id to);

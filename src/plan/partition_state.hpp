@@ -53,6 +53,10 @@ class SIDUS_INTERNAL partition_state {
   /// Unique in the process, and never 0.
   const std::uint64_t serial = ++last_serial;
 
+  /// The serial of the body that made it for its children, or 0. The planner knows nothing of such a view,
+  /// and refuses its pieces.
+  std::uint64_t body = 0;
+
   // Under the planner's lock.
   enum class standing : std::uint8_t { closed, reading, writing };
   standing state = standing::closed;

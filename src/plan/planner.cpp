@@ -162,6 +162,12 @@ void planner::mark(data& target) try {
 
 void planner::mark_named(data& target, const label& user) {
   mark(target);
+  if (target.plan && target.plan->member_of != nullptr && target.plan->member_of->body != 0) {
+    misuse(user.where,
+           fmt::format("\"{}\" was given \"{}\", a piece of a body's view, which only that body's "
+                       "children may use, and only as the body itself may",
+                       user.text, target.name));
+  }
   if (target.plan && target.plan->orphaned) {
     misuse(user.where, fmt::format("\"{}\" was given \"{}\", a child of a handle that has ended", user.text,
                                    target.name));

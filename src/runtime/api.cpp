@@ -129,7 +129,7 @@ bool task::done() const {
 void task::wait(std::source_location where) const {
   const auto running = detail::find_engine(runtime_);
   if (!running) return;
-  running->waits().require_may_wait(where);
+  running->waits().require_may_wait_for(detail::task_ref{node_, generation_}, where);
   const detail::watched_wait watched(running->stalls(), "task::wait()", where);
   running->waits().for_task(detail::task_ref{node_, generation_});
   running->failures().rethrow({node_, generation_});
@@ -147,7 +147,9 @@ void data_releaser::operator()(data* target) const noexcept { target->owner->han
 void guard_releaser::operator()(node* held) const noexcept { owner->accesses().end(*held); }
 
 void partition_releaser::operator()(partition_state* state) const noexcept {
-  if (!state->owner->stopped()) {
+  if (state->body != 0) {
+    for (data* child : state->children) child->plan->member_of = nullptr;
+  } else if (!state->owner->stopped()) {
     for (data* child : state->children) {
       if (child->extra) child->extra->before_release(*child);
     }

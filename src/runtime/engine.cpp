@@ -59,9 +59,9 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
       parking_(plan.workers.size()),
       progress_(parking_, room_),
       workers_(plan.workers.size(), hardware_.reasons),
-      scopes_(this),
+      scopes_(this, threads_),
       executor_({threads_, scheduler_, room_, trace(), workers_, values_, failures_, admission_, factory_,
-                 scopes_, subtasks_, builder_},
+                 scopes_, subtasks_, builder_, calls_},
                 wanted),
       scheduler_(wanted, {executor_, room_, parking_, progress_, failures_}, hardware_.cpu->info, plan),
       admission_({host_, values_, workers_, scopes_, held_accesses_, events_, room_, scheduler_, executor_}),
@@ -72,9 +72,11 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
       planner_(parts_),
       submitter_({this, threads_, workers_, builder_, executor_, scheduler_, admission_, factory_, planner_,
                   subtasks_, events_, checker_ != nullptr, &is_engine_running}),
-      subtasks_(scopes_, parts_, planner_, submitter_),
+      body_waits_(threads_, scheduler_, values_, trace()),
+      subtasks_(scopes_, parts_, planner_, submitter_, waits_),
+      calls_({parts_, submitter_, subtasks_, body_waits_, parking_, room_}),
       internal_tasks_(parts_, planner_, submitter_),
-      waits_({room_, progress_, stalls_, trace()}, plan),
+      waits_({room_, progress_, stalls_, trace(), body_waits_, subtasks_}, plan),
       accesses_({this, submitter_, planner_, executor_, waits_, room_, stalls_, values_, failures_,
                  held_accesses_}),
       write_backs_(parts_, planner_, scheduler_.teams(), waits_, accesses_),
@@ -191,6 +193,7 @@ void engine::report_stall(stall_report& report) {
   events_.report_stall(report);
   held_accesses_.report_stall(report);
   admission_.explain(report);
+  body_waits_.explain(report);
   for (const auto& device : workers_.devices()) {
     if (auto found = device->shortage()) report.cause(found->task, std::move(found->text));
   }

@@ -11,6 +11,7 @@
 
 #include "base/process.hpp"
 #include "exec/back_pressure.hpp"
+#include "exec/calls.hpp"
 #include "exec/copy_task.hpp"
 #include "exec/handle_registry.hpp"
 #include "exec/internal_tasks.hpp"
@@ -58,6 +59,7 @@ class SIDUS_INTERNAL engine final : public std::enable_shared_from_this<engine> 
   [[nodiscard]] graph_planner& plans() { return planner_; }
   [[nodiscard]] subtasks& nested() { return subtasks_; }
   [[nodiscard]] outside_events& events() { return events_; }
+  [[nodiscard]] calls& forks() { return calls_; }
   [[nodiscard]] back_pressure& pace() { return back_pressure_; }
 
   // Running it.
@@ -123,7 +125,9 @@ class SIDUS_INTERNAL engine final : public std::enable_shared_from_this<engine> 
   alignas(cache_line) const graph_parts parts_;
   alignas(cache_line) graph_planner planner_;
   alignas(cache_line) task_submitter submitter_;
-  subtasks subtasks_;
+  alignas(cache_line) body_waits body_waits_;
+  alignas(cache_line) subtasks subtasks_;
+  calls calls_;
   internal_tasks internal_tasks_;
   program_waits waits_;
   alignas(cache_line) host_accesses accesses_;

@@ -7,6 +7,7 @@
 
 #include "base/diagnostics.hpp"
 #include "machine/binding.hpp"
+#include "sched/worker_stack.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -31,6 +32,9 @@ constexpr microseconds chain_turn{2'000};
 /// worker pops a program's policy this often.
 constexpr unsigned sharing_period = 4;
 
+/// The delay beyond that begins at a `nap`, and stops doubling at some seconds.
+constexpr unsigned most_started_in_waits = 12, most_doublings = 15;
+
 constexpr microseconds spin_limit{100};
 constexpr microseconds polling_limit_on_shared_core{5'000};
 constexpr microseconds polling_limit{100'000};
@@ -39,34 +43,71 @@ constexpr int naps_before_sleep = 10;
 
 }  // namespace
 
-class cpu_workers::worker {
+class cpu_workers::worker final : public worker_loop {
  public:
   worker(cpu_workers& pool, std::size_t index, const thread_plan& plan)
       : pool_(pool), index_(index), plan_(plan), me_(pool.room_.threads.mine()), duty_(pool.progress_) {
     me_.polls = true;
     me_.worker = index;
+    me_.loop = this;
     me_.numa_node.store(plan.numa_node, std::memory_order_relaxed);
     current_worker = {processor::cpu, static_cast<int>(index)};
   }
 
   void run() {
-    while (node* task = next()) {
-      me_.working.store(true, std::memory_order_relaxed);
-      for (unsigned steps = 1; task != nullptr; ++steps) {
-        if (pool_.room_.is_paused()) [[unlikely]]
-          sit_out_pause(true);
-        if (pool_.homes_) numa_homes::note_use(*task, plan_.numa_node);
-        task = pool_.flow_.run_on_cpu(me_, *task);
-        pool_.progress_.poll_if_posted(me_);
-        if (task != nullptr && ((shares() && !may_keep(*task)) || pool_.room_.is_paused() ||
-                                (steps % chain_steps == 0 && gives_way(steps))))
-          pool_.push(me_, *std::exchange(task, nullptr));
-      }
-    }
+    while (node* task = next()) run_chain(task);
     duty_.resign();
   }
 
+  void work_until(const awaited_condition& awaited, std::uint64_t& first_subtask) override {
+    const awaited_condition* const outer = std::exchange(awaited_, &awaited);
+    while (!awaited.holds()) {
+      if (node* subtask = me_.recursion.pop_newest(first_subtask)) {
+        run_chain(subtask);
+      } else if (node* other = may_start_another() ? next() : nullptr) {
+        if (first_subtask != ~std::uint64_t{0}) first_subtask = std::min(first_subtask, me_.recursion.end());
+        ++started_in_waits_;
+        run_chain(other);
+        --started_in_waits_;
+      }
+    }
+    duty_.resign();
+    awaited_ = outer;
+    me_.working.store(true, std::memory_order_relaxed);
+  }
+
  private:
+  [[gnu::always_inline]] void run_chain(node* task) {
+    me_.working.store(true, std::memory_order_relaxed);
+    for (unsigned steps = 1; task != nullptr; ++steps) {
+      if (pool_.room_.is_paused()) [[unlikely]]
+        sit_out_pause(true);
+      if (pool_.homes_) numa_homes::note_use(*task, plan_.numa_node);
+      task = pool_.flow_.run_on_cpu(me_, *task);
+      pool_.progress_.poll_if_posted(me_);
+      if (task != nullptr && ((shares() && !may_keep(*task)) || pool_.room_.is_paused() || is_wait_over() ||
+                              (steps % chain_steps == 0 && gives_way(steps))))
+        pool_.push(me_, *std::exchange(task, nullptr));
+    }
+  }
+
+  /// For a worker whose body waits. Returns false if the wait is over instead.
+  [[nodiscard]] bool may_start_another() {
+    if (started_in_waits_ < most_started_in_waits) return true;
+    duty_.resign();
+    me_.working.store(false, std::memory_order_relaxed);
+    const unsigned doublings = std::min(started_in_waits_ - most_started_in_waits, most_doublings);
+    const clock::time_point due = clock::now() + nap * (1U << doublings);
+    if (awaited_->ask_for_ring) awaited_->ask_for_ring();
+    do {
+      const std::uint32_t ticket = pool_.room_.news.ticket();
+      if (is_wait_over()) return false;
+      pool_.room_.news.sleep_for(ticket, nap);
+    } while (pool_.room_.threads.any_working() && clock::now() < due);
+    return !is_wait_over();
+  }
+
+  [[nodiscard]] bool is_wait_over() const { return awaited_ != nullptr && awaited_->holds(); }
   [[nodiscard]] bool shares() const { return pool_.shared_.owns_any(index_); }
   [[nodiscard]] bool is_asked() const { return pool_.policies_.is_asked(index_); }
   [[nodiscard]] shared_queues::offer best_shared() const {
@@ -166,6 +207,7 @@ class cpu_workers::worker {
 
   node* sweep() {
     node* task = own_work();
+    if (task == nullptr) task = steal_call_from(me_);
     if (task == nullptr) task = steal();
     if (task == nullptr) task = shared_work(no_priority);
     if (task == nullptr) task = pool_.pop_ranked(no_priority);
@@ -195,7 +237,10 @@ class cpu_workers::worker {
   node* steal_from(thread_state& victim) {
     std::array<node*, steal_limit> taken;
     const std::size_t count = victim.ready.take(taken);
-    if (count == 0) return victim.recursion.pop_oldest();
+    if (count == 0) {
+      node* const task = victim.recursion.pop_oldest();
+      return task != nullptr ? task : steal_call_from(victim);
+    }
     for (std::size_t i = 0; i != count; ++i) {
       prefetch_for_write(taken[i]);
       prefetch_for_write(&taken[i]->type);
@@ -208,17 +253,22 @@ class cpu_workers::worker {
     return taken[0];
   }
 
+  node* steal_call_from(thread_state& victim) {
+    outcome* const call = victim.calls.steal();
+    return call != nullptr ? &pool_.flow_.adopt(me_, *call) : nullptr;
+  }
+
   thread_state* after(const thread_state& state) const {
     return state.next != nullptr ? state.next : pool_.room_.threads.first();
   }
 
-  /// Returns null only when the runtime stops.
+  /// Returns null only when the runtime stops, or the body's wait is over.
   node* search() {
     clock::time_point now = clock::now();
     clock::time_point last_activity = now;
     int naps = 0;
     judge_last_sweep(now);
-    for (; !pool_.stopping_.load(std::memory_order_relaxed); now = clock::now()) {
+    for (; !pool_.stopping_.load(std::memory_order_relaxed) && !is_wait_over(); now = clock::now()) {
       if (pool_.room_.is_paused()) [[unlikely]]
         sit_out_pause(false);
       const bool on_duty = duty_.mine(now);
@@ -247,15 +297,28 @@ class cpu_workers::worker {
         if (core_is_taken || now - last_activity > idle_limit(on_duty)) {
           duty_.resign();
           me_.ready.shrink();
-          pool_.parking_.sleep(index_, [this] { return has_work(); });
-          last_activity = clock::now();
-          naps = 0;
+          if (sleep()) {
+            last_activity = clock::now();
+            naps = 0;
+          }
           continue;
         }
       }
       polling_pause(plan_.shares_core);
     }
     return nullptr;
+  }
+
+  /// Returns false if there is surely nothing new for this worker.
+  bool sleep() {
+    if (awaited_ == nullptr) {
+      pool_.parking_.sleep(index_, [this] { return has_work(); });
+      return true;
+    }
+    if (awaited_->ask_for_ring) awaited_->ask_for_ring();
+    pool_.parking_.sleep_on(pool_.room_.news, awaited_->longest_sleep, index_,
+                            [this] { return has_work() || is_wait_over(); });
+    return has_work() || pool_.progress_.wanted();
   }
 
   void judge_last_sweep(clock::time_point now) {
@@ -293,6 +356,8 @@ class cpu_workers::worker {
   const std::size_t index_;
   const thread_plan& plan_;
   thread_state& me_;
+  /// What the innermost waiting body waits for, or null.
+  const awaited_condition* awaited_ = nullptr;
   thread_state* last_victim_ = &me_;
   progress::duty duty_;
   clock::time_point chain_began_;
@@ -301,6 +366,8 @@ class cpu_workers::worker {
   std::uint64_t finished_at_sweep_ = 0;
   unsigned reluctance_ = 1;
   unsigned picks_ = 0;
+  /// Tasks under way that were started during a body's wait, and were not that body's own.
+  unsigned started_in_waits_ = 0;
   unsigned shared_picks_ = 0;
   bool searching_ = false;
 };
@@ -308,14 +375,16 @@ class cpu_workers::worker {
 void cpu_workers::start(const std::vector<thread_plan>& plans) {
   homes_ = numa_homes::make(plans, shared_);
   for (std::size_t index = 0; index != plans.size(); ++index) {
-    threads_.emplace_back([this, index, plan = plans[index]] {
+    const auto work = [this, index, plan = plans[index]] {
       try {
         become_runtime_thread(fmt::format("sidus-cpu{}", index), plan.cpus);
+        worker_stack::measure();
         worker(*this, index, plan).run();
       } catch (const std::bad_alloc&) {
         out_of_memory();
       }
-    });
+    };
+    threads_.emplace_back(work, worker_stack::nesting_bytes);
   }
 }
 
@@ -334,7 +403,7 @@ bool cpu_workers::send_home(node& task) {
 }
 
 void cpu_workers::push_recursive(thread_state& me, node& task) {
-  if (!me.recursion.empty() || me.ready.size() >= short_queue) return me.recursion.push(task);
+  if (task.nests || !me.recursion.empty() || me.ready.size() >= short_queue) return me.recursion.push(task);
   task.depth = 1;
   me.ready.push(&task);
 }
@@ -357,7 +426,7 @@ node* cpu_workers::pop_ranked(std::int64_t above) {
 bool cpu_workers::has_work() const {
   if (stopping_.load() || top_priority_.load() != no_priority) return true;
   for (const thread_state* state = room_.threads.first(); state != nullptr; state = state->next) {
-    if (!state->ready.empty() || !state->recursion.empty()) return true;
+    if (!state->ready.empty() || !state->recursion.empty() || !state->calls.empty()) return true;
   }
   return false;
 }

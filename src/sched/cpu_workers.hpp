@@ -12,6 +12,13 @@
 // back of the queue again, and a chain of successors gives way now and then, so neither can starve another
 // task.
 //
+// A thief that finds no task in a thread's queues takes the oldest call that the thread has forked.
+//
+// Subtasks always go on the stack. A worker whose body waits runs that body's subtasks first, and then goes
+// on as usual until the wait is over. The other tasks that it starts meanwhile may wait too, and each keeps
+// its memory. So with many of those under way, it starts another only if nothing else in the runtime moves,
+// or after a delay that doubles with their number.
+//
 // Tasks for only some of the workers are in `shared_queues`, and go before others of the same priority. So
 // are tasks with large data when the workers span several NUMA nodes. Thieves then try their own node first.
 
@@ -52,11 +59,11 @@ class cpu_workers {
   void stop();
 
   void push(thread_state& me, node& task) {
-    if (homes_ && send_home(task)) [[unlikely]]
+    if (homes_ && !task.nests && send_home(task)) [[unlikely]]
       return;
     if (task.priority != 0) {
       push_ranked(task);
-    } else if (task.depth > 1) [[unlikely]] {
+    } else if (task.depth > 1 || task.nests) [[unlikely]] {
       push_recursive(me, task);
     } else {
       me.ready.push(&task);

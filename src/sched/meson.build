@@ -12,4 +12,5 @@ sched_sources = files(
   'thread_registry.cpp',
   'waiter.cpp',
   'watchdog.cpp',
+  'worker_stack.cpp',
 )

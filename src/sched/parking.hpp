@@ -46,19 +46,21 @@ class parking {
   template <class HasWork>
   void sleep(std::size_t worker, HasWork has_work) {
     bed& mine = parking_slots_[worker];
-    {
-      const std::lock_guard held(lock_);
-      mine.occupied.store(true);
-      sleepers_.fetch_add(1);
-    }
-    searchers_.fetch_sub(1);
-    if (has_work()) {
-      const std::lock_guard held(lock_);
-      rouse(mine);
-    }
-    for (std::uint32_t ticket = mine.bell.ticket(); mine.occupied.load(); ticket = mine.bell.ticket()) {
-      mine.bell.sleep(ticket);
-    }
+    lie_down(mine, mine.own_bell);
+    if (has_work()) get_up(mine);
+    for (std::uint32_t ticket = mine.own_bell.ticket(); mine.occupied.load(); ticket = mine.own_bell.ticket())
+      mine.own_bell.sleep(ticket);
+  }
+
+  /// The same for a worker whose body waits. It sleeps on the bell that rings for the body, and for a limited
+  /// time, so it may be back before there is work.
+  template <class HasWork>
+  void sleep_on(doorbell& bell, nanoseconds limit, std::size_t worker, HasWork has_work) {
+    bed& mine = parking_slots_[worker];
+    const std::uint32_t ticket = bell.ticket();
+    lie_down(mine, bell);
+    if (!has_work()) bell.sleep_for(ticket, limit);
+    get_up(mine);
   }
 
   /// For work that only some workers may take. Whoever publishes it, and then finds a worker not asleep,
@@ -67,31 +69,48 @@ class parking {
 
   void wake(std::size_t worker) {
     std::unique_lock held(lock_);
-    if (!rouse(parking_slots_[worker])) return;
+    doorbell* const bell = rouse(parking_slots_[worker]);
     held.unlock();
-    parking_slots_[worker].bell.ring();
+    if (bell != nullptr) bell->ring();
   }
 
   void wake_all() {
     if (sleepers_.load() == 0) return;
     const std::lock_guard held(lock_);
     for (bed& each : parking_slots_) {
-      if (rouse(each)) each.bell.ring();
+      if (doorbell* bell = rouse(each)) bell->ring();
     }
   }
 
  private:
   struct alignas(cache_line) bed {
     std::atomic<bool> occupied{false};
-    doorbell bell;
+    doorbell own_bell;
+    /// The one that it sleeps on. Under the lock.
+    doorbell* bell = nullptr;
   };
 
-  bool rouse(bed& sleeper) {
-    if (!sleeper.occupied.load()) return false;
+  void lie_down(bed& mine, doorbell& bell) {
+    {
+      const std::lock_guard held(lock_);
+      mine.bell = &bell;
+      mine.occupied.store(true);
+      sleepers_.fetch_add(1);
+    }
+    searchers_.fetch_sub(1);
+  }
+  void get_up(bed& mine) {
+    const std::lock_guard held(lock_);
+    rouse(mine);
+  }
+
+  /// Returns the bell to ring, or null if the worker is awake.
+  doorbell* rouse(bed& sleeper) {
+    if (!sleeper.occupied.load()) return nullptr;
     searchers_.fetch_add(1);
     sleepers_.fetch_sub(1);
     sleeper.occupied.store(false);
-    return true;
+    return sleeper.bell;
   }
 
   /// Prefers low numbers: they have cores to themselves, and their caches stay warm.
@@ -99,9 +118,10 @@ class parking {
     std::unique_lock held(lock_);
     if (searchers_.load() != 0) return;
     for (bed& each : parking_slots_) {
-      if (!rouse(each)) continue;
+      doorbell* const bell = rouse(each);
+      if (bell == nullptr) continue;
       held.unlock();
-      return each.bell.ring();
+      return bell->ring();
     }
   }
 

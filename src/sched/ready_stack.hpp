@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <mutex>
 
@@ -20,10 +21,18 @@ class ready_stack {
 
   void push(node& task) {
     const std::lock_guard held(lock_);
+    ++end_;
     tasks_.push_back(&task);
     size_.store(tasks_.size());
   }
-  [[nodiscard]] node* pop_newest() { return empty() ? nullptr : pop(true); }
+  /// For the owner: the position of the next push. Thieves do not change it.
+  [[nodiscard]] std::uint64_t end() const { return end_; }
+  /// For the owner. It leaves the tasks whose position is below `floor`.
+  [[nodiscard]] node* pop_newest(std::uint64_t floor = 0) {
+    node* const task = empty() || end_ <= floor ? nullptr : pop(true);
+    if (task != nullptr) --end_;
+    return task;
+  }
   [[nodiscard]] node* pop_oldest() { return empty() ? nullptr : pop(false); }
 
  private:
@@ -39,6 +48,7 @@ class ready_stack {
   alignas(cache_line) std::atomic<std::size_t> size_{0};
   spin_lock lock_;
   std::deque<node*> tasks_;
+  std::uint64_t end_ = 0;
 };
 
 }  // namespace sidus::detail

@@ -114,6 +114,10 @@ placement::options scheduler::options_of(node& task) {
 }
 
 void scheduler::push(thread_state& me, node& task) {
+  // A child's parent may be waiting on a worker's stack, and must not wait for all the tasks in a policy's
+  // queue.
+  if (task.nests && task.type->has_future && task.priority == 0 && !task.has_device_body() && !task.has_team)
+    return cpus_.push(me, task);
   if (allows_shortcut() && !task.has_device_body()) return send_to_cpus(me, task);
   if (uses_models()) {
     if (placement_.place(task)) resume(me, task);

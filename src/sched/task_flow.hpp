@@ -12,6 +12,9 @@ class task_flow {
   /// Runs a task and finishes it. Returns a successor that the worker should run next, if any.
   [[nodiscard]] virtual node* run_on_cpu(thread_state& me, node& task) = 0;
 
+  /// Makes a node, ready and in the caller's hands, for a call that this worker has stolen.
+  [[nodiscard]] virtual node& adopt(thread_state& me, outcome& call) = 0;
+
   /// The task is about to start. Returns why it must not, if so.
   [[nodiscard]] virtual failure_ptr veto(node& task) = 0;
   /// Gives a slow-path task the device's private copy for each of its reductions. Returns why it could not.

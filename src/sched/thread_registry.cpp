@@ -32,15 +32,16 @@ thread_state& thread_registry::enrol() {
   // A thread is known by the address of its context. The C library hands an ended thread's storage to a new
   // one, which then takes over its state too, so short-lived threads do not pile up.
   thread_state* state = first();
-  while (state != nullptr && state->owner != &this_thread) state = state->next;
+  while (state != nullptr && state->owner != thread_identity()) state = state->next;
   if (state == nullptr) {
-    state = new thread_state(pool_, &this_thread);
+    state = new thread_state(pool_, thread_identity());
     state->next = first();
     while (!first_.compare_exchange_weak(state->next, state)) {
     }
   }
   if (this_thread.is_runtimes && this_thread.home_runtime == 0) {
     this_thread.home_runtime = serial_;
+    this_thread.home_state = state;
     state->system_id.store(gettid(), std::memory_order_relaxed);
   }
   this_thread.runtime = serial_;

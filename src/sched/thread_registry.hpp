@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 #include "base/process.hpp"
@@ -11,11 +12,33 @@
 #include "base/thread_context.hpp"
 #include "graph/node_pool.hpp"
 #include "machine/core_budget.hpp"
+#include "sched/call_queue.hpp"
 #include "sched/ready_queue.hpp"
 #include "sched/ready_stack.hpp"
 #include "trace/tally.hpp"
 
 namespace sidus::detail {
+
+struct outcome;
+
+/// What a body waits for.
+struct awaited_condition {
+  std::function<bool()> holds;
+  /// Makes sure that whoever makes it true rings the wait room's `news`. It may be empty.
+  std::function<void()> ask_for_ring{};
+  /// For a condition that nobody rings for.
+  nanoseconds longest_sleep = nanoseconds::max();
+};
+
+/// The hook through which a waiting body lends its CPU worker to other tasks.
+class worker_loop {
+ public:
+  /// The body's subtasks, which go first, begin at `first_subtask` on the worker's stack. That is kept true.
+  virtual void work_until(const awaited_condition& awaited, std::uint64_t& first_subtask) = 0;
+
+ protected:
+  ~worker_loop() = default;
+};
 
 /// What a submitting thread remembers for back-pressure.
 struct submission_pace {
@@ -61,6 +84,8 @@ struct thread_state {
   ready_queue<node> ready;
   /// Those of a recursion, once that queue is long.
   ready_stack recursion;
+  /// What the bodies on this thread have forked.
+  call_queue<outcome> calls;
 
   // Only the owner writes these.
   alignas(cache_line) std::atomic<std::uint64_t> submitted{0};
@@ -87,6 +112,8 @@ struct thread_state {
   bool posted = false;
   /// The number of a CPU worker.
   std::size_t worker = 0;
+  /// Null on any other thread.
+  worker_loop* loop = nullptr;
 };
 
 /// Every thread that has used a runtime. States stay until the runtime ends, since they may hold tasks.

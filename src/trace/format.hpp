@@ -14,7 +14,9 @@ namespace sidus::detail::trace_format {
 
 inline constexpr std::string_view magic = "SIDUSTRC";
 inline constexpr std::string_view extension = ".sidus";
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
+/// Each version has only added kinds of record.
+inline constexpr std::uint32_t oldest_version = 1;
 
 /// The magic, the version and the flags.
 inline constexpr std::size_t file_header_bytes = 16;
@@ -71,6 +73,8 @@ enum class kind : std::uint8_t {
   delivered,  // time, cluster, peer, number, node
   waiting,    // time, whether for other ranks
   woken,      // time
+  suspended,  // time, node
+  resumed,    // time, node, the node that it waited for or itself
 };
 
 [[nodiscard]] constexpr std::uint64_t fold_sign(std::int64_t value) {

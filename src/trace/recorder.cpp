@@ -169,6 +169,15 @@ void recorder::began(node& task, std::size_t worker) {
     mine().events.write(record_kind::began, clock::now(), ref_to(task), as_field(worker));
 }
 
+void recorder::suspended(node& task) {
+  mine().events.write(record_kind::suspended, clock::now(), ref_to(task));
+}
+
+void recorder::resumed(node& task, task_ref cause) {
+  const task_ref self = ref_to(task);
+  mine().events.write(record_kind::resumed, clock::now(), self, cause.block != nullptr ? cause : self);
+}
+
 void recorder::issued(node& task, memory_id device, std::size_t stream) {
   mine().events.write(record_kind::issued, clock::now(), ref_to(task), as_field(device), as_field(stream));
 }

@@ -72,6 +72,9 @@ class SIDUS_INTERNAL recorder final : public edge_observer {
   void submitted(node& fresh);
   void ordered(task_ref earlier, task_ref later) noexcept override;
   void began(node& task, std::size_t worker);
+  /// Its body waits, and its worker is free until then. `cause` may be null.
+  void suspended(node& task);
+  void resumed(node& task, task_ref cause);
   void issued(node& task, memory_id device, std::size_t stream);
   void ran(task_ref task, time_span when);
   /// The first call counts: a node may be held up after its work is over.

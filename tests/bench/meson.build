@@ -1,4 +1,5 @@
 benchmarks = [executable('local', 'local.cpp', dependencies: sidus_dep)]
+benchmarks += executable('recursion', 'recursion.cpp', dependencies: sidus_dep)
 tracing_bench = executable('tracing', 'tracing.cpp', dependencies: sidus_dep)
 
 if have_mpi

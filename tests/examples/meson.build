@@ -95,9 +95,14 @@ if have_ring
     'embedded on 4 ranks': ['cpu', 'success', '^2 of 4 .*' + right, launch, '4', embedded],
   }
   if have_solve
-    programs += {'gemm': gemm}
+    programs += {'gemm': gemm, 'recursive_cholesky': recursive_cholesky}
     runs += {
       'gemm on 4 ranks': ['cpu', 'success', right, launch, '4', gemm, '--size', '301', '--tile', '64'],
+      'recursive_cholesky': ['cpu', 'success', right, recursive_cholesky, '--device', 'cpu', '--size', '701',
+                             '--tile', '300', '--leaf', '40'],
+      'recursive_cholesky of order 1': ['cpu', 'success', right, recursive_cholesky, '--size', '1'],
+      'recursive_cholesky on cuda': ['cuda', 'success', right, recursive_cholesky, '--device', 'cuda', '--size', '3000',
+                                     '--tile', '700', '--leaf', '200'],
       'gemm in one tile': ['cpu', 'success', right, launch, '3', gemm, '--size', '5'],
     }
   endif

@@ -28,6 +28,37 @@ TEST_F(Distributed, ATaskRunsOnTheOwnerOfWhatItWrites) {
   }
 }
 
+TEST_F(Distributed, AFutureTravelsAsAnyValueDoes) {
+  const auto input = value_on(ranks - 1, 100);
+  const auto first = world.spawn("first", read(input), [this](const int& in) { return in + me; });
+  const kernel repeat{"repeat", [](const int& in, int times) { return std::vector<int>(times, in); }};
+  const auto second = world.spawn(repeat, read(first), arguments(3), mpi::on_rank(0), after(first));
+  EXPECT_EQ(first.owner(), ranks - 1);
+  EXPECT_EQ(second.owner(), 0);
+  EXPECT_EQ(second.get(), std::vector<int>(3, 100 + ranks - 1));
+}
+
+TEST_F(Distributed, AFuturesFailureReachesEveryRank) {
+  const auto broken =
+      world.spawn("broken", mpi::on_rank(ranks - 1), []() -> int { throw std::runtime_error("oops"); });
+  const auto next = world.spawn("next", read(broken), mpi::on_rank(0), [](const int& in) { return in; });
+  EXPECT_THAT([&] { (void)next.get(); }, throws<task_error>("broken", "oops"));
+  EXPECT_THROW(world.wait(), task_error);
+}
+
+TEST_F(Distributed, ChildrenStayOnTheirParentsRank) {
+  const auto input = value_on(0, 100);
+  const auto output = world.distribute(rt.vector<int>("output", 8), ranks - 1);
+  world.submit("parent", read(input), write(output), [this](view<const int, 0> in, view<int> out) {
+    for (const auto& half : partition(out, split::blocks(2))) {
+      rt.spawn("child", read(in), write(half),
+               [this](const int& value, view<int> part) { std::ranges::fill(part, value + me); });
+    }
+  });
+  const auto held = world.acquire(read(output));
+  EXPECT_EQ(std::ranges::count(held, 100 + ranks - 1), 8);
+}
+
 TEST_F(Distributed, WithSeveralOwnersTheLargestRunsItAndTheOthersGetTheirValuesBack) {
   const auto small = value_on(0, 5);
   const auto large = world.distribute(rt.vector<int>("large", 100), ranks - 1);

@@ -26,6 +26,7 @@ foreach mistake, message : {
   '5': 'must be trivially copyable',
   '6': 'taken by reference',
   '7': 'deleted function .*host_access',
+  '8': 'cannot hold these values',
 }
   test('refuses mistake ' + mistake, expect,
        args: ['failure', 'error: .*' + message, check_syntax, '-DMISTAKE=' + mistake, files('refused.cpp')],
@@ -42,9 +43,9 @@ test('the headers have the version of the project', expect, suite: 'programs',
 
 # Every public header compiles alone.
 headers = [
-  'access', 'compound', 'cuda', 'error', 'event', 'handle', 'label', 'memory', 'models', 'opencl', 'packing',
-  'partition', 'policy', 'reduction', 'runtime', 'settings', 'sidus', 'sparse', 'task', 'version', 'view', 'view_list',
-  'workers',
+  'access', 'compound', 'cuda', 'error', 'event', 'future', 'handle', 'label', 'loops', 'memory', 'models', 'opencl',
+  'own_data', 'packing', 'partition', 'policy', 'reduction', 'runtime', 'settings', 'sidus', 'sparse', 'task', 'version',
+  'view', 'view_list', 'workers',
 ]
 headers += have_mpi ? ['mpi', 'mpi/cluster', 'mpi/distributed', 'mpi/messages'] : []
 alone = []
@@ -58,6 +59,8 @@ static_library('headers_alone', alone, 'refused.cpp', dependencies: have_mpi ? s
 if have_examples
   test('hello', expect, args: ['success', '6 x 7 = 42', hello], depends: drivers, suite: 'programs')
   test('dot', expect, args: ['success', 'is 6000000', dot], depends: drivers, suite: 'programs')
+  test('quadrature', expect, args: ['success', 'is right', quadrature], depends: drivers, suite: 'programs')
+  test('merge_sort', expect, args: ['success', 'are in order', merge_sort], depends: drivers, suite: 'programs')
   test('tour', expect, args: ['success', 'all is right', tour], depends: drivers, suite: 'programs')
   test('own_policy', own_policy, depends: drivers, suite: 'programs')
   if is_variable('interop')

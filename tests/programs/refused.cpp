@@ -21,5 +21,7 @@ void submit(sidus::runtime& rt, const sidus::handle<int>& x, const sidus::handle
   rt.submit("writes a copy", write(count), [](int copy) { copy = 1; });
 #elif MISTAKE == 7
   const sidus::view<const int> dangling = rt.acquire(read(x));
+#elif MISTAKE == 8
+  (void)sidus::parallel_reduce(rt, "drops fractions", 0, 4, 0, [](int i) { return i / 2.0; });
 #endif
 }

@@ -1,6 +1,9 @@
 engine_test_sources += files(
   'failure_test.cpp',
+  'children_test.cpp',
+  'futures_test.cpp',
   'handles_test.cpp',
+  'loops_test.cpp',
   'modes_test.cpp',
   'outside_test.cpp',
   'paging_test.cpp',

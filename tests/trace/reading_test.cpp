@@ -191,7 +191,7 @@ TEST(Damage, IsRefusedWithItsCause) {
   const std::string sound = written_file(2).bytes();
   refused("", "is empty");
   refused("{\"traceEvents\": []}", "not a Sidus trace");
-  refused(std::string(sound).replace(8, 1, "\2"), "version 2, but this sidus reads version 1");
+  refused(std::string(sound).replace(8, 1, "\3"), "version 3, but this sidus reads versions 1 to 2");
   refused(sound.substr(0, 20), "ends before its first record");
   refused(std::string(sound).replace(19, 1, "\x7F"), "near byte 16: a block has");
   refused(with(record_kind{200}, {}), "no event of kind 200");

@@ -34,6 +34,43 @@ class Recording : public testing::Test {
   settings wanted = cpus(2);
 };
 
+TEST_F(Recording, ShowsABodyThatWaitsAsStretchesAroundItsChildren) {
+  wanted.cpu_workers = 1;
+  {
+    runtime rt(wanted);
+    const task first = rt.submit("first", [] {});
+    rt.submit("parent", after(first), [&] {
+      rt.spawn("child", priority(1), [&] { rt.spawn("grandchild", priority(1), [] {}).wait(); }).wait();
+      rt.spawn("call", [] {}).wait();
+    });
+  }
+  const opened_run trace(directory.path);
+  EXPECT_EQ(trace.found.tasks, 4);
+  const auto names_of = [&](const std::vector<traces::item>& nodes) {
+    std::vector<std::string> names;
+    names.reserve(nodes.size());
+    for (const traces::item each : nodes) names.push_back(trace.run.name_of(trace.run.nodes[each]));
+    return names;
+  };
+  const auto worker = std::ranges::find_if(trace.run.tracks, &traces::timeline_track::holds_tasks);
+  EXPECT_THAT(names_of(worker->items),
+              ElementsAre("first", "parent", "child", "grandchild", "child", "parent"));
+  EXPECT_THAT(trace.edges(),
+              testing::IsSupersetOf({"first -> parent", "grandchild -> child", "child -> parent"}));
+}
+
+TEST_F(Recording, ShowsACallThatAnotherWorkerRuns) {
+  {
+    runtime rt(wanted);
+    rt.submit("parent", [&] {
+      gate stolen;
+      const auto call = rt.spawn("call", [&] { stolen.open(); });
+      stolen.pass();
+    });
+  }
+  EXPECT_THAT(opened_run(directory.path).graph(), HasSubstr("call"));
+}
+
 TEST_F(Recording, KeepsEdgesToTasksThatEndedLongAgo) {
   {
     runtime rt(wanted);

@@ -63,6 +63,23 @@ std::string report_of(const std::function<void()>& wait, const std::function<voi
   return output.text();
 }
 
+TEST(Stall, NamesABodyThatWaitsForItsChildren) {
+  runtime rt(impatient());
+  std::optional<host_access<int, 0>> held;
+  gate is_held;
+  const task parent = rt.submit("parent", [&] {
+    const auto own = rt.value<int>("own");
+    held.emplace(rt.acquire(write(own)));
+    is_held.open();
+    rt.spawn("child", read(own), [](int /*value*/) {}).wait();
+  });
+  is_held.pass();
+  const std::string report = report_of([&] { parent.wait(); }, [&] { held.reset(); });
+  EXPECT_THAT(report,
+              ContainsRegex("the body of \"parent\" .stalls_test.cpp:[0-9]+. waits for its children"));
+  EXPECT_THAT(report, HasSubstr("task \"child\""));
+}
+
 TEST(Stall, NamesTheHeldAcquireAndTheChainToTheAwaitedTask) {
   runtime rt(impatient());
   const auto x = rt.value<int>("x");

@@ -2,9 +2,11 @@
 
 // Checks the arguments of `submit` and turns them into a `submission`.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <exception>
+#include <iterator>
 #include <new>
 #include <tuple>
 #include <type_traits>
@@ -188,8 +190,9 @@ struct erased {
   }
 
   template <class Indices, class... Parts>
-  static constexpr task_type describe(const closure<Indices, Parts...>* /*parts*/) {
+  static constexpr task_type describe(const closure<Indices, Parts...>* /*parts*/, bool has_future) {
     task_type type;
+    type.has_future = has_future;
     (add_body<Parts::role>(type), ...);
     if constexpr (Closure::template count<part::callback> != 0) type.callback = &call_back;
     if constexpr (!std::is_trivially_destructible_v<Closure>) type.destroy = &destroy;
@@ -200,8 +203,9 @@ struct erased {
   }
 };
 
-template <class Closure>
-inline constexpr task_type type_of = erased<Closure>::describe(static_cast<const Closure*>(nullptr));
+template <class Closure, bool HasFuture>
+inline constexpr task_type type_of =
+    erased<Closure>::describe(static_cast<const Closure*>(nullptr), HasFuture);
 
 template <class Argument>
 std::size_t count_uses(const Argument& argument) {
@@ -233,8 +237,17 @@ void note_argument(const Argument& argument, use*& next_use, submission& erased)
   }
 }
 
+/// An access to futures, which the task follows by edges.
+template <class Argument>
+concept has_producers = requires { &std::decay_t<Argument>::list_producers; };
+
+template <class Argument, class Tasks>
+void note_producers(const Argument& argument, Tasks& producers) {
+  if constexpr (has_producers<Argument>) argument.list_producers(producers);
+}
+
 /// Calls `sink` with the submission that `arguments` describe.
-template <bool Distributed, class Sink, class... Arguments>
+template <bool Distributed, bool HasFuture = false, class Sink, class... Arguments>
 auto erase_task(Sink sink, const label& name, Arguments&&... arguments) {
   using parts = closure<std::index_sequence_for<Arguments...>, part_of<Arguments>...>;
   static_assert(parts::has_body, "sidus: a task needs a body");
@@ -252,8 +265,17 @@ auto erase_task(Sink sink, const label& name, Arguments&&... arguments) {
   std::conditional_t<parts::has_lists, std::vector<use>, std::array<use, parts::fixed_uses>> uses;
   if constexpr (parts::has_lists) uses.resize((detail::count_uses(arguments) + ...));
   [[maybe_unused]] use* next_use = uses.data();
-  submission erased{name, &type_of<parts>, nullptr, uses, 0};
+  submission erased{name, &type_of<parts, HasFuture>, nullptr, uses, 0};
   (detail::note_argument<Distributed>(arguments, next_use, erased), ...);
+  constexpr bool reads_futures = (false || ... || has_producers<Arguments>);
+  [[maybe_unused]] std::conditional_t<reads_futures, std::vector<task>, int> edges{};
+  if constexpr (reads_futures) {
+    using edge = typename decltype(edges)::value_type;
+    std::copy_n(static_cast<const edge*>(erased.after), erased.after_count, std::back_inserter(edges));
+    (detail::note_producers(arguments, edges), ...);
+    erased.after = edges.data();
+    erased.after_count = edges.size();
+  }
   parts kept(std::in_place, std::forward<Arguments>(arguments)...);
   erased.closure = &kept;
   return sink(erased);

@@ -106,6 +106,8 @@ struct task_type {
   node_origin origin = node_origin::cpp_program;
   /// For an internal type: its nodes are gated from the start.
   bool gated = false;
+  /// It comes from `spawn`: in a body it is a child, and its failure is first the future's to report.
+  bool has_future = false;
   /// Read only for a C program's task.
   kernel_traits (*traits)(void* closure, processor kind) = nullptr;
 

@@ -61,6 +61,28 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
   [[nodiscard]] int rank() const noexcept;
   [[nodiscard]] int size() const noexcept;
 
+  /// As `submit`, for a task whose CPU body returns a value that can travel. It creates distributed data for
+  /// that value, so no rank may skip it.
+  template <class... Parts>
+  auto spawn(const label& name, Parts&&... parts) {
+    using value = detail::returned_by<Parts...>;
+    static_assert(!std::is_void_v<value>, "sidus: cluster::spawn takes a CPU body that returns a value");
+    const auto write_value = []<class Function>(Function&& function) {
+      return [inner = std::forward<Function>(function)](view<value, 0> out, auto&&... given) mutable {
+        *out = inner(std::forward<decltype(given)>(given)...);
+      };
+    };
+    detail::data_pointer result;
+    const task producer = detail::erase_task<true>(
+        [&](const detail::submission& wanted) {
+          return spawn_erased(wanted, detail::describe<value, 0>(name, {}), result);
+        },
+        name, detail::access<value, 0, detail::mode::write, true>{nullptr},
+        detail::wrap_cpu_body(std::forward<Parts>(parts), write_value)...);
+    return future<value>(detail::door::make<distributed<value, 0>>(std::move(result)), *this, producer);
+  }
+  using submitter::spawn;
+
   // Every rank creates the same distributed data in the same order. Doing so sends nothing.
 
   /// Gives a handle an owner. The value is the owner's; elsewhere the handle only holds copies, and is best
@@ -285,6 +307,9 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
                        std::source_location where);
   void flush_erased(std::span<const detail::use> targets, std::source_location where);
   task submit_erased(const detail::submission& wanted);
+  /// The first use is to name the result.
+  task spawn_erased(const detail::submission& wanted, const detail::registration& value,
+                    detail::data_pointer& result);
   detail::access_guard acquire_erased(std::span<const detail::use> wanted, std::source_location where);
   detail::partition_parts partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
                                            std::source_location where);
@@ -297,5 +322,12 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
   void check_owned(const detail::data* target, std::source_location where) const;
   task release_erased(detail::data& target);
 };
+
+template <class T>
+T future<T>::get(std::source_location where) const {
+  if (this->target_ == nullptr) detail::refuse_future("is empty or moved-from", where);
+  const auto held = home_->acquire(read(*this), where);
+  return *held;
+}
 
 }  // namespace sidus::mpi

@@ -11,6 +11,7 @@
 #include <sidus/detail/export.hpp>
 #include <sidus/handle.hpp>
 #include <sidus/reduction.hpp>
+#include <sidus/task.hpp>
 
 namespace sidus::detail {
 
@@ -86,6 +87,32 @@ class distributed : public distributed_ref<T, Rank> {
       : distributed_ref<T, Rank>(state.get()), state_(std::move(state)) {}
 
   detail::data_pointer state_;
+};
+
+class cluster;
+
+/// What `cluster::spawn` returns: a distributed value, which the rank that runs the task owns. Give it to
+/// other tasks with `read`.
+template <class T>
+class future : public distributed<T, 0> {
+ public:
+  future() = default;
+
+  /// Collective: waits for the task, and returns its value on every rank. Throws `task_error` on every rank
+  /// if the task failed.
+  [[nodiscard]] T get(std::source_location where = std::source_location::current()) const;
+  /// As `task::cancel`, on the rank that runs the task.
+  void cancel(std::source_location where = std::source_location::current()) const { producer_.cancel(where); }
+  /// For `after`.
+  operator task() const { return producer_; }
+
+ private:
+  friend class cluster;
+  future(distributed<T, 0>&& value, cluster& home, const task& producer)
+      : distributed<T, 0>(std::move(value)), home_(&home), producer_(producer) {}
+
+  cluster* home_ = nullptr;
+  task producer_;
 };
 
 /// Tile (i, j) belongs to rank `(i % rows) * columns + j % columns`.

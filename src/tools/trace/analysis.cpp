@@ -18,7 +18,7 @@ void count_tasks(const traced_run& run, analysis& found) {
     const traced_node& node = run.nodes[which];
     found.ranks[node.rank].work += time_of(node);
     if (node.track != no_item && !node.finished) found.interrupted.push_back(which);
-    if (!run.site_of(node).is_programs) continue;
+    if (!run.site_of(node).is_programs || node.is_continued) continue;
     ++found.tasks;
     ++found.ranks[node.rank].tasks;
     found.failed += node.failed ? 1 : 0;

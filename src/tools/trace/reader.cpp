@@ -59,6 +59,11 @@ class run_reader {
     std::unordered_map<std::uint32_t, item> sites;
     item open_wait = no_item;
   };
+  /// A body's suspension, or its resumption and the node that it waited for.
+  struct pause {
+    instant at;
+    item cause;
+  };
   struct arrival {
     message_key key;
     instant at;
@@ -71,6 +76,7 @@ class run_reader {
     std::map<std::uint32_t, stream_state> streams;
     nodes_.clear();
     tracks_.clear();
+    first_edge_ = run_.edges.size();
     for (std::uint32_t worker = 0; worker != about().cpu_workers; ++worker) track(track_role::cpu, 0, worker);
     for_each_block(about().file, [&](std::uint32_t number, record_reader& in) {
       if (number == 0) return;
@@ -81,12 +87,13 @@ class run_reader {
     });
     in_ = nullptr;
     stream_ = nullptr;
+    join_stretches();
   }
 
   // Each of these reads all its fields before it keeps anything, since the file may end among them.
   void read_event(trace_format::kind what) {
     using enum trace_format::kind;
-    if (what < site || what > woken)
+    if (what < site || what > resumed)
       in_->refuse(fmt::format("there is no event of kind {}", static_cast<int>(what)));
     if (what == site) return read_site();
     if (what == edge) return run_.edges.push_back({node(), node()});
@@ -111,6 +118,8 @@ class run_reader {
         task.failed = task.failed || what == failed;
         return;
       }
+      case suspended: return read_suspension(now);
+      case resumed: return read_resumption(now);
       case copied: return read_copy(now);
       case evicted: {
         const std::uint8_t from = in_->memory();
@@ -170,6 +179,59 @@ class run_reader {
     if (!task.timed_by_device) task.begin = now;
     run_.tracks[task.track].thread = stream_->number;
     run_.tracks[task.track].items.push_back(which);
+  }
+
+  void read_suspension(instant now) {
+    const item which = node();
+    pauses_[which].push_back({now, no_item});
+  }
+
+  void read_resumption(instant now) {
+    const item which = node();
+    const item cause = node();
+    pauses_[which].push_back({now, cause});
+  }
+
+  /// Cuts each body that waited into stretches. Their records may be in several streams, since a deep
+  /// recursion goes on in a new thread.
+  void join_stretches() {
+    if (pauses_.empty()) return;
+    std::map<item, item> first_stretch;
+    std::vector<traced_edge> added;
+    for (auto& [task, pauses] : pauses_) {
+      if (run_.nodes[task].track == no_item) continue;
+      std::ranges::stable_sort(pauses, {}, &pause::at);
+      std::vector<item> before;
+      for (const pause& each : pauses) {
+        if (each.cause != no_item) {
+          run_.nodes[task].begin = run_.nodes[task].issued = each.at;
+          if (each.cause != task) before.push_back(each.cause);
+          continue;
+        }
+        traced_node part = run_.nodes[task];
+        part.end = each.at;
+        part.finished = part.is_continued = true;
+        part.failed = false;
+        const item stretch = append(run_.nodes, part);
+        run_.tracks[part.track].items.push_back(stretch);
+        first_stretch.try_emplace(task, stretch);
+        for (const item earlier : std::exchange(before, {stretch})) added.push_back({stretch, earlier});
+      }
+      for (const item earlier : before) added.push_back({task, earlier});
+      // The trace ends during the wait.
+      if (pauses.back().cause == no_item) run_.nodes[task].begin = run_.nodes[task].end = pauses.back().at;
+    }
+    for (traced_edge& edge : std::span(run_.edges).subspan(first_edge_)) {
+      if (const auto first = first_stretch.find(edge.later); first != first_stretch.end())
+        edge.later = first->second;
+    }
+    run_.edges.insert(run_.edges.end(), added.begin(), added.end());
+    for (const auto& [key, row] : tracks_) {
+      if (run_.tracks[row].what == track_role::cpu)
+        std::ranges::stable_sort(run_.tracks[row].items, {},
+                                 [&](item which) { return run_.nodes[which].begin; });
+    }
+    pauses_.clear();
   }
 
   void read_copy(instant now) {
@@ -273,6 +335,8 @@ class run_reader {
   item rank_ = 0;
   std::unordered_map<number_pair, item, number_pair_hash> nodes_;
   std::unordered_map<number_pair, item, number_pair_hash> tracks_;
+  std::map<item, std::vector<pause>> pauses_;
+  std::size_t first_edge_ = 0;
   record_reader* in_ = nullptr;
   stream_state* stream_ = nullptr;
 };

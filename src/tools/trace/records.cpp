@@ -32,9 +32,10 @@ void check_header(const file_image& file) {
         fmt::format("\"{}\" is {}", printable(file.name), start.empty() ? "empty" : "not a Sidus trace"));
   }
   const std::uint32_t version = word_at(file.bytes, trace_format::magic.size());
-  if (version != trace_format::version) {
-    throw bad_trace(fmt::format("\"{}\" is a trace of version {}, but this sidus reads version {}",
-                                printable(file.name), version, trace_format::version));
+  if (version < trace_format::oldest_version || version > trace_format::version) {
+    throw bad_trace(fmt::format("\"{}\" is a trace of version {}, but this sidus reads versions {} to {}",
+                                printable(file.name), version, trace_format::oldest_version,
+                                trace_format::version));
   }
 }
 

@@ -59,6 +59,8 @@ struct traced_node : interval {
   bool finished = false;
   bool failed = false;
   bool timed_by_device = false;
+  /// It is a stretch of a body that then waited. The task itself is the last stretch.
+  bool is_continued = false;
 };
 
 struct traced_copy : interval {
