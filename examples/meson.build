@@ -63,5 +63,6 @@ if have_solve
 endif
 
 if have_solve
-  alias_target('demo', [hello, dot, quadrature, vector_scale, running_sum, ring, c_ring, solve] + drivers + (have_command ? [sidus_command] : []))
+  alias_target('demo', [hello, dot, quadrature, merge_sort, vector_scale, running_sum, ring, c_ring, solve] + drivers
+                       + (have_command ? [sidus_command] : []))
 endif

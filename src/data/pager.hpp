@@ -104,7 +104,7 @@ class SIDUS_INTERNAL pager {
   /// Returns false if the disk refused.
   bool evict(data& root, guard& held);
   bool save(data& root, guard& held);
-  /// These four return the problem, if any.
+  // Each of these returns what went wrong, or an empty string.
   [[nodiscard]] std::string swap_out(data& root, guard& held);
   [[nodiscard]] std::string write_slot(data& root, guard& held);
   /// The caller destroys the image, without the lock.

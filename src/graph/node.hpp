@@ -141,7 +141,7 @@ struct node {
   cost_model* model = nullptr;
   int priority = 0;
   float expected_ns = 0;
-  // These four never change once the node is linked, so any thread may read them.
+  // The bit-fields below never change once the node is linked, so any thread may read them.
   std::uint32_t access_count : 29 = 0;
   /// The number of its submitter follows its name, since that is not `usual_submitter`.
   bool names_submitter : 1 = false;
@@ -212,7 +212,7 @@ struct node {
     if (has_team) std::memcpy(&found, team_bytes(), sizeof(void*));
     return found;
   }
-  /// These follow that, in a task that is submitted with a device body.
+  /// Stored after the team's pointer, in a task that is submitted with a device body.
   struct device_notes {
     /// Its place in the order of submission.
     std::uint64_t sequence = 0;

@@ -9,49 +9,13 @@
 #include <sidus/mpi.hpp>
 #endif
 
+#include "random/blend_bodies.hpp"
 #include "random/heap.hpp"
+#include "random/nested_blend.hpp"
 #include "random/performer.hpp"
 
 namespace sidus::test {
 namespace {
-
-using input = view<const word, 2>;
-
-void meet_fate(const step& task) {
-  if (task.ending == fate::throws) throw std::runtime_error("the program says so");
-}
-
-/// A blend for every processor, with or without scratch.
-struct blend_bodies {
-  void operator()(view<word, 2> out, input a, input b) const {
-    dawdle_if_slow(task);
-    blend_matrices(out, a, b, keep_of(task.what), task.salt);
-    meet_fate(task);
-  }
-  void operator()(cuda_queue& queue, view<word, 2> out, input a, input b) const {
-    blend_on_cuda(queue, {out.data(), a.data(), b.data(), out.size(), keep_of(task.what), task.salt});
-    meet_fate(task);
-  }
-  void operator()(opencl_queue& queue, auto out, auto a, auto b) const {
-    queue.launch(blend_program(), "blend", out.size(), out, a, b, keep_of(task.what), task.salt);
-    meet_fate(task);
-  }
-
-  void operator()(view<word, 2> out, input a, input b, view<word, 2> room) const {
-    blend_matrices(room, a, b, 0, task.salt);
-    (*this)(out, room, b);
-  }
-  void operator()(cuda_queue& queue, view<word, 2> out, input a, input b, view<word, 2> room) const {
-    blend_on_cuda(queue, {room.data(), a.data(), b.data(), out.size(), 0, task.salt});
-    (*this)(queue, out, input(room), b);
-  }
-  void operator()(opencl_queue& queue, auto out, auto a, auto b, auto room) const {
-    queue.launch(blend_program(), "blend", out.size(), room, a, b, word{0}, task.salt);
-    (*this)(queue, out, room, b);
-  }
-
-  step task;
-};
 
 /// A task part that asks for cores unless the count is 0.
 struct optional_cores {
@@ -228,6 +192,13 @@ class graph_performer final : public performer {
         awaits_event(next) ? std::optional(event(local_, "go")) : std::nullopt;
     blend_bodies body{next};
     if (awaited) body.task.ending = fate::runs;
+    const auto cpu_body = [&local = local_, body](view<word, 2> to, input x, input y, auto... spare) {
+      if constexpr (sizeof...(spare) == 0) {
+        blend_nested(local, body.task, to, x, y);
+      } else {
+        body(to, x, y, spare...);
+      }
+    };
     const auto submit = [&](const auto&... parts) {
       const optional_pause paused(local_, is_submitted_in_pause(next));
       const std::array edges{next.after_previous ? previous_ : task(), awaited ? task(*awaited) : task()};
@@ -241,12 +212,13 @@ class graph_performer final : public performer {
     };
 #ifdef HAVE_MPI
     if constexpr (is_cluster) {
-      if (next.pinned) return submit(mpi::on_rank(next.rank), on_cpu(body), on_cuda(body), on_opencl(body));
+      if (next.pinned)
+        return submit(mpi::on_rank(next.rank), on_cpu(cpu_body), on_cuda(body), on_opencl(body));
     }
 #endif
-    if (next.where == place::anywhere) return submit(on_cpu(body), on_cuda(body), on_opencl(body));
+    if (next.where == place::anywhere) return submit(on_cpu(cpu_body), on_cuda(body), on_opencl(body));
     switch (next.where == place::cpu ? processor::cpu : device_for(next)) {
-      case processor::cpu: return submit(on_cpu(body));
+      case processor::cpu: return submit(on_cpu(cpu_body));
       case processor::cuda: return submit(on_cuda(body));
       case processor::opencl: return submit(on_opencl(body));
     }

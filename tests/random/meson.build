@@ -11,6 +11,7 @@ random_programs = executable(
   'heap.cpp',
   'main.cpp',
   'model.cpp',
+  'nested_blend.cpp',
   'program.cpp',
   'supervisor.cpp',
   'trial.cpp',

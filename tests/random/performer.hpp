@@ -3,6 +3,7 @@
 // Carries out a program's steps through one of the APIs.
 
 #include <memory>
+#include <vector>
 
 #include <sidus/runtime.hpp>
 
@@ -31,6 +32,7 @@ class performer {
 [[nodiscard]] std::unique_ptr<performer> cpp_performer(const program& whole, runtime& local);
 [[nodiscard]] std::unique_ptr<performer> c_performer(const program& whole, runtime& local);
 
+[[nodiscard]] std::vector<word> packed(const view<const word, 2>& elements);
 /// A blend on the host, of at most as many elements as its inputs have.
 void blend_matrices(const view<word, 2>& out, const view<const word, 2>& a, const view<const word, 2>& b,
                     word keep, word salt);

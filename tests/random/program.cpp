@@ -300,6 +300,9 @@ std::string describe(const program& whole, const step& one) {
   if (one.priority != 0) text += fmt::format(", priority {}", one.priority);
   if (one.after_previous) text += ", after the task before";
   if (is_cpp && cores_of(one) != 0) text += fmt::format(", on {} cores", cores_of(one));
+  constexpr const char* nestings[] = {
+      "", ", in a loop", ", by calls", ", by futures", ", by pieces", ", by a child"};
+  if (is_cpp) text += nestings[static_cast<std::size_t>(nesting_of(one))];
   if (is_cpp && awaits_event(one)) text += ", after an event";
   if (is_cpp && is_submitted_in_pause(one)) text += ", in a pause";
   return text + fates[static_cast<std::size_t>(one.ending)];

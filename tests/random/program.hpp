@@ -112,6 +112,13 @@ struct step {
 /// Whether its task waits for an event, which a later task sets. If the task is to throw, the event fails.
 [[nodiscard]] constexpr bool awaits_event(const step& task) { return task.salt % 7 == 2; }
 [[nodiscard]] constexpr bool is_submitted_in_pause(const step& task) { return task.salt % 29 == 5; }
+/// How its CPU body hands the work on. The last three give the output to children, which a private copy
+/// cannot be.
+enum class nesting : std::uint8_t { none, loop, calls, futures, pieces, child };
+[[nodiscard]] constexpr nesting nesting_of(const step& task) {
+  const word choice = task.salt % 17;
+  return choice > (is_reduction(task.what) ? 2 : 5) ? nesting::none : static_cast<nesting>(choice);
+}
 enum class acquiring : std::uint8_t { blocks, tries_first, calls_back };
 [[nodiscard]] constexpr acquiring style_of(const step& acquire) {
   return static_cast<acquiring>(acquire.salt % 3);

@@ -17,13 +17,6 @@
 namespace sidus::test {
 namespace {
 
-std::vector<word> packed(const view<const word, 2>& elements) {
-  std::vector<word> all(elements.size());
-  for (std::size_t column = 0; column != elements.columns(); ++column)
-    std::copy_n(&elements(0, column), elements.rows(), &all[column * elements.rows()]);
-  return all;
-}
-
 template <class Change>
 void for_each_element(const view<word, 2>& elements, Change change) {
   for (std::size_t column = 0, position = 0, rows = elements.rows(); column != elements.columns(); ++column) {
@@ -338,6 +331,13 @@ class trial {
 };
 
 }  // namespace
+
+std::vector<word> packed(const view<const word, 2>& elements) {
+  std::vector<word> all(elements.size());
+  for (std::size_t column = 0; column != elements.columns(); ++column)
+    std::copy_n(&elements(0, column), elements.rows(), &all[column * elements.rows()]);
+  return all;
+}
 
 void blend_matrices(const view<word, 2>& out, const view<const word, 2>& a, const view<const word, 2>& b,
                     word keep, word salt) {
