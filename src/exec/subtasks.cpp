@@ -93,6 +93,10 @@ class subtasks::linker final : public link_rule {
     std::vector<task_ref> after = all_.submitter_.edges_of(wanted);
     const bool is_outward = find_outward_use() != nullptr || !scopes_.are_inside(scope_, after);
     const bool is_subtask = !nested_.empty() || !upgraded_.empty();
+    // No task may take a place behind the end of a handle.
+    const auto is_parents = [&](const use* each) { return find_in_parents_data(*each, 0).has_value(); };
+    if (running_task::current()->names_views && std::ranges::any_of(outside_, is_parents))
+      refuse_outward(wanted.name);
     if (wanted.type->has_future || (is_subtask && scope_.is_awaited)) {
       if (is_outward) refuse_outward(wanted.name);
       if (!is_subtask) return all_.launch_as_child(all_.submitter_.link(wanted, processors));
@@ -356,6 +360,7 @@ class subtasks::linker final : public link_rule {
 
   /// The task is to be an ordinary one. That is as good, if nothing has followed the parent on its data yet.
   void leave_order(const submission& wanted, const std::string& obstacle) {
+    if (running_task::current()->names_views) refuse(wanted.name, obstacle);
     for (const nested_use& each : nested_) {
       const std::vector<task_ref> group = current_group(*each.whole);
       const bool is_next =
@@ -466,7 +471,9 @@ bool subtasks::is_own_data(data& target) {
 
 std::optional<task> subtasks::submit(const submission& wanted, std::uint8_t processors) {
   for (const use& each : wanted.uses) {
-    if (each.how != mode::scratch) parts_.handles.check(each.target, wanted.name);
+    // The program may have ended a handle that the body holds.
+    const bool is_held = running_task::current()->names_views && running_task::current()->holds(each.target);
+    if (each.how != mode::scratch && !is_held) parts_.handles.check(each.target, wanted.name);
   }
   const bool is_child = wanted.type->has_future;
   const outcome* const call = running_task::current()->call;

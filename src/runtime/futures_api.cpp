@@ -151,7 +151,7 @@ void drop_future(outcome& awaited) noexcept try {
 
 data* own_data_at(const binding& seen, std::size_t rank, std::size_t element_bytes,
                   std::source_location where) {
-  const running_task* const body = running_task::current();
+  running_task* const body = running_task::current();
   if (body != nullptr && body->is_body && body->call == nullptr && body->task.place == memory_id::host) {
     for (const node_access access : body->task.accesses()) {
       data& own = data_of(access);
@@ -159,8 +159,10 @@ data* own_data_at(const binding& seen, std::size_t rank, std::size_t element_byt
       if (own.host.address == seen.address && own.shape.rank() == rank &&
           own.shape.element_bytes() == element_bytes &&
           std::equal(seen.extents, seen.extents + rank, own.shape.extents()) &&
-          std::equal(seen.strides, seen.strides + rank, own.shape.strides()))
+          std::equal(seen.strides, seen.strides + rank, own.shape.strides())) {
+        body->names_views = true;
         return &own;
+      }
     }
   }
   misuse(

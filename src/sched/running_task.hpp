@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -47,6 +48,12 @@ class SIDUS_INTERNAL running_task {
     running_task* const hidden_;
   };
 
+  /// Whether this is a handle of the body's own task, which lasts as long as the task.
+  [[nodiscard]] bool holds(const resource* target) const {
+    return is_body &&
+           std::ranges::any_of(task.accesses(), [&](node_access each) { return &each.target() == target; });
+  }
+
   /// Unique in the process, and never 0.
   [[nodiscard]] std::uint64_t serial();
 
@@ -55,6 +62,8 @@ class SIDUS_INTERNAL running_task {
   const bool is_body;
   /// Set in a call, which has none of that task's data.
   const outcome* call = nullptr;
+  /// It has named its data by a view, so the program may have ended the handle.
+  bool names_views = false;
   /// Made by the body's first submission (exec/subtasks.hpp).
   std::shared_ptr<subtask_scope> subtasks;
 

@@ -363,6 +363,24 @@ TEST(ModelsOfAParent, IncludeTheTimeOfItsChildren) {
       nap);
 }
 
+TEST(CheckedChildren, MayUseTheViewOfAHandleThatTheProgramHasEnded) {
+  settings wanted = cpus(1);
+  wanted.check = true;
+  runtime rt(wanted);
+  const event ended(rt, "ended");
+  future<int> sum;
+  {
+    const auto x = rt.vector<int>("x", 8);
+    rt.submit("fill", write(x), [](view<int> all) { std::ranges::fill(all, 1); });
+    sum = rt.spawn("parent", read_write(x), after(ended), [&](view<int> all) {
+      rt.spawn("half", read_write(partition(all, split::blocks(2))[1]), add_one);
+      return rt.spawn("sum", read(all), sum_of).get();
+    });
+  }
+  ended.set();
+  EXPECT_EQ(sum.get(), 12);
+}
+
 TEST(CheckedChildren, MayBeTheOnesToWriteTheirParentsOutput) {
   settings wanted = cpus(2);
   wanted.check = true;
