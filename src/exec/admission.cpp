@@ -37,6 +37,7 @@ admission::admission(const collaborators& with)
       values_(with.values),
       workers_(with.workers),
       scopes_(with.scopes),
+      threads_(with.room.threads),
       ledger_(with.host, with.workers),
       watch_({lock_, ledger_, shedders_, with.host, with.accesses, with.events, with.room, with.scheduling,
               with.flow}) {}
@@ -87,6 +88,8 @@ void admission::request(node& fresh) try {
   for (const node_access access : fresh.accesses()) {
     data& target = data_of(access);
     if (!target.unclaimed.load(std::memory_order_relaxed)) continue;
+    // A subtask has its parent's buffer, though a later end or discard has already been promised that room.
+    if (access.is_loose() && threads_.mine().cache.rule != nullptr) continue;
     if (!is_worth_counting(target, access.is_scratch())) {
       target.unclaimed.store(false, std::memory_order_relaxed);
       continue;

@@ -103,6 +103,7 @@ class SIDUS_INTERNAL admission {
   coherence& values_;
   const worker_inventory& workers_;
   subtask_registry& scopes_;
+  thread_registry& threads_;
   copy_shedders shedders_;
   alignas(cache_line) std::atomic<std::size_t> handles_{0};
 

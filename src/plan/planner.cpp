@@ -146,6 +146,8 @@ void planner::retire(partition_state& view) try {
 void planner::dissolve(data& target) try {
   if (!target.plan) return;
   mark(target);
+  // What follows on such a handle is no writer, but a reader that takes the value home.
+  if (target.home != memory_id::host) close_groups(target, false);
   // Nobody will see the value of memory that Sidus allocated.
   if (target.root == &target) make_way(target, target.leaves_value() ? mode::read_write : mode::write);
   while (!target.plan->views.empty()) retire(target.plan->views.back());

@@ -72,6 +72,22 @@ TEST_F(DeviceMemory, ATaskThatCanNeverFitRunsElsewhereOrFailsAtOnceWithBothSizes
   EXPECT_EQ(device.kernels_enqueued, 20);
 }
 
+TEST_F(DeviceMemory, ThatIsBorrowedGetsTheResultOfTasksThatCommuteUpToTheHandlesEnd) {
+  start({}, 0);
+  std::vector<word> on_device(length, 1);
+  task ended;
+  const event go(*rt, "go");
+  {
+    auto x = rt->vector("x", on_device.data(), length, {processor::cuda, 0});
+    for (int each = 0; each != 2; ++each)
+      rt->submit("add", commute(x), after(go), [](view<word> all) { ++all[0]; });
+    ended = rt->release(std::move(x));
+  }
+  go.set();
+  ended.wait();
+  EXPECT_EQ(on_device[0], 3);
+}
+
 TEST_F(DeviceMemory, TheDefaultBudgetIsAShareThatYieldsToALargerTask) {
   const scoped_variable rank("OMPI_COMM_WORLD_LOCAL_RANK", "1");
   const scoped_variable ranks("OMPI_COMM_WORLD_LOCAL_SIZE", "4");

@@ -44,6 +44,7 @@ std::vector<word> model::value_of(std::size_t piece_index) const {
 
 verdict model::of_waiting() {
   const bool any = std::ranges::any_of(roots_, &matrix::may_have_failed);
+  if (std::exchange(has_unheard_child_, false)) next_wait_ = verdict::fails;
   return std::exchange(next_wait_, any ? verdict::may_fail : at_best_);
 }
 
@@ -108,8 +109,13 @@ void model::blend(const step& task) {
   if (task.what != action::write) outcome = std::max(outcome, of_reading(task.out));
   if (task.ending == fate::is_cancelled) outcome = std::max(outcome, verdict::may_fail);
   // A contribution to a total that has failed may well run.
-  if (task.ending == fate::throws || (outcome == verdict::fails && !is_reduction(task.what)))
-    next_wait_ = outcome = verdict::fails;
+  if (outcome == verdict::fails && !is_reduction(task.what)) next_wait_ = verdict::fails;
+  if (task.ending == fate::throws) {
+    outcome = verdict::fails;
+    const bool is_in_child = nesting_of(task) >= nesting::futures;
+    has_unheard_child_ = has_unheard_child_ || is_in_child;
+    if (!is_in_child) next_wait_ = verdict::fails;
+  }
 
   std::vector<word> out = value_of(task.out);
   std::vector<word> a = value_of(task.a);

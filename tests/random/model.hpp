@@ -31,6 +31,8 @@ class model {
   [[nodiscard]] std::vector<word> value_of(std::size_t piece_index) const;
   /// For a wait for everything, which starts afresh.
   [[nodiscard]] verdict of_waiting();
+  /// A wait need not report a child's failure once an acquire has.
+  void note_failed_acquire() { has_unheard_child_ = false; }
 
  private:
   enum class condition : std::uint8_t { absent, good, failed };
@@ -58,6 +60,7 @@ class model {
   const verdict at_best_;
   std::vector<matrix> roots_;
   verdict next_wait_;
+  bool has_unheard_child_ = false;
 };
 
 }  // namespace sidus::test

@@ -241,8 +241,10 @@ class trial {
     const verdict of_writing = program_.kind.faults ? verdict::may_fail : verdict::succeeds;
     view<word, 2> elements;
     if (!attempt(next.what == action::acquire_write ? of_writing : expected_.of_reading(next.out),
-                 describe(program_, next), [&] { elements = api_->acquire(next); }))
+                 describe(program_, next), [&] { elements = api_->acquire(next); })) {
+      expected_.note_failed_acquire();
       return false;
+    }
     compare(held_.emplace(held_access{next, elements, expected_.value_of(next.out)}), "when acquired");
     return true;
   }
