@@ -90,56 +90,48 @@ void calls::run_alone(outcome& call) const {
   call.flags.store(outcome::ended, std::memory_order_relaxed);
 }
 
-void calls::fork(running_task& body, outcome& call) {
-  worker_stack::require_room(call.name, call.where);
-  call.is_forked = true;
-  call.parent = &body;
-  call.origin = origin_of(body);
-  call.owners.store(2, std::memory_order_relaxed);
-  ++body.forked.outstanding;
-  if (!body.forked.worker->calls.push(call)) [[unlikely]]
-    return run_in_place(body, call, true);
-  with_.parking_slots.notify();
+// Each frame between a body and its call is a return that the processor has to predict, so there are few.
+[[gnu::always_inline]] inline void calls::compute(outcome& call, node& host, thread_state& me) {
+  running_task body(host, true);
+  body.call = &call;
+  body.forked.owner = this;
+  body.forked.worker = &me;
+  body.forked.floor = me.calls.end();
+  std::exception_ptr thrown;
+  try {
+    call.compute();
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  if (body.forked.outstanding != 0 || body.forked.dropped) [[unlikely]]
+    call.why = join_all(body, thrown);
+  if (thrown && !call.why) [[unlikely]]
+    call.why = with_.parts.failures.add_for_call(label(call.name, call.where), thrown);
+  if (body.subtasks) [[unlikely]]
+    with_.nested.wait_for_all_children(body);
 }
 
 void calls::run(outcome& call, node& host, thread_state& me) noexcept try {
-  if (is_cancelled(call)) [[unlikely]] {
+  if (is_cancelled(call)) {
     call.why = std::make_shared<failure>(
         located(call.where, fmt::format("task \"{}\" was cancelled", call.name)), cancelled_cause());
     return;
   }
-  if (with_.parts.flow.cancellations().is_on()) [[unlikely]] {
-    call.why = general_cancellation();
-    if (call.why) return with_.parts.failures.add_for_future(call.why);
-  }
-  const auto in_body = [&] {
-    running_task body(host, true);
-    body.call = &call;
-    body.forked.owner = this;
-    body.forked.worker = &me;
-    body.forked.floor = me.calls.end();
-    std::exception_ptr thrown;
-    try {
-      call.compute();
-    } catch (...) {
-      thrown = std::current_exception();
-    }
-    if (body.forked.outstanding != 0 || body.forked.dropped) [[unlikely]]
-      call.why = join_all(body, thrown);
-    if (thrown && !call.why) [[unlikely]]
-      call.why = with_.parts.failures.add_for_call(label(call.name, call.where), thrown);
-    if (body.subtasks) [[unlikely]]
-      with_.nested.wait_for_all_children(body);
-  };
-  if (worker_stack::is_low()) [[unlikely]]
-    return worker_stack::extend(in_body);
-  in_body();
+  call.why = general_cancellation();
+  if (call.why) return with_.parts.failures.add_for_future(call.why);
+  const auto in_body = [&] { compute(call, host, me); };
+  worker_stack::is_low() ? worker_stack::extend(in_body) : in_body();
 } catch (const std::bad_alloc&) {
   out_of_memory();
 }
 
-void calls::run_in_place(running_task& body, outcome& call, bool is_awaited) noexcept {
-  run(call, body.task, *body.forked.worker);
+[[gnu::always_inline]] inline void calls::run_in_place(running_task& body, outcome& call,
+                                                       bool is_awaited) noexcept try {
+  if (is_cancelled(call) || with_.parts.flow.cancellations().is_on() || worker_stack::is_low()) [[unlikely]] {
+    run(call, body.task, *body.forked.worker);
+  } else {
+    compute(call, body.task, *body.forked.worker);
+  }
   --body.forked.outstanding;
   // Only this thread gives the call a follower, and a cancellation that this overwrites has come too late.
   const std::uint32_t flags = call.flags.load(std::memory_order_relaxed);
@@ -150,6 +142,20 @@ void calls::run_in_place(running_task& body, outcome& call, bool is_awaited) noe
   if (is_private) return;
   if ((flags & outcome::has_follower) != 0) with_.parts.flow.complete(*call.follower);
   disown(call);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
+}
+
+void calls::fork(running_task& body, outcome& call) {
+  worker_stack::require_room(call.name, call.where);
+  call.is_forked = true;
+  call.parent = &body;
+  call.origin = origin_of(body);
+  call.owners.store(2, std::memory_order_relaxed);
+  ++body.forked.outstanding;
+  if (body.forked.worker->calls.push(call)) [[likely]]
+    return with_.parking_slots.notify();
+  run_in_place(body, call, true);
 }
 
 node& calls::adopt(thread_state& me, outcome& call) {

@@ -82,7 +82,9 @@ class calls {
     return body.call != nullptr ? body.call->origin : &body.task;
   }
   [[nodiscard]] running_task* begin_forking();
+  /// Runs a call unless it is cancelled, on a new stack if need be. `compute` checks neither.
   void run(outcome& call, node& host, thread_state& me) noexcept;
+  void compute(outcome& call, node& host, thread_state& me);
   /// Runs a call that the body has taken back. `is_awaited` says that the body has its future in hand.
   void run_in_place(running_task& body, outcome& call, bool is_awaited) noexcept;
   void end_stolen(outcome& call) noexcept;

@@ -72,6 +72,18 @@ void settle_forked_call(outcome& call, bool is_unwinding) {
 
 }  // namespace
 
+void* outcome::operator new(std::size_t bytes) {  // NOLINT(*-new-delete-overloads)
+  if (bytes > outcome_cache::block_bytes) return ::operator new(bytes);
+  thread_state* const mine = this_thread.home_state;
+  return mine != nullptr ? mine->spare_outcomes.take() : ::operator new(outcome_cache::block_bytes);
+}
+
+void outcome::operator delete(void* block, std::size_t bytes) noexcept {
+  thread_state* const mine = this_thread.home_state;
+  if (bytes > outcome_cache::block_bytes || mine == nullptr) return ::operator delete(block);
+  mine->spare_outcomes.give(block);
+}
+
 void start_call(engine& runtime, outcome& fresh) {
   fresh.exceptions_at_start = std::uncaught_exceptions();
   if (running_task* const body = runtime.forks().forking_body()) return runtime.forks().fork(*body, fresh);

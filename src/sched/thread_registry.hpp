@@ -13,6 +13,7 @@
 #include "graph/node_pool.hpp"
 #include "machine/core_budget.hpp"
 #include "sched/call_queue.hpp"
+#include "sched/outcome_cache.hpp"
 #include "sched/ready_queue.hpp"
 #include "sched/ready_stack.hpp"
 #include "trace/tally.hpp"
@@ -86,6 +87,8 @@ struct thread_state {
   ready_stack recursion;
   /// What the bodies on this thread have forked.
   call_queue<outcome> calls;
+  /// Only for a thread that the runtime started.
+  alignas(cache_line) outcome_cache spare_outcomes;
 
   // Only the owner writes these.
   alignas(cache_line) std::atomic<std::uint64_t> submitted{0};

@@ -3,8 +3,10 @@
 // What a `future` refers to, and the compiled functions behind it.
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <optional>
 #include <source_location>
 #include <string>
@@ -30,6 +32,16 @@ struct outcome {
   virtual ~outcome() = default;
   outcome(const outcome&) = delete;
   outcome& operator=(const outcome&) = delete;
+
+  SIDUS_API static void* operator new(
+      std::size_t bytes);  // NOLINT(*-new-delete-overloads): its pair has a size.
+  SIDUS_API static void operator delete(void* block, std::size_t bytes) noexcept;
+  static void* operator new(std::size_t bytes, std::align_val_t alignment) {
+    return ::operator new(bytes, alignment);
+  }
+  static void operator delete(void* block, std::align_val_t alignment) noexcept {
+    ::operator delete(block, alignment);
+  }
 
   /// Runs a call's function.
   virtual void compute() {}
