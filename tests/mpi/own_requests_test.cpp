@@ -48,6 +48,7 @@ TEST_F(OwnRequests, ANullRequestIsCompleteAndMpiIsLeftAloneAfterTheLast) {
 }
 
 TEST_F(OwnRequests, AnErrorOfMpiSkipsTheFollowers) {
+  if (ranks == 1) GTEST_SKIP() << "Open MPI does not notice that a message to oneself is too long";
   MPI_Comm lenient = MPI_COMM_NULL;
   const int sent[2] = {};
   int too_small = 0;
