@@ -469,7 +469,7 @@ bool subtasks::is_own_data(data& target) {
   return scope != nullptr && linker(*this, *scope).is_own_data(target);
 }
 
-std::optional<task> subtasks::submit(const submission& wanted, std::uint8_t processors) {
+std::optional<task> subtasks::submit(const submission& wanted, std::uint8_t processors) try {
   for (const use& each : wanted.uses) {
     // The program may have ended a handle that the body holds.
     const bool is_held = running_task::current()->names_views && running_task::current()->holds(each.target);
@@ -499,6 +499,8 @@ std::optional<task> subtasks::submit(const submission& wanted, std::uint8_t proc
     scope->has_dependent_task = true;
   }
   return parts_.flow.launch(ordinary);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 bool subtasks::has_made(running_task& body, data& target) {
@@ -506,12 +508,14 @@ bool subtasks::has_made(running_task& body, data& target) {
   return maker != 0 && maker == body.serial();
 }
 
-task subtasks::launch_as_child(linked_node linked) {
+task subtasks::launch_as_child(linked_node linked) try {
   scopes_.add(*scopes_.scope_of_running_body(true), linked.self);
   return parts_.flow.launch(linked);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
-void subtasks::run_pending(running_task& body, std::source_location where) {
+void subtasks::run_pending(running_task& body, std::source_location where) try {
   subtask_scope* const scope = body.subtasks.get();
   if (scope == nullptr) return;
   if (scope->outward_subtask) {
@@ -531,6 +535,8 @@ void subtasks::run_pending(running_task& body, std::source_location where) {
   for (const linked_node each : std::exchange(scope->unlaunched, {})) parts_.flow.launch(each);
   waits_.for_task(last);
   if (why) failure_log::throw_for_future(why, false);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 bool subtasks::prepare_wait(running_task& body, task_ref awaited, std::source_location where) {
