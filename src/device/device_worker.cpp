@@ -26,7 +26,7 @@ device_worker::device_worker(accelerator& device, memory_id memory, const device
   }
 }
 
-void device_worker::run(const thread_plan& plan, std::promise<void>& started) try {
+void device_worker::run(const thread_plan& plan, std::promise<void>& started) {
   std::optional<stream_set> streams;
   std::optional<device_loop> loop;
   try {
@@ -41,9 +41,11 @@ void device_worker::run(const thread_plan& plan, std::promise<void>& started) tr
     return started.set_exception(std::current_exception());
   }
   started.set_value();
-  loop_->run(plan.shares_core);
-} catch (const std::bad_alloc&) {
-  out_of_memory();
+  try {
+    loop_->run(plan.shares_core);
+  } catch (const std::bad_alloc&) {
+    out_of_memory();  // Before the loop is destroyed under the other threads.
+  }
 }
 
 void device_worker::connect(device_worker& other) {

@@ -59,8 +59,8 @@ void subtask_registry::add(subtask_scope& scope, node& linked) {
   }
   scope.note_independent(ref_to(linked));
   const std::lock_guard held(lock_);
-  if (!scope.is_calls) by_parent_.try_emplace(&scope.parent, scope.shared_from_this());
-  by_subtask_.emplace(&linked, scope.shared_from_this());
+  if (!scope.is_calls) by_parent_.try_emplace(&scope.parent, scope.weak_from_this().lock());
+  by_subtask_.emplace(&linked, scope.weak_from_this().lock());
   ++scope.pending;
 }
 

@@ -34,6 +34,7 @@ void announce_uses(node& fresh) try {
       if (each.how == mode::scratch) continue;
       with_.handles.check(each.target, wanted.name);
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the check throws for a null handle.
     may_need_room |= each.target->unclaimed.load(std::memory_order_relaxed);
   }
   const bool has_plain_modes = is_read_or_write(static_cast<mode>(modes));
