@@ -29,7 +29,7 @@ unsigned read_and_write_bits(mode how) {
 }
 
 /// The handle that this one is a part of, or null. A piece of another body's view may have outlived it.
-data* whole_of(const data& part) {
+data* parent_of_piece(const data& part) {
   const partition_state* view = part.root != &part && part.plan ? part.plan->member_of : nullptr;
   if (view == nullptr || (view->body != 0 && view->body != running_task::current()->serial())) return nullptr;
   return view->parent;
@@ -37,7 +37,7 @@ data* whole_of(const data& part) {
 
 data& outermost_whole(data& part) {
   data* at = &part;
-  while (data* whole = whole_of(*at)) at = whole;
+  while (data* whole = parent_of_piece(*at)) at = whole;
   return *at;
 }
 
@@ -63,7 +63,8 @@ void note_ordinary_task(const submission& wanted) {
 /// Calls and loops run in no order, so a task that one submits could not be placed among the subtasks.
 void refuse_origins_data(const outcome& call, const submission& wanted) {
   for (const use& each : wanted.uses) {
-    for (data* at = each.how != mode::scratch ? each.target : nullptr; at != nullptr; at = whole_of(*at)) {
+    for (data* at = each.how != mode::scratch ? each.target : nullptr; at != nullptr;
+         at = parent_of_piece(*at)) {
       const auto is_it = [&](node_access access) {
         const data& own = data_of(access);
         return &own == at ||
@@ -221,7 +222,7 @@ class subtasks::linker final : public link_rule {
                             named.target->offset - at->offset};
         return nested_use{index, whole, named.how == mode::reduce ? whole_view : no_view, 0};
       }
-      at = whole_of(*at);
+      at = parent_of_piece(*at);
     }
     return std::nullopt;
   }

@@ -106,6 +106,7 @@ TEST_F(Recording, ShowsEventsPausesAndTheOtherMembersOfATeam) {
   const auto [run, found] = opened_run(directory.path);
   EXPECT_EQ(found.tasks, 2);
   std::vector<std::string> edges;
+  edges.reserve(run.edges.size());
   for (const traces::traced_edge& edge : run.edges)
     edges.push_back(run.name_of(run.nodes[edge.earlier]) + " -> " + run.name_of(run.nodes[edge.later]));
   EXPECT_THAT(edges, UnorderedElementsAre("event: loaded -> panel", "pause -> held"));
