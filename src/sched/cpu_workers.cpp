@@ -33,7 +33,7 @@ constexpr microseconds chain_turn{2'000};
 constexpr unsigned sharing_period = 4;
 
 /// The delay beyond that begins at a `nap`, and stops doubling at some seconds.
-constexpr unsigned most_started_in_waits = 12, most_doublings = 15;
+constexpr unsigned most_started_in_waits = 12, most_delay_doublings = 15;
 
 constexpr microseconds spin_limit{100};
 constexpr microseconds polling_limit_on_shared_core{5'000};
@@ -96,7 +96,7 @@ class cpu_workers::worker final : public worker_loop {
     if (started_in_waits_ < most_started_in_waits) return true;
     duty_.resign();
     me_.working.store(false, std::memory_order_relaxed);
-    const unsigned doublings = std::min(started_in_waits_ - most_started_in_waits, most_doublings);
+    const unsigned doublings = std::min(started_in_waits_ - most_started_in_waits, most_delay_doublings);
     const clock::time_point due = clock::now() + nap * (1U << doublings);
     if (awaited_->ask_for_ring) awaited_->ask_for_ring();
     do {
