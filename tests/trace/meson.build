@@ -6,7 +6,8 @@ trace_tests = executable(
   'reading_test.cpp',
   'recording_test.cpp',
   '../fuzz/trace_fuzzer.cpp',
-  cpp_args: '-DSAMPLE="@0@"'.format(trace_sample),
+  cpp_args: ['-DSAMPLE="@0@"'.format(trace_sample),
+             '-DSAMPLE_OF_VERSION_2="@0@"'.format(meson.current_source_dir() / 'version-2')],
   dependencies: [support_dep, traces_dep, gtest_main_dep],
   override_options: quick,
 )

@@ -175,6 +175,14 @@ TEST(StoredSample, OfVersionOneStillSaysWhatItDid) {
   EXPECT_THAT(trace.caveats(), testing::IsEmpty());
 }
 
+TEST(StoredSample, OfVersionTwoStillShowsBodiesThatWaited) {
+  const opened_run trace(SAMPLE_OF_VERSION_2);
+  EXPECT_EQ(trace.found.tasks, 4);
+  EXPECT_THAT(trace.edges(),
+              testing::IsSupersetOf({"first -> parent", "grandchild -> child", "child -> parent"}));
+  EXPECT_THAT(trace.caveats(), testing::IsEmpty());
+}
+
 TEST(Damage, AMissingRankIsMentioned) {
   EXPECT_THAT(open_files({slow_message(0, 0)[1]}).caveats(), testing::ElementsAre(HasSubstr("lacks 1 rank")));
 }
