@@ -17,6 +17,7 @@ using text_rows = std::vector<std::vector<std::string>>;
 constexpr std::size_t rows_in_summary = 10;
 
 std::string as_percent(double share) { return fmt::format("{:5.1f}%", 100 * share); }
+std::string as_size(std::uint64_t bytes) { return bytes != 0 ? readable_size(bytes) : "-"; }
 
 /// The first row is the heading.
 void print_briefly(text_rows rows) {
@@ -35,8 +36,33 @@ void print_losses(const time_account& account, const traced_run& run, const anal
   for (const time_use loss : account.losses())
     rows.push_back({as_percent(account.share(loss)), name_of_use(loss), meaning_of(loss)});
   terminal::print_table(rows, "  ");
-  if (const time_use worst = account.losses().front(); account.share(worst) >= time_account::worth_a_remedy)
-    fmt::print("  Likeliest remedy: {}\n", printable(remedy_for(worst, account, run, found)));
+  const time_use worst = account.losses().front();
+  if (account.share(worst) < time_account::worth_a_remedy) return;
+  const auto [advice, gain] = remedy_for(worst, account, run, found);
+  fmt::print("  Likeliest remedy: {}\n  It could save about {}, {:.0f}% of the run.\n", printable(advice),
+             readable_time(gain), 100 * gain / static_cast<double>(run.length));
+}
+
+void print_traffic(const traced_run& run, const analysis& found) {
+  text_rows pairs{{"From", "To", "Messages", "Size"}};
+  for (const auto& [from, to, messages, bytes] : found.traffic)
+    pairs.push_back(
+        {run.ranks[from].name, run.ranks[to].name, std::to_string(messages), readable_size(bytes)});
+  print_briefly(std::move(pairs));
+
+  text_rows tasks{{"Received for", "Messages", "Size", "Source"}};
+  for (const auto& [origin, messages, bytes] : found.traffic_by_task) {
+    tasks.push_back({printable(run.texts[run.sites[origin].name]), std::to_string(messages),
+                     readable_size(bytes), printable(run.source_of(run.sites[origin]))});
+  }
+  print_briefly(std::move(tasks));
+
+  text_rows handles{{"Handle", "Messages", "Sent", "Copies", "Copied"}};
+  for (const handle_traffic& each : found.traffic_by_handle) {
+    handles.push_back({each.name.empty() ? "(unnamed)" : printable(each.name), std::to_string(each.messages),
+                       as_size(each.message_bytes), std::to_string(each.copies), as_size(each.copy_bytes)});
+  }
+  print_briefly(std::move(handles));
 }
 
 void print_totals(const traced_run& run, const analysis& found) {
@@ -50,19 +76,14 @@ void print_totals(const traced_run& run, const analysis& found) {
   }
   print_briefly(std::move(kernels));
 
-  text_rows traffic{{"From", "To", "Messages", "Size"}};
-  for (const auto& [from, to, messages, bytes] : found.traffic)
-    traffic.push_back(
-        {run.ranks[from].name, run.ranks[to].name, std::to_string(messages), readable_size(bytes)});
-  print_briefly(std::move(traffic));
+  print_traffic(run, found);
 
   text_rows memories{{"Memory", "Peak", "Budget", "In", "Out", "Evictions"}};
   for (const memory_total& memory : found.memories) {
     if (memory.peak == 0) continue;
-    const auto size = [](std::uint64_t bytes) { return bytes != 0 ? readable_size(bytes) : "-"; };
     memories.push_back(
         {fmt::format("{}, {}", run.ranks[memory.rank].name, run.memory_name(memory.rank, memory.memory)),
-         size(memory.peak), size(memory.budget), size(memory.bytes_in), size(memory.bytes_out),
+         as_size(memory.peak), as_size(memory.budget), as_size(memory.bytes_in), as_size(memory.bytes_out),
          std::to_string(memory.evictions)});
   }
   print_briefly(std::move(memories));

@@ -1,6 +1,7 @@
 // Traces whose every time is known: where the time was lost, clocks, damage, and the stored sample.
 
 #include <fstream>
+#include <numeric>
 #include <random>
 
 #include "support/helpers.hpp"
@@ -25,7 +26,8 @@ void expect_time(const opened_run& trace, std::map<time_use, double> shares, con
     const auto use = static_cast<time_use>(index);
     EXPECT_NEAR(account.share(use), shares[use], 1e-3) << name_of_use(use);
   }
-  EXPECT_THAT(remedy_for(account.losses().front(), account, trace.run, trace.found), HasSubstr(remedy));
+  EXPECT_THAT(remedy_for(account.losses().front(), account, trace.run, trace.found).advice,
+              HasSubstr(remedy));
 }
 
 TEST(LostTime, AChainLosesItToTheCriticalPath) {
@@ -62,6 +64,54 @@ TEST(LostTime, ARankWithAllTheWorkLosesItToImbalance) {
               "rank 0 has 10.0 ms of it, and rank 1 has 0 ns");
 }
 
+TEST(LostTime, AChainAsLongAsTheRunIsBlamedThoughOtherTasksQueueBesideIt) {
+  written_file slow(2, 0, 2);
+  slow.submit(1, "slow cell", 0);
+  slow.run(1, 0, 0, 99 * ms);
+  for (int task = 0; task != 100; ++task) {
+    slow.submit(2 + task, "cell", 0);
+    slow.run(2 + task, 1, task * ms, (task + 1) * ms);
+  }
+  const opened_run trace = open_files({slow.bytes(), written_file(2, 1, 2).bytes()});
+  const traces::time_account& account = trace.found.accounts.at(0);
+  EXPECT_NEAR(account.share(time_use::critical_path), 0.99 - account.share(time_use::tasks), 1e-6);
+  EXPECT_THAT(verdict_on(trace.run, trace.found), HasSubstr("was to the critical path"));
+  EXPECT_THAT(remedy_for(time_use::critical_path, account, trace.run, trace.found).advice,
+              HasSubstr("\"slow cell\" is 100%"));
+  EXPECT_LE(remedy_for(time_use::imbalance, account, trace.run, trace.found).gain, 1.001 * ms);
+  for (const traces::time_by_use& slice : account.slices)
+    EXPECT_NEAR(std::accumulate(slice.begin(), slice.end(), 0.0), 1, 1e-6);
+}
+
+/// A device runs "kernel" for 1 ms, from `begin`. The task has been ready since 0.
+written_file with_one_kernel(std::int64_t begin) {
+  written_file file(1);
+  file.add(0, record_kind::memory, {1, 1, 4096, "card"});
+  file.submit(1, "kernel", 0, {}, 2);
+  file.add(2, record_kind::issued, {at{begin}, id{1}, 1, 0});
+  file.add(2, record_kind::ran, {at{begin + ms}, 0, ms, id{1}});
+  file.add(2, record_kind::finished, {at{begin + ms}, id{1}});
+  return file;
+}
+
+TEST(Remedy, ForADeviceThatWaitsForTheCpusNamesTheirKernel) {
+  written_file file = with_one_kernel(0);
+  file.submit(2, "assemble", 0, {1});
+  file.run(2, 0, 2 * ms, 10 * ms);
+  const opened_run trace = open_files({file.bytes()});
+  const traces::time_account& devices = trace.found.accounts.at(1);
+  const auto [advice, gain] = remedy_for(devices.losses().front(), devices, trace.run, trace.found);
+  EXPECT_THAT(advice, HasSubstr("Only the CPUs may run \"assemble\""));
+  EXPECT_NEAR(gain, 8 * ms, 1000);
+}
+
+TEST(Remedy, ForADeviceThatIsFedLateNamesTheKernelAndItsDelay) {
+  const opened_run trace = open_files({with_one_kernel(3 * ms).bytes()});
+  expect_time(trace, {{time_use::tasks, 0.25}, {time_use::scheduling, 0.75}},
+              "\"kernel\" starts 3.00 ms later than it could, on average. The thread that launches it");
+  EXPECT_NEAR(summary_as_json(trace.run, trace.found)["workers"][0]["lost"][0]["gain_seconds"], 0.003, 1e-6);
+}
+
 TEST(LostTime, BriefTasksAreNotToldToSpreadMoreFinely) {
   std::vector<std::string> files;
   for (int rank = 0; rank != 2; ++rank) {
@@ -74,7 +124,7 @@ TEST(LostTime, BriefTasksAreNotToldToSpreadMoreFinely) {
     files.push_back(file.bytes());
   }
   const opened_run trace = open_files(files);
-  EXPECT_THAT(remedy_for(time_use::imbalance, trace.found.accounts.at(0), trace.run, trace.found),
+  EXPECT_THAT(remedy_for(time_use::imbalance, trace.found.accounts.at(0), trace.run, trace.found).advice,
               HasSubstr("more work: \"crumb\""));
 }
 
@@ -136,6 +186,40 @@ TEST(LostTime, ASlowMessageLosesItToTransfersAndThePathCrossesRanks) {
               "64.0 KiB went from rank 0 to rank 1");
   EXPECT_EQ(trace.found.critical_path.size(), 2);
   EXPECT_THAT(trace.edges(), testing::ElementsAre("produce -> consume"));
+}
+
+TEST(Traffic, IsTotalledForItsHandleAndForTheTaskThatNeededIt) {
+  const opened_run trace = open_files(slow_message(0, 0));
+  const nlohmann::ordered_json summary = summary_as_json(trace.run, trace.found);
+  EXPECT_EQ(summary["traffic_by_handle"].dump(),
+            R"([{"name":"halo","messages":1,"message_bytes":65536,"copies":0,"copy_bytes":0}])");
+  EXPECT_EQ(summary["traffic_by_task"].dump(),
+            R"([{"name":"consume","source":"test.cpp:7","messages":1,"bytes":65536}])");
+  EXPECT_THAT(
+      summary["workers"][0]["lost"][0]["remedy"].get<std::string>(),
+      HasSubstr(R"("consume" needed 64.0 KiB from other ranks. The handle that moved most is "halo")"));
+}
+
+TEST(Traffic, OfTilesAndPiecesCountsForTheirWhole) {
+  written_file file = with_one_kernel(0);
+  for (const char* name : {"A1(0,1)", "A1(2,3)[4]", "A1", "A2[0]", "f(x)", "(7)"})
+    file.add(2, record_kind::copied, {at{ms}, 0, 0, 0, 1, 8, 55, name});
+  const opened_run trace = open_files({file.bytes()});
+  std::map<std::string, std::uint64_t> copies;
+  for (const traces::handle_traffic& each : trace.found.traffic_by_handle) copies[each.name] = each.copies;
+  EXPECT_EQ(copies, (decltype(copies){{"A1", 3}, {"A2", 1}, {"f(x)", 1}, {"(7)", 1}}));
+}
+
+TEST(Traffic, ByHandleAddsUpToAllThatMoved) {
+  const opened_run trace(SAMPLE);
+  std::uint64_t sent = 0;
+  std::uint64_t copied = 0;
+  for (const traces::handle_traffic& each : trace.found.traffic_by_handle) {
+    sent += each.message_bytes;
+    copied += each.copy_bytes;
+  }
+  EXPECT_EQ(sent, 3 * 4096);
+  EXPECT_EQ(copied, 10 * 4096);
 }
 
 TEST(Clocks, AnOffsetOfDaysAndADriftAreTakenOutOfTheArrows) {

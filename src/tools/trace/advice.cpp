@@ -38,6 +38,13 @@ std::string remedy_for_path(const traced_run& run, const analysis& found) {
       run.texts[chief.name], 100 * chief.time_on_path / found.critical_time);
 }
 
+std::string note_on_handle(const analysis& found, std::uint64_t handle_traffic::*bytes) {
+  const auto chief = std::ranges::max_element(found.traffic_by_handle, {}, bytes);
+  if (chief == found.traffic_by_handle.end() || chief->name.empty()) return {};
+  return fmt::format(" The handle that moved most is \"{}\", with {}.", chief->name,
+                     readable_size((*chief).*bytes));
+}
+
 std::string remedy_for_transfers(const traced_run& run, const analysis& found) {
   if (!found.traffic.empty() && found.message_bytes >= found.copy_bytes / 4) {
     if (found.message_bytes / run.messages.size() < 8192) {
@@ -47,12 +54,18 @@ std::string remedy_for_transfers(const traced_run& run, const analysis& found) {
           count_of(run.messages.size(), "message"));
     }
     const traffic_total& heaviest = found.traffic.front();
-    return fmt::format("Distribute the data so that less of it travels: {} went from {} to {} alone.",
-                       readable_size(heaviest.bytes), run.ranks[heaviest.from].name,
-                       run.ranks[heaviest.to].name);
+    std::string advice = fmt::format(
+        "Distribute the data so that less of it travels: {} went from {} to {} alone.",
+        readable_size(heaviest.bytes), run.ranks[heaviest.from].name, run.ranks[heaviest.to].name);
+    if (!found.traffic_by_task.empty()) {
+      const task_traffic& chief = found.traffic_by_task.front();
+      advice += fmt::format(" \"{}\" needed {} from other ranks.", run.texts[run.sites[chief.origin].name],
+                            readable_size(chief.bytes));
+    }
+    return advice + note_on_handle(found, &handle_traffic::message_bytes);
   }
-  return fmt::format("Keep values on the device between tasks, or prefetch them: {} were copied.",
-                     readable_size(found.copy_bytes));
+  return fmt::format("Keep values on the device between tasks, or prefetch them: {} were copied.{}",
+                     readable_size(found.copy_bytes), note_on_handle(found, &handle_traffic::copy_bytes));
 }
 
 std::string remedy_for_eviction(const traced_run& run, const analysis& found) {
@@ -78,6 +91,52 @@ std::string remedy_for_imbalance(const time_account& account, const traced_run& 
     return "The ranks have as much work, but not at the same time. Use a finer cyclic distribution, and give "
            "priority to the tasks that other ranks wait for.";
   return "Give the tasks a body for each kind of processor, and pin fewer of them.";
+}
+
+std::string remedy_for_scheduling(const time_account& account, const traced_run& run, const analysis& found) {
+  if (has_brief_tasks(found)) return advise_longer_tasks(run, found);
+  const kernel_total& latest = *std::ranges::max_element(found.kernels, {}, [&](const kernel_total& each) {
+    return each.on_device == account.of_devices ? each.delay : -1;
+  });
+  return fmt::format("\"{}\" starts {} later than it could, on average. {}", run.texts[latest.name],
+                     readable_time(latest.delay / static_cast<double>(latest.tasks)),
+                     account.of_devices ? "The thread that launches it falls behind: leave that thread a "
+                                          "core, and do not wait for the device in a body."
+                                        : "Pinned and commuting tasks wait like this. For others, run "
+                                          "\"sidus info\" to see if workers share cores.");
+}
+
+std::string advice_for(time_use loss, const time_account& account, const traced_run& run,
+                       const analysis& found) {
+  switch (loss) {
+    case time_use::critical_path: return remedy_for_path(run, found);
+    case time_use::submission:
+      if (has_brief_tasks(found))
+        return advise_longer_tasks(run, found) + " Submit ahead, and wait less often.";
+      return "Submit ahead: wait and acquire less often, and move the work between submissions into tasks.";
+    case time_use::transfers: return remedy_for_transfers(run, found);
+    case time_use::eviction: return remedy_for_eviction(run, found);
+    case time_use::imbalance: return remedy_for_imbalance(account, run, found);
+    default: return remedy_for_scheduling(account, run, found);
+  }
+}
+
+/// Names the kernel that keeps the devices waiting longest because only the CPUs can run it.
+remedy remedy_by_porting(const traced_run& run, const analysis& found) {
+  double cpu_workers = 0;
+  for (const traced_rank& rank : run.ranks) cpu_workers += rank.about.cpu_workers;
+  remedy best;
+  for (const kernel_total& kernel : found.kernels) {
+    const site& origin = run.sites[kernel.origin];
+    if (kernel.on_device || origin.runs_on_devices || !origin.is_programs) continue;
+    const double gain = std::max(kernel.time_on_path, kernel.time / cpu_workers);
+    if (gain <= best.gain) continue;
+    best = {fmt::format(
+                "Only the CPUs may run \"{}\", which takes {} of their time. Give it a body for the devices.",
+                run.texts[kernel.name], readable_time(kernel.time)),
+            gain};
+  }
+  return best;
 }
 
 /// A task that compiles its kernel, or loads a library, counts as work and can hide everything else.
@@ -114,21 +173,18 @@ const char* meaning_of(time_use loss) {
   return meanings[static_cast<std::size_t>(loss)];
 }
 
-std::string remedy_for(time_use loss, const time_account& account, const traced_run& run,
-                       const analysis& found) {
-  switch (loss) {
-    case time_use::critical_path: return remedy_for_path(run, found);
-    case time_use::submission:
-      if (has_brief_tasks(found))
-        return advise_longer_tasks(run, found) + " Submit ahead, and wait less often.";
-      return "Submit ahead: wait and acquire less often, and move the work between submissions into tasks.";
-    case time_use::transfers: return remedy_for_transfers(run, found);
-    case time_use::eviction: return remedy_for_eviction(run, found);
-    case time_use::imbalance: return remedy_for_imbalance(account, run, found);
-    default:
-      if (has_brief_tasks(found)) return advise_longer_tasks(run, found);
-      return "Run \"sidus info\" to see if workers share cores. Pinned and commuting tasks also wait here.";
+remedy remedy_for(time_use loss, const time_account& account, const traced_run& run, const analysis& found) {
+  const auto length = static_cast<double>(run.length);
+  const double lost = account.share(loss) * length;
+  const bool lacks_tasks =
+      loss == time_use::critical_path || loss == time_use::imbalance || loss == time_use::scheduling;
+  if (account.of_devices && lacks_tasks) {
+    if (remedy porting = remedy_by_porting(run, found); porting.gain >= lost / 2)
+      return {std::move(porting.advice), std::min(porting.gain, lost)};
   }
+  // However idle these workers are, the busiest kind still has its tasks to run.
+  const double spare = (1 - found.accounts.front().share(time_use::tasks)) * length;
+  return {advice_for(loss, account, run, found), std::clamp(spare, 0.0, lost)};
 }
 
 std::string verdict_on(const traced_run& run, const analysis& found) {

@@ -56,14 +56,17 @@ void total_kernels(const traced_run& run, analysis& found) {
   for (const timeline_track& track : run.tracks) {
     if (!track.holds_tasks()) continue;
     const char* processor = run.processor_of(track);
+    instant free_since = 0;
     for (const item which : track.items) {
       const traced_node& task = run.nodes[which];
       auto& [total, members] = by_name[{run.site_of(task).name, processor}];
-      if (members.empty()) total = {run.site_of(task).name, task.origin, processor};
+      if (members.empty()) total = {run.site_of(task).name, task.origin, processor, track.memory != 0};
       members.push_back(which);
       ++total.tasks;
       total.time += time_of(task);
       total.longest = std::max(total.longest, task.length());
+      total.delay += static_cast<double>(task.begin - std::max(task.ready, free_since));
+      free_since = task.end;
     }
   }
   std::vector<group*> groups;
@@ -85,19 +88,6 @@ void total_kernels(const traced_run& run, analysis& found) {
     ++total.tasks_on_path;
     total.time_on_path += time_of(run.nodes[which]);
   }
-}
-
-void total_traffic(const traced_run& run, analysis& found) {
-  std::map<std::pair<item, item>, traffic_total> pairs;
-  for (const traced_message& message : run.messages) {
-    traffic_total& total =
-        pairs.try_emplace({message.from, message.to}, traffic_total{message.from, message.to}).first->second;
-    ++total.messages;
-    total.bytes += static_cast<std::uint64_t>(message.bytes);
-    found.message_bytes += static_cast<std::uint64_t>(message.bytes);
-  }
-  for (const auto& [key, total] : pairs) found.traffic.push_back(total);
-  std::ranges::stable_sort(found.traffic, std::greater(), &traffic_total::bytes);
 }
 
 void total_memories(const traced_run& run, analysis& found) {
@@ -139,7 +129,7 @@ analysis analyse(const traced_run& run) {
   total_kernels(run, found);
   total_traffic(run, found);
   total_memories(run, found);
-  found.accounts = account_for_time(run);
+  found.accounts = account_for_time(run, found.critical_time);
   return found;
 }
 

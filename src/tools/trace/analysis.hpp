@@ -17,10 +17,13 @@ struct kernel_total {
   /// The site of one of them.
   item origin = 0;
   const char* processor = "";
+  bool on_device = false;
   std::uint64_t tasks = 0;
   double time = 0;
   instant median = 0;
   instant longest = 0;
+  /// How long they were ready while the worker or stream that then ran them was idle.
+  double delay = 0;
   std::uint64_t tasks_on_path = 0;
   double time_on_path = 0;
 };
@@ -34,6 +37,23 @@ struct rank_total {
 struct traffic_total {
   item from = 0;
   item to = 0;
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+};
+
+/// The messages and the copies between memories of the handles that have one name, but for an index.
+struct handle_traffic {
+  std::string name;
+  std::uint64_t messages = 0;
+  std::uint64_t message_bytes = 0;
+  std::uint64_t copies = 0;
+  std::uint64_t copy_bytes = 0;
+};
+
+/// The messages that tasks of one name were the first to use.
+struct task_traffic {
+  /// The site of one of them.
+  item origin = 0;
   std::uint64_t messages = 0;
   std::uint64_t bytes = 0;
 };
@@ -97,23 +117,34 @@ struct analysis {
   /// For each node that ran, its place among those.
   std::vector<item> kernel_of;
   std::vector<rank_total> ranks;
-  /// The most bytes first.
+  /// Each with the most bytes first.
   std::vector<traffic_total> traffic;
+  std::vector<handle_traffic> traffic_by_handle;
+  std::vector<task_traffic> traffic_by_task;
   std::vector<memory_total> memories;
   /// One for each kind of worker that ran anything, the busier first.
   std::vector<time_account> accounts;
 };
 
 [[nodiscard]] analysis analyse(const traced_run& run);
-[[nodiscard]] std::vector<time_account> account_for_time(const traced_run& run);
+/// Two steps of `analyse`.
+void total_traffic(const traced_run& run, analysis& found);
+[[nodiscard]] std::vector<time_account> account_for_time(const traced_run& run, double critical_time);
+
+struct remedy {
+  /// It may quote labels.
+  std::string advice;
+  /// An estimate of how much shorter the run could be.
+  double gain = 0;
+};
 
 /// "critical path".
 [[nodiscard]] const char* name_of_use(time_use use);
 /// What the workers were waiting for.
 [[nodiscard]] const char* meaning_of(time_use loss);
-/// What would most likely help in this run. It may quote labels.
-[[nodiscard]] std::string remedy_for(time_use loss, const time_account& account, const traced_run& run,
-                                     const analysis& found);
+/// What would most likely help in this run.
+[[nodiscard]] remedy remedy_for(time_use loss, const time_account& account, const traced_run& run,
+                                const analysis& found);
 /// The largest loss, and any one task that skews the figures.
 [[nodiscard]] std::string verdict_on(const traced_run& run, const analysis& found);
 /// What the reader should know about gaps in the trace.

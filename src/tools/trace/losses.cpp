@@ -3,8 +3,10 @@
 // A pool is a rank's CPU workers, or one device. Its idle workers are matched, one for one and in this order,
 // with its own ready tasks, with messages on their way to its rank, and with ready tasks that wait in other
 // pools. Any that are left take the cause of whatever was holding up the end of the run at that moment.
+// Last, the critical path gets the idleness that no schedule could have avoided.
 
 #include <algorithm>
+#include <numeric>
 
 #include "tools/trace/holdups.hpp"
 
@@ -74,6 +76,26 @@ struct worker_pool {
   }
 };
 
+/// No schedule is shorter than the critical path, so the workers must idle for as much of it as their tasks
+/// do not fill. This gives the critical path as much of the other losses in `movable` as it lacks of that.
+void blame_critical_path(time_account& account, double path_share, const std::vector<time_by_use>& movable) {
+  constexpr auto path = static_cast<std::size_t>(time_use::critical_path);
+  const double lacking = path_share - account.share(time_use::tasks) - account.shares[path];
+  double available = 0;
+  for (const time_by_use& slice : movable)
+    available += std::accumulate(slice.begin() + path + 1, slice.end(), 0.0) / slice_count;
+  if (lacking <= 0 || available <= 0) return;
+  for (std::size_t slice = 0; slice != slice_count; ++slice) {
+    for (std::size_t use = path + 1; use != time_uses; ++use) {
+      const double moved = movable[slice][use] * std::min(lacking / available, 1.0);
+      account.slices[slice][use] -= moved;
+      account.slices[slice][path] += moved;
+      account.shares[use] = std::max(account.shares[use] - moved / slice_count, 0.0);
+      account.shares[path] += moved / slice_count;
+    }
+  }
+}
+
 class time_sweep {
  public:
   explicit time_sweep(const traced_run& run) : run_(run), pools_of_(run.ranks.size()) {
@@ -88,12 +110,13 @@ class time_sweep {
     std::ranges::sort(changes_, {}, &count_change::at);
   }
 
-  std::vector<time_account> accounts() && {
+  std::vector<time_account> accounts(double critical_time) && {
     for (const worker_pool& each : pools_) {
       each.add_to(spending_, 1);
       accounts_[each.is_device ? 1 : 0].workers += static_cast<std::uint64_t>(each.workers);
     }
     for (time_account& account : accounts_) account.slices.resize(slice_count);
+    for (auto& slices : behind_a_task_) slices.resize(slice_count);
     accounts_[1].of_devices = true;
 
     const std::vector<holdup> holdups = trace_holdups(run_);
@@ -112,8 +135,13 @@ class time_sweep {
     }
 
     std::vector<time_account> used;
-    for (time_account& account : accounts_) {
-      if (account.share(time_use::tasks) > 0) used.push_back(std::move(account));
+    for (std::size_t kind = 0; kind != 2; ++kind) {
+      time_account& account = accounts_[kind];
+      if (account.share(time_use::tasks) <= 0) continue;
+      const double path_share = critical_time / static_cast<double>(run_.length);
+      blame_critical_path(account, path_share, behind_a_task_[kind]);
+      blame_critical_path(account, path_share, std::vector(account.slices));
+      used.push_back(std::move(account));
     }
     std::ranges::stable_sort(used, std::greater(),
                              [](const time_account& each) { return each.share(time_use::tasks); });
@@ -189,6 +217,7 @@ class time_sweep {
         for (std::size_t use = 0; use != time_uses; ++use) {
           const double share = part * static_cast<double>(by_use[use]) / static_cast<double>(account.workers);
           account.slices[slice][use] += share;
+          if (otherwise == time_use::critical_path) behind_a_task_[kind][slice][use] += share;
           account.shares[use] += share / slice_count;
         }
       }
@@ -202,11 +231,15 @@ class time_sweep {
   std::vector<count_change> changes_;
   spending_by_kind spending_;
   std::array<time_account, 2> accounts_;
+  /// The part of each account's slices in which a running task held up the end of the run.
+  std::array<std::vector<time_by_use>, 2> behind_a_task_;
   instant now_ = 0;
 };
 
 }  // namespace
 
-std::vector<time_account> account_for_time(const traced_run& run) { return time_sweep(run).accounts(); }
+std::vector<time_account> account_for_time(const traced_run& run, double critical_time) {
+  return time_sweep(run).accounts(critical_time);
+}
 
 }  // namespace sidus::detail::traces

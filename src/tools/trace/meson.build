@@ -28,6 +28,7 @@ traces_dep = declare_dependency(
     'run.cpp',
     'summary_json.cpp',
     'text.cpp',
+    'traffic.cpp',
     include_directories: [public_headers, engine_headers],
     dependencies: [fmt_dep, placement_deps],
     build_by_default: false,

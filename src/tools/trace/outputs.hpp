@@ -16,10 +16,10 @@ namespace sidus::detail::traces {
 /// "2026-03-01 14:05:09 UTC".
 [[nodiscard]] std::string date_of(const description& file);
 
-/// Everything but the timeline. Lists of kernels stop at `most_kernels`.
+/// Everything but the timeline. Lists of kernels, tasks and handles stop at `most_names`.
 [[nodiscard]] nlohmann::ordered_json summary_as_json(
     const traced_run& run, const analysis& found,
-    std::size_t most_kernels = std::numeric_limits<std::size_t>::max());
+    std::size_t most_names = std::numeric_limits<std::size_t>::max());
 void write_page(const traced_run& run, const analysis& found, std::ostream& out);
 
 struct graph_options {

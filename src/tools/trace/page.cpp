@@ -15,7 +15,7 @@ namespace {
 
 using page_json = nlohmann::ordered_json;
 
-constexpr std::size_t kernels_in_table = 200;
+constexpr std::size_t names_in_table = 200;
 /// A memory's curve keeps its highest and its last level in each of this many slices of the run.
 constexpr double memory_slices = 2000;
 
@@ -120,9 +120,11 @@ void make_printable(page_json& value) {
 }
 
 page_json data_for_page(const traced_run& run, const analysis& found) {
-  page_json data = summary_as_json(run, found, kernels_in_table);
+  page_json data = summary_as_json(run, found, names_in_table);
   data["length"] = run.length;
   data["kernel_count"] = found.kernels.size();
+  data["handle_count"] = found.traffic_by_handle.size();
+  data["receiver_count"] = found.traffic_by_task.size();
   data["texts"] = run.texts;
   make_printable(data);
   for (std::size_t index = 0; index != found.memories.size(); ++index)

@@ -42,10 +42,12 @@ json accounts_as_json(const traced_run& run, const analysis& found) {
     json losses = json::array();
     for (const time_use loss : account.losses()) {
       const bool matters = account.share(loss) >= time_account::worth_a_remedy;
+      const remedy cure = matters ? remedy_for(loss, account, run, found) : remedy{};
       losses.push_back({{"cause", name_of_use(loss)},
                         {"share", account.share(loss)},
                         {"meaning", meaning_of(loss)},
-                        {"remedy", matters ? json(remedy_for(loss, account, run, found)) : json()}});
+                        {"remedy", matters ? json(cure.advice) : json()},
+                        {"gain_seconds", matters ? json(in_seconds(cure.gain)) : json()}});
     }
     all.push_back({{"kind", account.of_devices ? "devices" : "CPU workers"},
                    {"count", account.workers},
@@ -67,6 +69,29 @@ json kernels_as_json(const traced_run& run, std::span<const kernel_total> kernel
                    {"longest_seconds", in_seconds(kernel.longest)},
                    {"critical_tasks", kernel.tasks_on_path},
                    {"critical_seconds", in_seconds(kernel.time_on_path)}});
+  }
+  return all;
+}
+
+json handles_as_json(std::span<const handle_traffic> handles) {
+  json all = json::array();
+  for (const handle_traffic& each : handles) {
+    all.push_back({{"name", each.name},
+                   {"messages", each.messages},
+                   {"message_bytes", each.message_bytes},
+                   {"copies", each.copies},
+                   {"copy_bytes", each.copy_bytes}});
+  }
+  return all;
+}
+
+json receivers_as_json(const traced_run& run, std::span<const task_traffic> tasks) {
+  json all = json::array();
+  for (const auto& [origin, messages, bytes] : tasks) {
+    all.push_back({{"name", run.texts[run.sites[origin].name]},
+                   {"source", run.source_of(run.sites[origin])},
+                   {"messages", messages},
+                   {"bytes", bytes}});
   }
   return all;
 }
@@ -101,7 +126,10 @@ std::string date_of(const description& file) {
   return text.data();
 }
 
-json summary_as_json(const traced_run& run, const analysis& found, std::size_t most_kernels) {
+json summary_as_json(const traced_run& run, const analysis& found, std::size_t most_names) {
+  const auto first_of = [&](const auto& list) {
+    return std::span(list).first(std::min(list.size(), most_names));
+  };
   json traffic = json::array();
   for (const auto& [from, to, messages, bytes] : found.traffic)
     traffic.push_back({{"from", from}, {"to", to}, {"messages", messages}, {"bytes", bytes}});
@@ -123,10 +151,11 @@ json summary_as_json(const traced_run& run, const analysis& found, std::size_t m
           {"critical_path",
            {{"tasks", found.critical_path.size()}, {"seconds", in_seconds(found.critical_time)}}},
           {"workers", accounts_as_json(run, found)},
-          {"kernels", kernels_as_json(
-                          run, std::span(found.kernels).first(std::min(found.kernels.size(), most_kernels)))},
+          {"kernels", kernels_as_json(run, first_of(found.kernels))},
           {"ranks", ranks_as_json(run, found)},
           {"traffic", std::move(traffic)},
+          {"traffic_by_handle", handles_as_json(first_of(found.traffic_by_handle))},
+          {"traffic_by_task", receivers_as_json(run, first_of(found.traffic_by_task))},
           {"memories", memories_as_json(run, found)}};
 }
 

@@ -11,6 +11,10 @@
     return table;
   }
 
+  function noteRest(table, leftOut) {
+    if (leftOut > 0) table.after(note(`and ${whole(leftOut)} more`));
+  }
+
   function stack(parts) {
     return element('div', 'stack', ...parts.filter(([share]) => share > 0.001).map(([share, colour, name]) => {
       return Object.assign(coloured('div', '', colour, {flex: `${share} 1 0`}), {title: `${name}: ${percent(share)}`});
@@ -52,6 +56,7 @@
         ['Lost', 'number', (loss) => percent(loss.share)],
         ['The workers were', 'prose', (loss) => loss.meaning],
         ['Likeliest remedy', 'prose', (loss) => loss.remedy],
+        ['Could save', 'number', (loss) => secondsText(loss.gain_seconds)],
       ]));
     }
   }
@@ -67,7 +72,7 @@
       ['Longest', 'number', (kernel) => secondsText(kernel.longest_seconds)],
       ['Source', 'quiet', (kernel) => kernel.source],
     ]);
-    if (data.kernel_count > data.kernels.length) table.after(note(`and ${whole(data.kernel_count - data.kernels.length)} more`));
+    noteRest(table, data.kernel_count - data.kernels.length);
   }
 
   function showCriticalPath() {
@@ -128,6 +133,29 @@
       const pair = x >= left && y >= top && pairs.get(Math.floor((y - top) / height) * count + Math.floor((x - left) / width));
       return pair && [`From ${data.ranks[pair.from].name} to ${data.ranks[pair.to].name}`, `${sizeText(pair.bytes)} in ${counted(pair.messages, 'message')}`];
     });
+  }
+
+  function showCulprits() {
+    const [handles, receivers] = [byId('handles'), byId('receivers')];
+    handles.closest('section').hidden = data.handle_count === 0;
+    receivers.closest('section').hidden = data.receiver_count === 0;
+    if (data.receiver_count === 0) handles.closest('section').className = 'wide';
+    const moved = (handle) => handle.message_bytes + handle.copy_bytes;
+    fillTable(handles, data.traffic_by_handle, [
+      ['Handle', '', (handle) => element('span', 'name', handle.name || '(unnamed)')],
+      ['Messages', 'number', (handle) => whole(handle.messages)],
+      ['Sent', 'number', (handle) => sizeText(handle.message_bytes)],
+      ['Copies', 'number', (handle) => whole(handle.copies)],
+      ['Copied', 'number', (handle) => sizeText(handle.copy_bytes)],
+      ['', 'grow', (handle) => bar(moved(handle) / moved(data.traffic_by_handle[0]), 'var(--accent)')],
+    ]);
+    fillTable(receivers, data.traffic_by_task, [
+      ['Task', '', (task) => labelled(colourOf(task.name), task.name)],
+      ['Messages', 'number', (task) => whole(task.messages)],
+      ['Size', 'number', (task) => sizeText(task.bytes)],
+    ]);
+    noteRest(handles, data.handle_count - data.traffic_by_handle.length);
+    noteRest(receivers, data.receiver_count - data.traffic_by_task.length);
   }
 
   function showMemory() {
@@ -194,7 +222,7 @@
     ]);
   }
 
-  for (const part of [showHeader, showLosses, showKernels, showCriticalPath, showTraffic, showMemory, showRanks]) part();
+  for (const part of [showHeader, showLosses, showKernels, showCriticalPath, showTraffic, showMemory, showCulprits, showRanks]) part();
   // The page has grown, and may now have a scroll bar.
   window.dispatchEvent(new Event('resize'));
 })();
