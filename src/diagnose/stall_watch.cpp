@@ -122,7 +122,7 @@ void stall_watch::report(std::string_view what, std::source_location where, task
       bodies == body_relation::unrelated
           ? std::string()
           : fmt::format("{}; if it is waiting for this thread, it keeps its worker and cannot end. A body's "
-                        "helper thread may not wait, as the body may not",
+                        "helper thread may not wait, or run a loop",
                         bodies == body_relation::parent
                             ? "a body is running on the worker that started this thread"
                             : "every running body is blocked"));

@@ -6,6 +6,7 @@
 
 #include "base/diagnostics.hpp"
 #include "diagnose/stall_report.hpp"
+#include "exec/calls.hpp"
 #include "exec/reduction_group.hpp"
 #include "exec/task_gang.hpp"
 #include "sched/worker_stack.hpp"
@@ -53,6 +54,7 @@ running_task* body_waits::current_body() {
 }
 
 void body_waits::until(running_task& body, const awaited_condition& awaited, const task& cause) try {
+  if (body.forked.outstanding != 0) body.forked.owner->run_until(body, awaited.holds);
   if (awaited.holds()) return;
   thread_state& me = threads_.mine();
   if (trace_ != nullptr) trace_->suspended(body.task);

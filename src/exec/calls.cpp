@@ -4,6 +4,7 @@
 
 #include "base/diagnostics.hpp"
 #include "exec/subtasks.hpp"
+#include "exec/task_gang.hpp"
 #include "exec/task_submitter.hpp"
 #include "graph/submitter.hpp"
 
@@ -108,7 +109,7 @@ void calls::run_alone(outcome& call) const {
   if (thrown && !call.why) [[unlikely]]
     call.why = with_.parts.failures.add_for_call(label(call.name, call.where), thrown);
   if (body.subtasks) [[unlikely]]
-    with_.nested.wait_for_all_children(body);
+    keep_gravest(call.why, with_.nested.wait_for_all_children(body));
 }
 
 void calls::run(outcome& call, node& host, thread_state& me) noexcept try {
@@ -119,8 +120,10 @@ void calls::run(outcome& call, node& host, thread_state& me) noexcept try {
   }
   call.why = general_cancellation();
   if (call.why) return with_.parts.failures.add_for_future(call.why);
-  const auto in_body = [&] { compute(call, host, me); };
-  worker_stack::is_low() ? worker_stack::extend(in_body) : in_body();
+  if (!worker_stack::is_low()) return compute(call, host, me);
+  // A gang belongs to its leader's thread, and a wait on the new one could not dismiss it.
+  const task_gang::recess without_team;
+  worker_stack::extend([&] { compute(call, host, me); });
 } catch (const std::bad_alloc&) {
   out_of_memory();
 }
@@ -149,7 +152,9 @@ void calls::run(outcome& call, node& host, thread_state& me) noexcept try {
 void calls::fork(running_task& body, outcome& call) {
   worker_stack::require_room(call.name, call.where);
   call.is_forked = true;
+  if (body.forked.number == 0) body.forked.number = ++body.forked.worker->forking_bodies;
   call.parent = &body;
+  call.parents_number = body.forked.number;
   call.origin = origin_of(body);
   call.owners.store(2, std::memory_order_relaxed);
   ++body.forked.outstanding;
@@ -195,11 +200,21 @@ void calls::join(running_task& body, outcome& call) noexcept {
   }
 }
 
-failure_ptr calls::join_all(running_task& body, const std::exception_ptr& thrown) noexcept {
+void calls::run_until(running_task& body, const std::function<bool()>& holds) noexcept {
+  while (outcome* newest = holds() ? nullptr : body.forked.worker->calls.pop(body.forked.floor))
+    run_in_place(body, *newest, false);
+}
+
+void calls::wait_for_all(running_task& body) noexcept {
   running_task::forks& forked = body.forked;
   while (outcome* newest = forked.worker->calls.pop(forked.floor)) run_in_place(body, *newest, false);
   const auto are_back = [&] { return forked.returned.load() / one_returned == forked.outstanding; };
   if (!are_back()) wait_for_thieves(body, are_back, {});
+}
+
+failure_ptr calls::join_all(running_task& body, const std::exception_ptr& thrown) noexcept {
+  wait_for_all(body);
+  const running_task::forks& forked = body.forked;
   if (!forked.dropped) return nullptr;
   const auto& [unheard, during_unwinding] = *forked.dropped;
   if (!thrown) return unheard;

@@ -57,6 +57,10 @@ class calls {
   }
   /// Waits for one of the body's forked calls.
   void join(running_task& body, outcome& call) noexcept;
+  /// Waits for all of them.
+  void wait_for_all(running_task& body) noexcept;
+  /// Runs those that nobody has stolen, the newest first, until the condition holds.
+  void run_until(running_task& body, const std::function<bool()>& holds) noexcept;
   /// Returns a child of the body that ends when one of its forked calls does.
   [[nodiscard]] task follow(outcome& call);
   /// Comes when the body has returned, or has thrown something. Waits for its calls, and returns the failure

@@ -141,8 +141,29 @@ subtask_registry::scope_ptr subtask_registry::scope_of_parent(node& task) {
 }
 
 void subtask_registry::note_failure(node& task, const failure_ptr& why) {
+  std::vector<failure_ptr> dropped;
   const std::lock_guard held(lock_);
   if (const auto found = by_parent_.find(&task); found != by_parent_.end()) found->second->failure = why;
+  const auto outer = by_subtask_.find(&task);
+  if (outer == by_subtask_.end() || why->is_cancellation()) return;
+  std::vector<failure_ptr>& failures = outer->second->subtask_failures;
+  if (!failures.empty() && failures.back() == why) return;
+  if (failures.size() == failures.capacity()) {
+    // Their causes are the program's objects, so they end after the lock is dropped.
+    const auto heard =
+        std::ranges::partition(failures, [](const failure_ptr& each) { return !each->reported; });
+    std::ranges::move(heard, std::back_inserter(dropped));
+    failures.erase(heard.begin(), heard.end());
+    failures.reserve(2 * failures.size());
+  }
+  failures.push_back(why);
+}
+
+failure_ptr subtask_registry::unheard_failure(subtask_scope& scope) {
+  const std::lock_guard held(lock_);
+  const auto found =
+      std::ranges::find_if(scope.subtask_failures, [](const failure_ptr& each) { return !each->reported; });
+  return found != scope.subtask_failures.end() ? *found : nullptr;
 }
 
 void subtask_registry::hand_to_grandparent(subtask_scope& scope) {

@@ -36,6 +36,9 @@ class subtask_registry {
   /// other scopes take part.
   [[nodiscard]] std::unordered_map<node*, std::uint64_t> count_descendants(const subtask_scope& scope);
 
+  /// A failure among the scope's subtasks, or theirs, that the program has not heard of; or null.
+  [[nodiscard]] failure_ptr unheard_failure(subtask_scope& scope);
+
   // For the holder of a node that is marked as `nests`.
 
   /// Null if it has no subtasks.

@@ -103,6 +103,8 @@ struct subtask_scope : std::enable_shared_from_this<subtask_scope> {
   /// Whether the body has spawned a child or has waited.
   bool may_wait = false;
   failure_ptr failure;
+  /// Those of its subtasks, but for cancellations and for some that the program has heard of.
+  std::vector<failure_ptr> subtask_failures;
 };
 
 }  // namespace sidus::detail

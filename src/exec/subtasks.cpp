@@ -7,6 +7,7 @@
 
 #include "base/diagnostics.hpp"
 #include "exec/alias_operations.hpp"
+#include "exec/calls.hpp"
 #include "exec/program_waits.hpp"
 #include "exec/subtask_adoption.hpp"
 #include "exec/task_submitter.hpp"
@@ -273,9 +274,10 @@ class subtasks::linker final : public link_rule {
     const use* const named = find_outward_use();
     if (named == nullptr) {
       misuse(name.where,
-             fmt::format("\"{}\", a child of \"{}\", is to wait for a task that is not its sibling; "
-                         "give \"{}\" that input, or submit an ordinary task",
-                         name.text, parent, parent));
+             fmt::format(
+                 "\"{}\", a child of \"{}\", is to wait for an event, or for a task that is not its sibling; "
+                 "give \"{}\" that input, or submit an ordinary task",
+                 name.text, parent, parent));
     }
     const std::optional<nested_use> own = find_in_parents_data(*named, 0);
     const bool is_read_only = own && !scope_.own.at(own->whole).is_writable;
@@ -528,6 +530,8 @@ void subtasks::run_pending(running_task& body, std::source_location where) try {
   if (scope->unlaunched.empty()) return;
   worker_stack::require_room(scope->parent.name(), where);
   scopes_.note_may_wait(*scope);
+  // The body's calls may use its views, which the subtasks are about to take over.
+  if (body.forked.outstanding != 0) body.forked.owner->wait_for_all(body);
   for (const auto& [whole, order] : scope->own) {
     if (order.is_writable) parts_.values.measure(*whole);
   }
@@ -562,8 +566,9 @@ bool subtasks::prepare_end(running_task& body, data& target) noexcept try {
   out_of_memory();
 }
 
-void subtasks::wait_for_all_children(running_task& call) {
+failure_ptr subtasks::wait_for_all_children(running_task& call) {
   for (const task_ref each : call.subtasks->children) waits_.for_task(each);
+  return scopes_.unheard_failure(*call.subtasks);
 }
 
 bool subtasks::may_finish(node& task) {
@@ -583,6 +588,14 @@ bool subtasks::may_finish(node& task) {
     if (!scopes_.note_launched(*scope)) return false;
   }
   scopes_.forget_parent(task);
+  if (const failure_ptr why = task.failed ? nullptr : scopes_.unheard_failure(*scope)) {
+    scopes_.note_failure(task, why);
+    // A future speaks for its task's descendants too. Data is another matter: each has failed what it wrote.
+    if (task.type->has_future) {
+      task.failed = true;
+      parts_.failures.blame_unless_reported(ref_to(task), why);
+    }
+  }
   if (scope->timed_since) parts_.flow.learn_time(task, *scope->timed_since);
   // The parent failed after it had made its calls, so no subtask gives its data a value again.
   for (const auto& [whole, order] : scope->own) {

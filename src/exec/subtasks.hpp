@@ -67,7 +67,8 @@ class subtasks {
   /// The same, before the end of a handle. Returns false unless the body may wait for that.
   [[nodiscard]] bool prepare_end(running_task& body, data& target) noexcept;
   /// Comes when a call has returned.
-  void wait_for_all_children(running_task& call);
+  /// Returns a failure of theirs that the program has not heard of, or null.
+  [[nodiscard]] failure_ptr wait_for_all_children(running_task& call);
 
  private:
   class linker;

@@ -61,10 +61,15 @@ void settle_forked_call(outcome& call, bool is_unwinding) {
 
   if (!call.why || has_flag(call, outcome::heard)) return;
   const bool is_cancellation = call.why->is_cancellation();
-  if (is_cancellation && (is_unwinding || has_flag(call, outcome::cancelled))) return;
+  const bool is_parent = parent != nullptr && parent->forked.number == call.parents_number;
+  if (is_cancellation && (is_unwinding || has_flag(call, outcome::cancelled))) {
+    // The program has no use for the call, but is still to hear that everything was cancelled.
+    if (is_parent && call.why != parent->forked.owner->general_cancellation()) call.why->reported = true;
+    return;
+  }
   // The exception in flight is the failure that the program hears of.
   if (is_unwinding) call.why->reported = true;
-  if (parent == nullptr || parent->forked.owner == nullptr) return;
+  if (!is_parent) return;
   std::unique_ptr<dropped_calls>& dropped = parent->forked.dropped;
   if (!dropped) dropped = std::make_unique<dropped_calls>();
   keep_gravest(is_unwinding ? dropped->during_unwinding : dropped->unheard, call.why);
@@ -94,8 +99,9 @@ void start_call(engine& runtime, outcome& fresh) {
 
 void await(outcome* awaited, std::source_location where) {
   if (awaited == nullptr) refuse_future("is empty or moved-from", where);
-  if (!awaited->is_forked) return awaited->producer.wait(where);
-  if (!has_flag(*awaited, outcome::ended)) {
+  if (!awaited->is_forked) {
+    awaited->producer.wait(where);
+  } else if (!has_flag(*awaited, outcome::ended)) {
     if (running_task* const parent = as_parent(*awaited)) {
       parent->forked.owner->join(*parent, *awaited);
     } else {
@@ -180,7 +186,7 @@ data* own_data_at(const binding& seen, std::size_t rank, std::size_t element_byt
   misuse(
       where,
       "a view names data only in the CPU body that got it from read(), write(), read_write() or commute(), "
-      "and not in that body's calls or loops");
+      "and not in that body's calls or loops; to name a part of it, use partition()");
 }
 
 partition_parts partition_own_data(data& whole, std::span<const cut> cuts, std::source_location where) {

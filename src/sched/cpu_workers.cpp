@@ -66,13 +66,14 @@ class cpu_workers::worker final : public worker_loop {
         run_chain(subtask);
       } else if (node* other = may_start_another() ? next() : nullptr) {
         if (first_subtask != ~std::uint64_t{0}) first_subtask = std::min(first_subtask, me_.recursion.end());
-        ++started_in_waits_;
+        ++me_.started_in_waits;
         run_chain(other);
-        --started_in_waits_;
+        --me_.started_in_waits;
       }
     }
     duty_.resign();
     awaited_ = outer;
+    if (outer == nullptr) me_.shared_subtasks = 0;
     me_.working.store(true, std::memory_order_relaxed);
   }
 
@@ -93,10 +94,14 @@ class cpu_workers::worker final : public worker_loop {
 
   /// For a worker whose body waits. Returns false if the wait is over instead.
   [[nodiscard]] bool may_start_another() {
-    if (started_in_waits_ < most_started_in_waits) return true;
+    if (me_.shared_subtasks != 0) {
+      --me_.shared_subtasks;
+      return true;
+    }
+    if (me_.started_in_waits < most_started_in_waits) return true;
     duty_.resign();
     me_.working.store(false, std::memory_order_relaxed);
-    const unsigned doublings = std::min(started_in_waits_ - most_started_in_waits, most_delay_doublings);
+    const unsigned doublings = std::min(me_.started_in_waits - most_started_in_waits, most_delay_doublings);
     const clock::time_point due = clock::now() + nap * (1U << doublings);
     if (awaited_->ask_for_ring) awaited_->ask_for_ring();
     do {
@@ -366,8 +371,6 @@ class cpu_workers::worker final : public worker_loop {
   std::uint64_t finished_at_sweep_ = 0;
   unsigned reluctance_ = 1;
   unsigned picks_ = 0;
-  /// Tasks under way that were started during a body's wait, and were not that body's own.
-  unsigned started_in_waits_ = 0;
   unsigned shared_picks_ = 0;
   bool searching_ = false;
 };

@@ -14,10 +14,12 @@
 //
 // A thief that finds no task in a thread's queues takes the oldest call that the thread has forked.
 //
-// Subtasks always go on the stack. A worker whose body waits runs that body's subtasks first, and then goes
+// Subtasks go on the stack. A worker whose body waits runs that body's subtasks first, and then goes
 // on as usual until the wait is over. The other tasks that it starts meanwhile may wait too, and each keeps
 // its memory. So with many of those under way, it starts another only if nothing else in the runtime moves,
-// or after a delay that doubles with their number.
+// or after a delay that doubles with their number. A subtask with a priority goes into the heap as any other
+// task, and so counts among those. Once a few are under way it goes on the stack instead, since the heap
+// would unfold its recursion breadth first.
 //
 // Tasks for only some of the workers are in `shared_queues`, and go before others of the same priority. So
 // are tasks with large data when the workers span several NUMA nodes. Thieves then try their own node first.
@@ -58,10 +60,16 @@ class cpu_workers {
   /// No task is left.
   void stop();
 
+  /// Whether the task's priority decides when it runs.
+  [[nodiscard]] static bool is_ranked(const thread_state& me, const node& task) {
+    constexpr unsigned most_ranked_waits = 4;
+    return task.priority != 0 && !(task.nests && me.started_in_waits >= most_ranked_waits);
+  }
+
   void push(thread_state& me, node& task) {
     if (homes_ && !task.nests && send_home(task)) [[unlikely]]
       return;
-    if (task.priority != 0) {
+    if (is_ranked(me, task)) {
       push_ranked(task);
     } else if (task.depth > 1 || task.nests) [[unlikely]] {
       push_recursive(me, task);

@@ -73,6 +73,8 @@ class SIDUS_INTERNAL running_task {
     thread_state* worker = nullptr;
     /// Where its calls begin in the worker's queue.
     std::int64_t floor = 0;
+    /// Tells it from earlier bodies at the same address, once it has forked.
+    std::uint64_t number = 0;
     /// Those that it has not run itself.
     std::uint64_t outstanding = 0;
     /// Two for each stolen one that has ended, and one more once the body may be asleep.

@@ -116,7 +116,8 @@ placement::options scheduler::options_of(node& task) {
 void scheduler::push(thread_state& me, node& task) {
   // A child's parent may be waiting on a worker's stack, and must not wait for all the tasks in a policy's
   // queue.
-  if (task.nests && task.type->has_future && task.priority == 0 && !task.has_device_body() && !task.has_team)
+  if (task.nests && task.type->has_future && !cpu_workers::is_ranked(me, task) && !task.has_device_body() &&
+      !task.has_team)
     return cpus_.push(me, task);
   if (allows_shortcut() && !task.has_device_body()) return send_to_cpus(me, task);
   if (uses_models()) {
@@ -131,6 +132,7 @@ void scheduler::push(thread_state& me, node& task) {
   if (policy_ != policy::eager && places != only(memory_id::host) && std::has_single_bit(places)) {
     return send_to_device(me, task, first_of(places));
   }
+  if (task.nests && (places & only(memory_id::host)) != 0) ++me.shared_subtasks;
   share(task, places);
 }
 
@@ -175,6 +177,7 @@ void scheduler::send_to_cpus(thread_state& me, node& task) {
   if (steals && team_of(task).cpu_count == table_.cpu_count()) {
     cpus_.push(me, task);
   } else {
+    if (task.nests) ++me.shared_subtasks;
     share(task, only(memory_id::host));
   }
 }

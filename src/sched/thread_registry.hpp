@@ -117,6 +117,12 @@ struct thread_state {
   std::size_t worker = 0;
   /// Null on any other thread.
   worker_loop* loop = nullptr;
+  /// Tasks under way that were started during a body's wait, and were not that body's own.
+  unsigned started_in_waits = 0;
+  /// It may start so many more without delay, since it has left as many subtasks in shared queues.
+  std::uint64_t shared_subtasks = 0;
+  /// How many bodies have forked calls here.
+  std::uint64_t forking_bodies = 0;
 };
 
 /// Every thread that has used a runtime. States stay until the runtime ends, since they may hold tasks.

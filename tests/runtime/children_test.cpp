@@ -192,6 +192,37 @@ TEST_P(Children, DoNotLetContributionsShareAPrivateCopyWhileOneWaits) {
   EXPECT_EQ(total, 300);
 }
 
+TEST_P(Children, ThatFailUnheardFailTheFuturesOfTheirAncestors) {
+  const auto bad = [&] { rt.spawn("bad", priority(1), [] { throw std::runtime_error("oops"); }); };
+  const auto oops = throws<task_error>("\"bad\" failed: oops");
+  EXPECT_THAT([&] { rt.spawn("parent", priority(0), bad).wait(); }, oops);
+  EXPECT_THAT([&] { rt.spawn("call", bad).wait(); }, oops);
+  const auto grandparent = rt.spawn("grandparent", read(x), [&](view<const int> /*all*/) {
+    rt.submit("parent", read(x), [&](view<const int> /*all*/) { bad(); });
+  });
+  EXPECT_THAT([&] { grandparent.wait(); }, oops);
+  EXPECT_NO_THROW(rt.wait());
+}
+
+TEST_P(Children, StartOnlyWhenTheCallsThatUseTheirParentsViewsHaveEnded) {
+  const auto parent = rt.spawn("parent", read_write(x), [&](view<int> all) {
+    const auto child = rt.spawn("child", read_write(all), add_one);
+    const auto sum = rt.spawn("sum", [&] { return sum_of(all); });
+    child.wait();
+    EXPECT_TRUE(sum.done());
+    return sum.get();
+  });
+  EXPECT_EQ(parent.get(), 64);
+}
+
+TEST_P(Children, MayNeedTheTeamOfAnAncestorWhoseStackIsFull) {
+  const std::function<int(int)> descend = [&](int depth) {
+    if (depth == 0) return rt.spawn("child", cores(4), [] { return team_size(); }).get();
+    return rt.spawn("step", [&, depth] { return descend(depth - 1); }).get();
+  };
+  EXPECT_EQ(rt.spawn("parent", cores(4), [&] { return descend(30'000); }).get(), GetParam());
+}
+
 TEST_P(Children, MayNeedTheTeamThatTheirWaitingParentHas) {
   const auto parent = [&] {
     const int childs = rt.spawn("child", cores(4), [] { return team_size(); }).get();
@@ -257,6 +288,55 @@ TEST(WaitingBodies, RunTheirChildrenBeforeTheyStartOthers) {
     runtime rt(wanted);
     EXPECT_EQ(most_waiting_for(rt, [](int /*value*/) {}), 1) << policy;
   }
+}
+
+/// Returns the most bodies that waited at once in a binary tree of depth 12. `branch` spawns each subtree.
+template <class Branch>
+int most_waiting_in_tree(Branch branch) {
+  runtime rt(cpus(1));
+  int waiting = 0;
+  int most = 0;
+  const std::function<int(int)> count_leaves = [&](int depth) {
+    if (depth == 0) return 1;
+    most = std::max(most, ++waiting);
+    const auto subtree = [&, depth] { return count_leaves(depth - 1); };
+    const future<int> left = branch(rt, depth, subtree);
+    const future<int> right = branch(rt, depth, subtree);
+    const int leaves = rt.spawn("sum", read(left), read(right), std::plus<int>()).get();
+    --waiting;
+    return leaves;
+  };
+  EXPECT_EQ(rt.spawn("root", [&] { return count_leaves(12); }).get(), 1 << 12);
+  return most;
+}
+
+TEST(WaitingBodies, RunTheirCallsBeforeTheyStartOthers) {
+  EXPECT_EQ(
+      most_waiting_in_tree([](runtime& rt, int /*depth*/, auto body) { return rt.spawn("call", body); }), 12);
+}
+
+TEST(WaitingBodies, GoDepthFirstThroughChildrenWithPriorities) {
+  const auto ranked = [](runtime& rt, int depth, auto body) {
+    return rt.spawn("child", priority(depth), body);
+  };
+  EXPECT_LE(most_waiting_in_tree(ranked), 16);
+}
+
+TEST(WaitingBodies, DoNotHoldBackChildrenInASharedQueueWhileAnotherWorkerIsBusy) {
+  settings wanted = cpus(2);
+  wanted.policy = "eager";
+  runtime rt(wanted);
+  gate busy;
+  gate counted;
+  rt.submit("long", [&] { busy.open(), counted.pass(); });
+  busy.pass();
+  const std::function<int(int)> descend = [&](int depth) {
+    if (depth == 0) return 0;
+    return 1 + rt.spawn("step", cores(1), [&, depth] { return descend(depth - 1); }).get();
+  };
+  EXPECT_EQ(rt.spawn("root", [&] { return descend(200); }).get(), 200);
+  counted.open();
+  rt.wait();
 }
 
 TEST(WaitingBodies, DoNotAllStartWhileADeviceRunsTheirChildren) {

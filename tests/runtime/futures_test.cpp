@@ -101,7 +101,7 @@ TEST_P(Futures, PassOnTheirCancellation) {
 TEST_P(Futures, LeaveAFailureThatNobodyAskedAboutToTheNextWait) {
   const auto broken = rt.spawn("broken", [] { return fail_with("oops"); });
   EXPECT_THAT([&] { rt.wait(); }, throws<task_error>("broken", "oops"));
-  in_body([&] { rt.spawn("child", priority(1), [] { fail_with("again"); }); });
+  rt.submit("parent", [&] { rt.spawn("child", priority(1), [] { fail_with("again"); }); });
   EXPECT_THAT([&] { rt.wait(); }, throws<task_error>("child", "again"));
 }
 
@@ -157,6 +157,42 @@ int fail_at_the_leaves(runtime& rt, int depth) {
   const auto left = rt.spawn("branch", [&rt, depth] { return fail_at_the_leaves(rt, depth - 1); });
   const auto right = rt.spawn("branch", [&rt, depth] { return fail_at_the_leaves(rt, depth - 1); });
   return right.get() + left.get();
+}
+
+TEST_P(Futures, OfCallsThatFailedDoNotFailALaterBodyThatDropsThem) {
+  future<int> kept;
+  in_body([&] { kept = rt.spawn("bad", [] { return fail_with("oops"); }); });
+  EXPECT_NO_THROW(in_body([&] {
+    rt.spawn("good", [] {}).wait();
+    kept = {};
+  }));
+  EXPECT_THAT([&] { rt.wait(); }, throws<task_error>("oops"));
+}
+
+TEST_P(Futures, OfCallsThatAnExceptionDropsLeaveNoCancellationForALaterWait) {
+  const auto pruned = [&] {
+    const auto spare = rt.spawn("spare", [] { return 1; });
+    spare.cancel();
+    return spare.get();
+  };
+  const auto both = [&] {
+    const auto first = rt.spawn("bad", [] { return fail_with("oops"); });
+    const auto second = rt.spawn("pruned", pruned);
+    const int sum = first.get();
+    return sum + second.get();
+  };
+  EXPECT_THAT([&] { in_body(both); }, throws<task_error>("oops"));
+  EXPECT_NO_THROW(rt.wait());
+}
+
+TEST(FutureOfACall, StillThrowsWhenItsRuntimeHasEnded) {
+  future<void> kept;
+  {
+    runtime rt(cpus(1));
+    kept = rt.spawn("bad", [] { fail_with("oops"); });
+    EXPECT_THROW(rt.wait(), task_error);
+  }
+  EXPECT_THAT([&] { kept.wait(); }, throws<task_error>("oops"));
 }
 
 TEST_P(Futures, BringOneFailureUnchangedOutOfARecursion) {

@@ -55,6 +55,7 @@ struct outcome {
   int exceptions_at_start = 0;
   /// The body that forked it, or null. That body lasts until the call has ended.
   running_task* parent = nullptr;
+  std::uint64_t parents_number = 0;
   /// The task whose body forked it, or forked the call that did, and so on.
   node* origin = nullptr;
   /// A node that ends with the forked call, for other tasks to wait for.
