@@ -40,6 +40,9 @@ struct handle_factory::release_operation {
       factory->with_.failures.blame_unless_reported(ref_to(self), failed_input);
     } else if (failed_input && !failed_input->reported) {
       warn(fmt::format("\"{}\" ends without a valid value: {}", target->name, failed_input->message));
+      // A value that merely could not come to the host has failed no task, but is now lost.
+      if (target->borrowed && failed_input->log == nullptr && failed_input->absent_from == nullptr)
+        factory->with_.failures.blame(ref_to(self), failed_input);
     }
     factory->with_.values.free_buffers(*target);
     if (target->updated_by_waits) factory->borrowed_.remove(*target);

@@ -273,6 +273,16 @@ TEST_F(DeviceMemory, AValueThatTheHostCannotUnpackStaysOnItsDevice) {
   EXPECT_EQ(rt->acquire(read(h))->text, "unreadably");
 }
 
+TEST_F(DeviceMemory, ABorrowedValueThatEndsOnItsDeviceFailsTheNextWait) {
+  start({});
+  phrase words{"unreadablx"};
+  rt->submit("spell", read_write(rt->value("words", words)),
+             on_cuda([](cuda_queue& queue, view<std::byte> bytes) {
+               static_cast<simulated_queue&>(queue).enqueue([=] { bytes[9] = std::byte{'e'}; });
+             }));
+  EXPECT_THAT([&] { rt->wait(); }, throws<task_error>("words", "cannot come to the host"));
+}
+
 TEST_F(DeviceMemory, AnExplicitEdgeWaitsForTheKernelItself) {
   start({});
   device.frozen = true;
