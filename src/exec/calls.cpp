@@ -186,7 +186,10 @@ void calls::end_stolen(outcome& call) noexcept {
 
 void calls::wait_for_thieves(running_task& body, const std::function<bool()>& holds, const task& cause) {
   std::atomic<std::uint64_t>& returned = body.forked.returned;
-  with_.waits.until(body, {holds, [&] { returned.fetch_or(parent_may_sleep); }}, cause);
+  with_.waits.until(
+      body,
+      {.holds = holds, .ask_for_ring = [&] { returned.fetch_or(parent_may_sleep); }, .is_under_way = true},
+      cause);
   returned.fetch_and(~parent_may_sleep);
 }
 

@@ -33,7 +33,7 @@ constexpr microseconds chain_turn{2'000};
 constexpr unsigned sharing_period = 4;
 
 /// The delay beyond that begins at a `nap`, and stops doubling at some seconds.
-constexpr unsigned most_started_in_waits = 12, most_delay_doublings = 15;
+constexpr unsigned most_started_in_waits = 24, most_delay_doublings = 15;
 
 constexpr microseconds spin_limit{100};
 constexpr microseconds polling_limit_on_shared_core{5'000};
@@ -64,11 +64,12 @@ class cpu_workers::worker final : public worker_loop {
     while (!awaited.holds()) {
       if (node* subtask = me_.recursion.pop_newest(first_subtask)) {
         run_chain(subtask);
-      } else if (node* other = may_start_another() ? next() : nullptr) {
+      } else if (node* other = awaited.is_under_way || may_start_another() ? next() : nullptr) {
         if (first_subtask != ~std::uint64_t{0}) first_subtask = std::min(first_subtask, me_.recursion.end());
-        ++me_.started_in_waits;
+        const unsigned before = me_.started_in_waits;
+        if (!awaited.is_under_way) ++me_.started_in_waits;
         run_chain(other);
-        --me_.started_in_waits;
+        me_.started_in_waits = before;
       }
     }
     duty_.resign();

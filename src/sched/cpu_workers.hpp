@@ -17,9 +17,10 @@
 // Subtasks go on the stack. A worker whose body waits runs that body's subtasks first, and then goes
 // on as usual until the wait is over. The other tasks that it starts meanwhile may wait too, and each keeps
 // its memory. So with many of those under way, it starts another only if nothing else in the runtime moves,
-// or after a delay that doubles with their number. A subtask with a priority goes into the heap as any other
-// task, and so counts among those. Once a few are under way it goes on the stack instead, since the heap
-// would unfold its recursion breadth first.
+// or after a delay that doubles with their number. A wait for a stolen call does not count, since each takes
+// up another worker. A subtask with a priority goes into the heap as any other task, and so counts among
+// those. Once a few are under way it goes on the stack instead, since the heap would unfold its recursion
+// breadth first.
 //
 // Tasks for only some of the workers are in `shared_queues`, and go before others of the same priority. So
 // are tasks with large data when the workers span several NUMA nodes. Thieves then try their own node first.

@@ -29,6 +29,8 @@ struct awaited_condition {
   std::function<void()> ask_for_ring{};
   /// For a condition that nobody rings for.
   nanoseconds longest_sleep = nanoseconds::max();
+  /// Other workers have started all that it waits for.
+  bool is_under_way = false;
 };
 
 /// The hook through which a waiting body lends its CPU worker to other tasks.
