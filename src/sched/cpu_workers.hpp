@@ -64,7 +64,7 @@ class cpu_workers {
   /// Whether the task's priority decides when it runs.
   [[nodiscard]] static bool is_ranked(const thread_state& me, const node& task) {
     constexpr unsigned most_ranked_waits = 4;
-    return task.priority != 0 && !(task.nests && me.started_in_waits >= most_ranked_waits);
+    return task.priority != 0 && (!task.nests || me.started_in_waits < most_ranked_waits);
   }
 
   void push(thread_state& me, node& task) {
