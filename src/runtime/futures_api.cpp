@@ -17,9 +17,12 @@ bool has_flag(const outcome& awaited, std::uint32_t flag) {
   return (awaited.flags.load(std::memory_order_acquire) & flag) != 0;
 }
 
-/// The body that forked a call which has yet to end, if this thread is in it.
+/// The body that forked a call, if this thread is in it. Once the call has ended, a later body may have that
+/// one's address.
 running_task* as_parent(const outcome& call) {
-  return call.parent == running_task::current() ? call.parent : nullptr;
+  running_task* const body = running_task::current();
+  return body != nullptr && body == call.parent && body->forked.number == call.parents_number ? body
+                                                                                              : nullptr;
 }
 
 /// Nothing wakes any other thread for a forked call, so it looks now and then.
@@ -61,15 +64,15 @@ void settle_forked_call(outcome& call, bool is_unwinding) {
 
   if (!call.why || has_flag(call, outcome::heard)) return;
   const bool is_cancellation = call.why->is_cancellation();
-  const bool is_parent = parent != nullptr && parent->forked.number == call.parents_number;
   if (is_cancellation && (is_unwinding || has_flag(call, outcome::cancelled))) {
     // The program has no use for the call, but is still to hear that everything was cancelled.
-    if (is_parent && call.why != parent->forked.owner->general_cancellation()) call.why->reported = true;
+    if (parent != nullptr && call.why != parent->forked.owner->general_cancellation())
+      call.why->reported = true;
     return;
   }
   // The exception in flight is the failure that the program hears of.
   if (is_unwinding) call.why->reported = true;
-  if (!is_parent) return;
+  if (parent == nullptr) return;
   std::unique_ptr<dropped_calls>& dropped = parent->forked.dropped;
   if (!dropped) dropped = std::make_unique<dropped_calls>();
   keep_gravest(is_unwinding ? dropped->during_unwinding : dropped->unheard, call.why);
