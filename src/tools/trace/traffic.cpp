@@ -57,15 +57,14 @@ std::vector<handle_traffic> total_by_handle(const traced_run& run) {
                        [](const handle_traffic& each) { return each.message_bytes + each.copy_bytes; });
 }
 
-/// For each node, the earliest submitted of those that follow it on its rank, with the program's tasks first.
+/// For each node, the earliest submitted of the program's tasks that follow it on its rank.
 std::vector<item> first_successors(const traced_run& run) {
-  const auto order = [&](item which) {
-    return std::pair(!run.site_of(run.nodes[which]).is_programs, run.nodes[which].submitted);
-  };
   std::vector<item> first(run.nodes.size(), no_item);
   for (const auto [later, earlier] : run.edges) {
-    if (run.nodes[later].rank != run.nodes[earlier].rank) continue;
-    if (first[earlier] == no_item || order(later) < order(first[earlier])) first[earlier] = later;
+    const traced_node& task = run.nodes[later];
+    if (!run.site_of(task).is_programs || task.rank != run.nodes[earlier].rank) continue;
+    if (first[earlier] == no_item || task.submitted < run.nodes[first[earlier]].submitted)
+      first[earlier] = later;
   }
   return first;
 }
@@ -77,7 +76,6 @@ std::vector<task_traffic> total_by_task(const traced_run& run) {
   for (const traced_message& message : run.messages) {
     if (message.receive == no_item || successors[message.receive] == no_item) continue;
     const traced_node& user = run.nodes[successors[message.receive]];
-    if (!run.site_of(user).is_programs) continue;
     task_traffic& total = tasks.try_emplace(run.site_of(user).name, task_traffic{user.origin}).first->second;
     ++total.messages;
     total.bytes += static_cast<std::uint64_t>(message.bytes);
