@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 
 #include <fmt/format.h>
 
@@ -10,6 +11,7 @@
 #include "starpu/core/combined_workers.hpp"
 #include "starpu/core/configuration.hpp"
 #include "starpu/tasks/codelets.hpp"
+#include "starpu/tasks/edges.hpp"
 #include "starpu/tasks/job_flow.hpp"
 #include "starpu/tasks/kernels.hpp"
 #include "starpu/tasks/labels.hpp"
@@ -378,6 +380,9 @@ int starpu_task_submit(starpu_task* task) {
 int starpu_task_submit_line(starpu_task* task, const char* file, int line) {
   if (task == nullptr) refuse(submitting, "the task is NULL");
   if (task->file == nullptr) {
+    // A survey of the edges may be naming a task that others already depend on.
+    std::unique_lock held(edges_lock(), std::defer_lock);
+    if (task->starpu_private != nullptr) held.lock();
     task->file = file;
     task->line = line;
   }
