@@ -53,6 +53,8 @@ subdir('src/starpu')
 if have_mpi
   subdir('mpi')
 endif
+subdir('checkpoint')
+subdir('python')
 subdir('packaging')
 
 blas_dep = dependency('openblas', required: wanted['examples'], include_type: 'system')

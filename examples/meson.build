@@ -62,6 +62,10 @@ if have_solve
                                   build_rpath: '$ORIGIN/cholesky')
 endif
 
+foreach folder : ['heat3d', 'particles', 'lu', 'views']
+  subdir(folder)
+endforeach
+
 if have_solve
   alias_target('demo', [hello, dot, quadrature, merge_sort, vector_scale, running_sum, ring, c_ring, solve] + drivers
                        + (have_command ? [sidus_command] : []))

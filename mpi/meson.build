@@ -1,5 +1,5 @@
 mpi_sources = []
-foreach folder : ['net', 'transport', 'distribution', 'cluster']
+foreach folder : ['net', 'transport', 'distribution', 'cluster', 'arrays']
   subdir(folder)
 endforeach
 

@@ -31,7 +31,7 @@ core_sources = base_sources + machine_sources + placement_sources + sched_source
   '../drivers/cpu/cpu_driver.cpp',
   '../drivers/disk/disk_driver.cpp',
 )
-foreach folder : ['data', 'device', 'graph', 'plan', 'exec', 'diagnose', 'runtime']
+foreach folder : ['data', 'device', 'graph', 'plan', 'exec', 'replay', 'diagnose', 'runtime']
   subdir(folder)
 endforeach
 

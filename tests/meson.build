@@ -140,5 +140,8 @@ endif
 if have_examples
   subdir('examples')
 endif
+foreach folder : ['resident', 'batches', 'replay', 'samehost', 'arrays', 'balance', 'checkpoint', 'python']
+  subdir(folder)
+endforeach
 subdir('bench')
 subdir('trace')
