@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <sidus/batch.hpp>
 #include <sidus/detail/export.hpp>
 #include <sidus/sidus.hpp>
 
@@ -62,6 +63,20 @@ struct cuda_processor {
 /// the queue's stream and returns without waiting. Its views point to device memory.
 template <class Function>
 [[nodiscard]] detail::body<detail::cuda_processor, std::decay_t<Function>> on_cuda(Function&& function) {
+  return {std::forward<Function>(function)};
+}
+
+/// What a CUDA batch body gets in place of a view or an argument of type `T`.
+template <class T>
+using cuda_batch = batch<T, detail::cuda_processor>;
+
+/// A body for many like tasks at once: `function(queue, batches...)`, with a `cuda_batch` for each access and
+/// then for each argument. A device gathers independent tasks that have one name, one shape and equal
+/// captures in `function`, so what differs between tasks belongs in `arguments`. A lone task goes to the
+/// `on_cuda` body if there is one. If `function` throws, every task of the batch fails.
+template <class Function>
+[[nodiscard]] detail::batch_body<detail::cuda_processor, std::decay_t<Function>> on_cuda_batch(
+    Function&& function) {
   return {std::forward<Function>(function)};
 }
 

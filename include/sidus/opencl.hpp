@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <sidus/batch.hpp>
 #include <sidus/detail/export.hpp>
 #include <sidus/sidus.hpp>
 
@@ -152,6 +153,19 @@ struct opencl_processor {
 /// waiting.
 template <class Function>
 [[nodiscard]] detail::body<detail::opencl_processor, std::decay_t<Function>> on_opencl(Function&& function) {
+  return {std::forward<Function>(function)};
+}
+
+/// What an OpenCL batch body gets in place of a view or an argument of type `T`.
+template <class T>
+using opencl_batch = batch<T, detail::opencl_processor>;
+
+/// A body for many like tasks at once: `function(queue, batches...)`, with an `opencl_batch` for each access
+/// and then for each argument. It follows the rules of `on_cuda_batch`. Buffers have no addresses, so a
+/// kernel takes those of several tasks as separate parameters.
+template <class Function>
+[[nodiscard]] detail::batch_body<detail::opencl_processor, std::decay_t<Function>> on_opencl_batch(
+    Function&& function) {
   return {std::forward<Function>(function)};
 }
 

@@ -33,7 +33,7 @@ memory_id worker_inventory::memory_of(processor kind, int index) const {
 std::string worker_inventory::reasons(const task_type* type) const {
   std::string text;
   for (std::size_t kind = 0; kind != processor_kinds; ++kind) {
-    const bool has_body = type == nullptr || type->bodies[kind] != nullptr;
+    const bool has_body = type == nullptr || type->has_body(kind);
     text += fmt::format("\n  {}: {}", device_kinds[kind].name, has_body ? lacks_[kind] : "no body");
   }
   return text;

@@ -184,16 +184,21 @@ struct erased {
   static void move(void* to, void* from) { ::new (to) Closure(std::move(*static_cast<Closure*>(from))); }
   static void destroy(void* parts) noexcept { static_cast<Closure*>(parts)->~Closure(); }
 
-  template <part Role>
+  template <class Part>
   static constexpr void add_body(task_type& type) {
-    if constexpr (is_body(Role)) type.bodies[static_cast<std::size_t>(Role)] = &run<Role>;
+    constexpr auto index = static_cast<std::size_t>(Part::role);
+    if constexpr (index < processor_kinds) {
+      type.bodies[index] = &run<Part::role>;
+    } else if constexpr (is_body(Part::role)) {
+      type.batches[index - processor_kinds] = &Part::template erased_for<Closure>;
+    }
   }
 
   template <class Indices, class... Parts>
   static constexpr task_type describe(const closure<Indices, Parts...>* /*parts*/, bool has_future) {
     task_type type;
     type.has_future = has_future;
-    (add_body<Parts::role>(type), ...);
+    (add_body<Parts>(type), ...);
     if constexpr (Closure::template count<part::callback> != 0) type.callback = &call_back;
     if constexpr (!std::is_trivially_destructible_v<Closure>) type.destroy = &destroy;
     type.move = &move;

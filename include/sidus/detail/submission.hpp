@@ -20,6 +20,7 @@ namespace sidus::detail {
 
 class data;
 class engine;
+struct batch_type;
 struct node;
 struct reduction_rule;
 struct team;
@@ -38,10 +39,11 @@ enum class mode : std::uint8_t {
   scratch = 16 | 2
 };
 
-/// What an argument of `submit` is. The bodies come first, in the order of `processor`.
+/// What an argument of `submit` is. The bodies come first, in the order of `processor`, and then the
+/// batch bodies in that order.
 enum class part : std::uint8_t {
   cpu_body,
-  access = processor_kinds,
+  access = 2 * processor_kinds,
   callback,
   priority,
   arguments,
@@ -110,7 +112,12 @@ struct task_type {
   bool has_future = false;
   /// Read only for a C program's task.
   kernel_traits (*traits)(void* closure, processor kind) = nullptr;
+  /// The bodies for many tasks at once. A kind that has only this one runs a lone task as a batch of one.
+  const batch_type* batches[processor_kinds] = {};
 
+  [[nodiscard]] constexpr bool has_body(std::size_t index) const {
+    return bodies[index] != nullptr || batches[index] != nullptr;
+  }
   /// Whether it is an `operation_type`. Its device bodies then get the driver's stream, and its CPU body can
   /// do without a worker.
   [[nodiscard]] constexpr bool is_internal() const { return origin != node_origin::cpp_program; }
