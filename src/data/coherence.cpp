@@ -336,6 +336,7 @@ failure_ptr coherence::failure_of(data& target) {
 }
 
 bool coherence::begin_write_back(data& target) {
+  if (target.is_sent_from_device.load(std::memory_order_relaxed)) return false;
   guard held(target.lock);
   for (allocation buffer = allocation::look_again; buffer != allocation::done;) {
     if ((status_of(target) & (data::on_host | data::writing_back | data::failed)) != 0 || target.why_stranded)

@@ -158,6 +158,8 @@ class data : public resource {
   /// How much of it has arrived, in packed order. It is kept up piece by piece once the handle is `streamed`.
   std::atomic<std::size_t> arrived_bytes{0};
   std::atomic<bool> streamed{false};
+  /// A hint that messages take the value straight from its device, so that no copy home should start early.
+  std::atomic<bool> is_sent_from_device{false};
   failure_ptr why_failed;
   /// Set, with its bit, if the host could not take the value. Only what needs it there fails.
   failure_ptr why_stranded;
