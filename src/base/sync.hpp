@@ -29,7 +29,7 @@ inline void cpu_relax() {
 /// Starts fetching a line that this thread is about to write.
 inline void prefetch_for_write(const void* address) {
 #if defined(__x86_64__)
-  __asm__ volatile("prefetchw %a0" : : "p"(address));
+  __asm__ volatile("prefetchw (%0)" : : "r"(address));
 #else
   __builtin_prefetch(address, 1);
 #endif
