@@ -4,11 +4,12 @@ driver_headers = include_directories('.')
 driver_modules = {}
 
 if have_cuda
+  subdir('cuda')
   driver_modules += {
     'cuda': declare_dependency(
       sources: files('cuda/cuda_driver.cpp', 'cuda/cuda_stream.cpp', 'cuda/math_libraries.cpp'),
       compile_args: '-DSIDUS_CUDA_LIBDIR="@0@"'.format(cuda_libdir),
-      dependencies: cudart_dep,
+      dependencies: [cudart_dep, declare_dependency(sources: own_cuda_kernels)],
     ),
   }
 endif
@@ -19,6 +20,7 @@ if have_opencl
       sources: files(
         'opencl/opencl_calls.cpp',
         'opencl/opencl_driver.cpp',
+        'opencl/opencl_kernels.cpp',
         'opencl/opencl_stream.cpp',
         'opencl/program_cache.cpp',
       ),

@@ -10,6 +10,7 @@
 #include <sidus/cuda.hpp>
 
 #include "cuda_calls.hpp"
+#include "cuda_kernels.hpp"
 #include "math_libraries.hpp"
 
 namespace sidus::detail {
@@ -40,6 +41,15 @@ class cuda_stream final : public stream {
     copy_rows({on_host(region), on_device(region), region.row_bytes, region.rows}, cudaMemcpyDeviceToHost);
   }
   void copy_on_device(const buffer_copy& region) override { copy_rows(region, cudaMemcpyDefault); }
+  void copy_boxes(std::span<const box_copy> boxes) override {
+    check(launch_copy_boxes(stream_.get(), boxes), "a copy between views");
+  }
+  void fill(void* buffer, std::span<const std::byte> pattern, std::size_t count) override {
+    check(launch_fill(stream_.get(), buffer, pattern, count), "the start of a reduction");
+  }
+  void combine(arithmetic how, void* into, void* from, std::size_t count) override {
+    check(launch_combine(stream_.get(), how, into, from, count), "a fold");
+  }
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
   event record(bool timed) override {

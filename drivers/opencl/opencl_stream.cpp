@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <deque>
+
+#include "opencl_kernels.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -76,6 +79,16 @@ class opencl_stream final : public stream, public opencl_queue {
                   origin_at(region.to.offset, region.to.pitch).data(), size.data(), region.from.pitch,
                   std::size_t{0}, region.to.pitch, std::size_t{0}),
           "a strided copy");
+  }
+  void fill(void* buffer, std::span<const std::byte> pattern, std::size_t count) override {
+    // OpenCL's own call takes only such patterns, but needs no program to be built.
+    if (!std::has_single_bit(pattern.size())) return launch_fill(*this, buffer, pattern, count);
+    check(command(clEnqueueFillBuffer, static_cast<cl_mem>(buffer), pattern.data(), pattern.size(),
+                  std::size_t{0}, count * pattern.size()),
+          "clEnqueueFillBuffer");
+  }
+  void combine(arithmetic how, void* into, void* from, std::size_t count) override {
+    launch_combine(*this, how, into, from, count);
   }
   void* body_queue() override { return static_cast<opencl_queue*>(this); }
 

@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include <sidus/detail/arithmetic.hpp>
 #include <sidus/detail/export.hpp>
 #include <sidus/settings.hpp>
 
@@ -51,6 +52,14 @@ struct buffer_copy {
   std::size_t rows = 1;
 };
 
+/// The same rows in each of several evenly spaced planes.
+struct box_copy {
+  buffer_copy first;
+  std::size_t planes = 1;
+  std::size_t to_plane_pitch = 0;
+  std::size_t from_plane_pitch = 0;
+};
+
 /// A point in a stream's work.
 using event = void*;
 
@@ -69,6 +78,20 @@ class stream {
   void copy(void* to, void* from, std::size_t bytes) {
     copy_on_device({{to, 0, bytes}, {from, 0, bytes}, bytes});
   }
+  /// Makes copies within this device, in any order. No box is empty, and none overlaps another.
+  virtual void copy_boxes(std::span<const box_copy> boxes) {
+    for (box_copy box : boxes) {
+      for (; box.planes != 0; --box.planes) {
+        copy_on_device(box.first);
+        box.first.to.offset += box.to_plane_pitch;
+        box.first.from.offset += box.from_plane_pitch;
+      }
+    }
+  }
+  /// Puts `count` copies, at least one, of a pattern of up to `most_pattern_bytes` at the start of a buffer.
+  virtual void fill(void* buffer, std::span<const std::byte> pattern, std::size_t count) = 0;
+  /// Combines each of the first `count` numbers of `into`, at least one, with its counterpart in `from`.
+  virtual void combine(arithmetic how, void* into, void* from, std::size_t count) = 0;
   /// What bodies get: a `cuda_queue*` or an `opencl_queue*`.
   [[nodiscard]] virtual void* body_queue() = 0;
 

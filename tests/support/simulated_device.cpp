@@ -21,6 +21,14 @@ thread_local bool on_simulated_device = false;
 
 bool goes_wrong(const simulation& world, hazard kind) { return world.fails && world.fails(kind); }
 
+template <class T>
+T combined(detail::arithmetic::function what, T left, T right) {
+  using enum detail::arithmetic::function;
+  if (what == sum) return static_cast<T>(left + right);
+  if (what == product) return static_cast<T>(left * right);
+  return what == minimum ? std::min(left, right) : std::max(left, right);
+}
+
 /// The real one, but that its allocations are counted and may fail.
 class unreliable_host final : public detail::device {
  public:
@@ -175,6 +183,22 @@ class simulated_stream final : public detail::stream {
       }
     });
   }
+  void fill(void* buffer, std::span<const std::byte> pattern, std::size_t count) override {
+    add_own_kernel([buffer, count, bytes = std::vector(pattern.begin(), pattern.end())] {
+      for (std::size_t index = 0; index != count; ++index)
+        std::ranges::copy(bytes, static_cast<std::byte*>(buffer) + index * bytes.size());
+    });
+  }
+  void combine(detail::arithmetic how, void* into, void* from, std::size_t count) override {
+    add_own_kernel([=] {
+      detail::visit_number(how.type, [&]<class T>(T) {
+        for (std::size_t index = 0; index != count; ++index) {
+          T& left = static_cast<T*>(into)[index];
+          left = combined(how.what, left, static_cast<T*>(from)[index]);
+        }
+      });
+    });
+  }
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
   event record(bool /*timed*/) override {
@@ -258,6 +282,13 @@ class simulated_stream final : public detail::stream {
       operation();
       return true;
     });
+  }
+
+  void add_own_kernel(std::function<void()> kernel) {
+    const std::lock_guard held(device_.turn);
+    device_.risk(hazard::copy);
+    queue_.charge(std::chrono::microseconds(1));
+    add(std::move(kernel));
   }
 
   void spend(std::size_t bytes) {

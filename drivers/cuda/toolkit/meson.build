@@ -63,6 +63,7 @@ if have_cuda
     output: '@PLAINNAME@.o',
     depfile: '@PLAINNAME@.d',
     arguments: nvcc_arguments + get_option('nvcc_flags') + [
+      '@EXTRA_ARGS@',
       '-I', meson.project_source_root() / 'include', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
     ],
   )
