@@ -62,6 +62,15 @@ struct attachment {
   virtual void before_release(data& target) noexcept = 0;
 };
 
+/// The time of the tasks that work on a handle, for rebalancing (exec/task_meter.hpp). Relaxed: it is read
+/// after a wait for those tasks.
+struct time_meter {
+  /// Tasks are timed only while this is not 0.
+  std::atomic<int> watchers{0};
+  std::atomic<std::int64_t> cpu_ns{0};
+  std::atomic<std::int64_t> device_ns{0};
+};
+
 class data : public resource {
  public:
   /// The bits of `status`, after one for each memory that holds the value.
@@ -186,6 +195,8 @@ class data : public resource {
 
   /// The serial of the body that made a root, for as long as only that body's children use it; otherwise 0.
   std::atomic<std::uint64_t> made_by{0};
+
+  time_meter meter;
 
   /// Whether it has outlived its runtime.
   bool is_detached = false;
