@@ -95,7 +95,7 @@ constexpr void set_device_bodies(task_type& type, body_function body) {
 [[nodiscard]] inline std::uint8_t bodies_of(const task_type& type) {
   std::uint8_t kinds = 0;
   for (std::size_t kind = 0; kind != processor_kinds; ++kind) {
-    if (type.bodies[kind] != nullptr) kinds |= bit(static_cast<processor>(kind));
+    if (type.has_body(kind)) kinds |= bit(static_cast<processor>(kind));
   }
   return kinds;
 }
