@@ -60,17 +60,22 @@ bool mpi_endpoint::run_collective(Start start, Ends ends) {
   MPI_Request request = MPI_REQUEST_NULL;
   bool started = false;
   int over = 0;
-  runtime_->waits().until(
-      [&] {
-        const std::lock_guard held(mpi_lock());
-        if (is_paused()) return false;
-        with_context_of(*runtime_, context_for_mpi(*runtime_), [&] {
-          if (!std::exchange(started, true)) start(&request);
-          MPI_Test(&request, &over, MPI_STATUS_IGNORE);
-        });
-        return ends(over != 0);
-      },
-      wait_style::polling);
+  try {
+    runtime_->waits().until(
+        [&] {
+          const std::lock_guard held(mpi_lock());
+          if (is_paused()) return false;
+          with_context_of(*runtime_, context_for_mpi(*runtime_), [&] {
+            if (!std::exchange(started, true)) start(&request);
+            MPI_Test(&request, &over, MPI_STATUS_IGNORE);
+          });
+          return ends(over != 0);
+        },
+        wait_style::polling);
+  } catch (...) {
+    note_job_is_lost();  // The wait was interrupted, and MPI cannot take a collective back.
+    throw;
+  }
   return over != 0;
 }
 

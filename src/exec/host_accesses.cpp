@@ -23,10 +23,14 @@ struct grant_notice {
 
 }  // namespace
 
-/// On the stack of a thread that waits for its access.
+/// It belongs to the thread that waits for its access or, once that has been interrupted, to the node.
 struct host_accesses::acquire_request {
+  enum class stage : std::uint8_t { waiting, granted, abandoned };
+
+  explicit acquire_request(wait_room& waiters) : room(waiters) {}
+
   wait_room& room;
-  std::atomic<bool> granted{false};
+  std::atomic<stage> reached{stage::waiting};
   failure_ptr failed_input{};
 };
 
@@ -35,9 +39,23 @@ struct host_accesses::acquire_operation {
     if (request == nullptr) return owner->hand_over(self, failed_input);
     wait_room& room = request->room;
     request->failed_input = failed_input;
-    request->granted.store(true);  // The waiter may end the node, and with it this object, from here on.
+    // The waiter may end the node, and with it this object, from here on.
+    if (request->reached.exchange(acquire_request::stage::granted) == acquire_request::stage::abandoned) {
+      delete request;
+      fail_unwritten(self);
+      return true;
+    }
     room.news.ring();
     return false;
+  }
+
+  /// An access that nobody took has dropped the values that it was to overwrite.
+  static void fail_unwritten(node& self) {
+    for (const node_access each : self.accesses()) {
+      if (!each.writes() || each.reads()) continue;
+      const std::string text = located(self.where, "the acquire that was to write the value was interrupted");
+      coherence::mark_failed(data_of(each), std::make_shared<failure>(text, cancelled_cause()));
+    }
   }
 
   host_accesses* owner;
@@ -76,9 +94,10 @@ access_guard host_accesses::try_acquire(std::span<const use> wanted, std::source
 
 access_guard host_accesses::link_and_wait(std::span<const use> wanted, std::source_location where,
                                           bool may_withdraw) {
-  acquire_request request{with_.room};
+  using stage = acquire_request::stage;
+  auto request = std::make_unique<acquire_request>(with_.room);
   const linked_node linked =
-      with_.submitter.link_operation(acquire_operation{this, &request}, label("acquire", where), wanted);
+      with_.submitter.link_operation(acquire_operation{this, request.get()}, label("acquire", where), wanted);
   node& held = linked.self;
   held.uncounted = true;
   if (may_withdraw && linked.hold != 0 && held.blockers.load() != linked.hold) {
@@ -88,12 +107,26 @@ access_guard host_accesses::link_and_wait(std::span<const use> wanted, std::sour
   }
   const watched_wait watched(with_.stalls, "acquire()", where, ref_to(held));
   with_.flow.launch(linked);
-  with_.waits.until([&] { return request.granted.load(); });
+  std::exception_ptr interruption;
+  try {
+    with_.waits.until([&] { return request->reached.load() == stage::granted; });
+  } catch (...) {
+    if (request->reached.exchange(stage::abandoned) == stage::waiting) {
+      (void)request.release();
+      throw;
+    }
+    interruption = std::current_exception();
+  }
 
   ++count_;
   with_.listed.add(operation_of<acquire_operation>(held).listing, held);
   access_guard access(&held, {with_.owner});
-  if (const failure_ptr why = begin(held, request.failed_input)) throw why->report();
+  const failure_ptr why = begin(held, request->failed_input);
+  if (interruption) {
+    acquire_operation::fail_unwritten(held);
+    std::rethrow_exception(interruption);
+  }
+  if (why) throw why->report();
   return access;
 }
 

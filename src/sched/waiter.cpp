@@ -1,5 +1,7 @@
 #include "sched/waiter.hpp"
 
+#include "base/wait_listener.hpp"
+
 namespace sidus::detail {
 namespace {
 
@@ -13,6 +15,17 @@ constexpr microseconds pollers_observer_period{5'000};
 
 constinit std::atomic<void (*)(const wait_room&)> long_wait_observer{nullptr};
 
+/// Lets the thread's listener end the wait, and returns how long the thread may sleep.
+nanoseconds ask_listener() {
+  wait_listener* const listener = wait_listener::current();
+  if (listener == nullptr) return nanoseconds::max();
+  if (const clock::time_point now = clock::now(); now >= listener->check_due) {
+    listener->check_due = now + wait_listener::period;
+    listener->check();
+  }
+  return wait_listener::period;
+}
+
 }  // namespace
 
 waiter::waiter(wait_room& room, progress& polled, wait_style style, bool has_own_core, wait_alarm& alarm)
@@ -24,6 +37,10 @@ waiter::waiter(wait_room& room, progress& polled, wait_style style, bool has_own
       naps_(style == wait_style::napping),
       polls_(style == wait_style::polling || polled.needs_caller()),
       has_own_core_(has_own_core) {
+  if (wait_listener* const listener = wait_listener::current()) {
+    listener->begin_wait();
+    listener->check_due = last_activity_ + wait_listener::period;
+  }
   if (for_all_) room_.waiting_for_all.fetch_add(1);
   room_.waiting.fetch_add(1);
   room_.core_freed.ring();
@@ -48,6 +65,7 @@ nanoseconds waiter::call_observer(clock::time_point now) {
 }
 
 void waiter::pause(std::uint32_t ticket) {
+  const nanoseconds until_check = ask_listener();
   if (!polls_ && naps_) return room_.news.sleep_for(ticket, polling_nap);
   if (!polls_) {
     while (room_.news.ticket() == ticket && clock::now() - last_activity_ < waiter_spin_limit)
@@ -55,8 +73,9 @@ void waiter::pause(std::uint32_t ticket) {
     if (room_.news.ticket() != ticket) return;
     const clock::time_point now = clock::now();
     if (now >= alarm_.due) alarm_.ring(now);
-    const nanoseconds until_due = std::min(
-        call_observer(now), alarm_.due == clock::time_point::max() ? nanoseconds::max() : alarm_.due - now);
+    const nanoseconds until_due =
+        std::min({until_check, call_observer(now),
+                  alarm_.due == clock::time_point::max() ? nanoseconds::max() : alarm_.due - now});
     return room_.news.sleep_for(ticket, gets_bored_ ? std::min(boredom_period, until_due) : until_due);
   }
   const bool moved = progress_.poll();

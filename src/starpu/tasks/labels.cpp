@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-
+#include "base/call_site.hpp"
 #include "starpu/core/codelet_calls.hpp"
 #include "starpu/utilities/symbols.hpp"
 
@@ -77,20 +76,6 @@ kernel_name look_up_kernel(const void* kernel) {
   return {lasting_copy(name)};
 }
 
-/// A source_location points to one of these, in the layout that the compiler's built-in function fixes.
-struct site_record {
-  const char* file;
-  const char* function;
-  unsigned line;
-  unsigned column;
-};
-
-std::source_location site_at(const char* file, int line) {
-  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the table of sites keeps it for good.
-  return std::bit_cast<std::source_location>(
-      new site_record{lasting_copy(file).data(), "", static_cast<unsigned>(line), 0});
-}
-
 }  // namespace
 
 std::string_view task_name(const char* given, const starpu_codelet* codelet) {
@@ -107,7 +92,7 @@ std::string_view task_name(const char* given, const starpu_codelet* codelet) {
 
 std::source_location task_site(const char* file, int line) {
   if (file == nullptr || line <= 0) return nowhere;
-  return task_sites.find(file, line, [=] { return site_at(file, line); });
+  return task_sites.find(file, line, [=] { return make_call_site(file, static_cast<unsigned>(line)); });
 }
 
 }  // namespace sidus::detail::capi
