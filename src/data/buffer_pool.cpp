@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "base/diagnostics.hpp"
+#include "base/retained_memory.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -15,7 +16,11 @@ constexpr unsigned spared_limit = 256;
 }  // namespace
 
 buffer_pool::~buffer_pool() {
-  for (const auto& [slab, bytes] : slabs_) source_.free(slab);
+  const retained_memory::exclusion no_late_frees;
+  for (const auto& [slab, bytes] : slabs_) {
+    const auto give_back = [free = source_.free, memory = slab] { free(memory); };
+    if (!source_.divisible || !retained_memory::defer(slab, bytes, give_back)) give_back();
+  }
 }
 
 void* buffer_pool::allocate(std::size_t bytes) try {
@@ -58,6 +63,13 @@ void* buffer_pool::take(std::size_t bytes) {
 }
 
 void buffer_pool::free(void* buffer) try {
+  // The address of a buffer that is not divisible is a mere token.
+  if (retained_memory::any() && source_.divisible) {
+    std::unique_lock measuring(lock_);
+    const std::size_t bytes = blocks_.at(static_cast<std::byte*>(buffer)).bytes;
+    measuring.unlock();
+    if (retained_memory::defer(buffer, bytes, [this, buffer] { free(buffer); })) return;
+  }
   const std::lock_guard held(lock_);
   const auto freed = blocks_.find(static_cast<std::byte*>(buffer));
   freed->second.used = false;

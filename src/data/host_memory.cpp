@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "base/retained_memory.hpp"
+
 namespace sidus::detail {
 
 void host_memory::pin_with(accelerator& pinner, std::size_t limit_bytes) {
@@ -65,7 +67,9 @@ void* host_memory::allocate_array(data& root) {
 }
 
 void host_memory::free_array(data& root, void* buffer) {
-  root.pinned ? pinned_->free(buffer) : host_.free(buffer);
+  if (root.pinned) return pinned_->free(buffer);
+  const auto give_back = [&host = host_, buffer] { host.free(buffer); };
+  if (!retained_memory::any() || !retained_memory::defer(buffer, root.bytes(), give_back)) give_back();
 }
 
 std::string host_memory::no_room(const data& target) const {
