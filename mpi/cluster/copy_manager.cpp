@@ -213,7 +213,8 @@ void copy_manager::look_for_swap(data& written) {
 }
 
 void copy_manager::shed(data& target) {
-  if (membership_of(target).set_occupied(target, false) && !target.borrowed)
+  // A child that lies in its parent's buffer has no memory to free, and its elements are the parent's too.
+  if (membership_of(target).set_occupied(target, false) && !target.borrowed && target.root == &target)
     runtime_.plans().discard(target, target.where, true);
 }
 

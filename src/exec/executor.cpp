@@ -12,6 +12,7 @@
 #include "exec/reduction_group.hpp"
 #include "exec/subtasks.hpp"
 #include "exec/task_gang.hpp"
+#include "exec/task_meter.hpp"
 #include "graph/submitter.hpp"
 #include "sched/shuffler.hpp"
 
@@ -285,7 +286,7 @@ void executor::skip(node& blocked, const failure_ptr& why) {
   with_.failures.blame(ref_to(blocked), why);
 }
 
-void executor::call_on_cpu(thread_state& me, node& task) {
+void executor::call_on_cpu(thread_state& me, node& task, bool meters) {
   small_vector<const binding*, 16> room(task.access_count);
   const binding** const bindings = room.data();
   for (const binding** next = bindings; const node_access access : task.accesses())
@@ -294,7 +295,8 @@ void executor::call_on_cpu(thread_state& me, node& task) {
     with_.trace->began(task, me.worker);
   const scoped_submitter on_behalf(task.submitter());
   running_task running(task, true);
-  const bool is_timed = task.model != nullptr;
+  const bool has_model = task.model != nullptr;
+  const bool is_timed = has_model || meters;
   const clock::time_point began = is_timed ? clock::now() : clock::time_point{};
   try {
     task.type->bodies[0](task.closure(), nullptr, bindings);
@@ -312,22 +314,29 @@ void executor::call_on_cpu(thread_state& me, node& task) {
   if (!is_timed) return;
   if (running.subtasks && task.nests && with_.scopes.scope_of_parent(task)) {
     running.subtasks->timed_since = began;
-  } else if (task.model == nullptr) {
-    learn_time(task, began);
-  } else {
-    with_.scheduling.finished(me, task, clock::now() - began);
+    return;
+  }
+  const nanoseconds took = clock::now() - began;
+  if (meters) add_to_meters(task, &time_meter::cpu_ns, took);
+  if (task.model != nullptr) {
+    with_.scheduling.finished(me, task, took);
+  } else if (has_model) {
+    with_.scheduling.places().record_time(task, took);  // It has waited, and so has left its place.
   }
 }
 
 void executor::learn_time(node& task, clock::time_point began) {
-  with_.scheduling.places().record_time(task, clock::now() - began);
+  const nanoseconds took = clock::now() - began;
+  add_to_meters(task, &time_meter::cpu_ns, took);
+  with_.scheduling.places().record_time(task, took);
 }
 
 void executor::call_and_check(thread_state& me, node& task) {
-  if (!checks_ || !task.is_users()) return call_on_cpu(me, task);
+  const bool meters = !task.nests && is_metered(task);  // A subtask's time is part of its parent's.
+  if (!checks_ || !task.is_users()) return call_on_cpu(me, task, meters);
   const input_check inputs(task, &input_check::digest_on_host);
   const output_check outputs(task, &output_check::store_on_host);
-  call_on_cpu(me, task);
+  call_on_cpu(me, task, meters);
   inputs.verify();
   // Its subtasks may be the ones to set them.
   if (!task.nests || !with_.scopes.scope_of_parent(task)) outputs.verify(&output_check::load_on_host);
@@ -387,6 +396,7 @@ node* executor::run_on_cpu(thread_state& me, node& task) {
 }
 
 failure_ptr executor::bind_copies(node& task, memory_id device) {
+  if (is_metered(task)) task.timed = true;
   try {
     reduction_group::bind(task, with_.workers.number_of(device), with_.workers.device_at(device).kind(),
                           holder::brief);
@@ -418,6 +428,7 @@ void executor::issued(thread_state& me, node& task) {
 }
 
 void executor::executed(thread_state& me, node& task, nanoseconds took) {
+  if (took != not_timed) add_to_meters(task, &time_meter::device_ns, took);
   with_.scheduling.finished(me, task, took);
   task.executed = true;
   let_go(me, task, task.ahead ? unblock(task, one_unfinished) : readiness::ready);

@@ -90,7 +90,7 @@ class SIDUS_INTERNAL executor final : public task_flow {
   void let_go(thread_state& me, node& task, readiness state);
   /// Runs a task whose data may not be ready. Returns false if it now waits for a write-back, or for memory.
   [[nodiscard]] bool run_with_care(thread_state& me, node& task, holder who);
-  void call_on_cpu(thread_state& me, node& task);
+  void call_on_cpu(thread_state& me, node& task, bool meters = false);
   void call_and_check(thread_state& me, node& task);
   void send_hint(thread_state& me, node& hint);
 

@@ -6,6 +6,7 @@
 
 #include "base/diagnostics.hpp"
 #include "exec/admission.hpp"
+#include "exec/task_meter.hpp"
 #include "graph/submitter.hpp"
 #include "sched/running_task.hpp"
 
@@ -65,8 +66,8 @@ node& node_builder::build(thread_state& me, const submission& wanted, std::uint8
   fresh.slow_path = slow_path;
   fresh.gated = gated;
   fresh.has_epilogue = has_epilogue;
-  if (probes_tasks_ && fresh.is_users()) [[unlikely]] {
-    fresh.slow_path = true;
+  if (probes_.load(std::memory_order_relaxed) != 0 && fresh.is_users()) [[unlikely]] {
+    if (probes_tasks_ || count_meters(fresh) != 0) fresh.slow_path = true;
     if (shuffler_.is_on()) fresh.priority = shuffler_.next_priority();
   }
   std::copy_n(wanted.name.text.data(), name_length, closure + type.closure_bytes);

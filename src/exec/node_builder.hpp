@@ -34,12 +34,17 @@ class node_builder {
     return link({name, &type_of_operation<Operation>, &operation, uses, 0}, 0, after);
   }
 
+  /// While the changes add up to more than 0, new tasks are searched for watched handles (task_meter.hpp).
+  void count_meter_users(int change) { probes_.fetch_add(change, std::memory_order_relaxed); }
+
  private:
   thread_registry& threads_;
   admission& admission_;
   const bool allows_shortcut_;
   /// Whether the program's tasks are checked or shuffled.
   const bool probes_tasks_;
+  /// One if they are, and one for each user of meters, so that a plain task makes one test for all of that.
+  std::atomic<int> probes_{probes_tasks_ ? 1 : 0};
   /// Numbers the tasks that have a device body.
   alignas(cache_line) std::atomic<std::uint64_t> device_tasks_{0};
   shuffler shuffler_;

@@ -60,6 +60,7 @@ class SIDUS_INTERNAL engine final : public std::enable_shared_from_this<engine> 
   [[nodiscard]] subtasks& nested() { return subtasks_; }
   [[nodiscard]] outside_events& events() { return events_; }
   [[nodiscard]] calls& forks() { return calls_; }
+  [[nodiscard]] node_builder& builder() { return builder_; }
   [[nodiscard]] back_pressure& pace() { return back_pressure_; }
 
   // Running it.
