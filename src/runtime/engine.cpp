@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "base/diagnostics.hpp"
+#include "base/retained_memory.hpp"
 #include "base/settings.hpp"
 #include "driver/device_kinds.hpp"
 #include "machine/binding.hpp"
@@ -170,7 +171,7 @@ void engine::stop() noexcept try {
   workers_.drop_devices();
   settings_.own_policy.reset();
   host_.stop();
-  hardware_.accelerators.clear();
+  if (!retained_memory::any()) hardware_.accelerators.clear();  // Otherwise they may have buffers to free.
 
   if (const failure_ptr unheard = failures_.unreported()) {
     if (std::uncaught_exceptions() != 0) return warn(unheard->message);
