@@ -16,6 +16,7 @@ struct context_calls {
   int (*get)(void** context) = nullptr;
   int (*set)(void* context) = nullptr;
   int (*wait_event)(void* context, cudaEvent_t event) = nullptr;
+  int (*pointer_attribute)(void* value, int attribute, const void* address) = nullptr;
 
   static const context_calls& all() {
     static const context_calls found = [] {
@@ -26,6 +27,7 @@ struct context_calls {
       find("cuCtxGetCurrent", result.get);
       find("cuCtxSetCurrent", result.set);
       find("cuCtxWaitEvent", result.wait_event);
+      find("cuPointerGetAttribute", result.pointer_attribute);
       return result;
     }();
     return found;

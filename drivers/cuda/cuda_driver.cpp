@@ -2,6 +2,7 @@
 // loads where there is neither a driver nor a toolkit.
 
 #include "cuda_calls.hpp"
+#include "cuda_sharing.hpp"
 #include "cuda_stream.hpp"
 #include "identity.hpp"
 
@@ -62,6 +63,13 @@ class cuda_device final : public accelerator {
   void free(void* buffer) noexcept override {
     const current_device scope(ordinal_);
     cudaFree(buffer);
+  }
+
+  std::unique_ptr<shared_buffer> allocate_shared(std::size_t bytes) override {
+    return allocate_shared_cuda_buffer(ordinal_, bytes);
+  }
+  std::unique_ptr<shared_buffer> map_shared(const shared_buffer_key& key) override {
+    return map_shared_cuda_buffer(key);
   }
 
   void* allocate_pinned(std::size_t bytes) noexcept override {

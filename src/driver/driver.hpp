@@ -3,6 +3,7 @@
 // What a driver implements. A driver holds only its vendor's calls: ordering, coherence, pooling and staging
 // are the engine's.
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -130,6 +131,22 @@ struct device_info {
   bool has_fences = false;
 };
 
+/// Names a `shared_buffer` to the other processes on its host.
+struct shared_buffer_key {
+  std::array<std::byte, 72> name{};
+  std::uint64_t bytes = 0;
+
+  auto operator<=>(const shared_buffer_key&) const = default;
+};
+
+/// Device memory that several processes on one host have mapped. Each may destroy its own at any time.
+struct shared_buffer {
+  virtual ~shared_buffer() = default;
+
+  void* address = nullptr;
+  shared_buffer_key key;
+};
+
 /// A processor with its memory. Any thread may allocate and free.
 class device {
  public:
@@ -155,6 +172,15 @@ class accelerator : public device {
   virtual void while_current(const std::function<void()>& function) { function(); }
   /// Lets this device's streams copy from the buffers of another of its driver's. Returns whether they can.
   [[nodiscard]] virtual bool connect(accelerator& /*peer*/) { return false; }
+
+  // Any thread may call these two, inside `while_current`. It may also open a stream there, and use it.
+
+  /// Null if the driver cannot share memory, or has no room.
+  [[nodiscard]] virtual std::unique_ptr<shared_buffer> allocate_shared(std::size_t /*bytes*/) { return {}; }
+  /// Lets this device's streams copy from another process's buffer. Null unless it is surely that buffer.
+  [[nodiscard]] virtual std::unique_ptr<shared_buffer> map_shared(const shared_buffer_key& /*key*/) {
+    return {};
+  }
 
   /// Host memory that copies reach without blocking. Null when there is none.
   [[nodiscard]] virtual void* allocate_pinned(std::size_t bytes) noexcept = 0;

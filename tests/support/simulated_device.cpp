@@ -1,5 +1,10 @@
 #include "support/simulated_device.hpp"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <cstring>
 #include <deque>
 #include <map>
@@ -50,6 +55,57 @@ class unreliable_host final : public detail::device {
   std::unique_ptr<device> real_;
 };
 
+/// A file in memory, which other processes open through /proc.
+class mapped_file final : public detail::shared_buffer {
+ public:
+  static std::unique_ptr<shared_buffer> create(simulation& world, std::size_t bytes) {
+    const int file = memfd_create("simulated device", MFD_CLOEXEC);
+    std::unique_ptr<mapped_file> made(new mapped_file(world, file));
+    if (ftruncate(file, static_cast<off_t>(bytes)) != 0 || !made->map(bytes, PROT_WRITE)) return nullptr;
+    const file_name name{getpid(), file, made->inode()};
+    std::memcpy(made->key.name.data(), &name, sizeof name);
+    return made;
+  }
+  static std::unique_ptr<shared_buffer> open(simulation& world, const detail::shared_buffer_key& key) {
+    file_name name{};
+    std::memcpy(&name, key.name.data(), sizeof name);
+    const std::string path = "/proc/" + std::to_string(name.process) + "/fd/" + std::to_string(name.file);
+    struct stat about {};
+    if (stat(path.c_str(), &about) != 0 || about.st_ino != name.inode) return nullptr;
+    std::unique_ptr<mapped_file> made(new mapped_file(world, ::open(path.c_str(), O_RDONLY | O_CLOEXEC)));
+    if (!made->map(key.bytes, 0)) return nullptr;
+    made->key = key;
+    return made;
+  }
+  ~mapped_file() override {
+    if (address != nullptr) munmap(address, key.bytes);
+    close(file_);
+    --world_.live_allocations;
+  }
+
+ private:
+  struct file_name {
+    pid_t process;
+    int file;
+    ino_t inode;
+  };
+
+  mapped_file(simulation& world, int file) : world_(world), file_(file) { ++world.live_allocations; }
+  [[nodiscard]] ino_t inode() const {
+    struct stat about {};
+    return fstat(file_, &about) == 0 ? about.st_ino : 0;
+  }
+  bool map(std::size_t bytes, int rights) {
+    void* const start = mmap(nullptr, bytes, PROT_READ | rights, MAP_SHARED, file_, 0);
+    address = start != MAP_FAILED ? start : nullptr;
+    key.bytes = bytes;
+    return address != nullptr;
+  }
+
+  simulation& world_;
+  int file_;
+};
+
 class simulated_device final : public detail::accelerator {
  public:
   simulated_device(simulation& shared, int index)
@@ -71,6 +127,12 @@ class simulated_device final : public detail::accelerator {
   }
   std::unique_ptr<detail::stream> open_stream() override;
   bool connect(accelerator& /*peer*/) override { return world.connected; }
+  std::unique_ptr<detail::shared_buffer> allocate_shared(std::size_t bytes) override {
+    return world.shares_memory ? mapped_file::create(world, bytes) : nullptr;
+  }
+  std::unique_ptr<detail::shared_buffer> map_shared(const detail::shared_buffer_key& key) override {
+    return world.maps_memory ? mapped_file::open(world, key) : nullptr;
+  }
   [[nodiscard]] bool owns(void* address) {
     const std::lock_guard held(lock_);
     const auto next = buffers_.upper_bound(address);
@@ -164,8 +226,14 @@ class simulated_device final : public detail::accelerator {
 
 class simulated_stream final : public detail::stream {
  public:
-  explicit simulated_stream(simulated_device& device) : device_(device) { device.streams.push_back(this); }
-  ~simulated_stream() override { std::erase(device_.streams, this); }
+  explicit simulated_stream(simulated_device& device) : device_(device) {
+    const std::lock_guard held(device.turn);
+    device.streams.push_back(this);
+  }
+  ~simulated_stream() override {
+    const std::lock_guard held(device_.turn);
+    std::erase(device_.streams, this);
+  }
 
   void upload(const copy_region& region) override { copy_rows(region, true); }
   void download(const copy_region& region) override { copy_rows(region, false); }

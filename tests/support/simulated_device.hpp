@@ -47,6 +47,9 @@ struct simulation {
   /// Whether they copy from each other.
   bool connected = false;
   bool has_fences = false;
+  /// Whether they have memory for other processes to map, and whether they can map another's.
+  bool shares_memory = true;
+  bool maps_memory = true;
   /// Allocations fail this often, however much is free.
   unsigned refuse_one_in = 0;
   std::size_t capacity = std::numeric_limits<std::size_t>::max();
