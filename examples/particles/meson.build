@@ -1,0 +1,3 @@
+if have_ring
+  particles = executable('particles', 'main.cpp', dependencies: common_dep)
+endif

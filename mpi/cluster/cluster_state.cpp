@@ -20,7 +20,10 @@ void cluster_state::open(std::shared_ptr<const roster> ranks, std::unique_ptr<ne
         trace->joined(ranks->identity, options.rank, size, rank_in_job() >= 0 ? rank_in_job() : options.rank);
   }
   home_->ranks = std::move(ranks);
-  home_->before_release = [this](data& ending) { reductions_.settle_within(ending); };
+  home_->before_release = [this](data& ending) {
+    reductions_.settle_within(ending);
+    families_.before_release(ending);
+  };
   port_.open(size, std::move(line), named);
   if (client_ != nullptr) {
     client_->attach(port_);

@@ -9,6 +9,7 @@
 #include "cluster/data_distributor.hpp"
 #include "cluster/message_port.hpp"
 #include "cluster/program_requests.hpp"
+#include "cluster/rank_access.hpp"
 #include "cluster/task_inserter.hpp"
 
 namespace sidus::detail {
@@ -30,6 +31,9 @@ class SIDUS_INTERNAL cluster_state : public progress_source,
   [[nodiscard]] program_requests& requests() { return requests_; }
   [[nodiscard]] task_inserter& tasks() { return inserter_; }
   [[nodiscard]] data_distributor& handles() { return distributor_; }
+  [[nodiscard]] family_mover& families() { return families_; }
+  [[nodiscard]] rank_access& accesses() { return accesses_; }
+  [[nodiscard]] inferred_transfers& transfers() { return transfers_; }
   [[nodiscard]] const task_validator& validator() const { return validator_; }
   [[nodiscard]] program_check& checks() { return check_; }
 
@@ -62,7 +66,10 @@ class SIDUS_INTERNAL cluster_state : public progress_source,
   task_validator validator_{port_, *home_};
   program_check check_{port_, *home_};
   task_inserter inserter_{port_, *home_, transfers_, copies_, reductions_, validator_, check_};
-  data_distributor distributor_{port_, *home_, transfers_, copies_, reductions_, validator_, check_};
+  family_mover families_{port_, *home_, transfers_, copies_, reductions_, validator_};
+  data_distributor distributor_{port_,       *home_,    transfers_, copies_,
+                                reductions_, families_, validator_, check_};
+  rank_access accesses_{port_, *home_, copies_, reductions_, validator_, check_};
   std::optional<stall_reporter> reporter_;
 };
 

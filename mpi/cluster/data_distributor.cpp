@@ -36,13 +36,16 @@ partition_parts data_distributor::partition(data* parent, std::span<const cut> c
                                             std::source_location where) {
   const use what{parent, mode::read};
   const std::lock_guard held(submission_lock());
-  validator_.check_distributed({&what, 1}, label("partition", where));
+  std::vector<use> room;
+  parent = families_.resolve({&what, 1}, label("partition", where), room, true).front().target;
+  validator_.check_distributed(std::array{use{parent}}, label("partition", where));
   if (!home_.is_home_of(*parent))
     misuse(where, fmt::format("cannot partition \"{}\", a handle of another cluster", parent->name));
   membership& whole = membership_of(*parent);
   // Other ranks hold copies of single children, and need no room for the parent.
-  partition_parts made = runtime_.handles().partition(
-      *parent, cuts, whole.rules.owner == port_.rank() || whole.is_replicated(), where);
+  const int keeper = home_.owner_of(whole.kin != nullptr ? *whole.kin->root().current : *parent);
+  partition_parts made =
+      runtime_.handles().partition(*parent, cuts, keeper == port_.rank() || whole.is_replicated(), where);
   std::shared_ptr<lineage>& family = whole.rules.family;
   if (!family) {
     const bool occupied = whole.set_occupied(*parent, false);
@@ -56,6 +59,7 @@ partition_parts data_distributor::partition(data* parent, std::span<const cut> c
     membership_of(*child).tile = whole.tile;
     membership_of(*child).rules.family = std::make_shared<lineage>(family, view);
   }
+  family_mover::add_view(*parent, cuts, made);
   return made;
 }
 
@@ -63,7 +67,9 @@ void data_distributor::discard(std::span<const use> targets, std::source_locatio
   const label user("discard", where);
   const std::lock_guard held(submission_lock());
   for (const use& each : targets) validator_.check_distributed({&each, 1}, user);
-  for (const use& each : targets) {
+  std::vector<use> room;
+  for (const use& named : targets) {
+    const use each = families_.resolve({&named, 1}, user, room).front();
     reductions_.settle(*each.target);
     if (check_.is_on()) check_.log_access(user, *each.target, home_.owner_of(*each.target));
     runtime_.plans().discard(*each.target, where);
@@ -77,6 +83,8 @@ void data_distributor::prefetch(std::span<const use> targets, std::optional<int>
   const label user(to ? "prefetch" : "broadcast", where);
   runtime_.pace().before_transfer();
   std::unique_lock held(submission_lock());
+  std::vector<use> room;
+  targets = families_.resolve(targets, user, room);
   validator_.check_distributed(targets, user);
   if (to) port_.require_rank(*to, "the destination of a prefetch", where);
   for (const use& each : targets)
@@ -92,6 +100,8 @@ void data_distributor::prefetch(std::span<const use> targets, std::optional<int>
 
 void data_distributor::wont_use(std::span<const use> targets, std::source_location where) {
   const std::lock_guard held(submission_lock());
+  std::vector<use> room;
+  targets = families_.resolve(targets, label("wont_use", where), room, true);
   validator_.check_distributed(targets, label("wont_use", where));
   for (const use& each : targets) {
     reductions_.settle(*each.target);
@@ -103,6 +113,8 @@ void data_distributor::wont_use(std::span<const use> targets, std::source_locati
 
 void data_distributor::flush(std::span<const use> targets, std::source_location where) {
   const std::lock_guard held(submission_lock());
+  std::vector<use> room;
+  targets = families_.resolve(targets, label("flush", where), room, true);
   validator_.check_movable(targets, label("flush", where));
   for (const use& each : targets) {
     reductions_.settle(*each.target);
@@ -126,27 +138,22 @@ void data_distributor::migrate(std::span<const use> targets, int owner, std::sou
   for (const use& each : targets) {
     if (!port_.has_rank(owner))
       port_.require_rank(owner, fmt::format("the new owner of \"{}\"", each.target->name), where);
-    if (membership_of(*each.target).rules.family)
-      misuse(where, fmt::format("cannot migrate \"{}\", which is a child or has been partitioned",
-                                each.target->name));
   }
   for (const use& each : targets) {
     data& target = *each.target;
     membership& shared = membership_of(target);
+    if (shared.kin != nullptr) {
+      families_.migrate(target, owner, where);
+      continue;
+    }
     ownership& rules = shared.current();
     if (rules.owner == owner) continue;
     reductions_.settle(target);
     const bool has_copy = rules.copies().find_copy(owner) != nullptr;
     if (const std::optional<exchange> with = part_in_read(rules.owner, owner, rules.me); with && has_copy) {
       copies_.reuse_copy(target, *with, user, 0, copy_use::takeover, nullptr);
-    } else if (port_.rank() == owner && !has_copy) {
-      transfers_.post(target, {rules.owner, false}, {.target = &target}, where);
-    } else if (port_.rank() == rules.owner && !has_copy && runtime_.plans().has_value(target)) {
-      transfers_.post(target, {owner, true}, {.target = &target, .migrates = true}, where);
-    } else if (port_.rank() == rules.owner && !has_copy) {
-      data& token = transfers_.make_token(label(target.name, where));
-      transfers_.post(target, {owner, true}, {.target = &token, .absent = true}, where);
-      runtime_.flow().launch(runtime_.factory().link_release(token));
+    } else if (!has_copy) {
+      families_.ship(target, rules.owner, owner, where);
     }
     if (port_.rank() == owner || port_.rank() == rules.owner)
       shared.set_occupied(target, port_.rank() != owner);
@@ -172,9 +179,10 @@ std::string data_distributor::failure_of_root(const std::function<void()>& check
 
 void data_distributor::exchange_with_root(use spread, data* local, int root, const label& user,
                                           const std::string& problem) {
-  data& target = *spread.target;
   const bool scatters = writes(spread);
   std::unique_lock held(submission_lock());
+  std::vector<use> room;
+  data& target = *families_.resolve({&spread, 1}, user, room).front().target;
   const int owner = home_.owner_of(target);
   if (check_.is_on()) check_.log_access(user, target, root);
   reductions_.settle(target);

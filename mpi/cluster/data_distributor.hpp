@@ -10,6 +10,7 @@
 
 #include "cluster/copy_manager.hpp"
 #include "cluster/distributed_reductions.hpp"
+#include "cluster/family_mover.hpp"
 #include "cluster/program_check.hpp"
 #include "cluster/task_validator.hpp"
 
@@ -20,14 +21,15 @@ namespace sidus::detail {
 class data_distributor {
  public:
   data_distributor(message_port& port, ownership_domain& home, inferred_transfers& transfers,
-                   copy_manager& copies, distributed_reductions& reductions, const task_validator& validator,
-                   program_check& check)
+                   copy_manager& copies, distributed_reductions& reductions, family_mover& families,
+                   const task_validator& validator, program_check& check)
       : runtime_(port.runtime()),
         port_(port),
         home_(home),
         transfers_(transfers),
         copies_(copies),
         reductions_(reductions),
+        families_(families),
         validator_(validator),
         check_(check) {}
 
@@ -61,6 +63,7 @@ class data_distributor {
   inferred_transfers& transfers_;
   copy_manager& copies_;
   distributed_reductions& reductions_;
+  family_mover& families_;
   const task_validator& validator_;
   program_check& check_;
   std::atomic<bool> has_distributed_data_{false};

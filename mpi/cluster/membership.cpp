@@ -22,7 +22,9 @@ void membership::before_release(data& target) noexcept {
   if (home->before_release) home->before_release(target);
   set_occupied(target, false);
   if (std::exchange(is_listed, false)) home->copied_tiles.erase(&target);
+  if (own_kin) own_kin->end();
   if (rules.family) rules.family->end();
+  lifetime = nullptr;
   home->copies.set_owned(cached, 0);
   if (std::exchange(tag_holder, nullptr)) home->tags.erase(id);
 }

@@ -17,6 +17,7 @@
 #include <sidus/mpi/distributed.hpp>
 #include <sidus/reduction.hpp>
 
+#include "cluster/family.hpp"
 #include "data/data.hpp"
 #include "distribution/copy_cache.hpp"
 #include "distribution/ownership.hpp"
@@ -154,6 +155,11 @@ struct membership final : attachment {
   /// For a tile or a child of one: its row and column, and whether it is in `copied_tiles`.
   std::optional<std::array<std::size_t, 2>> tile;
   bool is_listed = false;
+  /// For a handle that is partitioned, or is a child. Only the program's handle has the second.
+  family_member* kin = nullptr;
+  std::unique_ptr<family_member> own_kin;
+  /// Made for whoever must know whether the handle has ended.
+  std::shared_ptr<const void> lifetime;
   /// The open reduction.
   std::shared_ptr<const reduction_rule> reducing;
   contributors parts;
@@ -165,6 +171,13 @@ struct membership final : attachment {
 
 [[nodiscard]] inline membership& membership_of(const data& target) {
   return static_cast<membership&>(*target.extra);
+}
+
+/// It expires when the program ends the handle.
+[[nodiscard]] inline std::weak_ptr<const void> lifetime_of(const data& target) {
+  std::shared_ptr<const void>& token = membership_of(target).lifetime;
+  if (!token) token = std::make_shared<char>();
+  return token;
 }
 
 inline bool ownership_domain::is_home_of(const data& target) const {

@@ -12,10 +12,6 @@ namespace {
 /// Each tile has an id, whether it is ever named or not.
 constexpr std::size_t tile_limit = std::size_t{1} << 44;
 
-int rank_at(const std::array<axis_distribution, 2>& dealt, std::size_t row, std::size_t column) {
-  return static_cast<int>(dealt[0].rank_of(row) * dealt[1].ranks + dealt[1].rank_of(column));
-}
-
 }  // namespace
 
 tiling::tiling(std::shared_ptr<cluster_state> cluster, const label& name, std::size_t element_bytes,
@@ -42,13 +38,14 @@ tiling::tiling(std::shared_ptr<cluster_state> cluster, const label& name, std::s
   first_id_ = cluster_->handles().reserve_ids(static_cast<std::int64_t>(counts_[0] * counts_[1]));
 }
 
-tiling::layout_pair tiling::deal(tile_grid grid, std::string_view action, std::source_location where) const {
+matrix_distribution tiling::deal(tile_grid grid, std::string_view action, std::source_location where) const {
   if (grid.rows < 1 || grid.columns < 1 || grid.rows > cluster_->messages().size() / grid.columns) {
     misuse(where, fmt::format("cannot {} \"{}\": a grid of {} by {} does not fit {} ranks", action, name_,
                               grid.rows, grid.columns, cluster_->messages().size()));
   }
   return {axis_distribution{counts_[0], static_cast<std::size_t>(grid.rows), grid.in_blocks},
-          axis_distribution{counts_[1], static_cast<std::size_t>(grid.columns), grid.in_blocks}};
+          axis_distribution{counts_[1], static_cast<std::size_t>(grid.columns), grid.in_blocks},
+          cluster_->messages().rank()};
 }
 
 void tiling::require_cluster(const cluster_state& user, std::source_location where) const {
@@ -64,7 +61,7 @@ int tiling::owner(std::size_t row, std::size_t column, std::source_location wher
   const std::lock_guard held(submission_lock());
   // A single tile may have migrated.
   const auto named = tiles_.find(row + column * counts_[0]);
-  return named != tiles_.end() ? membership_of(*named->second).rules.owner : rank_at(dealt_, row, column);
+  return named != tiles_.end() ? membership_of(*named->second).rules.owner : dealt_.owner(row, column);
 }
 
 data* tiling::tile(std::size_t row, std::size_t column, std::source_location where) {
@@ -85,33 +82,34 @@ data* tiling::tile(std::size_t row, std::size_t column, std::source_location whe
   return (tiles_[index] = std::move(made)).get();
 }
 
-void tiling::visit_own(const layout_pair& dealt, mpi::reach near, const visitor& visit) const {
-  const auto me = static_cast<std::size_t>(cluster_->messages().rank());
-  if (me >= dealt[0].ranks * dealt[1].ranks) return;
-  const std::vector<std::size_t> columns = dealt[1].near(me % dealt[1].ranks, near.columns, near.periodic);
-  for (const std::size_t row : dealt[0].near(me / dealt[1].ranks, near.rows, near.periodic)) {
-    for (const std::size_t column : columns) visit(row, column);
+std::vector<std::size_t> tiling::own_tiles() const {
+  const std::lock_guard held(submission_lock());
+  std::vector<std::size_t> own;
+  dealt_.visit_own({}, [&](std::size_t row, std::size_t column) {
+    if (!tiles_.contains(row + column * counts_[0])) own.push_back(row + column * counts_[0]);
+  });
+  for (const auto& [index, each] : tiles_) {
+    if (membership_of(*each).rules.owner == cluster_->messages().rank()) own.push_back(index);
   }
+  std::ranges::sort(own);
+  return own;
 }
 
 void tiling::for_each_near(mpi::reach near, const visitor& visit, std::source_location where) const {
   std::unique_lock held(submission_lock());
-  const layout_pair dealt = dealt_;
+  const matrix_distribution dealt = dealt_;
   if (*has_strays_)
     misuse(where, fmt::format("tiles of \"{}\" have migrated; redistribute it before for_each_tile", name_));
   held.unlock();
   const auto sees = [&](int rank, std::size_t row, std::size_t column) {
-    const auto at = static_cast<std::size_t>(rank);
     // A tile beyond this matrix's is not one that the loop writes.
-    return row >= counts_[0] || column >= counts_[1] ||
-           (dealt[0].is_near(at / dealt[1].ranks, row, near.rows, near.periodic) &&
-            dealt[1].is_near(at % dealt[1].ranks, column, near.columns, near.periodic));
+    return row >= counts_[0] || column >= counts_[1] || dealt.is_near(rank, row, column, near);
   };
-  cluster_->tasks().with_skipping(sees, [&] { visit_own(dealt, near, visit); });
+  cluster_->tasks().with_skipping(sees, [&] { dealt.visit_own(near, visit); });
 }
 
-void tiling::name_own(const layout_pair& dealt, std::source_location where) {
-  visit_own(dealt, {}, [&](std::size_t row, std::size_t column) { (void)tile(row, column, where); });
+void tiling::name_own(const matrix_distribution& dealt, std::source_location where) {
+  dealt.visit_own({}, [&](std::size_t row, std::size_t column) { (void)tile(row, column, where); });
 }
 
 std::vector<std::pair<std::size_t, data*>> tiling::named() const {
@@ -123,16 +121,24 @@ std::vector<std::pair<std::size_t, data*>> tiling::named() const {
 }
 
 void tiling::redistribute(tile_grid grid, std::source_location where) {
-  const layout_pair wanted = deal(grid, "redistribute", where);
+  move_to(deal(grid, "redistribute", where), where);
+}
+
+void tiling::redistribute(const std::shared_ptr<const curve_distribution>& curve,
+                          std::source_location where) {
+  move_to({counts_, curve, cluster_->messages().rank()}, where);
+}
+
+void tiling::move_to(matrix_distribution wanted, std::source_location where) {
   const std::lock_guard held(submission_lock());
   // Any other tile is nothing to this rank, and gets its new owner if it is ever named.
   name_own(dealt_, where);
   name_own(wanted, where);
   for (const auto& [index, each] : named()) {
     const use what{each, mode::write};
-    cluster_->handles().migrate({&what, 1}, rank_at(wanted, index % counts_[0], index / counts_[0]), where);
+    cluster_->handles().migrate({&what, 1}, wanted.owner(index % counts_[0], index / counts_[0]), where);
   }
-  dealt_ = wanted;
+  dealt_ = std::move(wanted);
   *has_strays_ = false;
 }
 

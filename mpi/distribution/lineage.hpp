@@ -63,8 +63,8 @@ class lineage {
     return false;
   }
 
-  /// What a handle may have that a write to any handle that overlaps it must end.
-  enum class mark : std::uint8_t { reduction, copy };
+  /// What a handle may have that a use of any handle that overlaps it may have to end.
+  enum class mark : std::uint8_t { reduction, copy, away };
   void count(mark kind, int change) {
     for_each_level([&](lineage& level, std::uint64_t view) {
       tally& marked = level.marks_[static_cast<std::size_t>(kind)];
@@ -88,7 +88,7 @@ class lineage {
     std::map<std::uint64_t, int> by_view;
   };
 
-  std::array<tally, 2> marks_;
+  std::array<tally, 3> marks_;
   std::shared_ptr<lineage> parent_;
   std::uint64_t view_ = 0;
   std::uint64_t views_ = 0;

@@ -164,7 +164,8 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
 
   // Moving data. Every rank makes the same calls, which are ordered among tasks and never wait.
 
-  /// Gives a handle, a compound or a range another owner. Partitioned and replicated data cannot move.
+  /// Gives a handle, a compound or a range another owner. The children of its partitions move with it, and a
+  /// child may also move alone. Replicated data cannot move.
   template <detail::accessible Data>
   void migrate(const Data& data, int owner, std::source_location where = std::source_location::current()) {
     migrate_erased(detail::uses_of<detail::mode::write, true>(data), owner, where);
@@ -257,15 +258,30 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
   template <class T, std::size_t Rank>
   host_access<T, Rank> acquire(detail::access<T, Rank, detail::mode::read, true> access,
                                std::source_location where = std::source_location::current()) {
-    const detail::use wanted[] = {{access.target, detail::mode::read}};
-    return detail::door::make<host_access<T, Rank>>(acquire_erased(wanted, where), access.target);
+    return *hold(access, nullptr, where);
   }
   template <class Layout, class... Singles>
   auto acquire(const detail::compound_access<Layout, Singles...>& access,
                std::source_location where = std::source_location::current()) {
     static_assert(((Singles::distributed && Singles::how == detail::mode::read) && ...),
-                  "sidus: cluster::acquire reads distributed handles");
-    return detail::hold_compound(acquire_erased(access.uses, where), access);
+                  "sidus: cluster::acquire reads distributed handles, unless it is given a rank");
+    return *hold(access, nullptr, where);
+  }
+  /// Reads or writes a handle or a compound in the host memory of one rank, which `place` names with
+  /// `on_rank` or `on_owner_of`. That rank waits and gets the access; the others get an empty optional. What
+  /// it writes goes to the owner when the access ends, and it keeps no copy. The ranks that would submit a
+  /// task there make the call. If the value has failed, only that rank throws.
+  template <class T, std::size_t Rank, detail::mode How>
+  [[nodiscard]] std::optional<host_access<T, Rank>> acquire(
+      detail::access<T, Rank, How, true> access, const detail::rank_part& place,
+      std::source_location where = std::source_location::current()) {
+    return hold(access, &place.choice, where);
+  }
+  template <class Layout, class... Singles>
+  [[nodiscard]] auto acquire(const detail::compound_access<Layout, Singles...>& access,
+                             const detail::rank_part& place,
+                             std::source_location where = std::source_location::current()) {
+    return hold(access, &place.choice, where);
   }
 
   /// A task of this rank alone, for `after`, that ends when one of the program's own requests is complete and
@@ -291,6 +307,26 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
     adopt_erased(detail::door::inside(data), owner, name, where);
     return detail::door::make<distributed<T, Rank>>(std::move(detail::door::state(data)));
   }
+  // Without a place, these two give every rank the access.
+  template <class T, std::size_t Rank, detail::mode How>
+  std::optional<host_access<T, Rank>> hold(detail::access<T, Rank, How, true> access,
+                                           const detail::rank_choice* place, std::source_location where) {
+    static_assert(How <= detail::mode::read_write, "sidus: acquire takes read(), write() or read_write()");
+    detail::use wanted[] = {{access.target, How}};
+    detail::access_guard held = acquire_erased(wanted, place, where);
+    if (!held) return std::nullopt;
+    return detail::door::make<host_access<T, Rank>>(std::move(held), wanted[0].target);
+  }
+  template <class Layout, class... Singles>
+  auto hold(detail::compound_access<Layout, Singles...> access, const detail::rank_choice* place,
+            std::source_location where) {
+    static_assert(((Singles::distributed && Singles::how <= detail::mode::read_write) && ...),
+                  "sidus: cluster::acquire takes read(), write() or read_write() of distributed handles");
+    detail::access_guard held = acquire_erased(access.uses, place, where);
+    std::optional<decltype(detail::hold_compound({}, access))> made;
+    if (held) made.emplace(detail::hold_compound(std::move(held), access));
+    return made;
+  }
   void adopt_erased(detail::data* target, std::optional<int> owner, std::optional<std::int64_t> name,
                     std::source_location where);
   detail::tiling_pointer create_tiling(const label& name, std::size_t element_bytes,
@@ -310,7 +346,9 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
   /// The first use is to name the result.
   task spawn_erased(const detail::submission& wanted, const detail::registration& value,
                     detail::data_pointer& result);
-  detail::access_guard acquire_erased(std::span<const detail::use> wanted, std::source_location where);
+  /// Each use then names the handle that has the value.
+  detail::access_guard acquire_erased(std::span<detail::use> wanted, const detail::rank_choice* place,
+                                      std::source_location where);
   detail::partition_parts partition_erased(detail::data* parent, std::span<const detail::cut> cuts,
                                            std::source_location where);
   void copy_erased(std::span<const detail::use> to, std::span<const detail::use> from,

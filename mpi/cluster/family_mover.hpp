@@ -1,0 +1,77 @@
+#pragma once
+
+// Gives partitioned data other owners. family.hpp has the words.
+//
+// A root moves together with all its children. Its value travels as the pieces of its oldest view, so that a
+// piece that has failed, or has no value, takes no other with it.
+//
+// A child that moves alone is a *stray*. Its value then has two places: its owner's handle, and its part of
+// the keeper's buffer. It is *away* if its owner's was the last to be used. Before a use of the stray, the
+// value goes to the owner, and before a use of anything else that overlaps it, to the keeper. Either way it
+// travels only if something has been written since the two places were last the same. Both ranks see all
+// those uses, so they agree without talking.
+
+#include <atomic>
+#include <span>
+#include <vector>
+
+#include "cluster/distributed_reductions.hpp"
+#include "cluster/task_validator.hpp"
+
+namespace sidus::detail {
+
+class SIDUS_INTERNAL family_mover {
+ public:
+  family_mover(message_port& port, ownership_domain& home, inferred_transfers& transfers,
+               copy_manager& copies, distributed_reductions& reductions, const task_validator& validator)
+      : runtime_(port.runtime()),
+        port_(port),
+        home_(home),
+        transfers_(transfers),
+        copies_(copies),
+        reductions_(reductions),
+        validator_(validator) {}
+
+  /// Comes before anything is done with the program's uses. Returns them with the current handles in place of
+  /// names, which takes `room`. Unless the call only `hints`, the values of strays go where it needs them.
+  [[nodiscard]] std::span<const use> resolve(std::span<const use> uses, const label& user,
+                                             std::vector<use>& room, bool hints = false) {
+    return any_has_moved.load(std::memory_order_relaxed) ? resolve_each(uses, user, room, hints) : uses;
+  }
+
+  // The caller holds `submission_lock` for the rest.
+
+  /// Records a new partition, whose children have their owners.
+  static void add_view(data& parent, std::span<const cut> cuts, const partition_parts& made);
+  /// For a handle that is partitioned, or is a child.
+  void migrate(data& target, int owner, std::source_location where);
+  /// Brings the strays that end with this handle back to the keeper.
+  void before_release(data& target);
+  /// Does this rank's part in sending a value to its new place, where it is absent if it is so here.
+  void ship(data& target, int from, int to, std::source_location where);
+
+ private:
+  [[nodiscard]] std::span<const use> resolve_each(std::span<const use> uses, const label& user,
+                                                  std::vector<use>& room, bool hints);
+  /// Brings the value to the member's owner.
+  void prepare(family_member& member, const reduction_rule* continued, std::source_location where);
+  void set_away(family_member& stray, bool is_away, std::source_location where);
+  void move_root(family_member& root, int owner, std::source_location where);
+  /// Makes the children of all its views anew, in its buffer or not.
+  void remake_views(family_member& parent, bool aliases, std::source_location where);
+  /// Only notes the new owner, and frees the copies.
+  void set_owner(family_member& member, int owner);
+
+  /// In any cluster of the process, since one may use another's handles.
+  static inline std::atomic<bool> any_has_moved{false};
+
+  engine& runtime_;
+  message_port& port_;
+  ownership_domain& home_;
+  inferred_transfers& transfers_;
+  copy_manager& copies_;
+  distributed_reductions& reductions_;
+  const task_validator& validator_;
+};
+
+}  // namespace sidus::detail
