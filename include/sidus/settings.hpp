@@ -89,6 +89,9 @@ struct settings {
   /// Promises that every ASYNC function of a C program uses its data only in its worker's stream, so that it
   /// may be called before its inputs are ready. Default: no.
   std::optional<bool> async_run_ahead{};
+  /// Whether ranks on one host copy large values straight from each other's memories, where the system allows
+  /// that, and not through MPI. Default: yes.
+  std::optional<bool> same_host_copies{};
 };
 
 }  // namespace sidus

@@ -15,6 +15,10 @@ constexpr std::size_t usual_slots = 64;
 /// These are kept for offers that are more urgent than all those under way.
 constexpr std::size_t urgent_slots = 8;
 
+/// About what staging adds to a value's way: this long, and the time for its bytes at this speed.
+constexpr microseconds staging_latency{200};
+constexpr std::size_t staged_bytes_per_microsecond = 2000;
+
 bool goes_in_place(const message& offered) {
   return offered.has_ready_receive() && offered.onward.empty() && !offered.receive->is_check();
 }
@@ -26,6 +30,10 @@ void bulk_receiver::note_offer(const std::shared_ptr<message>& offered, bool may
       (!may_relay || !staging_.reserve_for_relay(*offered, records_.is_winding_down()))) {
     offered->onward.clear();
     records_.add(offered->peer, {.what = record::kind::decline, .offer = offered->header.offer});
+  }
+  if (!offered->has_ready_receive() && routes_.may_fetch(*offered)) {
+    offered->stage_after =
+        clock::now() + staging_latency + microseconds(offered->bytes / staged_bytes_per_microsecond);
   }
   ungranted_.emplace(offered.get(), offered);
   enqueue(*offered);
@@ -66,9 +74,9 @@ void bulk_receiver::grant_offers() {
 
 bool bulk_receiver::grant_one(waiting_offers& offers) {
   auto& [placeable, stageable] = offers;
-  const bool stages = !stageable.empty() &&
-                      (placeable.empty() || by_urgency()(*stageable.begin(), *placeable.begin())) &&
-                      staging_.admits(**stageable.begin(), may_be_in_deadlock_);
+  const bool stages =
+      !stageable.empty() && (placeable.empty() || by_urgency()(*stageable.begin(), *placeable.begin())) &&
+      is_due_for_staging(**stageable.begin()) && staging_.admits(**stageable.begin(), may_be_in_deadlock_);
   offer_queue& queue = stages ? stageable : placeable;
   if (queue.empty() || moving_.size() == network::most_slots) return false;
   message& offered = **queue.begin();
@@ -84,10 +92,31 @@ bool bulk_receiver::grant_one(waiting_offers& offers) {
   if (free_slots_.empty()) free_slots_.push_back(static_cast<int>(moving_.size()));
   offered.slot = free_slots_.back();
   free_slots_.pop_back();
-  offered.has_destination = choose_destination(offered);
-  records_.add(offered.peer,
-               {.what = record::kind::grant, .origin = offered.slot, .offer = offered.header.offer});
+  if (choose_destination(offered)) routes_.open_receiver(offered);
   return true;
+}
+
+bool bulk_receiver::is_due_for_staging(const message& offered) const {
+  if (offered.stage_after == clock::time_point{} || clock::now() >= offered.stage_after) return true;
+  // Two ranks that each send and then receive have nothing to wait for.
+  return may_be_in_deadlock_(offered) && !runtime_.threads().any_working();
+}
+
+bool bulk_receiver::choose_device(message& offered) {
+  data& target = *offered.receive->target;
+  offered.device = runtime_.values().likely_reader(target);
+  memory_id fetcher = offered.device;
+  // The tasks that read it may not have been submitted yet. But the program may be about to look at memory of
+  // its own on the host, or at a handle that it has never had on a device.
+  if (fetcher == memory_id::host && !target.root->borrowed) {
+    fetcher = target.home != memory_id::host ? target.home : target.origin;
+    if (fetcher == memory_id::host && offered.is_inferred() && runtime_.workers().device_count() != 0)
+      fetcher = memory_id{1};
+  }
+  offered.is_fetched_by_device = fetcher != memory_id::host && !target.interface->manages_devices &&
+                                 routes_.can_fetch_to(fetcher, offered);
+  if (offered.is_fetched_by_device) offered.device = fetcher;
+  return offered.is_fetched_by_device || routes_.through_network().reaches(offered.device);
 }
 
 bool bulk_receiver::choose_destination(message& offered) {
@@ -104,8 +133,7 @@ bool bulk_receiver::choose_destination(message& offered) {
   } else if (data* target = goes_in_place(offered) ? offered.receive->target : nullptr;
              target != nullptr && !target->slow_path && !offered.receive->image &&
              offered.bytes == target->bytes() && offered.bytes > eager_bytes_) {
-    offered.device = values.likely_reader(*target);
-    if (offered.device != memory_id::host && routes_.reaches(offered.device)) {
+    if (choose_device(offered)) {
       ask_device(true);
       return false;
     }
@@ -119,12 +147,22 @@ bool bulk_receiver::choose_destination(message& offered) {
   return true;
 }
 
+message& bulk_receiver::moving_in(int peer, int slot) const {
+  const auto found = std::ranges::find(moving_, slot, &message::slot);
+  if (found == moving_.end() || (*found)->peer != peer || !(*found)->line)
+    throw error(fmt::format("it is about a value in slot {}, where none is coming", slot));
+  return **found;
+}
+
+void bulk_receiver::note_chunk(int peer, const record& header, std::span<const std::byte> payload) {
+  moving_in(peer, header.origin).line->hear(header, payload);
+}
+
 void bulk_receiver::note_verdict(int peer, const record& verdict, std::span<const std::byte> text) {
-  const auto judged = std::ranges::find(moving_, verdict.origin, &message::slot);
-  if (judged == moving_.end() || (*judged)->peer != peer || !(*judged)->owes_verdict)
-    throw error(fmt::format("it ends a value in slot {}, where none is coming", verdict.origin));
-  (*judged)->owes_verdict = false;
-  (*judged)->verdict.assign(reinterpret_cast<const char*>(text.data()), text.size());
+  message& judged = moving_in(peer, verdict.origin);
+  if (!std::exchange(judged.owes_verdict, false))
+    throw error(fmt::format("it has a verdict on the value in slot {}, which needs none", verdict.origin));
+  judged.verdict.assign(reinterpret_cast<const char*>(text.data()), text.size());
 }
 
 int bulk_receiver::top_priority() const {
@@ -144,43 +182,37 @@ std::vector<std::shared_ptr<message>> bulk_receiver::pump(int top_priority) {
 }
 
 bool bulk_receiver::pump(message& moving, std::size_t window) {
-  if (!moving.has_destination) moving.has_destination = choose_destination(moving);
-  if (!moving.has_destination) return false;
-  bulk_channel& line = routes_.channel_to(moving.peer);
+  if (!moving.line) {
+    if (!choose_destination(moving)) return false;
+    routes_.open_receiver(moving);
+  }
   inflow* const device = moving.for_device.get();
-  const memory_id memory = moving.goes_to_device() ? moving.device : memory_id::host;
-  while (!moving.pieces.empty() && line.has_ended(moving.pieces.front().started, memory)) {
-    const flow::piece& oldest = moving.pieces.front();
-    if (oldest.packed)
-      moving.receive->host.shape().unpack({oldest.packed.get(), oldest.bytes}, moving.done,
-                                          moving.receive->host.address());
-    moving.done += oldest.bytes;
+  if (moving.collect_chunks()) {
     runtime_.stalls().note_activity(clock::now());
-    moving.pieces.erase(moving.pieces.begin());
     if (device != nullptr) device->arrived_bytes.store(moving.done, std::memory_order_release);
   }
-  while (moving.posted != moving.bytes && moving.pieces.size() < window) {
-    flow::piece& next = moving.pieces.emplace_back(
-        flow::piece{0, std::min(moving.chunk_bytes, moving.bytes - moving.posted), nullptr});
-    std::byte* to = nullptr;
-    if (moving.staged) {
-      to = moving.staged.bytes().data() + moving.posted;
-    } else if (moving.goes_to_device()) {
-      to = static_cast<std::byte*>(moving.for_device->copy->copy.address) + moving.posted;
-    } else if (moving.receive->host.shape().contiguous()) {
-      to = moving.receive->host.address() + moving.posted;
-    } else {
-      to = (next.packed = std::make_unique_for_overwrite<std::byte[]>(next.bytes)).get();
-    }
-    next.started = line.receive(moving.peer, moving.slot, {to, next.bytes}, memory);
-    moving.posted += next.bytes;
+  while (const std::size_t bytes = moving.next_chunk(window)) {
+    moving.line->start(chunk_of(moving, bytes));
+    moving.posted += bytes;
   }
   return moving.done == moving.bytes && !moving.owes_verdict &&
          (device == nullptr || device->state.load(std::memory_order_acquire) != inflow::stage::asked);
 }
 
+chunk bulk_receiver::chunk_of(const message& moving, std::size_t bytes) {
+  if (moving.staged) return {memory_id::host, moving.staged.bytes().data(), nullptr, moving.posted, bytes};
+  if (moving.goes_to_device()) {
+    return {moving.device, static_cast<std::byte*>(moving.for_device->copy->copy.address), nullptr,
+            moving.posted, bytes};
+  }
+  const host_lease& host = moving.receive->host;
+  return {memory_id::host, host.address(), &host.shape(), moving.posted, bytes};
+}
+
 void bulk_receiver::finish(message& filled) {
   free_slots_.push_back(filled.slot);
+  if (filled.verdict.empty()) filled.verdict = filled.line->problem();
+  filled.line.reset();
   if (filled.goes_to_device()) {
     runtime_.values().claim_device(*filled.receive->target, filled.device);
     --filled.for_device->copy->loans;

@@ -5,7 +5,8 @@
 //
 // The buffer is the destination itself if the receive is ready. Otherwise it is staging, so that a send does
 // not wait for the receiver's graph, as long as the host's budget allows. Chunks go on to a device as they
-// arrive.
+// arrive. Staging would add copies to a value that this rank can fetch by itself, so such an offer first
+// waits for its receive, about as long as those would take.
 
 #include <functional>
 #include <map>
@@ -14,7 +15,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "transport/bulk_channel.hpp"
+#include "transport/bulk_routes.hpp"
 #include "transport/handle_access.hpp"
 #include "transport/outbox.hpp"
 #include "transport/staging_area.hpp"
@@ -40,7 +41,8 @@ class bulk_receiver {
   void note_offer(const std::shared_ptr<message>& offered, bool may_relay);
   /// The receive that has been matched with this message is ready.
   void note_ready(message& matched);
-  /// Throws `error` if no such value is coming.
+  // Both throw `error` if no such value is coming.
+  void note_chunk(int peer, const record& header, std::span<const std::byte> payload);
   void note_verdict(int peer, const record& verdict, std::span<const std::byte> text);
   /// No more receives will be posted, so offers no longer wait for them, or for room.
   void give_up_waiting(bool only_inferred);
@@ -75,8 +77,14 @@ class bulk_receiver {
   void enqueue(message& offered);
   /// Returns false if it cannot.
   [[nodiscard]] bool grant_one(waiting_offers& offers);
+  [[nodiscard]] bool is_due_for_staging(const message& offered) const;
   /// Returns false while a device has yet to say whether it lends a buffer.
   [[nodiscard]] bool choose_destination(message& offered);
+  /// Sets the offer's device. Returns whether its chunks can go straight there.
+  [[nodiscard]] bool choose_device(message& offered);
+  /// Throws `error` if the slot has no channel from that peer.
+  [[nodiscard]] message& moving_in(int peer, int slot) const;
+  [[nodiscard]] static chunk chunk_of(const message& moving, std::size_t bytes);
   /// Returns whether it is over.
   [[nodiscard]] bool pump(message& moving, std::size_t window);
   void finish(message& filled);

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "transport/bulk_channel.hpp"
+#include "transport/bulk_routes.hpp"
 #include "transport/completions.hpp"
 #include "transport/handle_access.hpp"
 #include "transport/outbox.hpp"
@@ -25,13 +25,21 @@ class bulk_sender {
         handles_(handles),
         ended_(ended) {}
 
-  /// Lends a send the device's own copy of its value, if the channels reach that.
-  [[nodiscard]] bool borrow_device_copy(transfer& send);
-  /// The offer's record has been added.
-  void note_offer(int peer, const departure& offer);
+  void note_submitted(const transfer& send) {
+    if (runtime_.workers().device_count() != 0) expect_on_device(send);
+  }
+  /// For a send whose value is on a device. Returns false if that must come home before it can leave.
+  [[nodiscard]] bool keep_on_device(transfer& send, bool starts_tree);
+  /// Whether the peer is known to copy the send's value from this rank's memory by itself.
+  [[nodiscard]] bool is_fetched_by(int peer, const transfer& send) const {
+    return routes_.is_fetched_by(peer, send.target->bytes(), send.on_device);
+  }
+  /// The offer's record has been added. Returns its payload.
+  [[nodiscard]] offer_details note_offer(int peer, const departure& offer);
 
-  // Both throw `error` if the peer has no such offer.
+  // These three throw `error` if the peer has no such offer.
   void note_grant(int peer, const record& grant);
+  void note_taken(int peer, const record& taken);
   /// Returns what the peer was to pass on.
   [[nodiscard]] std::unique_ptr<held_message> note_decline(int peer, const record& decline);
 
@@ -48,16 +56,26 @@ class bulk_sender {
  private:
   /// Its bytes are those of the send, or of a message that this rank relays.
   struct outflow : flow {
+    /// The device that it may leave from, or the host.
+    [[nodiscard]] memory_id outlet() const { return send != nullptr ? send->outlet : memory_id::host; }
+    [[nodiscard]] bool comes_from_host() const { return send == nullptr || send->loan == nullptr; }
+
+    std::uint64_t offer = 0;
     transfer* send = nullptr;
     std::shared_ptr<message> relayed{};
     /// Set if the peer is to relay it, which it may decline.
     std::unique_ptr<held_message> branch{};
+    /// What goes in place of a value that has failed.
+    std::unique_ptr<std::byte[]> zeros{};
   };
 
+  void expect_on_device(const transfer& send);
+  /// Lends a send the device's own copy of its value, if the host has none and the device works.
+  bool borrow_device_copy(transfer& send);
   /// Returns whether it is over.
   [[nodiscard]] bool pump(outflow& moving, std::size_t window);
   void give_verdict(outflow& moving);
-  [[nodiscard]] std::span<const std::byte> chunk_of(outflow& moving, flow::piece& next);
+  [[nodiscard]] chunk chunk_of(outflow& moving, std::size_t bytes);
 
   engine& runtime_;
   const transport_limits limits_;

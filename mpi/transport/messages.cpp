@@ -34,6 +34,12 @@ void transfer::blame(stall_report& report, std::string_view reason) const {
   report.cause(ref_to(*self), fmt::format("{}{} {}", describe(), describe_site(self->where), reason));
 }
 
+bool flow::collect_chunks() {
+  const std::size_t before = done;
+  while (done != posted && line->end_oldest()) done += std::min(chunk_bytes, bytes - done);
+  return done != before;
+}
+
 std::string flow::describe_stop() const {
   return fmt::format("has stopped after {} of {} bytes; rank {} is not polling", done, bytes, peer);
 }

@@ -34,8 +34,9 @@ struct record {
     failure,
     /// The handle has no value, and that is no failure yet.
     absent,
-    /// A large or synchronous value, which follows in chunks once it is granted.
+    /// A large or synchronous value, which follows in chunks once it is granted. It has `offer_details`.
     offer,
+    /// `number` is the `bulk_route`.
     grant,
     /// Whether a value that was offered from a device or the disk has reached its host: if not, the text says
     /// why.
@@ -61,8 +62,15 @@ struct record {
     /// It holds a message's place in its channel. The value comes down a tree, in `tree_channel`, where its
     /// number is this record's stamp.
     forwarded,
+    /// Where the slot's next chunk lies in its sender's host memory.
+    location,
+    /// The slot's next `number` bytes are at offset `stamp` in their sender's outlet, or the text says why
+    /// not.
+    piece,
+    /// The oldest location or piece of the offer has been copied or, if `number` is 1, could not be read.
+    taken,
   };
-  static constexpr kind last_kind = kind::forwarded;
+  static constexpr kind last_kind = kind::taken;
 
   kind what;
   bool ends_run = false;
@@ -70,7 +78,7 @@ struct record {
   bool has_verdict = false;
   std::uint16_t name_bytes = 0;
   std::uint16_t hops = 0;
-  /// The rank whose value it is or, for a grant and a verdict, the slot.
+  /// The rank whose value it is or, for a grant, a verdict, a location and a piece, the slot.
   std::int32_t origin = 0;
   std::int32_t priority = 0;
   std::uint64_t space = 0;
@@ -191,6 +199,9 @@ struct SIDUS_INTERNAL transfer {
   bool in_group = false;
   /// Another send has carried the value for it.
   bool served = false;
+  /// The device from which it has offered to send the value, or the host.
+  memory_id outlet{};
+  /// The device whose replica is its `loan`.
   memory_id lender{};
   /// How many of its messages still need its bytes.
   int holds = 0;
@@ -202,15 +213,14 @@ struct SIDUS_INTERNAL transfer {
 
 /// The chunks of one large value between two ranks.
 struct flow {
-  struct piece {
-    bulk_channel::chunk started;
-    std::size_t bytes;
-    /// Set if the handle is not contiguous.
-    std::unique_ptr<std::byte[]> packed;
-  };
-
   /// How many chunks it may have under way, beside flows of which the most urgent has this priority.
   [[nodiscard]] std::size_t window(int top_priority) const { return priority == top_priority ? 4 : 1; }
+  /// The size of the next chunk, or 0 if none may start now.
+  [[nodiscard]] std::size_t next_chunk(std::size_t window) const {
+    return posted - done < window * chunk_bytes ? std::min(chunk_bytes, bytes - posted) : 0;
+  }
+  /// Counts the chunks that have ended as done. Returns whether there was any.
+  bool collect_chunks();
   /// For a stall report.
   [[nodiscard]] std::string describe_stop() const;
 
@@ -222,8 +232,9 @@ struct flow {
   std::size_t posted = 0;
   std::size_t done = 0;
   bool owes_verdict = false;
-  /// Oldest first.
-  std::vector<piece> pieces{};
+  /// Both are set by the grant.
+  bulk_route route = bulk_route::network;
+  std::unique_ptr<bulk_channel> line{};
 };
 
 [[nodiscard]] inline flow flow_for(int peer, const record& offer, const transport_limits& limits) {
@@ -303,12 +314,19 @@ class staging {
 
 /// What has come for a receive, unless it could go straight in. The flow is for an offer.
 struct message : flow {
+  message() = default;
+  /// Its channel may be writing to its staging.
+  ~message() { line.reset(); }
+  message(const message&) = delete;
+  message& operator=(const message&) = delete;
+
   [[nodiscard]] bool is_inferred() const { return channel{.space = header.space}.inferred(); }
   [[nodiscard]] bool has_ready_receive() const { return receive != nullptr && receive->ready; }
   /// Whether its chunks go straight into a device's buffer.
   [[nodiscard]] bool goes_to_device() const { return for_device && for_device->direct; }
 
   record header{};
+  offer_details details{};
   std::string name;
   /// The ranks that this one must pass it on to.
   std::vector<hop> onward;
@@ -318,7 +336,10 @@ struct message : flow {
   transfer* receive = nullptr;
   /// Orders the offers that wait for a grant.
   std::uint64_t arrival = 0;
-  bool has_destination = false;
+  /// Until then, an offer waits for its receive and is not staged.
+  clock::time_point stage_after{};
+  /// Whether its device is to copy it from the sender's.
+  bool is_fetched_by_device = false;
   /// Set while a device takes part.
   std::unique_ptr<inflow> for_device;
   memory_id device{};

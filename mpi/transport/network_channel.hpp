@@ -1,28 +1,29 @@
 #pragma once
 
+// Carries chunks through the network itself, to any peer.
+
+#include <memory>
+
 #include "net/network.hpp"
 #include "transport/bulk_channel.hpp"
 #include "transport/device_context.hpp"
 
 namespace sidus::detail {
 
-/// Carries chunks through the network itself, to any peer.
-class network_channel final : public bulk_channel, public bulk_routes {
+class network_route {
  public:
   /// `takes_devices` says whether the network can be given devices' buffers.
-  network_channel(engine& runtime, network& line, bool takes_devices)
+  network_route(engine& runtime, network& line, bool takes_devices)
       : runtime_(runtime),
         line_(line),
         takes_devices_(takes_devices),
         context_(context_for_mpi(runtime, takes_devices)) {}
 
-  [[nodiscard]] bulk_channel& channel_to(int /*peer*/) override { return *this; }
-  [[nodiscard]] bool reaches_devices() const override { return takes_devices_; }
-  [[nodiscard]] bool reaches(memory_id device) const override;
+  [[nodiscard]] std::unique_ptr<bulk_channel> open_sender(bulk_address to);
+  [[nodiscard]] std::unique_ptr<bulk_channel> open_receiver(bulk_address from);
 
-  [[nodiscard]] chunk send(int peer, int slot, std::span<const std::byte> bytes, memory_id memory) override;
-  [[nodiscard]] chunk receive(int peer, int slot, std::span<std::byte> bytes, memory_id memory) override;
-  [[nodiscard]] bool has_ended(chunk started, memory_id memory) override;
+  /// Whether this is a device whose buffers the network can be given.
+  [[nodiscard]] bool reaches(memory_id device) const;
 
   /// Calls a function that uses the network, with the device current whose buffer that was last given.
   template <class Function>
@@ -31,8 +32,7 @@ class network_channel final : public bulk_channel, public bulk_routes {
   }
 
  private:
-  template <class Function>
-  auto with_buffer_in(memory_id memory, Function function);
+  class end;
 
   engine& runtime_;
   network& line_;

@@ -11,6 +11,10 @@ struct transport_limits {
   std::size_t chunk_bytes = std::size_t{4} << 20;
   /// For a value that is still coming home from a device.
   std::size_t streamed_chunk_bytes = std::size_t{1} << 20;
+  /// For a value that goes from device to device. The same on every rank.
+  std::size_t device_chunk_bytes = std::size_t{16} << 20;
+  /// On one host, MPI copies a smaller value in less time than a copy thread takes to wake.
+  std::size_t least_host_copy_bytes = std::size_t{256} << 10;
 };
 
 struct transport_options {

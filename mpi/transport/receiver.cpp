@@ -134,7 +134,11 @@ void receiver::accept(int peer, parsed_record&& arrived) {
     kept->onward = std::move(arrived.onward);
     kept->arrived = whole;
     kept->arrival = ++arrivals_;
-    if (whole) staging_.keep_copy(*kept, arrived.payload);
+    if (whole) {
+      staging_.keep_copy(*kept, arrived.payload);
+    } else {
+      kept->details = payload_as<offer_details>(arrived.payload);
+    }
     return kept;
   };
   if (whole && !arrived.onward.empty()) relays_.relay(keep());

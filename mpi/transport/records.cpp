@@ -31,12 +31,13 @@ record checked_header(std::span<const std::byte> bytes, std::uint64_t last_rank)
   require_within("kind", static_cast<int>(header.what), 0, static_cast<std::uint64_t>(record::last_kind));
   require_within("name's length", header.name_bytes, 0, record_limits::name_bytes);
   require_within("number of hops", header.hops, 0, record_limits::hops);
-  if (header.what == grant || header.what == verdict) {
+  if (header.what == grant || header.what == verdict || header.what == location || header.what == piece) {
     require_within("slot", header.origin, 1, network::most_slots);
   } else {
     require_within("origin", header.origin, 0, last_rank);
   }
-  const bool has_text = header.what == failure || header.what == cancelled || header.what == verdict;
+  const bool has_text =
+      header.what == failure || header.what == cancelled || header.what == verdict || header.what == piece;
   require_within("size", header.bytes, 0,
                  has_text ? record_limits::failure_bytes : record_limits::value_bytes);
   return header;
@@ -50,7 +51,7 @@ parsed_record take_record(std::span<const std::byte>& batch, int ranks) {
   const std::span<const std::byte> route = take_part(batch, "route", header.hops * sizeof(hop));
   const std::span<const std::byte> name = take_part(batch, "name", header.name_bytes);
   const std::span<const std::byte> payload =
-      take_part(batch, "payload", header.what != record::kind::offer ? header.bytes : 0);
+      take_part(batch, "payload", header.what != record::kind::offer ? header.bytes : sizeof(offer_details));
   std::vector<hop> onward(header.hops);
   if (!route.empty()) std::memcpy(onward.data(), route.data(), route.size());
   for (const hop& each : onward) require_within("next rank", each.rank, 0, last_rank);

@@ -40,6 +40,15 @@ struct parsed_record {
 /// the reason, if it is cut short or beyond the limits; nothing is allocated before its size is checked.
 [[nodiscard]] SIDUS_INTERNAL parsed_record take_record(std::span<const std::byte>& batch, int ranks);
 
+/// Throws `error` if the payload has another size.
+template <class Payload>
+[[nodiscard]] Payload payload_as(std::span<const std::byte> bytes) {
+  if (bytes.size() != sizeof(Payload)) throw error("its payload has the wrong size");
+  Payload payload{};
+  std::memcpy(&payload, bytes.data(), sizeof payload);
+  return payload;
+}
+
 /// The payload of a record that carries a list. Throws `error` if its size is not a list's.
 template <class Entry>
 [[nodiscard]] std::vector<Entry> entries_of(std::span<const std::byte> list) {

@@ -42,6 +42,7 @@ void sender::join_group(transfer& send) {
 void sender::note_submitted(transfer& send) {
   ++unready_[static_cast<std::size_t>(send.route.peer)];
   if (!send.route.inferred()) send.number = numbering_.submit(send.route);
+  bulk_.note_submitted(send);
 }
 
 void sender::note_ready(transfer& send) {
@@ -82,6 +83,15 @@ std::vector<hop> sender::take_group(transfer& send, bool is_possible) {
   return hops;
 }
 
+void sender::leave_out_fetchers(transfer& send) {
+  const auto group = groups_.find({send.target, send.version});
+  std::erase_if(group->second, [&](transfer* each) {
+    each->in_group = !bulk_.is_fetched_by(each->route.peer, send);
+    return !each->in_group;
+  });
+  if (group->second.empty()) groups_.erase(group);
+}
+
 void sender::hold_place(const transfer& send) {
   const record header{.what = record::kind::forwarded,
                       .ends_run = numbering_.leave(send.route),
@@ -100,11 +110,13 @@ bool sender::announce(transfer& send) {
     return true;
   }
   data& target = *send.target;
-  if (send.on_device && !bulk_.borrow_device_copy(send)) handles_.follow_home(send);
+  if (send.in_group) leave_out_fetchers(send);
+  const bool starts_tree =
+      send.in_group && groups_.at({&target, send.version}).size() >= options_.tree_readers;
+  if (send.on_device && !bulk_.keep_on_device(send, starts_tree)) handles_.follow_home(send);
   // Chunks may leave while they come home, but relays pass on only whole values.
   const bool streamed = send.on_device;
-  if (streamed && send.in_group && groups_.at({&target, send.version}).size() >= options_.tree_readers)
-    return false;
+  if (streamed && starts_tree) return false;
 
   const auto is_small = [&](std::size_t bytes) {
     return bytes <= options_.limits.eager_bytes && !send.synchronous;
@@ -165,10 +177,11 @@ void sender::depart(int peer, departure leaving) {
   const bool offers = leaving.header.what == record::kind::offer;
   leaving.header.offer = ++departures_;
   count_departure(peer, leaving);
-  const std::span<std::byte> room =
-      records_.add(peer, leaving.header, leaving.onward, leaving.name, offers ? 0 : leaving.header.bytes);
+  const std::span<std::byte> room = records_.add(peer, leaving.header, leaving.onward, leaving.name,
+                                                 offers ? sizeof(offer_details) : leaving.header.bytes);
   if (offers) {
-    bulk_.note_offer(peer, leaving);
+    const offer_details details = bulk_.note_offer(peer, leaving);
+    std::ranges::copy(std::as_bytes(std::span(&details, 1)), room.begin());
   } else if (leaving.send == nullptr) {
     std::ranges::copy(leaving.relayed->staged.bytes(), room.begin());
   } else if (leaving.send->failed_input) {

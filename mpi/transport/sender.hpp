@@ -58,6 +58,9 @@ class sender {
   [[nodiscard]] bool announce(transfer& send);
   /// Returns the ranks that the send serves. Unless a tree `is_possible`, that is only its own.
   [[nodiscard]] std::vector<hop> take_group(transfer& send, bool is_possible);
+  /// Takes the sends out of this one's group whose peers copy from this rank by themselves. That costs this
+  /// rank nothing, whereas a relay would copy twice.
+  void leave_out_fetchers(transfer& send);
   /// For a send that is not inferred, and whose value goes down a tree.
   void hold_place(const transfer& send);
   /// Sends to all the hops, each time giving the upper half to its first rank.

@@ -27,15 +27,15 @@ transport::transport(engine& runtime, std::unique_ptr<network> line, int ranks,
       options_(options),
       listening_(options.listens),
       line_(std::move(line)),
-      chunks_(runtime, *line_, options.takes_devices),
       records_(*line_),
+      routes_(runtime, ranks, options, *line_, records_),
       ended_(runtime, inbox_),
       handles_(runtime),
       staging_(runtime),
       grants_(records_, staging_, runtime.host(), ranks),
-      bulk_out_(runtime, options.limits, chunks_, records_, handles_, ended_),
+      bulk_out_(runtime, options.limits, routes_, records_, handles_, ended_),
       sender_(runtime, ranks, options_, records_, handles_, bulk_out_, ended_),
-      bulk_in_(runtime, options.limits, chunks_, records_, handles_, staging_,
+      bulk_in_(runtime, options.limits, routes_, records_, handles_, staging_,
                [this](const message& offered) { return may_be_in_deadlock(offered); }),
       receiver_(runtime, ranks, options_, handles_, staging_, bulk_in_, sender_, reuses_, ended_),
       notices_(reuses_, records_),
@@ -62,7 +62,7 @@ bool transport::poll() {
   if (is_paused() || handles_.is_in_program() || (records_.is_winding_down() && !active())) return false;
   bool moved = false;
   bool has_more = false;
-  chunks_.in_context([&] {
+  routes_.through_network().in_context([&] {
     moved = exchange_messages();
     // No transfer stands for notices, a relay's work, or a value that is coming unasked into staging.
     has_more = line_->reap() || reuses_.has_notices() ||
@@ -138,6 +138,9 @@ void transport::read_batch(const network::batch& arrived) try {
       using enum record::kind;
       case grant: bulk_out_.note_grant(peer, next.header); break;
       case verdict: bulk_in_.note_verdict(peer, next.header, next.payload); break;
+      case location:
+      case piece: bulk_in_.note_chunk(peer, next.header, next.payload); break;
+      case taken: bulk_out_.note_taken(peer, next.header); break;
       case busy: heartbeat_.hear(next.header); break;
       case decline: sender_.note_decline(peer, next.header); break;
       case credit_request: grants_.note_request(peer, next.header.number); break;

@@ -7,6 +7,7 @@
 //   sender, receiver            announcements, trees and relays; matching and delivery
 //   credit, staging_area        how much may come before its receive is ready
 //   bulk_sender, bulk_receiver  offers, grants and chunks of large values, over a `bulk_channel`
+//   bulk_routes                 which channel that is: the network, or on one host a copy between memories
 //   handle_access               the handles' bytes, and so every call of the program's functions
 //   reuse_notices               reads of a copy, which need no transfer
 //   tagged_channels             the numbers of the messages of handles with a tag
@@ -24,9 +25,9 @@
 #include <vector>
 
 #include "runtime/engine.hpp"
+#include "transport/bulk_routes.hpp"
 #include "transport/heartbeat.hpp"
 #include "transport/inbox.hpp"
-#include "transport/network_channel.hpp"
 #include "transport/receiver.hpp"
 #include "transport/sender.hpp"
 #include "transport/tagged_channels.hpp"
@@ -139,8 +140,8 @@ class SIDUS_INTERNAL transport {
 
   // The poller's. Each part uses only those before it.
   alignas(cache_line) std::unique_ptr<network> line_;
-  network_channel chunks_;
   outbox records_;
+  bulk_routes routes_;
   completions ended_;
   handle_access handles_;
   staging_area staging_;

@@ -52,6 +52,7 @@ constexpr setting table[] = {
     {"peer_copies", {"SIDUS_PEER_COPIES", "STARPU_ENABLE_CUDA_GPU_GPU_DIRECT"}, &settings::peer_copies},
     {"mpi_thread_level", {"SIDUS_MPI_THREAD_LEVEL"}, &settings::mpi_thread_level, 0, 0, mpi_thread_levels},
     {"async_run_ahead", {"SIDUS_ASYNC_RUN_AHEAD"}, &settings::async_run_ahead},
+    {"same_host_copies", {"SIDUS_SAME_HOST_COPIES"}, &settings::same_host_copies},
 };
 
 /// Takes a finite number that is not negative off the front of `text`.

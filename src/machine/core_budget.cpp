@@ -166,6 +166,7 @@ core_plan plan_cores(const machine_view& machine, int devices, std::optional<int
     thread_plan thread;
     thread.defers = index >= share.count - 1;
     thread.shares_core = crowded || thread.defers;
+    thread.shares_only_with_submitter = !crowded && thread.defers;
     if (bind && !crowded && !share.cores.empty()) {
       thread.cpus = share.cores[static_cast<std::size_t>(index)];
     } else if (bind) {

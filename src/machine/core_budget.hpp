@@ -61,6 +61,8 @@ struct thread_plan {
   /// How many at the end of `cpus` are beyond its first core, and are there for the threads that bodies
   /// start.
   std::size_t spare_cpus = 0;
+  /// No thread but the submitting one shares the core, so it need seldom be offered while that one sleeps.
+  bool shares_only_with_submitter = false;
 };
 
 /// The cores that the threads of devices' streams may use while no CPU worker does.

@@ -38,6 +38,9 @@ constexpr unsigned most_started_in_waits = 24, most_delay_doublings = 15;
 constexpr microseconds spin_limit{100};
 constexpr microseconds polling_limit_on_shared_core{5'000};
 constexpr microseconds polling_limit{100'000};
+/// Offering the core takes as long as a small message, so a poller whose core nobody seems to want does so
+/// only this often.
+constexpr microseconds yield_period{20};
 constexpr microseconds nap{200};
 constexpr int naps_before_sleep = 10;
 
@@ -310,9 +313,19 @@ class cpu_workers::worker final : public worker_loop {
           continue;
         }
       }
-      polling_pause(plan_.shares_core);
+      polling_pause(plan_.shares_core && (!on_duty || should_offer_core(now)));
     }
     return nullptr;
+  }
+
+  [[nodiscard]] bool should_offer_core(clock::time_point now) {
+    // A thread that waits for everything sleeps, and does not poll.
+    const int asleep = pool_.room_.waiting_for_all.load(std::memory_order_relaxed);
+    const bool is_alone = plan_.shares_only_with_submitter && asleep != 0 &&
+                          asleep == pool_.room_.waiting.load(std::memory_order_relaxed);
+    if (is_alone && now - offered_core_at_ < yield_period) return false;
+    offered_core_at_ = now;
+    return true;
   }
 
   /// Returns false if there is surely nothing new for this worker.
@@ -367,6 +380,7 @@ class cpu_workers::worker final : public worker_loop {
   thread_state* last_victim_ = &me_;
   progress::duty duty_;
   clock::time_point chain_began_;
+  clock::time_point offered_core_at_;
   clock::time_point last_sweep_;
   clock::time_point next_sweep_;
   std::uint64_t finished_at_sweep_ = 0;

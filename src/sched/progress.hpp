@@ -70,6 +70,11 @@ class SIDUS_INTERNAL progress {
   /// The caller has left something for the next poll.
   void posted(thread_state& me);
 
+  /// A thread that does not poll has finished something that the next poll will find.
+  void hurry() {
+    if (on_duty_.load(std::memory_order_relaxed) == nullptr || workers_.all_busy()) backup_bell_.ring();
+  }
+
   /// Polls unless another thread is doing so.
   bool poll();
   void poll_if_posted(thread_state& me) {

@@ -76,7 +76,7 @@ TEST_F(Distributed, AValueIsSentToARankOnceUntilItChanges) {
   std::vector<mpi::distributed<int, 0>> sums;
   sums.reserve(static_cast<std::size_t>(ranks));
   for (int owner = 0; owner != ranks; ++owner) sums.push_back(value_on(owner, 0));
-  const std::size_t before = mpi_calls::bytes_sent;
+  const std::size_t before = rt.counters().bytes_sent;
   world.wait();
   for (const char filler : {char{1}, char{2}}) {
     world.submit("fill", write(big), [filler](view<char> elements) { std::ranges::fill(elements, filler); });
@@ -89,7 +89,7 @@ TEST_F(Distributed, AValueIsSentToARankOnceUntilItChanges) {
   }
   world.wait();
   // Relays may do some of the sending.
-  auto copies = static_cast<int>((mpi_calls::bytes_sent - before) / bytes);
+  auto copies = static_cast<int>((rt.counters().bytes_sent - before) / bytes);
   MPI_Allreduce(MPI_IN_PLACE, &copies, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   EXPECT_EQ(copies, 2 * (ranks - 1));
   for (const auto& sum : sums) EXPECT_EQ(*world.acquire(read(sum)), 15);

@@ -164,6 +164,7 @@ fake_job::fake_job(int ranks, unsigned seed, const detail::transport_limits& lim
   for (int rank = 0; rank != ranks; ++rank) {
     settings each = cpus(1);
     each.bind_workers = false;
+    each.same_host_copies = false;
     if (host_budgets.contains(rank)) each.host_memory = host_budgets.at(rank);
     runtime& rt = *runtimes_.emplace_back(std::make_unique<runtime>(each));
     std::shared_ptr<detail::cluster_state> state =

@@ -20,6 +20,12 @@ struct ring_position {
   int previous = 0;
 };
 
+/// For a test that watches values go through MPI, as they do between hosts.
+inline settings only_through_mpi(settings wanted) {
+  wanted.same_host_copies = false;
+  return wanted;
+}
+
 class in_cluster : public testing::Test, protected ring_position {
  protected:
   runtime rt{cpus(2)};

@@ -16,7 +16,7 @@ class Pipeline : public testing::TestWithParam<bool>, protected ring_position {
  protected:
   void start(bool cuda_aware = false) {
     device.direct = GetParam();
-    rt = simulate(device, cpus(2));
+    rt = simulate(device, only_through_mpi(cpus(2)));
     // NOLINTNEXTLINE(modernize-make-unique): a cluster cannot be moved.
     world.reset(new mpi::cluster(detail::door::make<mpi::cluster>(std::shared_ptr<detail::cluster_state>(
         std::make_shared<detail::mpi_cluster>(detail::door::inside(*rt)->shared_from_this(), MPI_COMM_WORLD,

@@ -171,7 +171,7 @@ TEST_F(Transfers, MisuseThrowsAtTheCall) {
 
 TEST(Chunks, AMessageLargerThanMpiCanCountGoesInParts) {
   const ring_position ring;
-  runtime rt(cpus(1));
+  runtime rt(only_through_mpi(cpus(1)));
   detail::mpi_cluster world(detail::door::inside(rt)->shared_from_this(), MPI_COMM_WORLD,
                             {.chunk_bytes = 40'001});
   std::vector<int> out(100'000);

@@ -182,7 +182,7 @@ TEST(Trees, ARelayPassesAValueOnWhileItsProgramIsBlockedInMpi) {
   const ring_position ring;
   if (ring.ranks < 4 || thread_level() != MPI_THREAD_MULTIPLE)
     GTEST_SKIP() << "it needs four ranks and MPI_THREAD_MULTIPLE";
-  settings wanted = cpus(1);
+  settings wanted = only_through_mpi(cpus(1));
   wanted.tree_readers = 3;
   runtime rt(wanted);
   mpi::cluster world(rt);

@@ -59,11 +59,15 @@ TEST(Records, EachLimitIsNamed) {
       {{.what = value, .origin = -1}, "origin is -1"},
       {{.what = grant, .origin = 0}, "slot is 0"},
       {{.what = verdict, .origin = 32768}, "slot is 32768"},
+      {{.what = location, .origin = 0}, "slot is 0"},
+      {{.what = piece, .origin = 1, .bytes = 4097}, "size is 4097"},
       {{.what = failure, .bytes = 4097}, "size is 4097"},
       {{.what = offer, .bytes = record_limits::value_bytes + 1}, "size is 70368744177665"}};
   for (const auto& [header, words] : cases)
     EXPECT_THAT(objection_to(bytes_of_record(header, 0)), testing::HasSubstr(words));
-  EXPECT_EQ(objection_to(bytes_of_record({.what = offer, .bytes = record_limits::value_bytes}, 0)), "");
+  EXPECT_EQ(objection_to(
+                bytes_of_record({.what = offer, .bytes = record_limits::value_bytes}, sizeof(offer_details))),
+            "");
   EXPECT_THAT(objection_to(bytes_of_record(sound_header, sound_tail, {4, 0})),
               testing::HasSubstr("next rank is 4"));
   std::vector<std::byte> bytes = bytes_of_record(sound_header, sound_tail);

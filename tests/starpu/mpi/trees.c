@@ -135,6 +135,7 @@ int main(int argc, char** argv) {
   MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
   CHECK(setenv("STARPU_NCPU", "1", 1) == 0 && setenv("STARPU_NCUDA", "0", 1) == 0 &&
         setenv("STARPU_NOPENCL", "0", 1) == 0);
+  CHECK(setenv("SIDUS_SAME_HOST_COPIES", "off", 1) == 0); /* Or the readers would need no relay. */
   CHECK(starpu_init(NULL) == 0 && starpu_mpi_init(NULL, NULL, 0) == 0);
   find_ranks();
   meet_the_readers();

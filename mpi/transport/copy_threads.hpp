@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "base/runtime_thread.hpp"
+#include "runtime/engine.hpp"
+
+namespace sidus::detail {
+
+/// Makes the long copies between host memories, so that the poller stays free for other messages. Workers
+/// cannot, since all may be in long tasks. A few threads start as they are needed, and sleep between copies.
+class copy_threads {
+ public:
+  /// Its destructor waits for a copy that has been started.
+  class job {
+   public:
+    job() = default;
+    ~job() {
+      for (spinner spin; !is_over();) spin.pause();
+    }
+    job(const job&) = delete;
+    job& operator=(const job&) = delete;
+
+    /// Acquire: the caller sees what the copy wrote.
+    [[nodiscard]] bool is_over() const { return is_over_.load(std::memory_order_acquire); }
+
+   private:
+    friend copy_threads;
+    std::function<void()> copy_;
+    std::atomic<bool> is_over_{true};
+  };
+
+  explicit copy_threads(engine& runtime) : runtime_(runtime) {}
+  /// No job is left.
+  ~copy_threads();
+  copy_threads(const copy_threads&) = delete;
+  copy_threads& operator=(const copy_threads&) = delete;
+
+  /// For the poller. The function does not throw.
+  void start(job& added, std::function<void()> copy);
+
+ private:
+  /// Returns false if the system refuses another thread.
+  bool add_thread();
+  void serve();
+
+  engine& runtime_;
+  std::vector<runtime_thread> threads_;
+
+  std::mutex lock_;
+  std::condition_variable has_news_;
+  std::deque<job*> waiting_;
+  std::size_t copying_ = 0;
+  bool is_stopping_ = false;
+};
+
+}  // namespace sidus::detail
