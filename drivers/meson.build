@@ -7,7 +7,13 @@ if have_cuda
   subdir('cuda')
   driver_modules += {
     'cuda': declare_dependency(
-      sources: files('cuda/cuda_driver.cpp', 'cuda/cuda_sharing.cpp', 'cuda/cuda_stream.cpp', 'cuda/math_libraries.cpp'),
+      sources: files(
+        'cuda/cuda_driver.cpp',
+        'cuda/cuda_graph.cpp',
+        'cuda/cuda_sharing.cpp',
+        'cuda/cuda_stream.cpp',
+        'cuda/math_libraries.cpp',
+      ),
       compile_args: '-DSIDUS_CUDA_LIBDIR="@0@"'.format(cuda_libdir),
       dependencies: [cudart_dep, declare_dependency(sources: own_cuda_kernels)],
     ),

@@ -138,7 +138,8 @@ void discover(discovery& found) {
                      .product = about.name,
                      .memory_bytes = about.totalGlobalMem,
                      .ordinal = ordinal,
-                     .has_fences = true};
+                     .has_fences = true,
+                     .has_graphs = true};
     info.identities = {
         uuid_identity(std::as_bytes(std::span(about.uuid.bytes))),
         pci_identity(static_cast<unsigned>(about.pciDomainID), static_cast<unsigned>(about.pciBusID),

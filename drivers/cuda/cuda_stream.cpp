@@ -10,6 +10,7 @@
 #include <sidus/cuda.hpp>
 
 #include "cuda_calls.hpp"
+#include "cuda_graph.hpp"
 #include "cuda_kernels.hpp"
 #include "math_libraries.hpp"
 
@@ -49,6 +50,9 @@ class cuda_stream final : public stream {
   }
   void combine(arithmetic how, void* into, void* from, std::size_t count) override {
     check(launch_combine(stream_.get(), how, into, from, count), "a fold");
+  }
+  std::unique_ptr<captured_work> capture(const std::function<bool()>& enqueue) override {
+    return capture_graph(stream_.get(), enqueue);
   }
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 

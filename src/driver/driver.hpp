@@ -64,6 +64,14 @@ struct box_copy {
 /// A point in a stream's work.
 using event = void*;
 
+/// Work that a stream has captured. It ends before the stream's device does, on any thread.
+class captured_work {
+ public:
+  virtual ~captured_work() = default;
+  /// Enqueues all of it in that stream.
+  virtual void launch() = 0;
+};
+
 /// An in-order queue of asynchronous work. One thread uses all the streams of a device, but may lend a CUDA
 /// stream to another. Meanwhile it only looks at, waits for and recycles that stream's events, or drains it.
 class stream {
@@ -93,6 +101,11 @@ class stream {
   virtual void fill(void* buffer, std::span<const std::byte> pattern, std::size_t count) = 0;
   /// Combines each of the first `count` numbers of `into`, at least one, with its counterpart in `from`.
   virtual void combine(arithmetic how, void* into, void* from, std::size_t count) = 0;
+  /// Keeps what a function enqueues, and runs none of it. Null if the function returns false, or if the work
+  /// cannot be repeated as it is. The function does not throw. Only for a device that `has_graphs`.
+  [[nodiscard]] virtual std::unique_ptr<captured_work> capture(const std::function<bool()>& /*enqueue*/) {
+    return nullptr;
+  }
   /// What bodies get: a `cuda_queue*` or an `opencl_queue*`.
   [[nodiscard]] virtual void* body_queue() = 0;
 
@@ -129,6 +142,8 @@ struct device_info {
   int ordinal = -1;
   /// Whether its streams have `fence`.
   bool has_fences = false;
+  /// Whether they have `capture`.
+  bool has_graphs = false;
 };
 
 /// Names a `shared_buffer` to the other processes on its host.

@@ -115,7 +115,8 @@ class simulated_device final : public detail::accelerator {
                      .memory_bytes = shared.memories.empty()
                                          ? std::numeric_limits<std::size_t>::max()
                                          : shared.memories.at(static_cast<std::size_t>(index)),
-                     .has_fences = shared.has_fences}),
+                     .has_fences = shared.has_fences,
+                     .has_graphs = true}),
         world(shared),
         number(index),
         random_(shared.seed + static_cast<unsigned>(index)) {}
@@ -267,6 +268,14 @@ class simulated_stream final : public detail::stream {
       });
     });
   }
+  std::unique_ptr<detail::captured_work> capture(const std::function<bool()>& enqueue) override {
+    const std::lock_guard held(device_.turn);
+    auto made = std::make_unique<graph>(*this);
+    work_.swap(made->work);
+    const bool is_whole = enqueue();
+    work_.swap(made->work);
+    return is_whole ? std::move(made) : nullptr;
+  }
   void* body_queue() override { return static_cast<cuda_queue*>(&queue_); }
 
   event record(bool /*timed*/) override {
@@ -321,6 +330,18 @@ class simulated_stream final : public detail::stream {
     std::chrono::nanoseconds time;
   };
   using flag = std::shared_ptr<moment>;
+
+  struct graph final : detail::captured_work {
+    explicit graph(simulated_stream& captured_on) : owner(captured_on) {}
+    void launch() override {
+      const std::lock_guard held(owner.device_.turn);
+      owner.device_.risk(hazard::copy);
+      owner.work_.insert(owner.work_.end(), work.begin(), work.end());
+    }
+
+    simulated_stream& owner;
+    std::deque<std::function<bool()>> work;
+  };
 
   class queue final : public simulated_queue {
    public:
