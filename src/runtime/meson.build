@@ -7,6 +7,7 @@ core_sources += files(
   'events_api.cpp',
   'futures_api.cpp',
   'host_sharing.cpp',
+  'loop_task.cpp',
   'loops_api.cpp',
   'models_api.cpp',
   'opencl_api.cpp',

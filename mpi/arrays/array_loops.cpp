@@ -1,0 +1,205 @@
+// Turns a loop over arrays into this rank's tasks.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "arrays/distributed_array.hpp"
+#include "base/diagnostics.hpp"
+#include "exec/copy_task.hpp"
+#include "runtime/loop_task.hpp"
+
+namespace sidus::detail {
+namespace {
+
+distributed_array& array_of(const loop_use& each) { return static_cast<distributed_array&>(*each.array); }
+bool is_of_array(const loop_use& each) {
+  return each.kind == operand_kind::array || each.kind == operand_kind::ghosted;
+}
+
+/// What a neighbour waits for goes ahead of the loop's other tasks.
+int raised(int priority, int levels) {
+  return std::min(priority, std::numeric_limits<int>::max() - levels) + levels;
+}
+
+/// Returns the first array, which the others are like.
+distributed_array& check_array_uses(cluster_state& cluster, const loop_request& wanted) {
+  cluster.messages().require_open(wanted.name.where);
+  distributed_array* first = nullptr;
+  for (const loop_use& each : wanted.uses) {
+    if (!is_of_array(each)) {
+      cluster.validator().check_distributed({&each.handle, 1}, wanted.name);
+    } else if (each.array != nullptr) {
+      if (first == nullptr) first = &array_of(each);
+      array_of(each).require_like(*first, cluster, wanted.name);
+    } else {
+      misuse(wanted.name.where,
+             fmt::format("\"{}\" was given an empty or moved-from array", wanted.name.text));
+    }
+  }
+  if (first == nullptr) misuse(wanted.name.where, fmt::format("\"{}\" was given no array", wanted.name.text));
+  check_loop_uses(wanted);
+  return *first;
+}
+
+/// Does what every rank must before it submits its own tasks.
+void begin_array_loop(const loop_request& wanted, std::uint8_t copiers) {
+  for (const loop_use& each : wanted.uses) {
+    if (is_of_array(each)) array_of(each).begin_loop(each.handle.how, wanted.name.where);
+    if (each.kind == operand_kind::ghosted)
+      array_of(each).refresh_ghosts(copiers, raised(wanted.priority, 2), wanted.name.where);
+  }
+}
+
+loop_space space_of(const loop_request& wanted, const distributed_array& first) {
+  const array_description& about = first.description();
+  loop_space space = wanted.space;
+  bool covers_all = true;
+  for (std::size_t d = 0; d != about.rank; ++d) {
+    const auto extent = static_cast<table_word>(about.extents[d]);
+    space.tile[d] = static_cast<table_word>(about.tile[d]);
+    if (!wanted.has_box) space.last[d] = extent;
+    if (std::min(space.first[d], space.last[d]) < 0 || std::max(space.first[d], space.last[d]) > extent) {
+      misuse(wanted.name.where,
+             fmt::format("the box of \"{}\" goes from {} to {} along dimension {}, where \"{}\" has {} cells",
+                         wanted.name.text, space.first[d], space.last[d], d, first.name(), extent));
+    }
+    covers_all = covers_all && space.first[d] == 0 && space.last[d] == extent;
+  }
+  for (const loop_use& each : wanted.uses) {
+    if (covers_all || each.handle.how != mode::write) continue;
+    misuse(wanted.name.where,
+           fmt::format("\"{}\" covers only a part of \"{}\", so it needs read_write() and not write()",
+                       wanted.name.text, each.array->name()));
+  }
+  return space;
+}
+
+/// How a loop's tiles are shared among tasks.
+struct task_shape {
+  processor kind = processor::cpu;
+  std::size_t tiles = 1;
+  std::size_t pieces = 1;
+};
+
+/// Small tiles share a task and large ones are cut, so that a large server has work for all its cores. The
+/// number of workers does not count, so it changes no bit of a total.
+task_shape shape_for_cpus(const distributed_array& first) {
+  constexpr std::size_t enough_parts = 256, most_cells_in_batch = 1 << 17, least_cells_in_piece = 1 << 13;
+  const std::size_t own = std::max<std::size_t>(first.dealt().own_tiles.size(), 1);
+  std::size_t cells = 1;
+  for (std::size_t d = 0; d != first.geometry().rank(); ++d) cells *= first.description().tile[d];
+  return {processor::cpu, std::max<std::size_t>(1, std::min(most_cells_in_batch / cells, own / enough_parts)),
+          std::max<std::size_t>(1, std::min(cells / least_cells_in_piece, enough_parts / own))};
+}
+
+/// A task gets as many tiles as one kernel can take, and leaves room on the device for the next. Empty if not
+/// even one tile fits.
+std::optional<task_shape> shape_for_cuda(const engine& runtime, const loop_request& wanted,
+                                         const distributed_array& first) {
+  const auto devices = static_cast<std::size_t>(runtime.workers().count(processor::cuda));
+  const std::size_t room =
+      runtime.workers().device_at(runtime.workers().memory_of(processor::cuda, 0)).room().total;
+  const auto arrays = static_cast<std::size_t>(std::ranges::count_if(wanted.uses, is_of_array));
+  for (std::size_t tiles = std::min(std::bit_ceil(first.dealt().own_tiles.size() / devices),
+                                    std::bit_floor(most_kernel_pointers / arrays));
+       ; tiles /= 2) {
+    std::size_t pointers = 2 * wanted.uses.size(), bytes = 0;
+    for (const loop_use& each : wanted.uses) {
+      if (!is_of_array(each)) continue;
+      const tile_batches& plan =
+          array_of(each).batches({tiles, each.kind == operand_kind::ghosted, true}, wanted.name.where);
+      pointers += plan.most_sources();
+      bytes += plan.most_bytes();
+    }
+    if (pointers <= most_kernel_pointers && bytes <= (tiles == 1 ? room : room / 4))
+      return {{processor::cuda, tiles}};
+    if (tiles == 1) return std::nullopt;
+  }
+}
+
+/// Returns what this rank's tasks name in place of a use of a handle.
+use share_handle(cluster_state& cluster, distributed_array& first, const loop_request& wanted,
+                 std::size_t index) {
+  const use given = wanted.uses[index].handle;
+  if (given.how == mode::reduce) cluster.tasks().open_reduction(given, wanted.name.where);
+  if (given.how == mode::reduce || owner_of(given.target) == mpi::every_rank) return given;
+  // Its owner would have to submit each task that reads a copy, but need not know of those on a replica.
+  data& replica = first.replica_for(*given.target, index, wanted.name.where);
+  copy_through([&](const submission& copy) { return cluster.tasks().submit(copy); }, replica, *given.target,
+               wanted.name.where);
+  return {&replica, mode::read};
+}
+
+}  // namespace
+
+void submit_array_loop(cluster_state& cluster, const loop_request& wanted) {
+  engine& runtime = cluster.runtime();
+  distributed_array& first = check_array_uses(cluster, wanted);
+  loop_space space = space_of(wanted, first);
+  // A rank without tiles makes its plans too, since those take ids.
+  for (const loop_use& each : wanted.uses) {
+    if (each.kind == operand_kind::ghosted) (void)array_of(each).halos(wanted.name.where);
+  }
+  const bool has_cuda = (processors_for(runtime, wanted) & bit(processor::cuda)) != 0;
+  const task_shape shape =
+      (has_cuda ? shape_for_cuda(runtime, wanted, first) : std::nullopt).value_or(shape_for_cpus(first));
+
+  begin_array_loop(wanted, bit(shape.kind));
+  std::vector<const tile_batches*> plans(wanted.uses.size());
+  std::vector<use> handles(wanted.uses.size());
+  std::size_t tasks = 0;
+  for (std::size_t k = 0; k != plans.size(); ++k) {
+    const loop_use& each = wanted.uses[k];
+    if (!is_of_array(each)) {
+      handles[k] = share_handle(cluster, first, wanted, k);
+      continue;
+    }
+    plans[k] = &array_of(each).batches(
+        {shape.tiles, each.kind == operand_kind::ghosted, shape.kind != processor::cpu}, wanted.name.where);
+    tasks = plans[k]->batches().size();
+  }
+
+  const rank_choice here{rank_choice::rule::named, cluster.messages().rank()};
+  const bool writes_tiles = std::ranges::any_of(
+      wanted.uses, [](const loop_use& each) { return is_of_array(each) && each.handle.how != mode::read; });
+  for (std::size_t which = 0; which != tasks; ++which) {
+    bool awaits_message = false;
+    for (const tile_batches* plan : plans) {
+      if (plan == nullptr) continue;
+      space.tiles = plan->batches()[which].tiles;
+      awaits_message = awaits_message || plan->batches()[which].awaits_message;
+    }
+    loop_task batch(runtime, wanted, space, bit(shape.kind), shape.pieces);
+    for (std::size_t k = 0; k != plans.size(); ++k)
+      plans[k] != nullptr ? plans[k]->add_to(batch, which, wanted.uses[k].handle.how)
+                          : batch.add_handle(handles[k]);
+    submission made = batch.finish();
+    // These tiles are also the ones that the next messages carry.
+    if (awaits_message) made.priority = raised(made.priority, 1);
+    if (!writes_tiles) made.executor = &here;
+    cluster.tasks().submit(made);
+  }
+}
+
+void visit_array_tiles(cluster_state& cluster, const label& name, std::span<const loop_use> uses,
+                       const worker_choice& workers,
+                       const std::function<void(const tile_box&, std::span<data* const>)>& visit) {
+  const loop_request wanted{name, uses};
+  const distributed_array& first = check_array_uses(cluster, wanted);
+  std::uint8_t copiers = workers.pinned ? bit(workers.kind) : cluster.runtime().workers().kinds();
+  if (workers.group != nullptr && !workers.pinned) copiers = workers.group->kinds;
+  begin_array_loop(wanted, copiers);
+  std::vector<data*> handles(uses.size());
+  for (const std::size_t tile : first.own_tiles()) {
+    std::ranges::transform(uses, handles.begin(), [&](const loop_use& each) {
+      return each.kind == operand_kind::ghosted ? array_of(each).assemble(tile, copiers, name.where)
+                                                : each.array->tile(tile, name.where);
+    });
+    visit(first.box_of(tile), handles);
+  }
+}
+
+}  // namespace sidus::detail
