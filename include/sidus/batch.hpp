@@ -14,6 +14,15 @@
 #include <sidus/detail/erasure.hpp>
 
 namespace sidus {
+namespace detail {
+
+template <class T, std::size_t Rank>
+  requires(!std::is_const_v<T>)
+view<const T, Rank> made_const(const view<T, Rank>& elements);
+template <class View>
+using const_view_of = decltype(detail::made_const(std::declval<View>()));
+
+}  // namespace detail
 
 /// One access or one argument, for all the tasks of a batch. `T` is the view that a body for one task would
 /// get, or a const reference to the argument. The batch is valid until the body returns, and the arrays that
@@ -21,10 +30,16 @@ namespace sidus {
 template <class T, class Processor>
 class batch {
  public:
+  /// From a batch of views to one of const views.
+  template <class Other>
+    requires(!std::is_reference_v<T> && std::is_same_v<detail::const_view_of<Other>, T>)
+  batch(const batch<Other, Processor>& other)
+      : call_(other.call_), source_(other.source_), get_(&get<Other>) {}
+
   /// The number of tasks, which is at least 1.
   [[nodiscard]] std::size_t size() const { return call_->closures.size(); }
   /// What one task has. The views of an access have the same extents and strides in every task.
-  [[nodiscard]] T operator[](std::size_t task) const { return get_(*call_, task); }
+  [[nodiscard]] T operator[](std::size_t task) const { return get_(source_, *call_, task); }
 
   /// Makes an array on the device of `make(0)` to `make(size() - 1)`, and returns its view. The values are
   /// copied as bytes, as a kernel's parameters are. Work that the body enqueues afterwards may read them.
@@ -56,11 +71,24 @@ class batch {
 
  private:
   friend struct detail::door;
-  using getter = T (*)(const detail::batch_call& call, std::size_t task);
-  batch(const detail::batch_call* call, getter get) : call_(call), get_(get) {}
+  template <class Other, class OtherProcessor>
+  friend class batch;
+
+  template <class Made>
+  using maker = Made (*)(const detail::batch_call& call, std::size_t task);
+  using any_function = void (*)();
+
+  batch(const detail::batch_call* call, maker<T> source)
+      : call_(call), source_(reinterpret_cast<any_function>(source)), get_(&get<T>) {}
+  template <class Made>
+  static T get(any_function source, const detail::batch_call& call, std::size_t task) {
+    return reinterpret_cast<maker<Made>>(source)(call, task);
+  }
 
   const detail::batch_call* call_;
-  getter get_;
+  /// A `maker` of `T` or of what converts to it, which `get_` knows.
+  any_function source_;
+  T (*get_)(any_function source, const detail::batch_call& call, std::size_t task);
 };
 
 namespace detail {

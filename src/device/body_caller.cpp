@@ -66,17 +66,39 @@ bool body_caller::finds_thread(node& task, const kernel_traits& traits, const de
   return true;
 }
 
-void body_caller::begin_body(node& task, device_stream& chosen, body_call& made) {
-  if (stream_tracer* tracer = chosen.tracer()) tracer->begin(task, with_.memory);
+void body_caller::bind_batch(task_batch& batch, const device_stream& chosen) const {
+  batch.body = batch.tasks.front()->type->batches[static_cast<std::size_t>(kind_)];
+  batch.arrays->begin(chosen.queue());
+  batch.closures.clear();
+  batch.bindings.clear();
+  for (node* task : batch.tasks) {
+    if (task->failed) continue;
+    batch.closures.push_back(task->closure());
+    for (const node_access access : task->accesses())
+      batch.bindings.push_back(&with_.replicas.replica_of(access).copy);
+  }
+}
+
+void body_caller::count_in_bodies(const flight& flying, int change) const {
+  for (node* task : flying.tasks()) {
+    for (const node_access access : task->accesses()) with_.replicas.replica_of(access).in_bodies += change;
+  }
+}
+
+void body_caller::begin_body(const flight& flying, device_stream& chosen, body_call& made) {
+  node& task = *flying.task;
+  if (stream_tracer* tracer = chosen.tracer()) tracer->begin(flying.tasks(), with_.memory);
   made.task = &task;
   made.body = task.type->bodies[static_cast<std::size_t>(kind_)];
   made.closure = task.closure();
   made.queue = task.type->is_internal() ? &chosen.queue() : chosen.body_queue();
   made.took = {};
   made.line = &chosen.queue();
-  made.is_measured = task.timed;
+  made.is_measured = task.timed || (flying.batch != nullptr && flying.batch->is_timed);
   made.is_traced = chosen.tracer() != nullptr;
   made.is_marked = false;
+  made.batch = flying.tasks().size() > 1 || made.body == nullptr ? flying.batch : nullptr;
+  if (made.batch != nullptr) return bind_batch(*flying.batch, chosen);
   made.bindings.clear();
   for (const node_access access : task.accesses())
     made.bindings.push_back(&with_.replicas.replica_of(access).copy);
@@ -85,7 +107,11 @@ void body_caller::begin_body(node& task, device_stream& chosen, body_call& made)
 void body_caller::end_body(flight& flying, device_stream& chosen, body_call& made) {
   node& task = *flying.task;
   // It may have enqueued work before it threw, so it stays in flight like any other.
-  if (made.thrown) with_.flow.fail(task, with_.failures.add_for(task, std::exchange(made.thrown, {})));
+  if (const std::exception_ptr thrown = std::exchange(made.thrown, {})) {
+    for (node* each : flying.tasks()) {
+      if (each == &task || !each->failed) with_.flow.fail(*each, with_.failures.add_for(*each, thrown));
+    }
+  }
   if (made.took != nanoseconds::zero())
     launch_time_ += (std::min(made.took, 4 * slow_launch) - launch_time_) / 16;
   flying.host_time = made.took;
@@ -103,12 +129,12 @@ void body_caller::end_body(flight& flying, device_stream& chosen, body_call& mad
 void body_caller::call(flight& flying, device_stream& chosen, bool has_backlog) {
   stream_thread* thread = always_uses_threads() ? threads_[chosen.index()].get() : nullptr;
   body_call& made = thread != nullptr ? thread->next_call() : own_call_;
-  begin_body(*flying.task, chosen, made);
+  begin_body(flying, chosen, made);
   if (thread != nullptr) {
     thread->start();
     (void)thread->take_back();
   } else {
-    made.make(flying.task->timed || has_backlog);
+    made.make(made.is_measured || has_backlog);
   }
   end_body(flying, chosen, made);
 }
@@ -116,10 +142,10 @@ void body_caller::call(flight& flying, device_stream& chosen, bool has_backlog) 
 void body_caller::hand_over(flight& flying, const kernel_traits& traits, device_stream& chosen) {
   stream_thread& thread = *threads_[chosen.index()];
   chosen.mark();
-  begin_body(*flying.task, chosen, thread.next_call());
+  begin_body(flying, chosen, thread.next_call());
   thread.next_call().is_marked = true;
   flying.point = std::numeric_limits<std::uint64_t>::max();
-  for (const node_access access : flying.task->accesses()) ++with_.replicas.replica_of(access).in_bodies;
+  count_in_bodies(flying, 1);
   thread.start();
   handed_ |= 1U << chosen.index();
   // A tracer follows one body at a time.
@@ -133,7 +159,7 @@ std::pair<flight&, body_call&> body_caller::take_back(std::size_t index) {
   body_call& made = thread.take_back();
   if (thread.pending() == 0) handed_ &= ~(1U << index);
   full_ &= ~(1U << index);
-  for (const node_access access : flying.task->accesses()) --with_.replicas.replica_of(access).in_bodies;
+  count_in_bodies(flying, -1);
   return {flying, made};
 }
 

@@ -107,7 +107,10 @@ class body_caller {
   [[nodiscard]] stream_mask busy_streams(node& task, const kernel_traits& traits) const;
   void open_thread(std::size_t index);
   void open_thread_or_fail(node& task, std::size_t index);
-  void begin_body(node& task, device_stream& chosen, body_call& made);
+  void begin_body(const flight& flying, device_stream& chosen, body_call& made);
+  void bind_batch(task_batch& batch, const device_stream& chosen) const;
+  /// Adds to the `in_bodies` of the replicas that a flight uses.
+  void count_in_bodies(const flight& flying, int change) const;
   void end_body(flight& flying, device_stream& chosen, body_call& made);
   /// Waits for the oldest body that the stream's thread has.
   std::pair<flight&, body_call&> take_back(std::size_t index);

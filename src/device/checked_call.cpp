@@ -65,4 +65,21 @@ std::exception_ptr call_checked(node& task, const residency& replicas, stream& q
   return std::current_exception();
 }
 
+void call_checked(std::span<node* const> tasks, const residency& replicas, stream& queue,
+                  const std::function<void()>& call_body,
+                  const std::function<void(node&, const std::exception_ptr&)>& report) {
+  if (tasks.empty()) return call_body();
+  bool has_called = false;
+  const auto call_rest = [&] {
+    has_called = true;
+    call_checked(tasks.subspan(1), replicas, queue, call_body, report);
+  };
+  node& first = *tasks.front();
+  if (first.failed) return call_rest();
+  const std::exception_ptr found = call_checked(first, replicas, queue, call_rest);
+  if (found) report(first, found);
+  // The check could not be set up. The other tasks are still owed their body.
+  if (!has_called) call_rest();
+}
+
 }  // namespace sidus::detail

@@ -5,6 +5,7 @@
 
 #include <exception>
 #include <functional>
+#include <span>
 
 #include "device/residency.hpp"
 #include "driver/driver.hpp"
@@ -15,5 +16,11 @@ namespace sidus::detail {
 /// with the task, or null. A `device_fault` is thrown on, with the task's name.
 [[nodiscard]] std::exception_ptr call_checked(node& task, const residency& replicas, stream& queue,
                                               const std::function<void()>& call_body);
+
+/// Does that for all the tasks of a batch, around the one call of their body. Gives `report` each task that
+/// has failed its check, and why.
+void call_checked(std::span<node* const> tasks, const residency& replicas, stream& queue,
+                  const std::function<void()>& call_body,
+                  const std::function<void(node&, const std::exception_ptr&)>& report);
 
 }  // namespace sidus::detail

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <optional>
 #include <utility>
 
 #include "base/diagnostics.hpp"
+#include "device/cache_warming.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -32,8 +34,12 @@ device_loop::device_loop(const device_parts& own, const device_context& context,
               options),
       selector_({own.memory, own.me, context.tasks, bodies_}, own.device.info.kind, options.prefetches,
                 own.replicas, own.streams, copier_),
+      finisher_({own.me, context.flow, context.room, context.parking_slots}, options),
+      batches_({own.device, own.memory, own.me, own.streams, own.replicas, copier_, selector_, finisher_,
+                context.flow, context.values, context.failures},
+               options.checks),
       issuer_({own.device.info, own.memory, own.me, own.streams, own.replicas, copier_, flights_, bodies_,
-               selector_, context.flow, context.values, context.failures, context.tasks, fault_},
+               selector_, batches_, context.flow, context.values, context.failures, context.tasks, fault_},
               options.checks),
       prefetcher_({own.memory, own.me, own.streams, own.replicas, copier_, flights_, context.flow,
                    context.values, fault_}) {
@@ -66,7 +72,13 @@ void device_loop::take_mail() {
   if (mail_.may_pull) selector_.pull_again();
   for (data* target : mail_.write_backs) copier_.write_back(*own_.replicas.replica_of(*target));
   for (inflow* arriving : mail_.inflows) prefetcher_.add_inflow(*arriving);
-  while (node* task = mail_.tasks.pop()) accept(*task);
+  for (std::array<node*, warming_stride> arrived; !mail_.tasks.empty();) {
+    std::size_t count = 0;
+    while (count != arrived.size() && !mail_.tasks.empty()) arrived[count++] = mail_.tasks.pop();
+    const std::span tasks(arrived.data(), count);
+    if (count == arrived.size()) warm_shapes(tasks);
+    for (node* task : tasks) accept(*task);
+  }
 }
 
 bool device_loop::step() {
@@ -111,6 +123,9 @@ bool device_loop::issue_some() {
       }
       if (!bodies_.has_room()) break;
       const selected_task next = selector_.next();
+      if (next.task == nullptr && flights_.runs_short() &&
+          (selector_.queues().release_held() || batches_.let_successors_follow()))
+        continue;
       if (next.task == nullptr) break;
       issuer_.begin(next);
     }
@@ -130,7 +145,7 @@ bool device_loop::is_time_to_poll() {
 
 bool device_loop::poll() {
   bool moved = copier_.poll(resumed_);
-  moved = flights_.retire([this](const ended_flight& over) { bodies_.finish(own_.me, over); }) || moved;
+  moved = flights_.retire([this](const ended_flight& over) { finish(over); }) || moved;
   // A task that waits for memory must not lose it to the inputs of later ones.
   return selector_.advance(!issuer_.lacks_memory()) || moved;
 }
@@ -173,7 +188,7 @@ void device_loop::give_up(const device_fault& fault) {
   issuer_.undo_preparation();
   const failure_ptr why = context_.failures.add(located_on_rank(fault_));
   flights_.for_each_task([&](node& task) { context_.flow.fail(task, why); });
-  flights_.end_all([this](const ended_flight& over) { bodies_.finish(own_.me, over); });
+  flights_.end_all([this](const ended_flight& over) { finish(over); });
 }
 
 }  // namespace sidus::detail

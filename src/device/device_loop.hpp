@@ -10,11 +10,14 @@
 //   flight_table   the tasks that are in the streams
 //   body_caller    calls bodies, on this thread or on their stream's
 //   task_selector  which task is next
+//   batch_finisher tells the graph that the tasks of a batch are over
+//   batch_gatherer which like tasks go with the next
 //   task_issuer    gives that task its memory, its inputs and a stream
 //   prefetcher     brings values before their tasks are issued
 
 #include <string>
 
+#include "device/batch_gatherer.hpp"
 #include "device/body_caller.hpp"
 #include "device/copier.hpp"
 #include "device/device_inbox.hpp"
@@ -53,6 +56,9 @@ class device_loop {
   bool issue_some();
   bool poll();
 
+  void finish(const ended_flight& over) {
+    over.batch != nullptr ? batches_.finish(over) : bodies_.finish(own_.me, over);
+  }
   void read_inbox() {
     if (own_.inbox.has_mail()) take_mail();
   }
@@ -72,6 +78,8 @@ class device_loop {
   flight_table flights_;
   body_caller bodies_;
   task_selector selector_;
+  batch_finisher finisher_;
+  batch_gatherer batches_;
   task_issuer issuer_;
   prefetcher prefetcher_;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "device/batch_queues.hpp"
+
 namespace sidus::detail {
 namespace {
 
@@ -11,6 +13,15 @@ constexpr std::size_t flight_limit = 256;
 constexpr double load_limit_ns = 3e6;
 
 }  // namespace
+
+flight& flight_table::add(node& task, std::size_t stream_index, task_batch* batch) {
+  const std::size_t count = batch != nullptr ? batch->tasks.size() : 1;
+  const float expected_ns =
+      count > 1 ? static_cast<float>(count) * batch->queue->task_ns() : task.expected_ns;
+  on_stream_[stream_index].load_ns += expected_ns;
+  ++tasks_;
+  return on_stream_[stream_index].flights.emplace_back(flight{&task, batch, expected_ns});
+}
 
 stream_mask flight_table::used_streams() const {
   stream_mask used = 0;
@@ -34,14 +45,15 @@ ended_flight flight_table::end_oldest(device_stream& used, bool may_measure) {
   const nanoseconds took = may_measure && oldest.ended != nullptr && !oldest.task->failed
                                ? std::max(oldest.host_time, used.queue().between(oldest.began, oldest.ended))
                                : not_timed;
-  const ended_flight over{*oldest.task, used.index(), took, oldest.finishes_on_thread};
+  const ended_flight over{*oldest.task, used.index(), took, oldest.finishes_on_thread, oldest.batch};
+  const float expected_ns = oldest.expected_ns;
   if (oldest.began != nullptr) used.queue().recycle(oldest.began, true);
   if (oldest.ended != nullptr) used.queue().recycle(oldest.ended, true);
   for (replica* source : oldest.loans) --source->loans;
   there.flights.pop_front();
   if (&there != &on_stream_.back()) {
     --tasks_;
-    there.load_ns = there.flights.empty() ? 0 : there.load_ns - over.task.expected_ns;
+    there.load_ns = there.flights.empty() ? 0 : there.load_ns - expected_ns;
   }
   return over;
 }

@@ -1,13 +1,17 @@
 #pragma once
 
-// The tasks that are in a device's streams, oldest first on each. Hints are on the upload stream.
+// The tasks that are in a device's streams, oldest first on each. Hints are on the upload stream. A batch is
+// one flight.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <span>
 #include <vector>
 
 #include "device/stream_set.hpp"
+#include "device/task_batch.hpp"
 #include "sched/task_flow.hpp"
 
 namespace sidus::detail {
@@ -16,7 +20,12 @@ namespace sidus::detail {
 using stream_mask = unsigned;
 
 struct flight {
+  /// Of a batch, the leader.
   node* task;
+  /// Null unless the task has a batch body.
+  task_batch* batch = nullptr;
+  /// How long it should take.
+  float expected_ns = 0;
   /// The task is over when its stream reaches this point.
   std::uint64_t point = 0;
   event began = nullptr;
@@ -28,6 +37,10 @@ struct flight {
   bool lets_successors_follow = false;
   /// Whether its stream's thread is to finish it, and so call its callback.
   bool finishes_on_thread = false;
+
+  [[nodiscard]] std::span<node* const> tasks() const {
+    return batch != nullptr ? std::span<node* const>(batch->tasks) : std::span(&task, 1);
+  }
 };
 
 struct ended_flight {
@@ -36,6 +49,7 @@ struct ended_flight {
   /// How long it ran, or `not_timed`.
   nanoseconds took;
   bool finishes_on_thread;
+  task_batch* batch;
 };
 
 class flight_table {
@@ -43,11 +57,7 @@ class flight_table {
   explicit flight_table(stream_set& streams) : streams_(streams), on_stream_(streams.compute_count() + 1) {}
 
   /// The references stay valid until the flight ends.
-  flight& add(node& task, std::size_t stream_index) {
-    on_stream_[stream_index].load_ns += task.expected_ns;
-    ++tasks_;
-    return on_stream_[stream_index].flights.emplace_back(flight{&task});
-  }
+  flight& add(node& task, std::size_t stream_index, task_batch* batch = nullptr);
   flight& add_hint(node& hint) { return on_stream_.back().flights.emplace_back(flight{&hint}); }
   /// Returns the oldest of a stream's last `count` flights.
   [[nodiscard]] flight& first_of_last(std::size_t count, std::size_t stream_index) {
@@ -56,6 +66,10 @@ class flight_table {
   }
 
   [[nodiscard]] bool empty() const { return tasks_ == 0 && on_stream_.back().flights.empty(); }
+  /// Whether the streams would soon be idle without further work.
+  [[nodiscard]] bool runs_short() const {
+    return tasks_ < std::max<std::size_t>(streams_.compute_count(), 2);
+  }
   [[nodiscard]] std::size_t hints() const { return on_stream_.back().flights.size(); }
   /// How long a compute stream's tasks should take.
   [[nodiscard]] double load_ns(std::size_t stream_index) const { return on_stream_[stream_index].load_ns; }
@@ -83,7 +97,9 @@ class flight_table {
   template <class Visit>
   void for_each_task(Visit visit) const {
     for (const stream_flights& each : on_stream_) {
-      for (const flight& flying : each.flights) visit(*flying.task);
+      for (const flight& flying : each.flights) {
+        for (node* task : flying.tasks()) visit(*task);
+      }
     }
   }
 
@@ -105,7 +121,7 @@ class flight_table {
 
   stream_set& streams_;
   std::vector<stream_flights> on_stream_;
-  /// How many are on the compute streams.
+  /// How many flights are on the compute streams.
   std::size_t tasks_ = 0;
 };
 

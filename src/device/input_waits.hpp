@@ -1,6 +1,7 @@
 #pragma once
 
-// The tasks of one device that may not be called until their inputs have been uploaded.
+// The tasks of one device that may not be called until their inputs have been uploaded, or that would keep a
+// whole batch waiting for that.
 //
 // They wait here, so that tasks which have their data can use the device meanwhile. Inputs are fetched in the
 // order of the tasks' turns, a little at a time, and each task joins the device's backlog when its own have
@@ -14,6 +15,7 @@
 #include <deque>
 #include <map>
 
+#include "device/batch_queues.hpp"
 #include "device/copier.hpp"
 #include "device/residency.hpp"
 #include "device/stream_set.hpp"
@@ -24,7 +26,7 @@ namespace sidus::detail {
 class input_waits {
  public:
   input_waits(memory_id memory, residency& replicas, stream_set& streams, copier& copies,
-              task_backlog& backlog)
+              batch_queues& backlog)
       : memory_(memory), replicas_(replicas), streams_(streams), copier_(copies), backlog_(backlog) {}
 
   [[nodiscard]] bool empty() const { return unfetched_.empty() && arriving_.empty(); }
@@ -56,7 +58,7 @@ class input_waits {
   residency& replicas_;
   stream_set& streams_;
   copier& copier_;
-  task_backlog& backlog_;
+  batch_queues& backlog_;
 
   task_backlog unfetched_;
   /// By the point of the upload stream that each waits for.

@@ -1,7 +1,12 @@
 core_sources += files(
+  'batch_finisher.cpp',
+  'batch_gatherer.cpp',
+  'batch_queues.cpp',
   'body_caller.cpp',
+  'cache_warming.cpp',
   'checked_call.cpp',
   'copier.cpp',
+  'device_arrays.cpp',
   'device_inbox.cpp',
   'device_loop.cpp',
   'device_worker.cpp',

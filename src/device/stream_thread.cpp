@@ -1,5 +1,6 @@
 #include "device/stream_thread.hpp"
 
+#include "device/task_batch.hpp"
 #include "graph/submitter.hpp"
 #include "sched/running_task.hpp"
 
@@ -17,9 +18,10 @@ void body_call::make(bool timed) noexcept try {
   if (is_measured) began = line->record(true);
   const clock::time_point since = timed ? clock::now() : clock::time_point();
   try {
-    const running_task running(*task, true);
+    // A batch body is no one task's, so what it submits are not subtasks.
+    const running_task running(*task, batch == nullptr);
     const scoped_submitter on_behalf(task->submitter());
-    body(closure, queue, bindings.data());
+    batch != nullptr ? batch->call(queue) : body(closure, queue, bindings.data());
   } catch (...) {
     thrown = std::current_exception();
   }

@@ -26,8 +26,12 @@ namespace sidus::detail {
 /// The index of the stream whose own thread this is, and 0 on any other thread.
 SIDUS_INTERNAL inline constinit thread_local unsigned own_stream_index = 0;
 
+struct task_batch;
+
 struct body_call {
   node* task = nullptr;
+  /// If set, its body is called in place of the next.
+  const task_batch* batch = nullptr;
   body_function body = nullptr;
   void* closure = nullptr;
   void* queue = nullptr;

@@ -23,9 +23,14 @@ void stream_tracer::recycle(event used) noexcept {
   if (used != nullptr) queue_.recycle(used, true);
 }
 
-void stream_tracer::begin(node& task, memory_id device) {
-  trace_.issued(task, device, index_);
-  open({.task = ref_to(task)});
+void stream_tracer::begin(std::span<node* const> tasks, memory_id device) {
+  work next;
+  for (node* task : tasks) {
+    if (task->failed) continue;
+    trace_.issued(*task, device, index_);
+    next.tasks.push_back(ref_to(*task));
+  }
+  open(std::move(next));
 }
 
 void stream_tracer::begin(copy_note copy) { open({.copy = std::move(copy)}); }
@@ -57,7 +62,12 @@ void stream_tracer::collect() {
     recycle(std::exchange(last_, over.ended));
     recycle(over.began);
     const time_span when{last_at_ - length, last_at_};
-    over.task.block != nullptr ? trace_.ran(over.task, when) : trace_.copied(over.copy, when);
+    if (over.tasks.empty()) trace_.copied(over.copy, when);
+    const auto count = std::ssize(over.tasks);
+    for (std::ptrdiff_t index = 0; const task_ref task : over.tasks) {
+      trace_.ran(task, {when.begin + length * index / count, when.begin + length * (index + 1) / count});
+      ++index;
+    }
   }
 }
 

@@ -7,6 +7,8 @@
 // then the shortest delay with which the host has noticed an end.
 
 #include <deque>
+#include <span>
+#include <vector>
 
 #include "driver/driver.hpp"
 #include "trace/recorder.hpp"
@@ -22,8 +24,9 @@ class stream_tracer {
   stream_tracer(const stream_tracer&) = delete;
   stream_tracer& operator=(const stream_tracer&) = delete;
 
-  /// These bracket what is enqueued for one task or copy. One that never ends is forgotten.
-  void begin(node& task, memory_id device);
+  /// These bracket what is enqueued for one task, batch or copy. One that never ends is forgotten. The tasks
+  /// of a batch are recorded one after another, each with an equal share of its time.
+  void begin(std::span<node* const> tasks, memory_id device);
   void begin(copy_note copy);
   void end();
   /// With a timed event that is recorded already. Null leaves the work out.
@@ -35,7 +38,7 @@ class stream_tracer {
  private:
   struct work {
     /// None for a copy.
-    task_ref task{};
+    std::vector<task_ref> tasks{};
     copy_note copy{};
     clock::time_point enqueued{};
     event began = nullptr;

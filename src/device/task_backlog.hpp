@@ -21,11 +21,21 @@ class task_backlog {
     return tasks_.begin()->first < other.tasks_.begin()->first;
   }
 
-  void push(node& task) try {
+  /// A task's place in the order.
+  [[nodiscard]] static turn order_of(node& task) {
     constexpr std::uint64_t middle = std::uint64_t{1} << 63;
-    if (task.depth > 1 && tasks_.size() < short_queue) task.depth = 1;
     turn order = turn::of(task);
     order.sequence = task.depth > 1 ? middle - order.sequence : middle + order.sequence;
+    return order;
+  }
+  /// Settles that place for a task that joins a queue of this length, and returns it.
+  [[nodiscard]] static turn admit(node& task, std::size_t length) {
+    if (task.depth > 1 && length < short_queue) task.depth = 1;
+    return order_of(task);
+  }
+
+  void push(node& task) try {
+    const turn order = admit(task, tasks_.size());
     if (spare_count_ == 0) return void(tasks_.emplace_hint(tasks_.end(), order, &task));
     task_map::node_type& entry = spare_[--spare_count_];
     entry.key() = order;
@@ -34,14 +44,12 @@ class task_backlog {
   } catch (const std::bad_alloc&) {
     out_of_memory();
   }
-  node& pop() {
-    node& task = *tasks_.begin()->second;
-    if (spare_count_ == spare_.size()) {
-      tasks_.erase(tasks_.begin());
-    } else {
-      spare_[spare_count_++] = tasks_.extract(tasks_.begin());
-    }
-    return task;
+  node& pop() { return remove(tasks_.begin()); }
+  /// The task is here.
+  void erase(node& task) {
+    auto found = tasks_.lower_bound(order_of(task));
+    while (found->second != &task) ++found;
+    remove(found);
   }
 
   [[nodiscard]] auto begin() const { return tasks_.begin(); }
@@ -49,6 +57,16 @@ class task_backlog {
 
  private:
   using task_map = std::multimap<turn, node*>;
+
+  node& remove(task_map::iterator entry) {
+    node& task = *entry->second;
+    if (spare_count_ == spare_.size()) {
+      tasks_.erase(entry);
+    } else {
+      spare_[spare_count_++] = tasks_.extract(entry);
+    }
+    return task;
+  }
 
   task_map tasks_;
   /// Entries are reused, so that a steady flow of tasks allocates nothing.

@@ -27,7 +27,9 @@ bool task_issuer::issue() {
   }
   const bool is_early = traits_.needs_ready_data && !task_->failed && !has_ready_data();
   if (is_early && !may_fence()) return false;
-  launch(choose_stream(free), is_early);
+  device_stream& chosen = choose_stream(free);
+  with_.bodies.prepare_for(*task_, chosen);
+  launch(chosen, with_.batches.gather(*task_, chosen, loans_), is_early);
   return true;
 }
 
@@ -82,6 +84,7 @@ void task_issuer::end_preparation() {
 
 void task_issuer::undo_preparation() {
   if (!is_prepared_) return;
+  with_.batches.undo_gathering();
   end_preparation();
   for (replica* source : loans_) --source->loans;
   loans_.clear();
@@ -132,11 +135,14 @@ device_stream& task_issuer::choose_stream(stream_mask free) const {
   return with_.streams[best];
 }
 
-void task_issuer::launch(device_stream& chosen, bool fenced) {
+void task_issuer::launch(device_stream& chosen, task_batch* batch, bool fenced) {
   end_preparation();
   node& task = *std::exchange(task_, nullptr);
   // From here on, a fault finds the task among the flights.
-  flight& flying = with_.flights.add(task, chosen.index());
+  flight& flying = with_.flights.add(task, chosen.index(), batch);
+  for (node* companion : flying.tasks().subspan(1)) {
+    for (const node_access access : companion->accesses()) --with_.replicas.replica_of(access).in_bodies;
+  }
   if (!loans_.empty()) flying.loans.swap(loans_);
   with_.me.working.store(true, std::memory_order_relaxed);
   const bool has_backlog = !with_.selector.backlog().empty();
@@ -147,23 +153,34 @@ void task_issuer::launch(device_stream& chosen, bool fenced) {
                               !with_.selector.waits_for_inputs();
   flying.lets_successors_follow = !traits_.needs_ready_data || is_short_chain;
 
-  with_.bodies.prepare_for(task, chosen);
-  for (const node_access access : task.accesses()) {
-    with_.streams.order(chosen, with_.replicas.replica_of(access), access.writes());
-    if (access.writes() && !task.failed) with_.values.claim_device(data_of(access), with_.memory);
+  for (node* each : flying.tasks()) {
+    for (const node_access access : each->accesses()) {
+      with_.streams.order(chosen, with_.replicas.replica_of(access), access.writes());
+      if (access.writes() && !each->failed) with_.values.claim_device(data_of(access), with_.memory);
+    }
   }
   if (!task.failed) {
     if (fenced) chosen.queue().fence();
     if (with_.bodies.should_hand_over(task, traits_, chosen, has_backlog))
       return with_.bodies.hand_over(flying, traits_, chosen);
-    const auto call = [&] { with_.bodies.call(flying, chosen, has_backlog); };
-    if (!checks_ || !task.is_users()) {
-      call();
-    } else if (const std::exception_ptr found = call_checked(task, with_.replicas, chosen.queue(), call)) {
-      with_.flow.fail(task, with_.failures.add_for(task, found));
+    if (checks_ && task.is_users()) {
+      call_and_check(flying, chosen, has_backlog);
+    } else {
+      with_.bodies.call(flying, chosen, has_backlog);
     }
   }
   end_launch(flying, chosen, nullptr);
+}
+
+void task_issuer::call_and_check(flight& flying, device_stream& chosen, bool has_backlog) {
+  const auto call = [&] {
+    if (!std::ranges::all_of(flying.tasks(), [](const node* each) { return each->failed; }))
+      with_.bodies.call(flying, chosen, has_backlog);
+  };
+  call_checked(flying.tasks(), with_.replicas, chosen.queue(), call,
+               [&](node& task, const std::exception_ptr& found) {
+                 with_.flow.fail(task, with_.failures.add_for(task, found));
+               });
 }
 
 bool task_issuer::collect_bodies() {
@@ -175,15 +192,21 @@ bool task_issuer::collect_bodies() {
 }
 
 void task_issuer::end_launch(flight& flying, device_stream& chosen, event milestone) {
-  node& task = *flying.task;
   flying.point = chosen.advance();
   if (milestone != nullptr) chosen.mark_with(milestone);
-  for (const node_access access : task.accesses())
-    stream_set::note_use(chosen, with_.replicas.replica_of(access), access.writes());
+  bool awaited = false;
+  for (node* task : flying.tasks()) {
+    for (const node_access access : task->accesses())
+      stream_set::note_use(chosen, with_.replicas.replica_of(access), access.writes());
+    awaited = serve_host_readers(*task) || awaited;
+  }
 
-  const bool awaited = serve_host_readers(task);
-  if (awaited || task.expected_ns >= short_task_ns) chosen.mark();
-  if (flying.lets_successors_follow) with_.flow.issued(with_.me, task);
+  if (awaited || flying.expected_ns >= short_task_ns) chosen.mark();
+  if (flying.tasks().size() > 1) {
+    with_.batches.defer_successors(*flying.batch);
+  } else if (flying.lets_successors_follow) {
+    with_.flow.issued(with_.me, *flying.task);
+  }
 }
 
 bool task_issuer::serve_host_readers(node& task) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Puts one task at a time in a device's streams.
+// Puts one task, or one batch, at a time in a device's streams.
 //
 // It enqueues the task's uploads and body without waiting for either, and tells the graph, which may send the
 // task's successors here at once. A task that must wait for memory holds up those behind it, so that it
@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "device/batch_gatherer.hpp"
 #include "device/body_caller.hpp"
 #include "device/copier.hpp"
 #include "device/flight_table.hpp"
@@ -33,6 +34,7 @@ class task_issuer {
     flight_table& flights;
     body_caller& bodies;
     const task_selector& selector;
+    batch_gatherer& batches;
     task_flow& flow;
     coherence& values;
     failure_log& failures;
@@ -76,7 +78,9 @@ class task_issuer {
   /// Whether the task may be called before its data is ready, behind a fence that holds up the whole device.
   [[nodiscard]] bool may_fence() const;
   [[nodiscard]] device_stream& choose_stream(stream_mask free) const;
-  void launch(device_stream& chosen, bool fenced);
+  /// `batch` is null unless the task has a batch body.
+  void launch(device_stream& chosen, task_batch* batch, bool fenced);
+  void call_and_check(flight& flying, device_stream& chosen, bool has_backlog);
   /// `milestone` is null, or an event that follows the body.
   void end_launch(flight& flying, device_stream& chosen, event milestone);
   /// Starts the write-backs that successors on the host will need. Returns whether anything off this device

@@ -15,11 +15,24 @@ node* task_selector::take_soonest() {
   for (;;) {
     if (node* waited = set_aside_count_ != 0 ? take_back() : nullptr) return waited;
     if (!may_have_next()) return nullptr;
-    node* task = !backlog_.empty() ? &backlog_.pop() : with_.tasks.pull(with_.me, with_.memory);
+    node* task = !backlog_.empty() ? &queues_.pop() : with_.tasks.pull(with_.me, with_.memory);
     if (task == nullptr) {
       may_pull_ = false;  // A program's policy may have sent a task to the backlog instead.
     } else if (!with_.bodies.is_tied_to_threads(*task) || !sets_aside(*task)) {
       return task;
+    }
+  }
+}
+
+node* task_selector::next_alike(batch_queue& open) {
+  for (;;) {
+    if (node* task = batch_queues::take(open)) return task;
+    // A task of another kind goes to the backlog, so the device takes at most one that it does not start.
+    if (!backlog_.empty() || !may_have_next()) return nullptr;
+    if (node* pulled = with_.tasks.pull(with_.me, with_.memory)) {
+      queues_.push(*pulled);
+    } else {
+      may_pull_ = false;
     }
   }
 }

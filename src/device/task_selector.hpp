@@ -3,11 +3,14 @@
 // Chooses the task that a device issues next: from its own backlog, or when that is empty from the
 // scheduler's shared queues.
 //
+// Of the tasks that could share a batch, only the soonest is in the backlog (batch_queues.hpp).
+//
 // Two sorts of task step aside, so that they hold up no other. One must have its inputs before it is called,
 // and they are still on their way (input_waits.hpp). The other is tied to streams whose threads are busy.
 
 #include <map>
 
+#include "device/batch_queues.hpp"
 #include "device/body_caller.hpp"
 #include "device/input_waits.hpp"
 #include "device/task_backlog.hpp"
@@ -33,16 +36,21 @@ class task_selector {
       : with_(with),
         kind_(kind),
         prefetches_(prefetches),
-        inputs_(with.memory, replicas, streams, copies, backlog_) {}
+        queues_(kind, backlog_),
+        inputs_(with.memory, replicas, streams, copies, queues_) {}
 
   void add(node& task) {
-    if (prefetches_ && traits_of(task).needs_ready_data && inputs_.takes(task)) return;
-    backlog_.push(task);
+    const bool wants_inputs = traits_of(task).needs_ready_data || queues_.has_batch_body(task);
+    if (prefetches_ && wants_inputs && inputs_.takes(task)) return;
+    queues_.push(task);
   }
   /// Notes that the shared queues may have tasks for this device.
   void pull_again() { may_pull_ = true; }
   /// The task is null if none can start now.
   [[nodiscard]] selected_task next();
+  /// Takes the soonest task of an open queue. Null if there is none.
+  [[nodiscard]] node* next_alike(batch_queue& open);
+  [[nodiscard]] batch_queues& queues() { return queues_; }
 
   [[nodiscard]] bool may_have_next() const { return !backlog_.empty() || (may_pull_ && inputs_.empty()); }
   [[nodiscard]] const task_backlog& backlog() const { return backlog_; }
@@ -79,6 +87,7 @@ class task_selector {
   bool may_pull_ = false;
   bool has_failed_ = false;
   task_backlog backlog_;
+  batch_queues queues_;
   input_waits inputs_;
   /// The tasks that wait for a thread, by the streams that they may use, and how many there are.
   std::map<stream_mask, task_backlog> set_aside_;
