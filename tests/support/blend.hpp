@@ -49,6 +49,8 @@ void blend_on_host(const view<word, Rank>& out, const view<const word, Rank>& a,
 
 /// On a real or a simulated device.
 void blend_on_cuda(cuda_queue& queue, const blend_job& job);
+/// The jobs are in the device's memory, and each has `count` elements.
+void blend_batch_on_cuda(cuda_queue& queue, view<const blend_job> jobs, std::size_t count);
 const opencl_program& blend_program();
 
 enum class bodies : std::uint8_t { cpu, cuda, opencl, all };
