@@ -1,6 +1,8 @@
 #pragma once
 
 #include <stdexcept>
+#include <tuple>
+#include <utility>
 
 #include "random/performer.hpp"
 
@@ -43,5 +45,58 @@ struct blend_bodies {
 
   step task;
 };
+
+/// The same for a batch. Each task's step is its argument. Those that throw differ from the others in this
+/// object's bytes, and so must never share their batch.
+struct blend_batch_bodies {
+  void operator()(cuda_queue& queue, auto out, auto a, auto b, cuda_batch<const step&> steps) const {
+    launch(queue, out, a, b, steps, true);
+    end(steps.size());
+  }
+  void operator()(cuda_queue& queue, auto out, auto a, auto b, auto room,
+                  cuda_batch<const step&> steps) const {
+    launch(queue, room, a, b, steps, false);
+    (*this)(queue, out, room, b, steps);
+  }
+  void operator()(opencl_queue& queue, auto out, auto a, auto b, opencl_batch<const step&> steps) const {
+    for (std::size_t i = steps.size(); i-- != 0;) blend_bodies{harmless(steps[i])}(queue, out[i], a[i], b[i]);
+    end(steps.size());
+  }
+  void operator()(opencl_queue& queue, auto out, auto a, auto b, auto room,
+                  opencl_batch<const step&> steps) const {
+    for (std::size_t i = steps.size(); i-- != 0;)
+      blend_bodies{harmless(steps[i])}(queue, out[i], a[i], b[i], room[i]);
+    end(steps.size());
+  }
+
+  static void launch(cuda_queue& queue, auto out, auto a, auto b, cuda_batch<const step&> steps, bool keeps) {
+    const std::size_t count = out[0].size();
+    const auto job_of = [&](std::size_t i) {
+      return blend_job{out[i].data(), a[i].data(), b[i].data(), count, keeps ? keep_of(steps[i].what) : 0,
+                       steps[i].salt};
+    };
+    blend_batch_on_cuda(queue, steps.on_device(job_of), count);
+  }
+  static step harmless(step task) {
+    task.ending = fate::runs;
+    return task;
+  }
+  void end(std::size_t tasks) const {
+    if (tasks > 1) batched_tasks += tasks;
+    if (throws) throw std::runtime_error("the program says so");
+  }
+
+  bool throws;
+};
+
+/// Fits a body for one task to a task whose last argument is only for its batch body.
+template <class Body>
+auto without_last_argument(const Body& body) {
+  return [body](auto&&... given) {
+    [&]<std::size_t... Index>(std::index_sequence<Index...> /*kept*/) {
+      body(std::get<Index>(std::tie(given...))...);
+    }(std::make_index_sequence<sizeof...(given) - 1>{});
+  };
+}
 
 }  // namespace sidus::test

@@ -216,6 +216,13 @@ class graph_performer final : public performer {
         return submit(mpi::on_rank(next.rank), on_cpu(cpu_body), on_cuda(body), on_opencl(body));
     }
 #endif
+    if (next.has_batch_body && next.where != place::cpu && device_for(next) != processor::cpu) {
+      const blend_batch_bodies many{body.task.ending == fate::throws};
+      if (next.where == place::device)
+        return submit(arguments(next), on_cuda_batch(many), on_opencl_batch(many));
+      return submit(arguments(next), on_cpu(without_last_argument(cpu_body)),
+                    on_cuda(without_last_argument(body)), on_cuda_batch(many), on_opencl_batch(many));
+    }
     if (next.where == place::anywhere) return submit(on_cpu(cpu_body), on_cuda(body), on_opencl(body));
     switch (next.where == place::cpu ? processor::cpu : device_for(next)) {
       case processor::cpu: return submit(on_cpu(cpu_body));

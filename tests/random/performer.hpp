@@ -2,6 +2,7 @@
 
 // Carries out a program's steps through one of the APIs.
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -33,6 +34,9 @@ class performer {
 [[nodiscard]] std::unique_ptr<performer> c_performer(const program& whole, runtime& local);
 
 [[nodiscard]] std::vector<word> packed(const view<const word, 2>& elements);
+/// How many tasks have shared a batch with others.
+inline std::atomic<std::size_t> batched_tasks{0};
+
 /// A blend on the host, of at most as many elements as its inputs have.
 void blend_matrices(const view<word, 2>& out, const view<const word, 2>& a, const view<const word, 2>& b,
                     word keep, word salt);

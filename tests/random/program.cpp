@@ -60,6 +60,7 @@ class drawing {
 
  private:
   [[nodiscard]] bool is_tight() const { return !made_.kind.faults && made_.seed % 7 == 4; }
+  [[nodiscard]] bool has_batches() const { return !made_.kind.c_api && made_.seed % 5 >= 2; }
   std::size_t below(std::size_t limit) { return random_() % limit; }
   bool one_in(std::size_t count) { return below(count) == 0; }
   template <class Value>
@@ -201,12 +202,18 @@ class drawing {
       next.is_slow = next.what == action::update_through_temporary && one_in(2);
       next.keeps_temporary = next.what == action::update_through_temporary && made_.weak_rank &&
                              made_.weak_rank != next.rank && one_in(2);
+      next.has_batch_body = has_batches() && !one_in(4);
       while (const auto lacking = state.obstacle(next))
         add({.what = action::fill, .out = *lacking, .salt = static_cast<word>(random_())});
       // Failures would otherwise reach everything, and hide every wrong value.
       if (state.of_reading(next.a) != verdict::succeeds && one_in(2))
         add({.what = action::fill, .out = made_.pieces[next.a].root, .salt = static_cast<word>(random_())});
       add(next);
+      if (next.has_batch_body && is_blend(next.what) && next.where != place::cpu && one_in(4)) {
+        for (const step& twin : twins_of(next)) {
+          if (!state.obstacle(twin)) add(twin);
+        }
+      }
       // A loop, whose temporaries would outgrow the budget if nothing held their writers back.
       for (std::size_t left = next.what == action::update_through_temporary && one_in(4) ? below(80) : 0;
            left != 0; --left) {
@@ -236,14 +243,37 @@ class drawing {
     return true;
   }
 
+  /// Tasks that could share a batch with this one: they blend its inputs into other pieces of its shape.
+  std::vector<step> twins_of(const step& task) {
+    constexpr std::size_t most_twins = 8;
+    const piece& out = made_.pieces[task.out];
+    std::vector<step> twins;
+    for (std::size_t index = 0; index != made_.pieces.size() && twins.size() != most_twins; ++index) {
+      const piece& other = made_.pieces[index];
+      if (other.rows != out.rows || other.columns != out.columns || !are_apart(other, made_.pieces[task.a]) ||
+          !are_apart(other, made_.pieces[task.b]))
+        continue;
+      step& twin = twins.emplace_back(task);
+      twin.out = index;
+      twin.salt = static_cast<word>(random_());
+      if (one_in(2)) twin.ending = fate::runs;
+      if (one_in(4)) twin.priority = static_cast<int>(below(5)) - 2;
+    }
+    return twins;
+  }
+
+  /// Whether one task may use both: they lie in different roots, or in different children of one cut.
+  static bool are_apart(const piece& one, const piece& other) {
+    const auto [mine, theirs] = std::ranges::mismatch(one.path, other.path);
+    return mine != one.path.end() && theirs != other.path.end() && (mine - one.path.begin()) % 2 == 0;
+  }
+
   std::optional<std::size_t> input_for(const step& task) {
     const piece& out = made_.pieces[task.out];
     for (int attempt = 0; attempt != 30; ++attempt) {
       const std::size_t index = any_piece();
       const piece& drawn = made_.pieces[index];
-      const auto [mine, theirs] = std::ranges::mismatch(out.path, drawn.path);
-      const bool apart =
-          mine != out.path.end() && theirs != drawn.path.end() && (mine - out.path.begin()) % 2 == 0;
+      const bool apart = are_apart(out, drawn);
       if (task.what == action::copy ? apart && drawn.rows == out.rows && drawn.columns == out.columns
           : index == task.out       ? keep_of(task.what) != 2
                                     : apart && drawn.size() >= out.size())
@@ -296,6 +326,7 @@ std::string describe(const program& whole, const step& one) {
   if (one.pinned) text += fmt::format(", on rank {}", one.rank);
   if (one.what == action::update_through_temporary && whole.kind.ranks > 1)
     text += fmt::format(", which rank {} {}", one.rank, one.keeps_temporary ? "keeps" : "owns");
+  if (one.has_batch_body && one.where != place::cpu) text += ", with a batch body";
   if (one.is_slow) text += ", slowly";
   if (one.priority != 0) text += fmt::format(", priority {}", one.priority);
   if (one.after_previous) text += ", after the task before";

@@ -101,6 +101,8 @@ struct step {
   bool is_slow = false;
   /// Whether its temporary lives until the next wait. Only its owner has room for that.
   bool keeps_temporary = false;
+  /// Whether its task has batch bodies. On a device alone, it then has no others.
+  bool has_batch_body = false;
 };
 
 // A step's salt also decides how a C++ program takes it, in ways that change no result.

@@ -299,6 +299,7 @@ class trial {
     if (program_.tight_budget && program_.kind.ranks == 1 && memories.front().peak > *program_.tight_budget)
       differ(fmt::format("the host held {} bytes, over its budget", memories.front().peak));
     seen_["bytes to disk"] += has_disk ? memories.back().bytes_out : 0;
+    seen_["batched tasks"] += batched_tasks.exchange(0);
     seen_["with CUDA"] += program_.kind.real_devices && local_->workers(processor::cuda) != 0 ? 1 : 0;
     seen_["with OpenCL"] += local_->workers(processor::opencl) != 0 ? 1 : 0;
     for (std::size_t index = 1; index != memories.size() - (has_disk ? 1 : 0); ++index) {
