@@ -50,7 +50,7 @@ class factoriser {
   }
 
   std::atomic<long> splits{0};
-  std::atomic<long> gpu_tasks{0};
+  std::atomic<std::uint64_t> gpu_tasks{0};
 
  private:
   using input = decltype(read(std::declval<const_tile>()));
@@ -68,10 +68,7 @@ class factoriser {
   /// `whole` is the routine for a GPU, and `body` the task's body for a CPU.
   template <class Routine, class Body, class... Accesses>
   void spawn(const sidus::label& name, Routine gpu_routines::*whole, Body body, Accesses... accesses) {
-    const auto on_gpu = sidus::on_cuda([this, whole](sidus::cuda_queue& queue, auto... tiles) {
-      (gpu_->*whole)(queue, tiles...);
-      ++gpu_tasks;
-    });
+    const auto on_gpu = gpu_body(gpu_, whole, gpu_tasks);
     gpu_ != nullptr ? rt_.spawn(name, accesses..., body, on_gpu) : rt_.spawn(name, accesses..., body);
   }
 

@@ -14,6 +14,7 @@
 #include <sidus/cuda.hpp>
 
 #include "routines.hpp"
+#include "substitution.hpp"
 
 namespace examples::cholesky {
 namespace {
@@ -21,6 +22,11 @@ namespace {
 constexpr double zero = 0;
 constexpr double one = 1;
 constexpr double minus_one = -1;
+
+/// A product with this many elements fills a GPU, and is quicker in a call of its own.
+constexpr std::size_t least_lone_product = std::size_t{2048} * 1024;
+constexpr std::size_t largest_batched_syrk = 512;
+constexpr std::size_t widest_substitution = 128;
 
 void check(cudaError_t status, const char* call) {
   if (status != cudaSuccess) throw std::runtime_error(std::string(call) + ": " + cudaGetErrorString(status));
@@ -79,25 +85,93 @@ void potrf(sidus::cuda_queue& queue, tile a, sidus::view<int, 0> info) {
         "cusolverDnDpotrf");
 }
 
-void trsm(sidus::cuda_queue& queue, const_tile l, tile a) {
-  check(cublasDtrsm(queue.cublas(), CUBLAS_SIDE_RIGHT, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_T,
-                    CUBLAS_DIAG_NON_UNIT, blas_size(a.rows()), blas_size(a.columns()), &one, l.data(),
-                    blas_size(l.ld()), a.data(), blas_size(a.ld())),
-        "cublasDtrsm");
+/// The same rectangle of each tile of a batch, whose tiles all have one shape.
+template <class Batch>
+struct blocks {
+  [[nodiscard]] auto* start(std::size_t task) const {
+    return tiles[task].data() + top + left * tiles[task].ld();
+  }
+  [[nodiscard]] auto starts() const {
+    return tiles.on_device([this](std::size_t task) { return start(task); }).data();
+  }
+  [[nodiscard]] int ld() const { return blas_size(tiles[0].ld()); }
+
+  Batch tiles;
+  std::size_t top = 0;
+  std::size_t left = 0;
+};
+
+/// C ← C − A Bᵀ, where C has `m` rows and `n` columns, and A and B have `k` columns.
+void subtract_products(sidus::cuda_queue& queue, std::size_t m, std::size_t n, std::size_t k,
+                       blocks<const_tile_batch> a, blocks<const_tile_batch> b, blocks<tile_batch> c) {
+  const std::size_t tasks = c.tiles.size();
+  if (tasks > 1 && m * n < least_lone_product) {
+    return check(cublasDgemmBatched(queue.cublas(), CUBLAS_OP_N, CUBLAS_OP_T, blas_size(m), blas_size(n),
+                                    blas_size(k), &minus_one, a.starts(), a.ld(), b.starts(), b.ld(), &one,
+                                    c.starts(), c.ld(), blas_size(tasks)),
+                 "cublasDgemmBatched");
+  }
+  for (std::size_t task = 0; task != tasks; ++task) {
+    check(cublasDgemm(queue.cublas(), CUBLAS_OP_N, CUBLAS_OP_T, blas_size(m), blas_size(n), blas_size(k),
+                      &minus_one, a.start(task), a.ld(), b.start(task), b.ld(), &one, c.start(task), c.ld()),
+          "cublasDgemm");
+  }
 }
 
-void syrk(sidus::cuda_queue& queue, const_tile a, tile c) {
-  check(cublasDsyrk(queue.cublas(), CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N, blas_size(c.rows()),
-                    blas_size(a.columns()), &minus_one, a.data(), blas_size(a.ld()), &one, c.data(),
-                    blas_size(c.ld())),
-        "cublasDsyrk");
+void gemm(sidus::cuda_queue& queue, const_tile_batch a, const_tile_batch b, tile_batch c) {
+  subtract_products(queue, c[0].rows(), c[0].columns(), a[0].columns(), {a}, {b}, {c});
 }
 
-void gemm(sidus::cuda_queue& queue, const_tile a, const_tile b, tile c) {
-  check(cublasDgemm(queue.cublas(), CUBLAS_OP_N, CUBLAS_OP_T, blas_size(c.rows()), blas_size(c.columns()),
-                    blas_size(a.columns()), &minus_one, a.data(), blas_size(a.ld()), b.data(),
-                    blas_size(b.ld()), &one, c.data(), blas_size(c.ld())),
-        "cublasDgemm");
+void syrk(sidus::cuda_queue& queue, const_tile_batch a, tile_batch c) {
+  // cuBLAS has no batched syrk. For small tiles, twice the work in one launch is quicker.
+  if (c.size() > 1 && c[0].rows() <= largest_batched_syrk) return gemm(queue, a, a, c);
+  for (std::size_t task = 0; task != c.size(); ++task) {
+    check(cublasDsyrk(queue.cublas(), CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N, blas_size(c[0].rows()),
+                      blas_size(a[0].columns()), &minus_one, a[task].data(), blas_size(a[0].ld()), &one,
+                      c[task].data(), blas_size(c[0].ld())),
+          "cublasDsyrk");
+  }
+}
+
+/// Solves for a stretch of columns, by halves.
+void solve_columns(sidus::cuda_queue& queue, const_tile_batch l, tile_batch a, substitution stretch) {
+  if (stretch.columns <= widest_substitution)
+    return check(launch_substitution(queue.stream(), stretch), "the substitution");
+  const std::size_t first = stretch.first;
+  const std::size_t half = (stretch.columns / widest_substitution + 1) / 2 * widest_substitution;
+  const std::size_t rest = stretch.columns - half;
+  stretch.columns = half;
+  solve_columns(queue, l, a, stretch);
+  subtract_products(queue, stretch.rows, rest, half, {a, 0, first}, {l, first + half, first},
+                    {a, 0, first + half});
+  stretch.first += half;
+  stretch.columns = rest;
+  solve_columns(queue, l, a, stretch);
+}
+
+// The trsm of cuBLAS makes a launch for about every 16 columns, and its stream idles between them.
+void trsm(sidus::cuda_queue& queue, const_tile_batch l, tile_batch a) {
+  solve_columns(queue, l, a,
+                {.l = l.pointers(),
+                 .a = a.pointers(),
+                 .tiles = a.size(),
+                 .l_ld = l[0].ld(),
+                 .a_ld = a[0].ld(),
+                 .rows = a[0].rows(),
+                 .first = 0,
+                 .columns = a[0].columns()});
+}
+
+void warm_up(sidus::cuda_queue& queue, tile_batch a, tile_batch c,
+             sidus::cuda_batch<sidus::view<int, 0>> info) {
+  for (std::size_t task = 0; task != a.size(); ++task) {
+    for (const tile& each : {a[task], c[task]})
+      check(cudaMemsetAsync(each.data(), 0, each.size() * sizeof(double), queue.stream()), "cudaMemsetAsync");
+  }
+  potrf(queue, a[0], info[0]);
+  trsm(queue, a, c);
+  syrk(queue, a, c);
+  gemm(queue, a, a, c);
 }
 
 void trsv(sidus::cuda_queue& queue, const_tile l, segment x, transpose op) {
@@ -114,7 +188,7 @@ void gemv(sidus::cuda_queue& queue, const_tile a, const_segment x, segment y, tr
 
 }  // namespace
 
-extern "C"
-    [[gnu::visibility("default")]] const gpu_routines solve_gpu_routines{potrf, trsm, syrk, gemm, trsv, gemv};
+extern "C" [[gnu::visibility("default")]] const gpu_routines solve_gpu_routines{potrf, trsm, syrk,   gemm,
+                                                                                trsv,  gemv, warm_up};
 
 }  // namespace examples::cholesky

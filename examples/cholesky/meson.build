@@ -9,6 +9,7 @@ if have_cuda
   solve_modules += shared_module(
     'solve-gpu',
     'gpu_routines.cpp',
+    nvcc_objects.process('substitution.cu'),
     dependencies: solve_gpu_deps,
     build_rpath: cuda_libdir,
     gnu_symbol_visibility: 'hidden',

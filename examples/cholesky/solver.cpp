@@ -26,12 +26,32 @@ solver::solver(sidus::runtime& rt, sidus::mpi::cluster& world, const problem& po
       gpu_only_(gpu_only),
       a_(world.matrix<double>("A", {blocks_.order, blocks_.order}, {blocks_.tile, blocks_.tile},
                               posed.grid)) {
+  if (gpu_ != nullptr) warm_up_gpus();
   // A tile that no task names takes no memory.
   for (std::size_t k = 0; k != blocks_.count(); ++k) {
     assemble(*posed.matrix, k, k);
     for (const std::size_t i : pattern_.below(k)) assemble(*posed.matrix, i, k);
   }
   world_.wait();
+}
+
+/// The libraries take longer to load than a large factorisation takes to run, so they load while the CPUs
+/// build the tiles.
+void solver::warm_up_gpus() {
+  constexpr int tasks_per_gpu = 16;
+  if (blocks_.count() < 3) return;
+  const std::size_t side = std::min<std::size_t>(blocks_.tile, 2048);
+  for (int index = 0; index != tasks_per_gpu * rt_.workers(sidus::processor::cuda); ++index) {
+    // Their captures make the first half run alone, which spreads them over the streams, and the rest in
+    // pairs.
+    const auto body = [this, batch = index % tasks_per_gpu < tasks_per_gpu / 2 ? index : index / 2 * 2](
+                          sidus::cuda_queue& queue, auto... operands) {
+      (void)batch;
+      gpu_->warm_up(queue, operands...);
+    };
+    rt_.submit("warm up", sidus::scratch<double>(side, side), sidus::scratch<double>(side, side),
+               sidus::scratch<int>(), sidus::on_cuda_batch(body));
+  }
 }
 
 void solver::assemble(const symmetric_matrix& matrix, std::size_t row, std::size_t column) {
@@ -51,14 +71,10 @@ void solver::submit(const sidus::label& name, CpuRoutine on_cpu, GpuRoutine on_g
     (cpu_.*on_cpu)(operands...);
     ++cpu_tasks_;
   });
-  const auto gpu_body = sidus::on_cuda([this, on_gpu](sidus::cuda_queue& queue, auto... operands) {
-    (gpu_->*on_gpu)(queue, operands...);
-    ++gpu_tasks_;
-  });
   if (gpu_only_) {
-    world_.submit(name, parts..., gpu_body);
+    world_.submit(name, parts..., gpu_body(gpu_, on_gpu, gpu_tasks_));
   } else if (gpu_ != nullptr) {
-    world_.submit(name, parts..., cpu_body, gpu_body);
+    world_.submit(name, parts..., cpu_body, gpu_body(gpu_, on_gpu, gpu_tasks_));
   } else {
     world_.submit(name, parts..., cpu_body);
   }

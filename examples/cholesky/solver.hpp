@@ -36,6 +36,7 @@ class solver {
   template <class CpuRoutine, class GpuRoutine, class... Parts>
   void submit(const sidus::label& name, CpuRoutine on_cpu, GpuRoutine on_gpu, Parts... parts);
 
+  void warm_up_gpus();
   void assemble(const symmetric_matrix& matrix, std::size_t row, std::size_t column);
   sidus::mpi::distributed<int, 0> eliminate(std::size_t k);
   [[nodiscard]] sidus::priority urgency(std::size_t row, std::size_t column) const;

@@ -7,7 +7,7 @@ namespace {
 
 TEST(GpuModule, LoadsWithAllItsRoutinesEvenWithoutAGpu) {
   const gpu_routines& gpu = load_gpu_routines();
-  EXPECT_TRUE(gpu.potrf && gpu.trsm && gpu.syrk && gpu.gemm && gpu.trsv && gpu.gemv);
+  EXPECT_TRUE(gpu.potrf && gpu.trsm && gpu.syrk && gpu.gemm && gpu.trsv && gpu.gemv && gpu.warm_up);
 }
 
 }  // namespace
