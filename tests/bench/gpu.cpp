@@ -2,7 +2,6 @@
 // usage: gpu chain|raw-chain [tasks]; gpu cholesky|raw-cholesky [order] [tile]; gpu raw-copy [MiB];
 //        mpirun -np 2 --map-by slot:PE=4 gpu ring|raw-ring [laps] [words]
 
-#include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 #include <cusolverDn.h>
 
@@ -16,6 +15,7 @@
 #include <sidus/cuda.hpp>
 
 #include "ranked.hpp"
+#include "routines.hpp"
 
 void launch_bump(cudaStream_t stream, std::uint64_t* x);
 
@@ -167,28 +167,15 @@ double raw_cholesky(const tiled_lower& a, factoriser& factor) {
   return elapsed;
 }
 
-/// Host memory to host memory.
+/// Host memory to host memory, with the batch bodies of the example `solve`.
 double tiled_cholesky(sidus::runtime& rt, const tiled_lower& a, factoriser& factor) {
-  using sidus::cuda_queue, sidus::on_cuda, sidus::priority;
-  static constexpr double one = 1;
-  static constexpr double minus = -1;
+  using sidus::cuda_queue, sidus::on_cuda, sidus::on_cuda_batch, sidus::priority;
   const auto n = static_cast<int>(a.tile);
   const sidus::kernel potrf{
       "potrf", on_cuda([&factor, n](cuda_queue& q, auto d) { factor(q.cusolver(), d.data(), n); })};
-  const sidus::kernel trsm{"trsm", on_cuda([n](cuda_queue& q, auto d, auto b) {
-                             check(cublasDtrsm(q.cublas(), CUBLAS_SIDE_RIGHT, CUBLAS_FILL_MODE_LOWER,
-                                               CUBLAS_OP_T, CUBLAS_DIAG_NON_UNIT, n, n, &one, d.data(), n,
-                                               b.data(), n) == CUBLAS_STATUS_SUCCESS);
-                           })};
-  const sidus::kernel syrk{"syrk", on_cuda([n](cuda_queue& q, auto b, auto c) {
-                             check(cublasDsyrk(q.cublas(), CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N, n, n, &minus,
-                                               b.data(), n, &one, c.data(), n) == CUBLAS_STATUS_SUCCESS);
-                           })};
-  const sidus::kernel gemm{
-      "gemm", on_cuda([n](cuda_queue& q, auto l, auto r, auto c) {
-        check(cublasDgemm(q.cublas(), CUBLAS_OP_N, CUBLAS_OP_T, n, n, n, &minus, l.data(), n, r.data(), n,
-                          &one, c.data(), n) == CUBLAS_STATUS_SUCCESS);
-      })};
+  const sidus::kernel trsm{"trsm", on_cuda_batch(examples::cholesky::solve_gpu_routines.trsm)};
+  const sidus::kernel syrk{"syrk", on_cuda_batch(examples::cholesky::solve_gpu_routines.syrk)};
+  const sidus::kernel gemm{"gemm", on_cuda_batch(examples::cholesky::solve_gpu_routines.gemm)};
 
   const auto tiles = static_cast<int>(a.tiles);
   const auto side = static_cast<std::size_t>(a.tile);

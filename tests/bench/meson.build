@@ -7,7 +7,9 @@ if have_mpi
 endif
 
 if have_mpi and have_cuda
-  benchmarks += executable('gpu', 'gpu.cpp', nvcc_objects.process('gpu_kernels.cu'),
+  benchmarks += executable('gpu', 'gpu.cpp', '../../examples/cholesky/gpu_routines.cpp',
+                           nvcc_objects.process('gpu_kernels.cu', '../../examples/cholesky/substitution.cu'),
+                           include_directories: '../../examples/cholesky',
                            dependencies: [sidus_mpi_dep, cudart_dep, math_deps], build_rpath: cuda_libdir)
 endif
 
