@@ -110,6 +110,9 @@ struct task_type {
   bool gated = false;
   /// It comes from `spawn`: in a body it is a child, and its failure is first the future's to report.
   bool has_future = false;
+  /// Whether what its device bodies enqueue may be repeated in their place. It may not if a language's
+  /// libraries reuse their temporaries.
+  bool may_capture = true;
   /// Read only for a C program's task.
   kernel_traits (*traits)(void* closure, processor kind) = nullptr;
   /// The bodies for many tasks at once. A kind that has only this one runs a lone task as a batch of one.
