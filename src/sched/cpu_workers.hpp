@@ -20,7 +20,7 @@
 // or after a delay that doubles with their number. A wait for a stolen call does not count, since each takes
 // up another worker. A subtask with a priority goes into the heap as any other task, and so counts among
 // those. Once a few are under way it goes on the stack instead, since the heap would unfold its recursion
-// breadth first.
+// breadth first. For each subtask that a worker has left in a shared queue, it may start one task undelayed.
 //
 // Tasks for only some of the workers are in `shared_queues`, and go before others of the same priority. So
 // are tasks with large data when the workers span several NUMA nodes. Thieves then try their own node first.

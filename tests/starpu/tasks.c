@@ -112,6 +112,33 @@ static void a_task_has_ended_once_its_data_is_free(void) {
   starpu_data_unregister(handle);
   CHECK(x == 2);
 }
+
+static struct starpu_codelet short_lived;
+static void count_wrongly(void* calls) { *(int*)calls = -1; }
+static void end_the_codelet(void* handle) {
+  short_lived.callback_func = count_wrongly;
+  starpu_data_release(handle);
+}
+
+/* A program often keeps a codelet on its stack, and returns as soon as it has the data back. */
+static void a_codelet_may_end_once_its_data_is_free(int has_callback, int is_kept) {
+  unsigned x = 0;
+  int calls = 0;
+  starpu_data_handle_t handle = counter(&x);
+  short_lived = add_1;
+  short_lived.callback_func = has_callback ? count_call : NULL;
+  struct starpu_task* task = task_on(&short_lived, handle, NULL);
+  task->callback_arg = &calls;
+  task->destroy = !is_kept;
+  starpu_pause();
+  CHECK(starpu_task_submit(task) == 0);
+  CHECK(starpu_data_acquire_cb(handle, STARPU_R, end_the_codelet, handle) == 0);
+  starpu_resume();
+  CHECK(starpu_task_wait_for_all() == 0);
+  if (is_kept) starpu_task_destroy(task);
+  starpu_data_unregister(handle);
+  CHECK(x == 1 && calls == has_callback);
+}
 #endif
 
 static void a_kept_task_runs_again(void) {
@@ -547,6 +574,8 @@ int main(void) {
 #endif
 #if HAS_1_4
   a_task_has_ended_once_its_data_is_free();
+  for (int variant = 0; variant != 4; ++variant)
+    a_codelet_may_end_once_its_data_is_free(variant % 2, variant / 2);
 #endif
   a_kept_task_runs_again();
   a_task_regenerates_until_told();

@@ -55,6 +55,7 @@ struct outcome {
   int exceptions_at_start = 0;
   /// The body that forked it, or null. That body lasts until the call has ended.
   running_task* parent = nullptr;
+  /// Tells that body from a later one at the same address.
   std::uint64_t parents_number = 0;
   /// The task whose body forked it, or forked the call that did, and so on.
   node* origin = nullptr;

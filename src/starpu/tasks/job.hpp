@@ -63,6 +63,8 @@ struct job {
   bool is_ahead = false;
   /// It became gated after its submission, so the observers know nothing of it.
   bool is_late = false;
+  /// Read before the task lets go of its data, since the program may end the codelet as soon as it has that.
+  void (*codelet_callback)(void*) = nullptr;
   /// Set if it is to be dropped.
   failure_ptr abandoned;
   /// What is not ordered at submission.

@@ -16,10 +16,6 @@ void call_back(starpu_task& task, void (*callback)(void*), void* argument) {
   callback(argument);
 }
 
-auto callback_of(const starpu_task& task) {
-  return task.callback_func != nullptr || task.cl == nullptr ? task.callback_func : task.cl->callback_func;
-}
-
 void drop(job& blocked) {
   // It has no turn for these, so it must leave their values alone.
   for (node_access& access : blocked.self->accesses()) {
@@ -164,6 +160,7 @@ bool may_finish_job(job& ending) {
   const bool has_failed = ending.self->failed;
   if (std::exchange(ending.reached, job::stage::executed) != job::stage::executed) {
     if (!has_failed) call_back(task, task.epilogue_callback_func, task.epilogue_callback_arg);
+    ending.codelet_callback = task.cl != nullptr ? task.cl->callback_func : nullptr;
     let_go_of_host_buffers(ending);
   }
   // It ends on return, even if the job does not, since what its end waits for may need these handles.
@@ -178,13 +175,13 @@ bool may_finish_job(job& ending) {
 void finish_job(job& over, bool calls_back) {
   starpu_task& task = over.task;
   // Once its successors have heard, the program may submit it again.
-  const auto callback = calls_back ? callback_of(task) : nullptr;
+  const auto callback = task.callback_func != nullptr ? task.callback_func : over.codelet_callback;
   void* const argument = task.callback_arg;
   const std::span<task_observer* const> watching = observers_of(over);
   const unsigned context = task.sched_ctx;
   const bool ends_itself = task.detach && task.destroy && !task.synchronous;
   tell_successors(over);
-  call_back(task, callback, argument);
+  if (calls_back) call_back(task, callback, argument);
   if (calls_back && task.regenerate) {
     over.is_regenerating = true;
     if (starpu_task_submit_line(&task, task.file, task.line) != 0) fatal("a task could not be regenerated");
@@ -207,7 +204,7 @@ void finish_plain(starpu_task& task, bool calls_back) {
   }
   if (calls_back) {
     task.status = STARPU_TASK_FINISHED;
-    call_back(task, callback_of(task), task.callback_arg);
+    call_back(task, task.callback_func, task.callback_arg);
   }
   // Its callback may have taken it over, to submit it again.
   if (task.destroy) free_task(task);

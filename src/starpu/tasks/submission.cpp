@@ -117,8 +117,8 @@ bool is_simple(const session& now, const starpu_codelet& codelet) {
 
 bool needs_no_job(const session& now, const starpu_task& task) {
   return task.starpu_private == nullptr && task.cl != nullptr && is_simple(now, *task.cl) && task.detach &&
-         task.destroy && task.sequential_consistency && !task.use_tag && !task.synchronous &&
-         !task.regenerate && task.handles_sequential_consistency == nullptr &&
+         task.cl->callback_func == nullptr && task.destroy && task.sequential_consistency && !task.use_tag &&
+         !task.synchronous && !task.regenerate && task.handles_sequential_consistency == nullptr &&
          task.epilogue_callback_func == nullptr && task.prologue_callback_func == nullptr &&
          task.prologue_callback_pop_func == nullptr && task.workerorder == 0 && task.workerids == nullptr &&
          task.transaction == nullptr && task.profiling_info == nullptr &&
@@ -152,7 +152,7 @@ bool submit_plain(session& now, starpu_task& task, std::span<const use> uses) {
   }
   if (kinds == 0 || std::ranges::any_of(uses, is_loose)) return false;
   work closure{.task = &task};
-  const bool calls_back = task.callback_func != nullptr || task.cl->callback_func != nullptr;
+  const bool calls_back = task.callback_func != nullptr;
   task.status = STARPU_TASK_BLOCKED;
   task.sched_ctx = 0;
   const linked_node linked = link_work(now,
