@@ -9,8 +9,11 @@ engine_headers = include_directories('.')
 
 # Calls inside a library bind directly, and so can be inlined.
 library_arguments = cpp.get_supported_arguments('-fno-semantic-interposition', '-fno-plt')
+# Thread-local variables are fast, and yet need no static storage: base/tls_descriptors.cpp has more.
+library_arguments += cpp.get_supported_arguments('-mtls-dialect=gnu2')
 library_exports = meson.project_source_root() / 'packaging/exports.map'
 library_options = {
+  'sources': files('base/tls_descriptors.cpp'),
   'gnu_symbol_visibility': 'inlineshidden',
   'link_args': ['-Wl,-Bsymbolic-functions', '-Wl,--version-script=' + library_exports],
   'link_depends': library_exports,

@@ -6,7 +6,7 @@
 namespace sidus::detail {
 namespace {
 
-[[gnu::tls_model("initial-exec")]] constinit thread_local bool this_thread_polls = false;
+constinit thread_local bool this_thread_polls = false;
 
 }  // namespace
 

@@ -24,8 +24,8 @@ struct thread_context {
   const void* identity = nullptr;
 };
 
-// The initial-exec model keeps a call into the dynamic linker off the path of every task.
-[[gnu::tls_model("initial-exec")]] SIDUS_INTERNAL inline constinit thread_local thread_context this_thread;
+// No variable of Sidus may ask for a TLS model: tls_descriptors.cpp says why.
+SIDUS_INTERNAL inline constinit thread_local thread_context this_thread;
 
 /// Tells the calling thread from all others that are alive.
 [[nodiscard]] inline const void* thread_identity() {

@@ -25,7 +25,7 @@ constexpr std::chrono::seconds suspension{10};
 /// The launcher ends all ranks with the first, and the others' reports may hold the reason.
 constexpr std::chrono::seconds time_for_other_ranks{2};
 
-[[gnu::tls_model("initial-exec")]] constinit thread_local watched_wait* innermost_wait = nullptr;
+constinit thread_local watched_wait* innermost_wait = nullptr;
 
 /// A label cannot start a line of its own, or steer the terminal.
 std::string report_line(std::string text) {

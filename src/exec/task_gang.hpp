@@ -61,7 +61,7 @@ class SIDUS_INTERNAL task_gang {
   void summon(worker_index helper);
 
   /// Null during a recess.
-  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local task_gang* current = nullptr;
+  static inline constinit thread_local task_gang* current = nullptr;
 
   /// A leader that waited for more workers could be waiting for its own helpers.
   const recess outer_;

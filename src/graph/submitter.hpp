@@ -12,8 +12,7 @@
 namespace sidus::detail {
 
 /// 0 until the thread first needs a number. Unlike a `std::thread::id`, that does not pass to a later thread.
-[[gnu::tls_model(
-    "initial-exec")]] SIDUS_INTERNAL inline constinit thread_local std::uint32_t submitter_of_thread = 0;
+SIDUS_INTERNAL inline constinit thread_local std::uint32_t submitter_of_thread = 0;
 
 [[nodiscard]] SIDUS_INTERNAL inline std::uint32_t current_submitter() {
   static constinit std::atomic<std::uint32_t> last{0};

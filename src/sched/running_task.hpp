@@ -85,7 +85,7 @@ class SIDUS_INTERNAL running_task {
   std::uint64_t first_subtask = ~std::uint64_t{0};
 
  private:
-  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local running_task* innermost = nullptr;
+  static inline constinit thread_local running_task* innermost = nullptr;
 
   running_task* const outer_;
   std::uint64_t serial_ = 0;

@@ -46,7 +46,7 @@ class worker_stack {
   }
   [[noreturn]] static void refuse(std::string_view child, std::source_location where);
 
-  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local marks bounds{};
+  static inline constinit thread_local marks bounds{};
 };
 
 }  // namespace sidus::detail

@@ -24,7 +24,7 @@ struct recent_log {
   std::uint64_t recorder = 0;
   void* log = nullptr;
 };
-[[gnu::tls_model("initial-exec")]] constinit thread_local recent_log this_threads_log;
+constinit thread_local recent_log this_threads_log;
 
 std::string name_of_this_host() {
   std::array<char, 256> name{};

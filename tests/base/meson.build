@@ -18,6 +18,13 @@ forks = environment({'TSAN_OPTIONS': 'die_after_fork=0:report_thread_leaks=0', '
 test('process in C', c_process, env: forks, depends: drivers, suite: 'starpu', timeout: 120)
 test('process', process_tests, env: forks, depends: [drivers, eager_library], suite: 'engine', timeout: 300)
 
+tls_filler = shared_module('tls_filler', 'tls_filler.cpp', override_options: quick)
+tls_probe = shared_module('tls_probe', 'tls_probe.cpp', library_options['sources'], cpp_args: library_arguments,
+                          override_options: ['optimization=2'])
+static_tls = executable('static_tls', 'static_tls.cpp', dependencies: [dl_dep, threads_dep], override_options: quick)
+test('no static TLS', static_tls, args: [tls_filler, tls_probe, have_mpi ? libstarpumpi : libstarpu],
+     depends: drivers, suite: 'loading')
+
 if have_mpi
   host_meeting = executable('host_meeting', 'host_meeting.cpp', dependencies: [engine_dep, sidus_mpi_dep],
                             override_options: quick)

@@ -95,7 +95,7 @@ class SIDUS_INTERNAL refusal_subject {
   [[nodiscard]] static std::optional<label> current();
 
  private:
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local const refusal_subject* innermost;
+  static constinit thread_local const refusal_subject* innermost;
 
   label (*describe_)(const void*);
   const void* task_;

@@ -18,7 +18,7 @@ struct calling_context {
   bool on_host = false;
 };
 
-[[gnu::tls_model("initial-exec")]] extern constinit thread_local calling_context calling;
+extern constinit thread_local calling_context calling;
 
 /// Makes a task the one that starpu_task_get_current gives on this thread, for a scope.
 class as_current {

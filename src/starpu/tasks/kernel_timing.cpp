@@ -40,7 +40,7 @@ struct sampler {
 };
 
 sampler& own_sampler() {
-  [[gnu::tls_model("initial-exec")]] constinit thread_local sampler* own = nullptr;
+  constinit thread_local sampler* own = nullptr;
   if (own == nullptr) [[unlikely]] {
     thread_local const auto owner = std::make_unique<sampler>();
     own = owner.get();

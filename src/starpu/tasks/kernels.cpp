@@ -28,7 +28,7 @@ struct kernel_cache {
   /// From malloc, with room for any carried values. A kernel that asks for its task keeps it.
   void* values = nullptr;
 };
-[[gnu::tls_model("initial-exec")]] constinit thread_local kernel_cache own_kernel_cache;
+constinit thread_local kernel_cache own_kernel_cache;
 
 [[gnu::noinline]] void* allocate_cached_block() {
   struct at_thread_end {

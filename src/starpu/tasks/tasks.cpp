@@ -33,7 +33,7 @@ void free_blocks(task_batch& batch) {
   while (batch.count != 0) std::free(batch.blocks[--batch.count]);
 }
 
-[[gnu::tls_model("initial-exec")]] constinit thread_local task_batch* own_batch = nullptr;
+constinit thread_local task_batch* own_batch = nullptr;
 
 [[gnu::noinline]] task_batch& first_batch() {
   struct at_thread_end {
