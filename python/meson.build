@@ -48,9 +48,14 @@ foreach driver : drivers
   bundled += {fs.name(driver.full_path()): driver}
 endforeach
 if have_mpi
-  core_sources += files('src/cluster.cpp')
+  core_sources += files('src/arrays.cpp', 'src/cluster.cpp')
   core_deps += mpi_layer_dep
   bundled += {'libsidus-mpi.so.' + abi: libsidus_mpi}
+endif
+if have_hdf5
+  core_sources += files('src/checkpoints.cpp')
+  core_deps += sidus_hdf5_dep
+  bundled += {'libsidus-hdf5.so.' + abi: libsidus_hdf5}
 endif
 if have_command
   bundled += {'sidus': sidus_command}

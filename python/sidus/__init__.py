@@ -9,11 +9,11 @@ result of running the tasks one by one::
         print(x.get())
 """
 
-from sidus import _callbacks, _core
+from sidus import _core
 from sidus._arrays import Array, Ghosted, tile_box
 from sidus._cluster import Cluster
 from sidus._compiled import Compiled
-from sidus._context import Acquisition
+from sidus._context import Acquisition, Recording
 from sidus._core import Task
 from sidus._cuda import DeviceArray, cuda_stream
 from sidus._errors import CancelledError, Error, NoWorkerError, TaskError
@@ -39,6 +39,7 @@ __all__ = [
     "Handle",
     "NoWorkerError",
     "Partition",
+    "Recording",
     "Reduction",
     "Runtime",
     "Task",

@@ -1,4 +1,4 @@
-"""Runs the ``sidus`` command that comes with the package, as in ``python -m sidus trace summary out``."""
+"""Runs the ``sidus`` command that comes with the package, as in ``python -m sidus report out``."""
 
 import os
 import sys

@@ -32,8 +32,8 @@ def element_class(dtype: np.dtype[Any]) -> int:
 class Array:
     """An array in tiles, which ``Cluster.array`` makes. ``a[i, j]`` is the handle of a tile.
 
-    A tile costs nothing until it is named, and takes memory only on the ranks that use it. The last tile along
-    an axis may be smaller.
+    A tile costs nothing until it is named, and takes memory only on the ranks that use it. The last tile
+    along an axis may be smaller.
 
     Attributes:
         name: What errors, traces and checkpoints call it.
@@ -56,7 +56,7 @@ class Array:
         self.tiles = _count_tiles(shape, tile)
         self.dtype = core.format.dtype
         self._cluster = cluster
-        self._core = core
+        self._native = core
         self._handles: dict[object, Handle] = {}
 
     def __repr__(self) -> str:
@@ -67,7 +67,7 @@ class Array:
         try:
             return self._handles[index]
         except (KeyError, TypeError):
-            handle = Handle(self._cluster, self._core.tile(self._cluster._core, self._position(index)))
+            handle = Handle(self._cluster, self._native.tile(self._cluster._native, self._position(index)))
         return self._handles.setdefault(index, handle)
 
     def __iter__(self) -> Iterator[Handle]:
@@ -88,8 +88,8 @@ class Array:
 
     def redistribute(self, owners: Owners) -> None:
         """Give the tiles new owners. Every rank calls it, and it does not wait."""
-        rule = owner_rule(owners, self.tiles, self._core.format.axes, self._cluster.size)
-        self._core.redistribute(self._cluster._core, rule)
+        rule = owner_rule(owners, self.tiles, self._native.format.axes, self._cluster.size)
+        self._native.redistribute(self._cluster._native, rule)
 
     def set(self, values: ArrayLike) -> None:
         """Fill the array from a number, or from a whole array that every rank has. It does not wait."""
@@ -99,14 +99,14 @@ class Array:
 
     def get(self) -> NDArray[Any]:
         """Return a copy of the whole array on every rank. It is collective, and waits for the values."""
-        whole = np.empty(self.shape, self.dtype, order="C" if self._core.format.axes[-1] == 0 else "F")
+        whole = np.empty(self.shape, self.dtype, order="C" if self._native.format.axes[-1] == 0 else "F")
         for position in np.ndindex(self.tiles):
             with self._cluster.acquire(_core.access_to(self[position]._data, READ)) as tile:
                 whole[self.box(*position)] = tile
         return whole
 
     def _position(self, index: Shape) -> list[int]:
-        return by_dimension(position_in(self.tiles, index), self._core.format.axes, 0)
+        return by_dimension(position_in(self.tiles, index), self._native.format.axes, 0)
 
 
 class Ghosted(NamedTuple):
@@ -167,14 +167,18 @@ def create_array(
         b"" if constant is None else np.array(constant, format.dtype).reshape(()).tobytes(),
     )
     rule = owner_rule(owners, _count_tiles(extents, lengths), format.axes, cluster.size)
-    return Array(cluster, name, extents, lengths, _core.create_array(cluster._core, name, format, description, rule))
+    return Array(
+        cluster, name, extents, lengths, _core.create_array(cluster._native, name, format, description, rule)
+    )
 
 
 def owner_rule(owners: Owners, tiles: Sequence[int], axes: Sequence[int], ranks: int) -> _core.Owners:
     """Ask a program's function about every tile now, so that the engine need not call Python."""
     if not callable(owners):
         if owners not in ("blocked", "cyclic"):
-            raise ValueError(f'owners are "blocked", "cyclic" or a function of a tile\'s indices, not {owners!r}')
+            raise ValueError(
+                f'owners are "blocked", "cyclic" or a function of a tile\'s indices, not {owners!r}'
+            )
         return _core.owners_on_grid(owners == "cyclic")
     counts = by_dimension(tiles, axes, 0)
     # The engine's first dimension counts fastest.

@@ -21,6 +21,14 @@ __all__ = [
     "resolve_body",
 ]
 
+# A failure's text is cut off after 4 KiB on its way to another rank, and a traceback's end says the most.
+_MOST_TEXT_BYTES = 3500
+_MOST_LINE_BYTES = 600
+
+
+def _shorten(text: bytes, most: int) -> bytes:
+    return text if len(text) <= most else text[: most // 3] + b" [...] " + text[-2 * most // 3 :]
+
 
 def _encode(text: str) -> bytes:
     return text.replace("\0", "\\0").encode(errors="backslashreplace")
@@ -30,7 +38,8 @@ def describe_exception(raised: BaseException) -> bytes:
     """Return an exception's own words, and then its traceback."""
     report = traceback.TracebackException.from_exception(raised)
     headline = f"{type(raised).__name__}: {report}".removesuffix(": ")
-    return _encode(headline + "\n" + "".join(report.format()).rstrip())
+    lines = (headline + "\n" + "".join(report.format())).splitlines()
+    return _shorten(b"\n".join(_shorten(_encode(each), _MOST_LINE_BYTES) for each in lines), _MOST_TEXT_BYTES)
 
 
 def file_outside_package(code: CodeType) -> bytes | None:

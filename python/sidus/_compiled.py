@@ -8,6 +8,9 @@ from typing import Any
 
 from sidus import _core
 
+# The base of all the function types of ctypes.
+_CFunction: Any = ctypes.CFUNCTYPE(None).__base__
+
 
 class Compiled(_core.Compiled):
     """A body that is a C function, and so runs without the interpreter's lock.
@@ -17,8 +20,9 @@ class Compiled(_core.Compiled):
         bool body(void** data, const intptr_t* shapes, const intptr_t* strides, const void* args);
 
     ``data`` has the address of each array. ``shapes`` and ``strides`` have their axes one after another, the
-    strides in bytes. ``args`` has eight bytes for each of the task's arguments, an ``int64_t`` or a ``double``.
-    A CUDA body gets its ``cudaStream_t`` as a fifth parameter. The task fails unless the body returns true.
+    strides in bytes. ``args`` has eight bytes for each of the task's arguments, an ``int64_t`` or a
+    ``double``. A CUDA body gets its ``cudaStream_t`` as a fifth parameter. The task fails unless the body
+    returns true.
 
     A Numba ``cfunc`` or a ctypes function is a body as it stands. This class is for a bare address.
     """
@@ -38,7 +42,7 @@ def resolve_body(body: Any) -> Callable[..., object] | _core.Compiled:
         return body
     # A Numba cfunc can be called too, but that would run its Python source.
     pointer: Any = getattr(body, "ctypes", None) if hasattr(body, "address") else body
-    if isinstance(pointer, ctypes._CFuncPtr):
+    if isinstance(pointer, _CFunction):
         _check_prototype(body, pointer)
         return Compiled(ctypes.cast(pointer, ctypes.c_void_p).value or 0, body)
     if not callable(body):

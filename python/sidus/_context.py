@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import Any, ClassVar, Self
 
-from numpy.typing import DTypeLike, NDArray
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from sidus import _core
 from sidus._compiled import resolve_body
@@ -27,45 +27,61 @@ class Acquisition:
 
     __module__ = "sidus"
 
-    def __init__(self, context: Context, access: Access) -> None:
+    def __init__(self, context: Context, access: Access, rank: int | None = None) -> None:
         """Check the access, but do not take it yet."""
-        modes = (READ,) if context._is_distributed else (READ, WRITE, READ_WRITE)
+        modes = (READ,) if context._is_distributed and rank is None else (READ, WRITE, READ_WRITE)
         if not isinstance(access, _core.Access) or access.is_list or not access.handles:
             raise TypeError("acquire() takes an access to one handle, such as read(x)")
         if access.mode not in modes:
-            raise TypeError("acquire() takes read(), or on a runtime write() or read_write()")
+            raise TypeError(
+                "acquire() takes read(), write() or read_write(), and a cluster writes only with rank="
+            )
         self._context = context
         self._access = access
-        self._held: list[_core.Owner] = []
+        self._rank = rank
+        self._held: list[_core.Owner | None] = []
 
     def __enter__(self) -> Any:
-        value, held = self._context._core.acquire(self._access.handles[0], self._access.mode)
+        value, held = self._context._native.acquire(self._access.handles[0], self._access.mode, self._rank)
         self._held.append(held)
-        self._context._acquired.add(held)
+        if held is not None:
+            self._context._acquired.add(held)
         return value
 
     def __exit__(self, *exception: object) -> None:
-        held = self._held.pop()
-        self._context._acquired.discard(held)
-        held.release()
+        if (held := self._held.pop()) is not None:
+            self._context._acquired.discard(held)
+            held.release()
+
+
+class Recording:
+    """One round of a loop, which ``record`` has kept for ``replay``. It keeps the round's handles alive."""
+
+    __module__ = "sidus"
+
+    def __init__(self, core: _core.Owner) -> None:
+        """Wrap what the engine has made."""
+        self._native = core
 
 
 class Context:
     """The calls that a ``Runtime`` and a ``Cluster`` share. In a cluster, every rank makes them alike."""
 
     _is_distributed: ClassVar[bool]
-    _core: _core.Context
+    _native: _core.Context
     _local: _core.Runtime
     _acquired: set[_core.Owner]
 
     def partition(self, whole: Handle, *pieces: int | Sequence[int]) -> Partition:
         """Cut an array's handle into pieces, without copying or waiting: ``rt.partition(a, 4, 4)``.
 
-        For each axis in turn, give a number of nearly equal pieces, or the length of each piece. Axes that are
-        left off the end stay whole.
+        For each axis in turn, give a number of nearly equal pieces, or the length of each piece. Axes that
+        are left off the end stay whole.
         """
         if not 1 <= len(pieces) <= len(whole.shape):
-            raise ValueError(f'"{whole.name}" has {len(whole.shape)} axes, and was given {len(pieces)} to cut')
+            raise ValueError(
+                f'"{whole.name}" has {len(whole.shape)} axes, and was given {len(pieces)} to cut'
+            )
         if whole._context is not self:
             raise Error(f'"{whole.name}" can be partitioned only where it was made')
         rest = (1,) * (len(whole.shape) - len(pieces))
@@ -74,8 +90,7 @@ class Context:
     def acquire(self, access: Access) -> Acquisition:
         """Take an access's turn among the tasks: ``with rt.acquire(read(x)) as array:``.
 
-        The block gets what a CPU body would, and later tasks that conflict with it wait until it ends. In a
-        cluster it is collective, and only reads.
+        The block gets what a CPU body would, and later tasks that conflict with it wait until it ends.
         """
         return Acquisition(self, access)
 
@@ -84,18 +99,44 @@ class Context:
         kinds = [(each.shape, each.dtype, each._data.format.axes) for each in (to, source)]
         if kinds[0] != kinds[1] or to.dtype is None:
             raise ValueError(f"a copy needs arrays of one shape, type and order, not {to!r} and {source!r}")
-        self._core.copy(to._data, source._data)
+        self._native.copy(to._data, source._data)
 
     def discard(self, handle: Handle) -> None:
         """Drop a value, so that it is never copied again. It does not wait."""
-        self._core.discard(handle._data)
+        self._native.discard(handle._data)
+
+    def record(self, submit_round: Callable[[], object]) -> Recording:
+        """Keep what a function submits as one round of a loop, and run none of it.
+
+        Each round calls the same bodies with the same ``args``, so what changes must live in handles.
+        """
+        return Recording(self._native.record(submit_round))
+
+    def replay(
+        self, recording: Recording, rounds: int = 1, *, until: Handle | None = None, every: int = 1
+    ) -> int:
+        """Have the effect of submitting a round so many times, without its cost in Python.
+
+        With ``until``, look at that handle after ``every`` rounds, and stop early if its value is true.
+        Return the number of rounds.
+        """
+        if rounds < 0 or every < 1:
+            raise ValueError(f"a replay cannot have {rounds} rounds with a look after every {every}")
+        done = 0
+        while done < rounds:
+            stretch = rounds if until is None else min(every, rounds - done)
+            self._native.replay(recording._native, stretch)
+            done += stretch
+            if until is not None and until.get():
+                break
+        return done
 
     def wait(self) -> None:
         """Wait for all tasks, bring borrowed arrays up to date, and raise the first ``TaskError`` if any.
 
         In a cluster it is collective, and raises the same error on every rank.
         """
-        self._core.wait()
+        self._native.wait()
 
     def close(self) -> None:
         """Wait for all tasks and end, as leaving a ``with`` block or the interpreter does."""
@@ -132,13 +173,19 @@ class Context:
         format = owned_format(len(extents), dtype, order)
         return self._create(name, format, by_dimension(extents, format.axes, 1))
 
+    def _make_with_axes(
+        self, name: str, shape: Sequence[int], dtype: np.dtype[Any], axes: list[int]
+    ) -> Handle:
+        format = _core.Format(dtype, dtype.itemsize, axes, None, False)
+        return self._create(name, format, by_dimension(shape, axes, 1))
+
     def _make_borrower(self, name: str, array: NDArray[Any], *, holds_copies: bool = False) -> Handle:
         if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
             raise TypeError(f'"{name}" can borrow a plain NumPy array, but not a {type(array).__name__}')
         axes, strides = borrowed_layout(name, array)
-        extents = by_dimension(array.shape, axes, 1)
         if holds_copies:
-            return self._create(name, _core.Format(array.dtype, array.itemsize, axes, None, False), extents)
+            return self._make_with_axes(name, array.shape, array.dtype, axes)
+        extents = by_dimension(array.shape, axes, 1)
         format = _core.Format(array.dtype, array.itemsize, axes, array, not array.flags.writeable)
         return self._create(name, format, extents, array.ctypes.data, strides)
 
@@ -148,9 +195,14 @@ class Context:
         return self._create(name, cell.format(), ())
 
     def _create(
-        self, name: str, format: _core.Format, extents: Sequence[int], address: int = 0, strides: Sequence[int] = ()
+        self,
+        name: str,
+        format: _core.Format,
+        extents: Sequence[int],
+        address: int = 0,
+        strides: Sequence[int] = (),
     ) -> Handle:
-        return Handle(self, self._local.create(self._core, name, format, extents, address, strides))
+        return Handle(self, self._local.create(self._native, name, format, extents, address, strides))
 
 
 def task_options(
@@ -167,7 +219,9 @@ def task_options(
 def require_python_body(name: str, body: object) -> None:
     """Refuse a body that cannot return a value."""
     if isinstance(resolve_body(body), _core.Compiled):
-        raise TypeError(f'"{name}" has a compiled body, which returns no value; submit it, and write a handle')
+        raise TypeError(
+            f'"{name}" has a compiled body, which returns no value; submit it, and write a handle'
+        )
 
 
 def attach(error: BaseException, failure: TaskError) -> None:

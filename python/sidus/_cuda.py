@@ -48,7 +48,9 @@ class _Stream:
 
 def _adopt_in_cupy(cupy: Any, stream: _Stream) -> Callable[[], object]:
     is_recent = hasattr(cupy.cuda.Stream, "from_external")
-    adopted = cupy.cuda.Stream.from_external(stream) if is_recent else cupy.cuda.ExternalStream(stream.pointer)
+    adopted = (
+        cupy.cuda.Stream.from_external(stream) if is_recent else cupy.cuda.ExternalStream(stream.pointer)
+    )
     select: Callable[[], object] = adopted.use
     return select
 
@@ -107,7 +109,12 @@ class DeviceArray:
     __slots__ = ("_retention", "address", "dtype", "read_only", "shape", "strides")
 
     def __init__(
-        self, address: int, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype[Any], read_only: bool
+        self,
+        address: int,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        dtype: np.dtype[Any],
+        read_only: bool,
     ) -> None:
         """Describe device memory. The strides count bytes."""
         self.address = address

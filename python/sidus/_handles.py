@@ -155,7 +155,7 @@ class Partition:
         context = whole._context
         axes = whole._data.format.axes
         cuts = by_dimension(lengths, axes, [1])
-        children = context._core.partition(whole._data, cuts)
+        children = context._native.partition(whole._data, cuts)
         counts = [len(each) for each in cuts]
         self._starts = [[0, *itertools.accumulate(each)] for each in lengths]
         self._pieces = {
@@ -171,7 +171,9 @@ class Partition:
     def box(self, *index: int) -> tuple[slice, ...]:
         """Return where a piece lies in the whole."""
         position = self._position(index)
-        return tuple(slice(starts[i], starts[i + 1]) for starts, i in zip(self._starts, position, strict=True))
+        return tuple(
+            slice(starts[i], starts[i + 1]) for starts, i in zip(self._starts, position, strict=True)
+        )
 
     def __getitem__(self, index: Shape) -> Handle:
         """Return a piece. Indices that are left off the end are 0, if those axes are whole."""

@@ -57,7 +57,9 @@ class Reduction:
 
     __module__ = "sidus"
 
-    def __init__(self, combine: Callable[..., Any], identity: Any = None, *, fixed_order: bool = False) -> None:
+    def __init__(
+        self, combine: Callable[..., Any], identity: Any = None, *, fixed_order: bool = False
+    ) -> None:
         """Define a reduction.
 
         Args:
@@ -90,7 +92,9 @@ class Reduction:
         identity = self._identity
         if identity is None:
             if dtype.kind not in "biuf":
-                raise TypeError(f"{dtype} has no least and greatest value, so the reduction needs an identity")
+                raise TypeError(
+                    f"{dtype} has no least and greatest value, so the reduction needs an identity"
+                )
             ends = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
             identity = ((False, True) if dtype.kind == "b" else ends)[self._combine is np.minimum]
         elif self._combine is np.bitwise_and and identity == -1:
@@ -129,7 +133,7 @@ def _access(data: object, mode: int) -> Access:
     if isinstance(data, Ghosted) and mode == READ:
         return ArrayAccess(data.array, mode, has_ghosts=True)
     is_list = not isinstance(data, (Handle, Future))
-    members = _members(data) if is_list else [data]
+    members: list[Any] = _members(data) if is_list else [data]
     if mode == READ:
         members = [each._handle or each if isinstance(each, Future) else each for each in members]
         if members and all(isinstance(each, Future) for each in members):

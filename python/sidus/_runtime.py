@@ -49,7 +49,7 @@ class Runtime(Context):
 
     __module__ = "sidus"
     _is_distributed = False
-    _core: _core.Runtime
+    _native: _core.Runtime
 
     def __init__(self, **settings: object) -> None:
         """Start the workers.
@@ -57,9 +57,11 @@ class Runtime(Context):
         The settings are those of the manual, as in ``Runtime(cpu_workers=4, host_memory="8G", trace="out")``.
         One that is left out comes from the environment (``SIDUS_CPU_WORKERS``), or else from the machine.
         """
-        plain = {key: os.fspath(each) if isinstance(each, os.PathLike) else each for key, each in settings.items()}
+        plain = {
+            key: os.fspath(each) if isinstance(each, os.PathLike) else each for key, each in settings.items()
+        }
         # Python has no OpenCL bodies, so such a device would only take a core.
-        self._core = self._local = _core.Runtime({"opencl_devices": 0, **plain})
+        self._native = self._local = _core.Runtime({"opencl_devices": 0, **plain})
         self._acquired = set()
         self._clusters: list[Context] = []
         _open_runtimes.append(self)
@@ -67,26 +69,28 @@ class Runtime(Context):
     @property
     def cpu_workers(self) -> int:
         """The number of CPU workers."""
-        return self._core.workers(_CPU)
+        return self._native.workers(_CPU)
 
     @property
     def cuda_devices(self) -> int:
         """The number of CUDA devices."""
-        return self._core.workers(_CUDA)
+        return self._native.workers(_CUDA)
 
     def counters(self) -> Counters:
         """Return what this process has done so far."""
-        return Counters(*self._core.counters())
+        return Counters(*self._native.counters())
 
     def borrow(self, name: str, array: NDArray[Any]) -> Handle:
         """Make a handle over an array's own memory, which holds its first value.
 
-        Bodies see that memory, in its order and with its strides. After a wait the program may read the array;
-        to change it, use ``acquire``. Two handles may overlap only if both arrays are read-only.
+        Bodies see that memory, in its order and with its strides. After a wait the program may read the
+        array; to change it, use ``acquire``. Two handles may overlap only if both arrays are read-only.
         """
         return self._make_borrower(name, array)
 
-    def empty(self, name: str, shape: Shape = (), dtype: DTypeLike = np.float64, *, order: Order = "C") -> Handle:
+    def empty(
+        self, name: str, shape: Shape = (), dtype: DTypeLike = np.float64, *, order: Order = "C"
+    ) -> Handle:
         """Make an array's handle, which has no value, and takes no memory, until a task writes it."""
         return self._make_empty(name, shape, dtype, order)
 
@@ -118,7 +122,7 @@ class Runtime(Context):
             cores: How many CPU workers' cores the body's own threads may use.
         """
         options = None if after is None and cores is None else task_options(after, None, cores)
-        return self._core.submit(name, accesses, cpu, cuda, tuple(args), priority, options)
+        return self._native.submit(name, accesses, cpu, cuda, tuple(args), priority, options)
 
     def spawn(
         self,
@@ -141,23 +145,23 @@ class Runtime(Context):
             cell.store(cpu(*given))
 
         options = task_options(after, None, cores, has_future=True)
-        task = self._core.submit(name, accesses, produce, None, tuple(args), priority, options)
+        task = self._native.submit(name, accesses, produce, None, tuple(args), priority, options)
         return Future(task, cell.format())
 
     def cancel(self) -> None:
         """Skip every task that would start from now until the end of the next ``wait``."""
-        self._core.cancel()
+        self._native.cancel()
 
     def _finish(self, error: BaseException | None) -> None:
-        if not self._core.is_open:
+        if not self._native.is_open:
             return
-        self._core.require_may_wait()
+        self._native.require_may_wait()
         try:
             for cluster in reversed(self._clusters.copy()):
                 cluster._finish(error)
             self._release_acquired()
             if not isinstance(error, KeyboardInterrupt):
-                self._core.drain(None)
+                self._native.drain(None)
             elif self._clusters or not self._give_up_tasks():
                 return
         except (KeyboardInterrupt, TaskError) as later:
@@ -167,7 +171,7 @@ class Runtime(Context):
         if self in _open_runtimes:
             _open_runtimes.remove(self)
         try:
-            self._core.close()
+            self._native.close()
         except TaskError as failure:
             if error is None:
                 raise
@@ -192,7 +196,7 @@ def _close_runtimes() -> None:
             _end_by_interrupt()
         for note in getattr(uncaught, "__notes__", ())[notes:]:
             print(note, file=sys.stderr)
-        if runtime._core.is_open:
+        if runtime._native.is_open:
             _end_by_interrupt()
 
 

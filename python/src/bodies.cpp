@@ -23,9 +23,10 @@ constexpr auto task_types = [] {
     (*static_cast<task_closure*>(closure))->run(queue, bindings);
   };
   std::array<detail::task_type, std::size_t{2} * returns_future> types{};
-  for (unsigned bits = 0; detail::task_type& type : types) {
+  for (unsigned bits = 0; detail::task_type & type : types) {
     if ((bits & has_cpu_body) != 0) type.bodies[static_cast<std::size_t>(processor::cpu)] = run;
     if ((bits & has_cuda_body) != 0) type.bodies[static_cast<std::size_t>(processor::cuda)] = run;
+    type.may_capture = (bits & has_python_cuda_body) == 0;
     type.has_future = (bits++ & returns_future) != 0;
     type.move = &detail::erased<task_closure>::move;
     type.destroy = &detail::erased<task_closure>::destroy;
@@ -94,10 +95,11 @@ void task_work::call_compiled(std::uintptr_t address, void* stream,
     append_layout(*each.format, at, shapes, strides);
   }
   const void* const arguments = packed_arguments_.data();
-  const bool succeeded = stream != nullptr ? reinterpret_cast<compiled_cuda_function>(address)(
-                                                 data.data(), shapes.data(), strides.data(), arguments, stream)
-                                           : reinterpret_cast<compiled_cpu_function>(address)(
-                                                 data.data(), shapes.data(), strides.data(), arguments);
+  const bool succeeded = stream != nullptr
+                             ? reinterpret_cast<compiled_cuda_function>(address)(
+                                   data.data(), shapes.data(), strides.data(), arguments, stream)
+                             : reinterpret_cast<compiled_cpu_function>(address)(data.data(), shapes.data(),
+                                                                                strides.data(), arguments);
   if (!succeeded) throw error("its compiled body did not return true");
 }
 
@@ -121,8 +123,8 @@ void task_work::call_python(const nb::object& function, void* stream,
     for (const nb::handle each : arguments_) given.append(each);
     if (stream != nullptr) {
       callback("call_on_stream")(function, reinterpret_cast<std::uintptr_t>(stream), given);
-    } else if (!nb::steal(PyObject_Vectorcall(function.ptr(), PySequence_Fast_ITEMS(given.ptr()), given.size(),
-                                              nullptr))
+    } else if (!nb::steal(PyObject_Vectorcall(function.ptr(), PySequence_Fast_ITEMS(given.ptr()),
+                                              given.size(), nullptr))
                     .is_valid()) {
       throw nb::python_error();
     }

@@ -4,11 +4,14 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 
+#include "erased.hpp"
 #include "optional_parts.hpp"
 #include "tasks.hpp"
 
 namespace sidus::python {
 namespace {
+
+using cluster_calls = detail::door::erased::of_cluster<mpi::cluster>;
 
 bool is_finalized() {
   int finalized = 0;
@@ -22,20 +25,30 @@ MPI_Comm communicator_from(std::optional<int> fortran_handle, std::source_locati
   MPI_Initialized(&started);
   if (is_finalized()) detail::misuse(where, "cannot create a cluster: MPI has been finalised");
   if (started == 0)
-    detail::misuse(where, "the communicator is not of Sidus's MPI library; build mpi4py and Sidus with one MPI");
+    detail::misuse(where,
+                   "the communicator is not of Sidus's MPI library; build mpi4py and Sidus with one MPI");
   return MPI_Comm_f2c(*fortran_handle);
 }
 
 /// For a handle that `create` has just made for this cluster. Without an owner, it is replicated.
 void distribute(python_cluster& self, const python_handle& handle, std::optional<int> owner) {
   const context_call call(self, on_signal::carry_on);
-  self.typed().adopt_erased(handle.target, owner, std::nullopt, call.where);
+  cluster_calls::adopt(self.typed(), handle.target, owner, std::nullopt, call.where);
 }
 
 void migrate(python_cluster& self, const python_handle& handle, int owner) {
   const context_call call(self, on_signal::carry_on);
   const detail::use moved = checked_use(self, handle, detail::mode::write, label("migrate", call.where));
-  self.typed().migrate_erased({&moved, 1}, owner, call.where);
+  cluster_calls::migrate(self.typed(), std::span(&moved, 1), owner, call.where);
+}
+
+void open_reduction(python_cluster& self, const python_access& total) {
+  const context_call call(self, on_signal::carry_on);
+  for (std::size_t index = 0; index != total.handles.size(); ++index) {
+    detail::use opened = checked_use(self, total.handles[index], total.how, label("for_each", call.where));
+    opened.details = total.rules.at(index).get();
+    cluster_calls::open_reduction(self.typed(), opened, call.where);
+  }
 }
 
 /// The first access stands for the result, whose format this is.
@@ -49,7 +62,7 @@ std::pair<python_task, python_handle> spawn(python_cluster& self, nb::handle for
   detail::data_pointer result;
   task producer;
   try {
-    producer = self.typed().spawn_erased(prepared.submission(), value, result);
+    producer = cluster_calls::spawn(self.typed(), prepared.submission(), value, result);
   } catch (...) {
     call.lock();
     if (result) (void)own_handle(self, std::move(result), format);  // Its own destructor would wait.
@@ -91,26 +104,38 @@ void python_cluster::require_open(std::source_location where) {
     detail::misuse(where, "a call of this cluster was interrupted, so its ranks are out of step; close it");
 }
 
-task python_cluster::submit(const detail::submission& wanted) { return cluster_->submit_erased(wanted); }
+task python_cluster::submit(const detail::submission& wanted) {
+  return cluster_calls::submit(cluster_, wanted);
+}
 
-detail::access_guard python_cluster::acquire(std::span<const detail::use> wanted, std::source_location where) {
-  return cluster_->acquire_erased(wanted, where);
+detail::access_guard python_cluster::acquire(detail::use& wanted, std::optional<int> only_on,
+                                             std::source_location where) {
+  const detail::rank_choice place{detail::rank_choice::rule::named, only_on.value_or(0)};
+  return cluster_calls::acquire(cluster_, std::span(&wanted, 1), only_on ? &place : nullptr, where);
 }
 
 detail::partition_parts python_cluster::partition(detail::data* parent, std::span<const detail::cut> cuts,
                                                   std::source_location where) {
-  return cluster_->partition_erased(parent, cuts, where);
+  return cluster_calls::partition(cluster_, parent, cuts, where);
 }
 
 void python_cluster::copy(detail::use to, detail::use from, std::source_location where) {
-  cluster_->copy_erased({&to, 1}, {&from, 1}, where);
+  cluster_calls::copy(cluster_, std::span(&to, 1), std::span(&from, 1), where);
 }
 
 void python_cluster::discard(detail::use target, std::source_location where) {
-  cluster_->discard_erased({&target, 1}, where);
+  cluster_calls::discard(cluster_, std::span(&target, 1), where);
 }
 
 void python_cluster::wait(std::source_location where) { cluster_->wait(where); }
+
+recording python_cluster::record(const std::function<void()>& submit_round, std::source_location where) {
+  return cluster_->record(submit_round, graphs::where_possible, where);
+}
+
+void python_cluster::replay(const recording& round, std::size_t rounds, std::source_location where) {
+  cluster_->replay(round, rounds, where);
+}
 
 void bind_cluster(nb::module_& core) {
   nb::class_<python_cluster, context>(core, "Cluster")
@@ -121,8 +146,10 @@ void bind_cluster(nb::module_& core) {
       .def_prop_ro("is_open", &python_cluster::is_open)
       .def("close", &python_cluster::close)
       .def("distribute", &distribute, nb::arg(), nb::arg().none())
+      .def("open_reduction", &open_reduction)
       .def("migrate", &migrate)
-      .def("spawn", &spawn, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+      .def("spawn", &spawn, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none());
   core.def("owner_of", [](const python_handle& handle) { return detail::owner_of(handle.target); });
 }
 

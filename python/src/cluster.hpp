@@ -29,12 +29,15 @@ class python_cluster final : public context {
   void require_open(std::source_location where) override;
   void note_interruption() override { is_out_of_step = size != 1; }
   task submit(const detail::submission& wanted) override;
-  detail::access_guard acquire(std::span<const detail::use> wanted, std::source_location where) override;
+  detail::access_guard acquire(detail::use& wanted, std::optional<int> only_on,
+                               std::source_location where) override;
   detail::partition_parts partition(detail::data* parent, std::span<const detail::cut> cuts,
                                     std::source_location where) override;
   void copy(detail::use to, detail::use from, std::source_location where) override;
   void discard(detail::use target, std::source_location where) override;
   void wait(std::source_location where) override;
+  recording record(const std::function<void()>& submit_round, std::source_location where) override;
+  void replay(const recording& round, std::size_t rounds, std::source_location where) override;
 
   int rank = 0;
   int size = 0;

@@ -46,7 +46,8 @@ std::vector<python_handle> partition(context& self, const python_handle& parent,
   std::vector<detail::cut> cuts;
   cuts.reserve(lengths.size());
   for (const auto& pieces : lengths) cuts.push_back({cuts.size(), true, pieces.size(), pieces});
-  const auto parts = std::make_shared<detail::partition_parts>(self.partition(whole.target, cuts, call.where));
+  const auto parts =
+      std::make_shared<detail::partition_parts>(self.partition(whole.target, cuts, call.where));
   const wrapped<runtime_object> owner(make_object<runtime_object>(self, parts));
   owner->parent = parent.owner.object();
   std::vector<python_handle> children;
@@ -55,18 +56,20 @@ std::vector<python_handle> partition(context& self, const python_handle& parent,
   return children;
 }
 
-/// Returns the value, and what `release` takes.
-std::pair<nb::object, nb::object> acquire(context& self, const python_handle& handle, int mode) {
+/// Returns the value, and what `release` takes. Both are None on a rank that does not get the access.
+std::pair<nb::object, nb::object> acquire(context& self, const python_handle& handle, int mode,
+                                          std::optional<int> only_on) {
   const auto how = static_cast<detail::mode>(mode);
   context_call call(self);
-  const detail::use wanted = checked_use(self, handle, how, label("acquire", call.where));
+  detail::use wanted = checked_use(self, handle, how, label("acquire", call.where));
   call.unlock();
-  detail::access_guard granted = self.acquire({&wanted, 1}, call.where);
+  detail::access_guard granted = self.acquire(wanted, only_on, call.where);
   call.lock();
+  if (!granted) return {nb::none(), nb::none()};
   const auto held = std::make_shared<acquisition>(self.local(), std::move(granted));
   const wrapped<runtime_object> owner(make_object<runtime_object>(self, held));
   owner->parent = nb::make_tuple(handle.owner.object(), handle.format.object());
-  return {held->values.lend(*handle.format, *detail::host_binding(handle.target), how), owner.object()};
+  return {held->values.lend(*handle.format, *detail::host_binding(wanted.target), how), owner.object()};
 }
 
 void release(runtime_object& acquired) {
@@ -78,8 +81,8 @@ void release(runtime_object& acquired) {
 void copy(context& self, const python_handle& to, const python_handle& from) {
   const context_call call(self);
   const label name("copy", call.where);
-  self.copy(checked_use(self, to, detail::mode::write, name), checked_use(self, from, detail::mode::read, name),
-            call.where);
+  self.copy(checked_use(self, to, detail::mode::write, name),
+            checked_use(self, from, detail::mode::read, name), call.where);
 }
 
 void discard(context& self, const python_handle& handle) {
@@ -95,6 +98,33 @@ void wait(context& self) {
   }
   self.local().tidy_up();
   self.local().forget_ended_borrowers();
+}
+
+/// Returns the recording's owner, which keeps the handles that the round names.
+nb::object record(context& self, const nb::callable& submit_round) {
+  context_call call(self, on_signal::carry_on);
+  const nb::set named;
+  std::vector<nb::set>& open = self.local().recorded_owners;
+  const auto submit_and_note = [&] {
+    call.lock();
+    open.push_back(named);
+    const auto close = [&](void* /*unused*/) {
+      std::erase_if(open, [&](nb::handle each) { return each.is(named); });
+    };
+    const std::unique_ptr<void, decltype(close)> closer(&open, close);
+    submit_round();
+  };
+  const auto made = std::make_shared<recording>(self.record(submit_and_note, call.where));
+  call.lock();
+  const wrapped<runtime_object> owner(make_object<runtime_object>(self, made));
+  owner->parent = named;
+  return owner.object();
+}
+
+void replay(context& self, const runtime_object& round, std::size_t rounds) {
+  context_call call(self);
+  call.unlock();
+  self.replay(*round.state<recording>(), rounds, call.where);
 }
 
 void wait_for_handle(const python_handle& self) {
@@ -165,9 +195,12 @@ detail::use checked_use(context& user, const python_handle& handle, detail::mode
   } else if (handle.format->read_only && how != detail::mode::read) {
     problem = "whose array is read-only";
   }
-  if (problem == nullptr) return {handle.target, how};
-  detail::misuse(name.where,
-                 fmt::format("\"{}\" was given \"{}\", {}", name.text, detail::name_of(handle.target), problem));
+  if (problem != nullptr) {
+    detail::misuse(name.where, fmt::format("\"{}\" was given \"{}\", {}", name.text,
+                                           detail::name_of(handle.target), problem));
+  }
+  user.local().keep_for_recording(handle.owner);
+  return {handle.target, how};
 }
 
 void bind_context(nb::module_& core) {
@@ -181,10 +214,12 @@ void bind_context(nb::module_& core) {
       .def("submit", &submit, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(),
            nb::arg().none())
       .def("partition", &partition)
-      .def("acquire", &acquire)
+      .def("acquire", &acquire, nb::arg(), nb::arg(), nb::arg().none())
       .def("copy", &copy)
       .def("discard", &discard)
-      .def("wait", &wait);
+      .def("wait", &wait)
+      .def("record", &record)
+      .def("replay", &replay);
 }
 
 }  // namespace sidus::python

@@ -30,7 +30,8 @@ class context {
   virtual void note_interruption() {}
 
   virtual task submit(const detail::submission& wanted) = 0;
-  [[nodiscard]] virtual detail::access_guard acquire(std::span<const detail::use> wanted,
+  /// The use then names the handle that has the value. Given a rank, only that one gets the access.
+  [[nodiscard]] virtual detail::access_guard acquire(detail::use& wanted, std::optional<int> only_on,
                                                      std::source_location where) = 0;
   [[nodiscard]] virtual detail::partition_parts partition(detail::data* parent,
                                                           std::span<const detail::cut> cuts,
@@ -38,6 +39,9 @@ class context {
   virtual void copy(detail::use to, detail::use from, std::source_location where) = 0;
   virtual void discard(detail::use target, std::source_location where) = 0;
   virtual void wait(std::source_location where) = 0;
+  [[nodiscard]] virtual recording record(const std::function<void()>& submit_round,
+                                         std::source_location where) = 0;
+  virtual void replay(const recording& round, std::size_t rounds, std::source_location where) = 0;
 
   /// How many threads are in a `context_call`. The interpreter's lock guards it.
   int callers = 0;

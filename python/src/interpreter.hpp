@@ -2,9 +2,9 @@
 
 // How the engine's threads and the interpreter's lock get along.
 //
-// The engine takes the lock only to call a body, when it holds no lock of its own. So a Python thread may call
-// the engine without giving the lock up, which keeps a submission cheap. In return, whatever the engine may
-// destroy holds Python objects through a `retiring_pointer`.
+// The engine takes the lock only to call a body, when it holds no lock of its own. So a Python thread may
+// call the engine without giving the lock up, which keeps a submission cheap. In return, whatever the engine
+// may destroy holds Python objects through a `retiring_pointer`.
 
 #include <nanobind/nanobind.h>
 

@@ -10,8 +10,8 @@ NB_MODULE(_core, core) {  // NOLINT(performance-unnecessary-value-param)
   // Caches keep a few objects for good.
   nb::set_leak_warnings(false);
   core.attr("version") = SIDUS_PYTHON_VERSION;
-  for (const auto bind : {&bind_errors, &bind_views, &bind_bodies, &bind_reductions, &bind_context, &bind_tasks,
-                          &bind_runtime, &bind_cluster, &bind_arrays, &bind_checkpoints}) {
+  for (const auto bind : {&bind_errors, &bind_views, &bind_bodies, &bind_reductions, &bind_context,
+                          &bind_tasks, &bind_runtime, &bind_cluster, &bind_arrays, &bind_checkpoints}) {
     if (bind != nullptr) bind(core);
   }
 }

@@ -11,9 +11,12 @@
 #include <cstdlib>
 
 #include "base/settings.hpp"
+#include "erased.hpp"
 
 namespace sidus::python {
 namespace {
+
+using runtime_calls = detail::door::erased::of_runtime<runtime>;
 
 template <class Value>
 bool read_setting(std::string_view /*name*/, nb::handle given, Value& value) {
@@ -136,7 +139,7 @@ python_handle python_runtime::create(context& maker, std::string_view name, nb::
     wanted.read_only = known.read_only;
   }
   try {
-    return own_handle(maker, runtime_->create(wanted), format);
+    return own_handle(maker, runtime_calls::create(runtime_, wanted), format);
   } catch (const error&) {
     if (!wanted.borrowed || !engine_->waits().may_wait()) throw;
   }
@@ -145,7 +148,7 @@ python_handle python_runtime::create(context& maker, std::string_view name, nb::
     engine_->waits().for_task(detail::ref_of(each.first));
     call.lock();
   }
-  return own_handle(maker, runtime_->create(wanted), format);
+  return own_handle(maker, runtime_calls::create(runtime_, wanted), format);
 }
 
 void python_runtime::dispose(std::shared_ptr<void> state, bool is_distributed) noexcept {
@@ -186,26 +189,37 @@ void python_runtime::require_open(std::source_location where) {
   if (stage_ != stage::open) detail::misuse(where, "the runtime is closed");
 }
 
-task python_runtime::submit(const detail::submission& wanted) { return runtime_->submit_erased(wanted); }
+task python_runtime::submit(const detail::submission& wanted) {
+  return runtime_calls::submit(runtime_, wanted);
+}
 
-detail::access_guard python_runtime::acquire(std::span<const detail::use> wanted, std::source_location where) {
-  return runtime_->acquire_erased(wanted, where);
+detail::access_guard python_runtime::acquire(detail::use& wanted, std::optional<int> /*only_on*/,
+                                             std::source_location where) {
+  return runtime_calls::acquire(runtime_, std::span(&wanted, 1), where);
 }
 
 detail::partition_parts python_runtime::partition(detail::data* parent, std::span<const detail::cut> cuts,
                                                   std::source_location where) {
-  return runtime_->partition_erased(parent, cuts, where);
+  return runtime_calls::partition(runtime_, parent, cuts, where);
 }
 
 void python_runtime::copy(detail::use to, detail::use from, std::source_location where) {
-  runtime_->copy_erased({&to, 1}, {&from, 1}, where);
+  runtime_calls::copy(runtime_, std::span(&to, 1), std::span(&from, 1), where);
 }
 
 void python_runtime::discard(detail::use target, std::source_location where) {
-  runtime_->discard_erased({&target, 1}, where);
+  runtime_calls::discard(runtime_, std::span(&target, 1), where);
 }
 
 void python_runtime::wait(std::source_location where) { runtime_->wait(where); }
+
+recording python_runtime::record(const std::function<void()>& submit_round, std::source_location where) {
+  return runtime_->record(submit_round, graphs::where_possible, where);
+}
+
+void python_runtime::replay(const recording& round, std::size_t rounds, std::source_location where) {
+  runtime_->replay(round, rounds, where);
+}
 
 void bind_runtime(nb::module_& core) {
   nb::class_<python_runtime, context>(core, "Runtime")

@@ -44,15 +44,25 @@ class python_runtime final : public context {
   [[nodiscard]] bool is_distributed() const override { return false; }
   void require_open(std::source_location where) override;
   task submit(const detail::submission& wanted) override;
-  detail::access_guard acquire(std::span<const detail::use> wanted, std::source_location where) override;
+  detail::access_guard acquire(detail::use& wanted, std::optional<int> only_on,
+                               std::source_location where) override;
   detail::partition_parts partition(detail::data* parent, std::span<const detail::cut> cuts,
                                     std::source_location where) override;
   void copy(detail::use to, detail::use from, std::source_location where) override;
   void discard(detail::use target, std::source_location where) override;
   void wait(std::source_location where) override;
+  recording record(const std::function<void()>& submit_round, std::source_location where) override;
+  void replay(const recording& round, std::size_t rounds, std::source_location where) override;
 
   /// Lets go of the memory of the borrowers that have ended.
   void forget_ended_borrowers();
+
+  /// Has the recordings that are being made keep a handle alive.
+  void keep_for_recording(const wrapped<runtime_object>& named) {
+    for (nb::set& each : recorded_owners) each.add(named.object());
+  }
+  /// One for each of those recordings.
+  std::vector<nb::set> recorded_owners;
 
  private:
   enum class stage : std::uint8_t { open, closing, closed };

@@ -31,7 +31,8 @@ python_access scratch_access(nb::handle format, const std::vector<std::size_t>& 
   return made;
 }
 
-python_access future_access(const std::vector<python_task>& producers, const nb::list& formats, bool is_list) {
+python_access future_access(const std::vector<python_task>& producers, const nb::list& formats,
+                            bool is_list) {
   python_access made{.is_list = is_list};
   for (const python_task& each : producers)
     made.futures.emplace_back(each.submitted, wrapped<value_format>(formats[made.futures.size()]));
@@ -72,7 +73,8 @@ prepared_task::prepared_task(context& user, const label& name, const nb::tuple& 
     const python_access* access = nullptr;
     if (!nb::try_cast(each, access, false) || access == nullptr) {
       const std::string text = fmt::format(
-          "\"{}\" was given {}; wrap handles in read(), write() or read_write(), name the body with cpu= or "
+          "\"{}\" was given {}; give whole arrays to for_each(), wrap handles in read(), write() or "
+          "read_write(), name the body with cpu= or "
           "cuda=, and put plain values in args=",
           name.text, nb::repr(each).c_str());
       throw nb::type_error(text.c_str());
@@ -102,7 +104,8 @@ void prepared_task::add(context& user, const python_access& access) {
     parameters.push_back({access.format, access.how});
   }
   for (const auto& [producer, format] : access.futures) {
-    if (user.is_distributed() || detail::door::runtime_of(producer) != user.local().engine().threads().serial())
+    if (user.is_distributed() ||
+        detail::door::runtime_of(producer) != user.local().engine().threads().serial())
       detail::misuse(submission_.name.where, "a future can be read only where it was spawned");
     after_.push_back(producer);
     parameters.push_back({.format = format, .producer = detail::ref_of(producer)});
@@ -128,12 +131,15 @@ python_task submit(context& self, std::string_view name, const nb::tuple& access
 
 void bind_tasks(nb::module_& core) {
   nb::class_<python_task>(core, "Task", "A submitted task, which is free to drop.")
-      .def("done", [](const python_task& self) { return self.submitted.done(); },
-           "Return whether the task has ended, well or not. On a rank that does not run it, it has.")
-      .def("cancel", [](const python_task& self) { self.submitted.cancel(python_line()); },
-           "Skip the task unless it has started. It then fails with CancelledError.")
+      .def(
+          "done", [](const python_task& self) { return self.submitted.done(); },
+          "Return whether the task has ended, well or not. On a rank that does not run it, it has.")
+      .def(
+          "cancel", [](const python_task& self) { self.submitted.cancel(python_line()); },
+          "Skip the task unless it has started. It then fails with CancelledError.")
       .def("wait", &wait_for_task, nb::arg("timeout") = nb::none(),
-           "Wait until the task has ended. Raise TaskError if it failed, or TimeoutError after so many seconds.");
+           "Wait for the task. Raise TaskError if it failed, or TimeoutError after so many "
+           "seconds.");
   nb::class_<python_access>(core, "Access", "Data and what a task does to it, as read() and its like return.")
       .def_prop_ro("mode", [](const python_access& self) { return static_cast<int>(self.how); })
       .def_ro("is_list", &python_access::is_list)

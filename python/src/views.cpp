@@ -15,7 +15,8 @@ namespace {
 /// The base of an array that has outlived its body.
 class retention {
  public:
-  retention(detail::engine& owner, const void* address) : owner_(owner.shared_from_this()), address_(address) {
+  retention(detail::engine& owner, const void* address)
+      : owner_(owner.shared_from_this()), address_(address) {
     detail::retained_memory::retain(address);
   }
   ~retention() {
@@ -63,10 +64,10 @@ nb::object device_array(const value_format& format, const detail::binding& at, b
 nb::object export_dlpack(nb::handle owner, std::uintptr_t address, const std::vector<std::size_t>& shape,
                          const std::vector<std::int64_t>& strides, std::uint8_t code, std::uint8_t bits,
                          int device) {
-  return nb::cast(nb::ndarray<nb::array_api>(reinterpret_cast<void*>(address), shape.size(), shape.data(),
-                                             owner, strides.data(), {code, bits, 1}, nb::device::cuda::value,
-                                             device),
-                  nb::rv_policy::reference);
+  return nb::cast(
+      nb::ndarray<nb::array_api>(reinterpret_cast<void*>(address), shape.size(), shape.data(), owner,
+                                 strides.data(), {code, bits, 1}, nb::device::cuda::value, device),
+      nb::rv_policy::reference);
 }
 
 }  // namespace

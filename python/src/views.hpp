@@ -64,7 +64,8 @@ void append_layout(const value_format& format, const detail::binding& at, std::v
 class lent_values {
  public:
   lent_values(detail::engine& owner, bool on_device) : owner_(owner), on_device_(on_device) {}
-  /// Keeps the memory of any array that the program still has, for as long as it does, and makes it read-only.
+  /// Keeps the memory of any array that the program still has, for as long as it does, and makes it
+  /// read-only.
   ~lent_values();
   lent_values(const lent_values&) = delete;
   lent_values& operator=(const lent_values&) = delete;

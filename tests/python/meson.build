@@ -10,6 +10,7 @@ foreach name, value : {
   'PYTHONPYCACHEPREFIX': meson.current_build_dir() / 'pycache',
   'OPENBLAS_NUM_THREADS': '1',
   'COMPILED_BODIES': compiled_bodies.full_path(),
+  'MPI4PY_MPIABI': have_mpi and not is_open_mpi ? 'mpich' : 'openmpi',
   'MPIRUN': have_mpi ? mpirun.full_path() : '',
 }
   python_test_env.set(name, value)
@@ -22,6 +23,6 @@ test('python processes', python, args: pytest + files('test_process.py'), kwargs
 if have_mpi
   foreach ranks : ['1', '3']
     test('python on @0@ ranks'.format(ranks), mpirun, kwargs: python_test,
-         args: ['-np', ranks, python.full_path(), pytest, '-x', files('test_cluster.py')])
+         args: ['-np', ranks, python.full_path(), pytest, '-x', files('test_cluster.py', 'test_arrays.py')])
   endforeach
 endif

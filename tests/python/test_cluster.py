@@ -57,14 +57,19 @@ def test_replicated_data_is_each_ranks_own(world):
 def test_objects_and_futures_travel_by_pickle(world):
     visited = world.value("visited", {"ranks": []}, owner=0)
     for rank in range(world.size):
-        world.submit("visit", read_write(visited), cpu=lambda box: box.value["ranks"].append(world.rank), rank=rank)
+        world.submit(
+            "visit", read_write(visited), cpu=lambda box: box.value["ranks"].append(world.rank), rank=rank
+        )
     large = world.spawn("large", read(visited), cpu=lambda seen: seen["ranks"] * 100_000, rank=world.size - 1)
     length = world.spawn("length", read([large]), cpu=lambda lists: len(lists[0]), rank=0)
     assert (visited.get(), length.result()) == ({"ranks": [*range(world.size)]}, 100_000 * world.size)
 
 
 def test_objects_never_go_to_the_disk(tmp_path):
-    with sidus.Runtime(cuda_devices=0, host_memory="2M", disk_directory=tmp_path) as rt, sidus.Cluster(rt) as world:
+    with (
+        sidus.Runtime(cuda_devices=0, host_memory="2M", disk_directory=tmp_path) as rt,
+        sidus.Cluster(rt) as world,
+    ):
         objects = [world.spawn("make", cpu=lambda: bytearray(1 << 20), rank=0) for _ in range(8)]
         first = objects[0].result()
         assert [len(each.result()) for each in objects] == [1 << 20] * 8
@@ -85,7 +90,9 @@ def test_an_exception_arrives_with_its_traceback_on_every_rank(world):
     x = world.empty("x", owner=last)
     world.submit("unlucky", write(x), cpu=deep_inside)
     for wait in x.get, world.wait:
-        with pytest.raises(sidus.TaskError, match=rf'test_cluster.py:\d+: rank {last}: task "unlucky"') as caught:
+        with pytest.raises(
+            sidus.TaskError, match=rf'test_cluster.py:\d+: rank {last}: task "unlucky"'
+        ) as caught:
             wait()
         assert "in deep_inside\n    raise ValueError" in str(caught.value)
         assert str(caught.value).endswith("!?")

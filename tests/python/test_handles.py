@@ -95,7 +95,9 @@ def test_an_array_that_outlives_its_body_keeps_its_memory(size):
         kept.extend([arrays[0], arrays[1][1:].reshape(-1)[::2], np.asarray(memoryview(arrays[2]))])
 
     with sidus.Runtime(cuda_devices=0) as rt:
-        rt.submit("keep", write(rt.empty("x", size)), scratch(size), write(rt.borrow("y", np.zeros(size))), cpu=keep)
+        rt.submit(
+            "keep", write(rt.empty("x", size)), scratch(size), write(rt.borrow("y", np.zeros(size))), cpu=keep
+        )
         acquired = rt.empty("z", size)
         with rt.acquire(write(acquired)) as z:
             z.fill(7)
@@ -125,7 +127,10 @@ def test_kept_memory_is_freed_with_its_array(rt):
 def test_an_array_keeps_its_memory_when_its_value_goes_to_disk(tmp_path):
     with sidus.Runtime(cuda_devices=0, host_memory="4M", disk_directory=tmp_path) as rt:
         handles = [rt.empty("x", 1 << 17) for _ in range(12)]
-        kept = [rt.spawn("fill", write(x), cpu=lambda x, i: x.fill(i) or x, args=(i,)) for i, x in enumerate(handles)]
+        kept = [
+            rt.spawn("fill", write(x), cpu=lambda x, i: x.fill(i) or x, args=(i,))
+            for i, x in enumerate(handles)
+        ]
         assert [set(each.result()[::999]) for each in kept] == [{i} for i in range(12)]
 
 
@@ -136,7 +141,9 @@ def test_pieces_and_the_whole_are_one_array(rt, view):
     whole = rt.borrow("whole", array)
     pieces = rt.partition(whole, 2, [1, array.shape[1] - 1])
     for i, j in np.ndindex(2, 2):
-        rt.submit("shift", read_write(pieces[i, j]), cpu=lambda x, by: np.add(x, by, out=x), args=(10 * i + j,))
+        rt.submit(
+            "shift", read_write(pieces[i, j]), cpu=lambda x, by: np.add(x, by, out=x), args=(10 * i + j,)
+        )
         expected[pieces.box(i, j)] += 10 * i + j
     assert (pieces.shape, len(pieces)) == ((2, 2, 1), 4)
     assert rt.spawn("sum", read(pieces), cpu=lambda all: sum(map(np.sum, all))).result() == expected.sum()

@@ -1,6 +1,8 @@
 """Signals, exits and forks. Each program starts at its line 2."""
 
+import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -100,7 +102,10 @@ def test_a_forked_child_leaves_the_runtime_alone_and_may_start_its_own(run):
     ("leave", "words"),
     [
         ("raise KeyError('only here')", "only here"),
-        ("threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start(); world.wait()", "KeyboardInterrupt"),
+        (
+            "threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start(); world.wait()",
+            "KeyboardInterrupt",
+        ),
     ],
     ids=["exception", "interrupt"],
 )
@@ -133,3 +138,31 @@ def test_a_cluster_that_is_left_open_ends_with_mpi4py(run):
         ranks=3,
     )
     assert (ended.returncode, sorted(ended.stdout), ended.stderr) == (0, ["1", "2"], "")
+
+
+@needs_mpi
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_the_examples_check_their_results(run, tmp_path, ranks):
+    pytest.importorskip("scipy", reason="the Cholesky example needs SciPy")
+    saves = ["--checkpoint", str(tmp_path / "heat.h5")] if hasattr(sidus._core, "save") else []
+    heat = ["heat", "--size", "50", "--tile", "16", *saves, "--steps"]
+    commands = [["cholesky", "--order", "300", "--tile", "64"], [*heat, "10"], [*heat, "30"]]
+    ended = run(
+        f"""
+        sys.path.insert(0, {str(Path(__file__).parents[2] / "examples/python")!r})
+        for sys.argv in {commands}:
+            assert __import__(sys.argv[0]).main() == 0
+        """,
+        ranks=ranks,
+    )
+    assert ended.returncode == 0, ended.stderr
+    assert f"steps {10 if saves else 0} to 30" in ended.stdout
+
+
+@pytest.mark.skipif(not hasattr(sidus._core, "save"), reason="Sidus was built without HDF5")
+def test_the_manuals_programs_run(run, tmp_path):
+    pytest.importorskip("numba", reason="the manual has a body in Numba")
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    ended = run("\n".join(["", f"os.chdir({str(tmp_path)!r})", *blocks, "print('done')"]))
+    assert (ended.stdout, ended.stderr, len(blocks)) == ("done\n", "", page.count("```python"))

@@ -190,7 +190,9 @@ def test_an_exception_arrives_with_its_traceback_and_line(rt):
     x = rt.empty("x", 3)
     _, line = rt.submit("unlucky", write(x), cpu=fail), here()
     skipped = rt.submit("next", read(x), cpu=pytest.fail)
-    with pytest.raises(sidus.TaskError, match=f'{line}: task "unlucky" failed: ValueError: no such luck') as caught:
+    with pytest.raises(
+        sidus.TaskError, match=f'{line}: task "unlucky" failed: ValueError: no such luck'
+    ) as caught:
         rt.wait()
     assert 'raise ValueError("no such luck")' in str(caught.value)
     assert traceback.extract_tb(caught.value.__cause__.__traceback__)[-1].name == "fail"
@@ -258,7 +260,7 @@ def test_mistakes_are_refused_with_their_cause(rt):
 def test_a_trace_names_the_python_line(tmp_path):
     with sidus.Runtime(cuda_devices=0, trace=tmp_path) as rt:
         _, line = rt.submit("traced", cpu=int), here()
-    command = [sys.executable, "-m", "sidus", "trace", "export", tmp_path, "-o", tmp_path / "out.json"]
+    command = [sys.executable, "-m", "sidus", "export", tmp_path, "-o", tmp_path / "out.json"]
     subprocess.run(command, check=True)
     assert line in (tmp_path / "out.json").read_text()
 
