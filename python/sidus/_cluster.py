@@ -120,8 +120,9 @@ class Cluster(Context):
             order: That of each tile's elements.
             owners: "blocked" gives each rank one box of tiles, which suits stencils. "cyclic" deals them out
                 over a grid of ranks, which suits factorisations. A function gives the rank for a tile's
-                indices. ghosts: How many of its neighbours' cells a tile has on each side, for all axes or
-                for each. boundary: What the ghosts beyond the array's ends hold, for all axes or for each.
+                indices.
+            ghosts: How many of its neighbours' cells a tile has on each side, for all axes or for each.
+            boundary: What the ghosts beyond the array's ends hold, for all axes or for each.
             constant: The value of a "constant" boundary, by default 0.
             corners: Whether the ghosts that touch a tile only diagonally have values too.
         """

@@ -133,7 +133,7 @@ def test_a_cluster_that_is_left_open_ends_with_mpi4py(run):
         from mpi4py import MPI
         world = Cluster(Runtime(), MPI.COMM_WORLD.Split(MPI.COMM_WORLD.rank // 2))
         size = world.spawn("size", cpu=lambda: world.size, rank=0)
-        world.submit("show", read(size), cpu=lambda size: print(size, end="", flush=True), rank=world.size - 1)
+        world.submit("show", read(size), cpu=lambda n: print(n, end="", flush=True), rank=world.size - 1)
         """,
         ranks=3,
     )
