@@ -34,6 +34,9 @@ struct operand {
 
 /// Lets the library, and nothing else, reach inside the public classes.
 struct door {
+  /// The untyped calls of the public classes, for a binding to another language, which defines this.
+  struct erased;
+
   template <class Object, class... Arguments>
   static Object make(Arguments&&... arguments) {
     return Object(std::forward<Arguments>(arguments)...);

@@ -22,6 +22,7 @@
 #include <sidus/memory.hpp>
 #include <sidus/packing.hpp>
 #include <sidus/partition.hpp>
+#include <sidus/recording.hpp>
 #include <sidus/settings.hpp>
 #include <sidus/task.hpp>
 #include <sidus/view.hpp>
@@ -271,6 +272,26 @@ class SIDUS_API runtime : public detail::submitter<false, runtime> {
     const auto call = [access, kept = std::make_shared<Function>(std::move(granted))](
                           detail::access_guard held) { (*kept)(detail::hold(std::move(held), access)); };
     return acquire_async_erased(detail::uses_on_host(access), call, where);
+  }
+
+  /// Keeps what a function submits on this thread as one round of a loop, and runs none of it. The function
+  /// may submit, copy, discard, give hints, and make handles and partitions. Any other call that is ordered
+  /// among tasks throws `error`. A body is called for many rounds, but a CUDA body may be called for only the
+  /// first few, after which its work is repeated as it was. So what changes between rounds must live in
+  /// handles.
+  [[nodiscard]] recording record(const std::function<void()>& submit_round,
+                                 graphs use = graphs::where_possible,
+                                 std::source_location where = std::source_location::current());
+  /// Has the effect of submitting the round that many times. It may wait for some of the rounds, and for the
+  /// tasks before them. Throws `error` if a handle that the round names has ended.
+  void replay(const recording& round, std::size_t rounds = 1,
+              std::source_location where = std::source_location::current());
+  /// Replays until a value says stop, and returns the number of rounds. Throws `task_error` if that value
+  /// fails.
+  template <class Flag>
+  std::size_t replay(const recording& round, const until<Flag>& stop,
+                     std::source_location where = std::source_location::current()) {
+    return detail::replay_until(*this, round, stop, where);
   }
 
   /// Waits until no task, transfer or callback is left, and puts every value in the memory that its handle

@@ -15,6 +15,7 @@
 #include <sidus/own_data.hpp>
 #include <sidus/packing.hpp>
 #include <sidus/partition.hpp>
+#include <sidus/recording.hpp>
 #include <sidus/reduction.hpp>
 #include <sidus/runtime.hpp>
 #include <sidus/settings.hpp>

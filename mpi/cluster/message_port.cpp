@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/diagnostics.hpp"
+#include "cluster/cluster_recording.hpp"
 #include "cluster/membership.hpp"
 #include "transport/device_context.hpp"
 
@@ -39,6 +40,15 @@ task message_port::transfer_by_tag(std::span<const use> what, int peer, std::int
                                    transfer_callback done, std::source_location where,
                                    mpi::send_options how) {
   require_open(where);
+  if (recording_state* const open = open_recording(*this, label("a message", where))) {
+    const label call(!what.empty() && what.front().how == mode::read ? "send" : "receive", where);
+    runtime_.factory().check(what, call);
+    require_rank(peer, "a message's other end", where);
+    return open->add_action(recorded_step::role::message, call, what,
+                            [=, this, kept = std::vector(what.begin(), what.end())] {
+                              transfer_by_tag(kept, peer, tag, done, where, how);
+                            });
+  }
   runtime_.pace().before_transfer();
   if (what.empty()) return runtime_.own_tasks().join({}, where, std::move(done.function));
   const bool sending = what.front().how == mode::read;
@@ -110,6 +120,7 @@ void message_port::require_open(std::source_location where) const {
 
 void message_port::require_may_wait_for_messages(std::source_location where) const {
   require_may_wait(where);
+  require_not_recording(*this, label("a wait", where));
   require_open(where);
   if (!may_call_mpi()) {
     misuse(where, "at this MPI thread level, only the thread that started MPI may wait for messages");

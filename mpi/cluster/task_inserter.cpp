@@ -3,11 +3,15 @@
 #include <fmt/core.h>
 
 #include "base/diagnostics.hpp"
+#include "cluster/cluster_recording.hpp"
 #include "distribution/owner_map.hpp"
 
 namespace sidus::detail {
 
 task task_inserter::submit(const submission& wanted) {
+  if (runtime_.threads().mine().capture != nullptr) [[unlikely]] {
+    if (recording_state* const open = open_recording(port_, wanted.name)) return record(*open, wanted);
+  }
   runtime_.pace().before_task(wanted.name);
   std::unique_lock held(submission_lock());
   if (check_.is_on()) validator_.check_distributed(wanted.uses, wanted.name);
@@ -28,6 +32,21 @@ task task_inserter::submit(const submission& wanted) {
   door::origin(submitted) = {static_cast<std::uint32_t>(port_.serial()), executor};
   port_.poll_if_funneled();
   return submitted;
+}
+
+task task_inserter::record(recording_state& open, const submission& wanted) {
+  const std::lock_guard held(submission_lock());
+  const int executor = choose_executor(wanted);
+  validator_.check_task(wanted, executor, false);
+  const auto stays_here = [&](const use& access) {
+    if (access.how == mode::scratch) return true;
+    const membership& shared = membership_of(*access.target);
+    if (!home_.is_home_of(*access.target)) return false;
+    return port_.size() == 1 || (shared.is_replicated() && access.how == mode::read) ||
+           (shared.rules.owner == port_.rank() && !shared.rules.family && access.how != mode::reduce);
+  };
+  const bool runs_here = executor == port_.rank() || port_.size() == 1;
+  return open.add_task(wanted, runs_here && std::ranges::all_of(wanted.uses, stays_here), open.layer());
 }
 
 int task_inserter::choose_executor(const submission& wanted) const {
@@ -180,9 +199,8 @@ task task_inserter::submit_here(const submission& wanted) {
   return runtime_.submissions().submit(wanted);
 }
 
-void task_inserter::with_skipping(const std::function<bool(int, std::size_t, std::size_t)>& sees,
-                                  const std::function<void()>& submit_tasks) {
-  std::unique_lock scanning(submission_lock());
+void task_inserter::flush_unseen(const std::function<bool(int, std::size_t, std::size_t)>& sees) {
+  const std::lock_guard scanning(submission_lock());
   std::vector<data*> dropped;
   std::erase_if(home_.copied_tiles, [&](data* each) {
     membership& shared = membership_of(*each);
@@ -194,8 +212,16 @@ void task_inserter::with_skipping(const std::function<bool(int, std::size_t, std
     return !shared.is_listed;
   });
   for (data* each : dropped) copies_.shed(*each);
-  scanning.unlock();
+}
 
+void task_inserter::with_skipping(const std::function<bool(int, std::size_t, std::size_t)>& sees,
+                                  const std::function<void()>& submit_tasks) {
+  const label loop("for_each_tile");
+  if (recording_state* const open = open_recording(port_, loop)) {
+    open->add_action(recorded_step::role::hint, loop, {}, [this, sees] { flush_unseen(sees); });
+  } else {
+    flush_unseen(sees);
+  }
   const auto set = [this](std::thread::id thread) {
     const std::lock_guard held(submission_lock());
     return std::exchange(skipping_, thread);
@@ -211,6 +237,7 @@ void task_inserter::with_skipping(const std::function<bool(int, std::size_t, std
 }
 
 access_guard task_inserter::acquire(std::span<const use> wanted, std::source_location where) {
+  require_not_recording(port_, label("acquire()", where));
   port_.require_may_wait_for_messages(where);
   const label user("acquire", where);
   std::unique_lock held(submission_lock());
@@ -261,7 +288,11 @@ void task_inserter::open_reduction(use total, std::source_location where) {
   const label user("open_reduction", where);
   const std::lock_guard held(submission_lock());
   validator_.check_distributed({&total, 1}, user);
-  reductions_.open(total, user);
+  recording_state* const open = open_recording(port_, user);
+  if (open == nullptr) return reductions_.open(total, user);
+  const auto rule = static_cast<const reduction_rule*>(total.details)->shared_from_this();
+  open->add_action(recorded_step::role::other, user, {&total, 1},
+                   [this, total, rule, where] { open_reduction(total, where); });
 }
 
 }  // namespace sidus::detail

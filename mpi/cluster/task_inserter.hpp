@@ -13,6 +13,8 @@
 
 namespace sidus::detail {
 
+class recording_state;
+
 /// Turns a distributed task or host access into this rank's part of it: the transfers before it, the task
 /// itself if it runs here, and the transfers after it. Its public functions take `submission_lock`.
 class task_inserter {
@@ -32,15 +34,19 @@ class task_inserter {
   task submit(const submission& wanted);
   /// The rank that would run the task, or `every_rank`.
   [[nodiscard]] int choose_executor(const submission& wanted) const;
+  [[nodiscard]] bool is_home_of(const data& target) const { return home_.is_home_of(target); }
   /// Every rank gets the values.
   [[nodiscard]] access_guard acquire(std::span<const use> wanted, std::source_location where);
   void open_reduction(use total, std::source_location where);
   /// Runs a function whose tasks on a tile are seen only by the ranks for which `sees` holds. Other ranks'
-  /// copies of tiles are flushed first, and its reductions must be open already.
+  /// copies of tiles are flushed first, and its reductions must be open already. A recording keeps `sees`.
   void with_skipping(const std::function<bool(int rank, std::size_t row, std::size_t column)>& sees,
                      const std::function<void()>& submit_tasks);
 
  private:
+  /// Leaves the task to the recording that this thread is making.
+  task record(recording_state& open, const submission& wanted);
+  void flush_unseen(const std::function<bool(int, std::size_t, std::size_t)>& sees);
   /// Most tasks need none of the general checks and rules. Returns the executor of such a task, or -1.
   [[nodiscard]] int plain_executor(const submission& wanted) const;
   task submit_plain(const submission& wanted, int executor);

@@ -1,5 +1,6 @@
 #include "exec/executor.hpp"
 
+#include <algorithm>
 #include <vector>
 
 #include "base/diagnostics.hpp"
@@ -393,6 +394,30 @@ node* executor::run_on_cpu(thread_state& me, node& task) {
   completion finishing(*this, me, true);
   finishing.add_finished(task);
   return finishing.run();
+}
+
+bool executor::run_again(thread_state& me, node& task) {
+  if (cancellations_.is_on() || !std::ranges::all_of(task.accesses(), &coherence::usable_on_host))
+      [[unlikely]] {
+    launch_in_hand(me, task);
+    (void)run_on_cpu(me, task);  // It has no successor to return.
+    return false;
+  }
+  try {
+    call_on_cpu(me, task, false);
+  } catch (...) {
+    fail(task, with_.failures.add_for(task, std::current_exception()));
+  }
+  if (task.failed || task.nests) [[unlikely]] {
+    launch_in_hand(me, task);
+    complete(task);
+    return false;
+  }
+  if (is_programs_task(task)) {
+    me.tasks.submitted.add();
+    me.tasks.finished.add();
+  }
+  return true;
 }
 
 failure_ptr executor::bind_copies(node& task, memory_id device) {

@@ -51,6 +51,11 @@ class SIDUS_INTERNAL executor final : public task_flow {
     return door::make<task>(with_.threads.serial(), linked.block, linked.generation);
   }
 
+  /// Runs a CPU task that is built but neither linked nor launched, and whose data nothing else is using.
+  /// Returns true if the caller still holds the node, and may run it again. Otherwise it took more than a
+  /// call of its body, and the node ends as any other.
+  [[nodiscard]] bool run_again(thread_state& me, node& task);
+
   /// Hands back a ready node that its gate, or admission, has kept.
   void readmit(node& task) override;
   /// Ends an operation whose `start` returned false, or a node that its gate has kept from finishing. It

@@ -20,6 +20,7 @@ core_sources += files(
   'outside_events.cpp',
   'program_waits.cpp',
   'reduction_group.cpp',
+  'submission_capture.cpp',
   'subtask_adoption.cpp',
   'subtask_registry.cpp',
   'subtasks.cpp',

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/diagnostics.hpp"
+#include "exec/submission_capture.hpp"
 #include "trace/format.hpp"
 
 namespace sidus::detail {
@@ -37,6 +38,7 @@ outside_events::outside_events(const collaborators& with)
     : with_(with), poller_(with.scheduling.checks(), [this] { return poll(); }) {}
 
 task outside_events::open(const label& name, source from) {
+  require_not_recording(with_.room.threads.mine(), label("an event", name.where));
   open_event entry{std::string(name.text), from};
   const std::string traced = std::string(trace_format::event_prefix).append(name.text);
   const linked_node linked = with_.builder.link_operation(stays_open{}, label(traced, name.where), {});

@@ -6,6 +6,7 @@
 #include "base/diagnostics.hpp"
 #include "diagnose/stall_watch.hpp"
 #include "exec/body_waits.hpp"
+#include "exec/submission_capture.hpp"
 #include "graph/failure.hpp"
 #include "sched/waiter.hpp"
 #include "trace/recorder.hpp"
@@ -33,10 +34,11 @@ class SIDUS_INTERNAL program_waits {
 
   /// False in this runtime's own bodies and callbacks. Those of another runtime may wait for this one.
   [[nodiscard]] bool may_wait() const { return !with_.room.threads.is_inside(); }
-  /// Throws `error` if it may not, and in a forked child.
+  /// Throws `error` if it may not, in a forked child, and while the thread is recording.
   void require_may_wait(std::source_location where) const {
     with_.room.threads.require_own_process(where);
     if (!may_wait()) detail::require_may_wait(where);
+    require_not_recording(with_.room.threads.mine(), label("a wait", where));
   }
 
   /// The same, but a body may wait for one of its children, or for handles that it has made. Its subtasks

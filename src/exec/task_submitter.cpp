@@ -4,6 +4,7 @@
 
 #include "base/diagnostics.hpp"
 #include "exec/outside_events.hpp"
+#include "exec/submission_capture.hpp"
 #include "exec/subtasks.hpp"
 
 namespace sidus::detail {
@@ -56,11 +57,14 @@ void announce_uses(node& fresh) try {
 }
 
 linked_node task_submitter::link(const submission& wanted, std::uint8_t processors) {
-  return link(with_.threads.mine(), wanted, processors);
+  thread_state& me = with_.threads.mine();
+  require_not_recording(me, wanted.name);
+  return link(me, wanted, processors);
 }
 
 linked_node task_submitter::link_by_rule(const submission& wanted, std::uint8_t processors, link_rule& rule) {
   thread_state& me = with_.threads.mine();
+  require_not_recording(me, wanted.name);
   team* workers = team_for(wanted, processors);
   node& fresh = with_.builder.build(me, wanted, processors, workers);
   rule.subject = &fresh;
@@ -116,6 +120,7 @@ std::uint64_t task_submitter::link_with_care(thread_state& me, node& fresh, cons
 std::vector<task_ref> task_submitter::edges_of(const submission& wanted) const {
   std::vector<task_ref> edges;
   for (const task& earlier : std::span(wanted.after, wanted.after_count)) {
+    require_not_recorded(earlier, wanted.name);
     const std::uint64_t serial = door::runtime_of(earlier);
     if (serial == with_.threads.serial()) {
       edges.push_back(ref_of(earlier));
@@ -148,6 +153,8 @@ task task_submitter::submit(const submission& wanted) {
     if (const std::optional<task> submitted = with_.nested.submit(wanted, processors)) return *submitted;
   }
   thread_state& me = with_.threads.mine();
+  if (submission_capture* const recording = capture_of(me)) [[unlikely]]
+    return recording->take(wanted);
   return with_.flow.launch(me, link(me, wanted, processors));
 }
 

@@ -86,9 +86,12 @@ void failure_log::note(const failure_ptr& struck, bool has_future) {
 
 failure_ptr failure_log::add_for(node& task, const std::exception_ptr& cause) {
   const label name(task.name(), task.where);
-  if (task.type->has_future) return add_for_call(name, cause);
+  return task.type->has_future ? add_for_call(name, cause) : add_for(name, cause);
+}
+
+failure_ptr failure_log::add_for(const label& task, const std::exception_ptr& cause) {
   const failure_ptr passed = passed_on_by(cause);
-  return passed ? passed : add(task_message(name, text_of(cause)), cause);
+  return passed ? passed : add(task_message(task, text_of(cause)), cause);
 }
 
 failure_ptr failure_log::add_for_call(const label& name, const std::exception_ptr& cause) {

@@ -59,6 +59,8 @@ class SIDUS_INTERNAL failure_log {
   /// The failure of a task that `cause` or, without one, `reason` brought down.
   [[nodiscard]] failure_ptr add_for(node& task, const std::exception_ptr& cause);
   [[nodiscard]] failure_ptr add_for(node& task, std::string_view reason);
+  /// For a task that has no node of its own.
+  [[nodiscard]] failure_ptr add_for(const label& task, const std::exception_ptr& cause);
 
   // A future reports its task's failure. A wait for everything does so only if the program has not heard of
   // it.

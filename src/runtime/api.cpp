@@ -6,10 +6,30 @@
 #include <sidus/sidus.hpp>
 
 #include "base/diagnostics.hpp"
+#include "replay/recording_registry.hpp"
+#include "replay/recording_state.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/engine_directory.hpp"
 
 namespace sidus {
+namespace {
+
+using step_role = detail::recorded_step::role;
+
+void require_not_recording(detail::engine& running, std::string_view call, std::source_location where) {
+  detail::require_not_recording(running.threads().mine(), label(call, where));
+}
+
+/// Does something to a handle, or leaves that to the recording that this thread is making.
+template <class Action>
+void do_or_record(detail::engine& running, step_role role, const label& name, const detail::use& target,
+                  Action action) {
+  detail::recording_state* const open = detail::recording_state::of(running.threads().mine());
+  if (open == nullptr) return action(running, *target.target);
+  open->add_action(role, name, {&target, 1}, [&running, target, action] { action(running, *target.target); });
+}
+
+}  // namespace
 
 runtime::runtime(const settings& wanted) : state_(detail::engine::start(wanted)) {}
 
@@ -26,11 +46,13 @@ task runtime::submit_erased(const detail::submission& wanted) {
 
 detail::access_guard runtime::acquire_erased(std::span<const detail::use> wanted,
                                              std::source_location where) {
+  require_not_recording(*state_, "acquire()", where);
   return state_->accesses().acquire(wanted, where);
 }
 
 detail::access_guard runtime::try_acquire_erased(std::span<const detail::use> wanted,
                                                  std::source_location where) {
+  require_not_recording(*state_, "try_acquire()", where);
   state_->factory().check(wanted, label("acquire", where));
   return state_->accesses().try_acquire(wanted, where);
 }
@@ -38,6 +60,7 @@ detail::access_guard runtime::try_acquire_erased(std::span<const detail::use> wa
 task runtime::acquire_async_erased(std::span<const detail::use> wanted,
                                    std::function<void(detail::access_guard)> granted,
                                    std::source_location where) {
+  require_not_recording(*state_, "acquire_async()", where);
   state_->pace().before_transfer();
   return state_->accesses().acquire_async(wanted, std::move(granted), where);
 }
@@ -53,7 +76,8 @@ task runtime::copy_erased(std::span<const detail::use> to, std::span<const detai
   state_->factory().check(to, label("copy", where));
   state_->factory().check(from, label("copy", where));
   detail::check_copy(to, from, where);
-  for (std::size_t index = 0; to.size() > 1 && index != to.size(); ++index) {
+  const bool is_recorded = detail::capture_of(state_->threads().mine()) != nullptr;
+  for (std::size_t index = 0; !is_recorded && to.size() > 1 && index != to.size(); ++index) {
     state_->plans().check(std::array{to[index], from[index]}, label("copy", where));
   }
   std::vector<task> copies;
@@ -63,7 +87,17 @@ task runtime::copy_erased(std::span<const detail::use> to, std::span<const detai
         [this](const detail::submission& copy) { return state_->submissions().submit(copy); },
         *to[index].target, *from[index].target, where));
   }
-  return state_->own_tasks().join(copies, where);
+  if (!is_recorded) return state_->own_tasks().join(copies, where);
+  if (copies.size() == 1) return copies.front();
+  detail::fence_operation nothing;
+  return state_->submissions().submit({label("copy", where),
+                                       &detail::type_of_operation<detail::fence_operation>,
+                                       &nothing,
+                                       {},
+                                       0,
+                                       {},
+                                       copies.data(),
+                                       copies.size()});
 }
 
 void runtime::discard_erased(std::span<const detail::use> targets, std::source_location where) {
@@ -72,28 +106,44 @@ void runtime::discard_erased(std::span<const detail::use> targets, std::source_l
     state_->plans().check({&each, 1}, label("discard", where));
   for (const detail::use& each : targets) {
     // At the end of the order, it would drop a later value than the one that the body means.
-    if (!state_->nested().is_own_data(*each.target)) state_->plans().discard(*each.target, where);
+    if (state_->nested().is_own_data(*each.target)) continue;
+    do_or_record(
+        *state_, step_role::discard, label("discard", where), each,
+        [where](detail::engine& running, detail::data& target) { running.plans().discard(target, where); });
   }
 }
 
 void runtime::prefetch_erased(std::span<const detail::use> targets, processor kind, int index,
                               std::source_location where) {
   state_->factory().check(targets, label("prefetch", where));
-  for (const detail::use& each : targets) state_->own_tasks().prefetch(*each.target, kind, index, where);
+  for (const detail::use& each : targets) {
+    do_or_record(*state_, step_role::hint, label("prefetch", where), each,
+                 [=](detail::engine& running, detail::data& target) {
+                   running.own_tasks().prefetch(target, kind, index, where);
+                 });
+  }
 }
 
 void runtime::wont_use_erased(std::span<const detail::use> targets, std::source_location where) {
   state_->factory().check(targets, label("wont_use", where));
-  for (const detail::use& each : targets) state_->own_tasks().wont_use(*each.target, where);
+  for (const detail::use& each : targets) {
+    do_or_record(*state_, step_role::hint, label("wont_use", where), each,
+                 [where](detail::engine& running, detail::data& target) {
+                   running.own_tasks().wont_use(target, where);
+                 });
+  }
 }
 
 task runtime::release_erased(std::span<detail::data_pointer* const> owners, std::source_location where) {
+  require_not_recording(*state_, "release()", where);
   for (const detail::data_pointer* each : owners)
     state_->factory().check(each->get(), label("release", where));
   std::vector<task> releases;
   releases.reserve(owners.size());
-  for (detail::data_pointer* each : owners)
+  for (detail::data_pointer* each : owners) {
+    state_->recordings().note_end(**each);
     releases.push_back(state_->handles().release_later(*each->release()));
+  }
   return state_->own_tasks().join(releases, where);
 }
 
@@ -122,11 +172,13 @@ void runtime::resume(std::source_location where) {
 int runtime::workers(processor kind) const noexcept { return state_->workers().count(kind); }
 
 bool task::done() const {
+  detail::require_not_recorded(*this, label("done()", {}));
   const auto running = detail::find_engine(runtime_);
   return !running || detail::is_done({node_, generation_});
 }
 
 void task::wait(std::source_location where) const {
+  detail::require_not_recorded(*this, label("wait()", where));
   const auto running = detail::find_engine(runtime_);
   if (!running) return;
   running->waits().require_may_wait_for(detail::task_ref{node_, generation_}, where);
@@ -136,26 +188,33 @@ void task::wait(std::source_location where) const {
 }
 
 void task::cancel(std::source_location where) const {
+  detail::require_not_recorded(*this, label("cancel()", where));
   if (const auto running = detail::find_engine(runtime_))
     running->flow().cancellations().cancel({node_, generation_}, where);
 }
 
 namespace detail {
 
-void data_releaser::operator()(data* target) const noexcept { target->owner->handles().release(*target); }
+void data_releaser::operator()(data* target) const noexcept {
+  target->owner->recordings().end_handle(
+      *target, [](data& ending) noexcept { ending.owner->handles().release(ending); });
+}
 
 void guard_releaser::operator()(node* held) const noexcept { owner->accesses().end(*held); }
 
 void partition_releaser::operator()(partition_state* state) const noexcept {
-  if (state->body != 0) {
-    for (data* child : state->children) child->plan->member_of = nullptr;
-  } else if (!state->owner->stopped()) {
-    for (data* child : state->children) {
-      if (child->extra) child->extra->before_release(*child);
+  const auto end = [](partition_state& view) noexcept {
+    if (view.body != 0) {
+      for (data* child : view.children) child->plan->member_of = nullptr;
+    } else if (!view.owner->stopped()) {
+      for (data* child : view.children) {
+        if (child->extra) child->extra->before_release(*child);
+      }
+      view.owner->plans().retire(view);
     }
-    state->owner->plans().retire(*state);
-  }
-  delete state;
+    delete &view;
+  };
+  state->body != 0 ? end(*state) : state->owner->recordings().end_view(*state, end);
 }
 
 std::shared_ptr<pinned_blocks> pinned_blocks_of(runtime& owner) {

@@ -10,6 +10,7 @@
 #include "driver/device_kinds.hpp"
 #include "machine/binding.hpp"
 #include "machine/topology.hpp"
+#include "replay/recording_registry.hpp"
 #include "runtime/budgets.hpp"
 #include "runtime/engine_directory.hpp"
 #include "sched/patience.hpp"
@@ -84,6 +85,9 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
       handles_({*this, parts_, planner_, waits_, write_backs_, stalls_, progress_, checks()}),
       back_pressure_({threads_, room_, scheduler_, admission_, host_, waits_, stalls_, accesses_, events_},
                      wanted.pending_tasks),
+      recordings_(std::make_unique<recording_registry>(replay_parts{
+          parts_, submitter_, back_pressure_, scheduler_, waits_, room_, stalls_, progress_, events_,
+          accesses_, checker_ != nullptr || wanted.shuffle.value_or(0) != 0, trace_ != nullptr})),
       statistics_(threads_, workers_, host_, values_),
       reporter_(stalls_, [this](stall_report& report) { report_stall(report); }) {
   threads_.observe_edges(trace());
@@ -163,6 +167,7 @@ void engine::stop() noexcept try {
     fatal("a runtime was destroyed while a host_access from acquire() was still held");
   }
   waits_.for_all();
+  recordings_->stop();
   handles_.detach_all();
   events_.stop();
   statistics_.stop(trace());

@@ -22,6 +22,8 @@
 
 namespace sidus::detail {
 
+class recording_registry;
+
 /// Lets the C API change what a runtime is about to start with. Any may be empty.
 struct start_hooks {
   /// After the environment has been applied.
@@ -62,6 +64,7 @@ class SIDUS_INTERNAL engine final : public std::enable_shared_from_this<engine> 
   [[nodiscard]] calls& forks() { return calls_; }
   [[nodiscard]] node_builder& builder() { return builder_; }
   [[nodiscard]] back_pressure& pace() { return back_pressure_; }
+  [[nodiscard]] recording_registry& recordings() { return *recordings_; }
 
   // Running it.
   [[nodiscard]] executor& flow() { return executor_; }
@@ -135,6 +138,7 @@ class SIDUS_INTERNAL engine final : public std::enable_shared_from_this<engine> 
   write_backs write_backs_;
   handle_registry handles_;
   alignas(cache_line) back_pressure back_pressure_;
+  const std::unique_ptr<recording_registry> recordings_;
   statistics statistics_;
   stall_reporter reporter_;
 };

@@ -96,6 +96,7 @@ void start_call(engine& runtime, outcome& fresh) {
   fresh.exceptions_at_start = std::uncaught_exceptions();
   if (running_task* const body = runtime.forks().forking_body()) return runtime.forks().fork(*body, fresh);
   if (!runtime.waits().may_wait()) return runtime.forks().run_alone(fresh);
+  require_not_recording(runtime.threads().mine(), label("spawn()", fresh.where));
   runtime.pace().before_task(label(fresh.name, fresh.where));
   runtime.forks().submit(fresh);
 }

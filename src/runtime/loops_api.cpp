@@ -32,6 +32,7 @@ void run_alone(outcome& whole) {
 }  // namespace
 
 void run_loop(engine& runtime, loop_state& loop, outcome& whole) {
+  require_not_recording(runtime.threads().mine(), label("a parallel loop outside a body", whole.where));
   calls& forks = runtime.forks();
   running_task* const body = forks.forking_body();
   if (body == nullptr && (!runtime.waits().may_wait() || forks.worker_count() == 0)) return run_alone(whole);

@@ -11,6 +11,7 @@ core_sources += files(
   'loops_api.cpp',
   'models_api.cpp',
   'opencl_api.cpp',
+  'recordings_api.cpp',
   'sparse_api.cpp',
   'statistics.cpp',
   'workers_api.cpp',

@@ -21,6 +21,7 @@
 namespace sidus::detail {
 
 struct outcome;
+class submission_capture;
 
 /// What a body waits for.
 struct awaited_condition {
@@ -112,6 +113,8 @@ struct thread_state {
   /// How many more tasks it may submit before it looks at the limit again.
   std::uint64_t allowance = 0;
   submission_pace pace;
+  /// Set while the thread makes a recording.
+  submission_capture* capture = nullptr;
   /// Whether the thread polls after a task that left `posted` set.
   bool polls = false;
   bool posted = false;
