@@ -1,5 +1,5 @@
 // Costs of the MPI layer.
-// usage: mpirun -np 2 --map-by slot:PE=4 ranks ring|flood|stencil|bandwidth|raw-ring|raw-bandwidth [size]
+// usage: mpirun -np 2 --map-by slot:PE=4 ranks ring|flood|stencil|bandwidth|raw-ring|raw-bandwidth [size] [words]
 // Prints "name value unit" for the second of two runs.
 
 #include <numeric>
@@ -94,7 +94,8 @@ int main(int argc, char** argv) {
       value = 1e6 * ring(me, given.number(0, 10'000), 1);
       unit = "us/hop";
     } else if (given.what() == "bandwidth") {
-      value = 1e-9 * (16 << 20) / ring(me, given.number(0, 20), 2 << 20);
+      const auto words = static_cast<std::size_t>(given.number(1, 2 << 20));
+      value = 1e-9 * static_cast<double>(words * sizeof(word)) / ring(me, given.number(0, 20), words);
       unit = "GB/s";
     } else if (!me.raw() && given.what() == "stencil") {
       value = 1e6 * stencil(me, given.number(0, 5000));
