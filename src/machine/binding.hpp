@@ -10,7 +10,7 @@ namespace sidus::detail {
 
 /// Names and binds the calling thread, which must be one of the runtime's own. With no `cpus`, it may run
 /// wherever its creator may.
-void become_runtime_thread(const std::string& name, const cpu_list& cpus);
+SIDUS_INTERNAL void become_runtime_thread(const std::string& name, const cpu_list& cpus);
 
 /// Moves all those threads, and any later one that is planned elsewhere, to these hardware threads.
 void confine_runtime_threads(const cpu_list& cpus);
