@@ -204,7 +204,7 @@ mpi::load_report balancer_state::rebalance(std::source_location where) {
   held.lock();
   stop_watching();
   if (report.moved) {
-    const auto owners = std::make_shared<const curve_distribution>(curve_, std::move(verdict.starts));
+    new_owners owners{std::make_shared<const curve_distribution>(curve_, std::move(verdict.starts))};
     for (const movable_pointer& each : data_) each->move_to(owners, where);
   }
   watch();

@@ -1,5 +1,6 @@
 mpi_sources += files(
   'api.cpp',
+  'array_access.cpp',
   'balancer.cpp',
   'cluster_state.cpp',
   'copy_manager.cpp',

@@ -1,9 +1,10 @@
-// What a balancer can move: lists of handles, and tiled matrices.
+// What a balancer can move: lists of handles, tiled matrices and arrays.
 
 #include "cluster/movable.hpp"
 
 #include <fmt/core.h>
 
+#include <sidus/detail/array_core.hpp>
 #include <sidus/mpi/balancer.hpp>
 
 #include "base/diagnostics.hpp"
@@ -39,9 +40,9 @@ class movable_handles final : public movable {
     for (const use& each : item(tile)) parts.push_back(each.target);
     return parts;
   }
-  void move_to(const std::shared_ptr<const curve_distribution>& owners, std::source_location where) override {
+  void move_to(new_owners& owners, std::source_location where) override {
     for (std::size_t tile = 0; tile != size(); ++tile)
-      cluster_.handles().migrate(item(tile), owners->owner(tile), where);
+      cluster_.handles().migrate(item(tile), owners.curve->owner(tile), where);
   }
 
  private:
@@ -74,12 +75,40 @@ class movable_matrix final : public movable {
   [[nodiscard]] std::vector<data*> handles_of(std::size_t tile) override {
     return {tiles_.tile(tile % tiles_.count(0), tile / tiles_.count(0), {})};
   }
-  void move_to(const std::shared_ptr<const curve_distribution>& owners, std::source_location where) override {
-    tiles_.redistribute(owners, where);
+  void move_to(new_owners& owners, std::source_location where) override {
+    tiles_.redistribute(owners.curve, where);
   }
 
  private:
   tiling& tiles_;
+  const std::weak_ptr<const void> lifetime_;
+  const std::string name_;
+};
+
+class movable_cells final : public movable {
+ public:
+  explicit movable_cells(const array_pointer& array)
+      : array_(*array), lifetime_(array), name_(fmt::format("\"{}\"", array->name())) {}
+
+  [[nodiscard]] bool has_ended() const override { return lifetime_.expired(); }
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] std::vector<std::size_t> counts() const override {
+    return {array_.tile_counts().data(), array_.tile_counts().data() + array_.description().rank};
+  }
+  [[nodiscard]] int owner(std::size_t tile) const override { return array_.owner(tile); }
+  [[nodiscard]] std::vector<std::size_t> own_tiles() override { return array_.own_tiles(); }
+  [[nodiscard]] std::vector<data*> handles_of(std::size_t tile) override { return {array_.tile(tile, {})}; }
+  void move_to(new_owners& owners, std::source_location where) override {
+    if (!owners.of_arrays) {
+      owners.of_arrays = std::make_shared<const owner_map>(
+          owner_map{[curve = owners.curve](std::size_t tile) { return curve->owner(tile); },
+                    owners.curve->tiles_of(array_.cluster().messages().rank())});
+    }
+    array_.adopt(owners.of_arrays, where);
+  }
+
+ private:
+  array_core& array_;
   const std::weak_ptr<const void> lifetime_;
   const std::string name_;
 };
@@ -97,6 +126,16 @@ movable_pointer movable_tiles(tiling* tiles, const cluster_at& user) {
   if (tiles == nullptr) misuse(user.where, "the tiled matrix is empty or moved-from");
   tiles->require_cluster(*door::inside(user.world), user.where);
   return std::make_shared<movable_matrix>(*tiles);
+}
+
+movable_pointer movable_array(const array_pointer& array, const cluster_at& user) {
+  if (!array) misuse(user.where, "the array is empty or moved-from");
+  if (&array->cluster() != door::inside(user.world))
+    misuse(user.where, fmt::format("\"{}\" is an array of another cluster", array->name()));
+  if (array->is_borrowed())
+    misuse(user.where,
+           fmt::format("cannot balance \"{}\", which borrows the program's memory", array->name()));
+  return std::make_shared<movable_cells>(array);
 }
 
 }  // namespace sidus::detail

@@ -11,6 +11,14 @@
 
 namespace sidus::detail {
 
+struct owner_map;
+
+struct new_owners {
+  std::shared_ptr<const curve_distribution> curve;
+  /// The same in the form that arrays take. The first to move makes it, and the others share it.
+  std::shared_ptr<const owner_map> of_arrays{};
+};
+
 /// A grid of tiles that a balancer can time and move. Tiles are numbered as in tile_curve.hpp. The caller
 /// holds `submission_lock`, and calls nothing else once it `has_ended`.
 class movable {
@@ -27,8 +35,7 @@ class movable {
   /// The distributed handles that tasks name for one of this rank's tiles.
   [[nodiscard]] virtual std::vector<data*> handles_of(std::size_t tile) = 0;
   /// Every rank calls this. It does not wait.
-  virtual void move_to(const std::shared_ptr<const curve_distribution>& owners,
-                       std::source_location where) = 0;
+  virtual void move_to(new_owners& owners, std::source_location where) = 0;
 };
 
 }  // namespace sidus::detail

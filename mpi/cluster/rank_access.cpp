@@ -54,13 +54,8 @@ access_guard rank_access::acquire(std::span<const use> wanted, const rank_choice
     }
     checks.launch({});
     held.unlock();
-    // At the lower thread levels the owner waits for its sends too, since nothing else would move them.
     std::ranges::transform(checks.edges(), std::back_inserter(posted), ref_of);
-    if (!posted.empty()) {
-      const watched_wait watched(runtime_.stalls(), "acquire()", where);
-      for (const task_ref transfer : posted) runtime_.waits().for_task(transfer, wait_style::polling);
-      port_.leave_mpi();
-    }
+    await(posted, where);
     for (const task& check : checks.edges()) runtime_.failures().rethrow(ref_of(check));
     if (holder == port_.rank() || holder == mpi::every_rank)
       access = runtime_.accesses().acquire(wanted, where);
@@ -71,6 +66,13 @@ access_guard rank_access::acquire(std::span<const use> wanted, const rank_choice
   finish(wanted, holder, user);
   port_.poll_if_funneled();
   return access;
+}
+
+void rank_access::await(std::span<const task_ref> transfers, std::source_location where) {
+  if (transfers.empty()) return;
+  const watched_wait watched(runtime_.stalls(), "acquire()", where);
+  for (const task_ref transfer : transfers) runtime_.waits().for_task(transfer, wait_style::polling);
+  port_.leave_mpi();
 }
 
 void rank_access::finish(std::span<const use> wanted, int holder, const label& user) {

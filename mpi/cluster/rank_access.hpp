@@ -27,9 +27,13 @@ class rank_access {
   [[nodiscard]] access_guard acquire(std::span<const use> wanted, const rank_choice& place,
                                      std::source_location where);
 
- private:
-  /// A rank, or `every_rank` if all the data is replicated.
+  /// A rank, or `every_rank` if all the data is replicated. Throws `error` unless the access can be there.
   [[nodiscard]] int holder_of(std::span<const use> wanted, const rank_choice& place, const label& user) const;
+  /// Waits for the transfers of an access, without the lock. At the lower thread levels, nothing else would
+  /// move them.
+  void await(std::span<const task_ref> transfers, std::source_location where);
+
+ private:
   /// Comes when the access is in the holder's graph. Sends what it writes to the owners, and ends the copies.
   void finish(std::span<const use> wanted, int holder, const label& user);
 

@@ -1,5 +1,4 @@
-// Rebalancing by measured times. A costly task sleeps, and the checks hold however long anything else takes,
-// since they ask only where the tiles are beside what was measured.
+// Rebalancing by measured times. No check depends on how long a real task takes.
 
 #include <algorithm>
 #include <chrono>
@@ -7,18 +6,12 @@
 #include <thread>
 #include <vector>
 
-#include "data/data.hpp"
+#include "balance/hours.hpp"
 #include "mpi/fixture.hpp"
 #include "support/machines.hpp"
 
 namespace sidus::test {
 namespace {
-
-/// Stands for a task of this length on one of the tile's owner's CPU workers. It dwarfs any real time.
-template <class Tile>
-void charge_hours(const Tile& tile, int hours) {
-  detail::door::target(tile)->meter.cpu_ns += std::chrono::nanoseconds(std::chrono::hours(hours)).count();
-}
 
 class Balancer : public in_cluster {
  protected:

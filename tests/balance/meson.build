@@ -5,6 +5,7 @@ endif
 balance_tests = executable(
   'balance_tests',
   'access_test.cpp',
+  'arrays_test.cpp',
   'balancer_test.cpp',
   'families_test.cpp',
   '../mpi/main.cpp',

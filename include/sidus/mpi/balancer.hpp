@@ -11,6 +11,11 @@
 #include <sidus/mpi/cluster.hpp>
 #include <sidus/mpi/distributed.hpp>
 
+namespace sidus::mpi {
+template <class T, std::size_t Rank>
+class array;
+}  // namespace sidus::mpi
+
 namespace sidus::detail {
 
 class balancer_state;
@@ -31,6 +36,7 @@ using movable_pointer = std::shared_ptr<movable>;
 SIDUS_API movable_pointer movable_list(std::span<const use> handles, std::size_t width,
                                        const cluster_at& user);
 SIDUS_API movable_pointer movable_tiles(tiling* tiles, const cluster_at& user);
+SIDUS_API movable_pointer movable_array(const std::shared_ptr<array_core>& array, const cluster_at& user);
 
 template <listed Handles>
 movable_pointer movable_of(const Handles& list, const cluster_at& user) {
@@ -51,6 +57,10 @@ movable_pointer movable_of(const Compounds& list, const cluster_at& user) {
 template <class T>
 movable_pointer movable_of(const mpi::tiled_matrix<T>& tiles, const cluster_at& user) {
   return movable_tiles(door::inside(tiles), user);
+}
+template <class T, std::size_t Rank>
+movable_pointer movable_of(const mpi::array<T, Rank>& tiles, const cluster_at& user) {
+  return movable_array(door::state(tiles), user);
 }
 
 }  // namespace sidus::detail

@@ -27,6 +27,24 @@
 #include <sidus/runtime.hpp>
 #include <sidus/task.hpp>
 
+namespace sidus {
+template <std::size_t Rank>
+struct box;
+namespace detail {
+class array_core;
+template <class T, std::size_t Rank, mode How, bool Ghosts>
+struct array_access;
+
+/// A box of an array, or without corners all of it.
+struct array_cells {
+  array_core* array;
+  mode how;
+  std::span<const std::ptrdiff_t> first{};
+  std::span<const std::ptrdiff_t> last{};
+};
+}  // namespace detail
+}  // namespace sidus
+
 namespace sidus::mpi {
 
 /// While this lives, no cluster of the process calls MPI, so at `MPI_THREAD_SERIALIZED` the program may, even
@@ -283,6 +301,20 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
                              std::source_location where = std::source_location::current()) {
     return hold(access, &place.choice, where);
   }
+  /// The same for a whole array, or for a box of its cells, whose first is then at 0 in the view. Every rank
+  /// makes the call. While the access lasts, it takes as much memory as the tiles that it touches.
+  template <class T, std::size_t Rank, detail::mode How>
+  [[nodiscard]] std::optional<host_access<T, Rank>> acquire(
+      detail::array_access<T, Rank, How, false> access, const detail::rank_part& place,
+      std::source_location where = std::source_location::current()) {
+    return hold<T, Rank>({access.core, How}, place.choice, where);
+  }
+  template <class T, std::size_t Rank, detail::mode How>
+  [[nodiscard]] std::optional<host_access<T, Rank>> acquire(
+      detail::array_access<T, Rank, How, false> access, const box<Rank>& cells,
+      const detail::rank_part& place, std::source_location where = std::source_location::current()) {
+    return hold<T, Rank>({access.core, How, cells.first.at, cells.last.at}, place.choice, where);
+  }
 
   /// A task of this rank alone, for `after`, that ends when one of the program's own requests is complete and
   /// `status` is filled in. Until then Sidus tests the request, as it does its own, and the program must not.
@@ -327,6 +359,17 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
     if (held) made.emplace(detail::hold_compound(std::move(held), access));
     return made;
   }
+  template <class T, std::size_t Rank>
+  std::optional<host_access<T, Rank>> hold(const detail::array_cells& wanted,
+                                           const detail::rank_choice& place, std::source_location where) {
+    detail::data* local = nullptr;
+    detail::access_guard held = acquire_cells(wanted, place, local, where);
+    if (!held) return std::nullopt;
+    return detail::door::make<host_access<T, Rank>>(std::move(held), local);
+  }
+  /// `local` gets the handle that has the cells, which lasts as long as the access.
+  detail::access_guard acquire_cells(const detail::array_cells& wanted, const detail::rank_choice& place,
+                                     detail::data*& local, std::source_location where);
   void adopt_erased(detail::data* target, std::optional<int> owner, std::optional<std::int64_t> name,
                     std::source_location where);
   detail::tiling_pointer create_tiling(const label& name, std::size_t element_bytes,
