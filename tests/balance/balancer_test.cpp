@@ -89,8 +89,10 @@ TEST_F(Balancer, CountsAChildsTasksForItsRoot) {
   roots.push_back(world.distribute(rt.vector<int>("x", 4), 0));
   const auto parts = world.partition(roots[0], split::blocks(2));
   mpi::balancer balancer(world, roots);
-  world.submit("work", write(parts[1]),
-               [](view<int> /*to*/) { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
+  world.submit("work", write(parts[1]), [](view<int> to) {
+    std::ranges::fill(to, 1);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  });
   const mpi::load_report report = balancer.rebalance();
   EXPECT_DOUBLE_EQ(report.measured, ranks);
   EXPECT_FALSE(report.moved);  // One tile cannot be shared.

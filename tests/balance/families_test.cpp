@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "mpi/fixture.hpp"
+#include "support/machines.hpp"
 
 namespace sidus::test {
 namespace {
@@ -17,8 +18,9 @@ using sheet = mpi::distributed<cell, 2>;
 /// A random program on a matrix, three partitions and one that is nested, beside the same on plain memory.
 class family_trial {
  public:
-  family_trial(runtime& rt, mpi::cluster& world, unsigned seed)
+  family_trial(runtime& rt, mpi::cluster& world, unsigned seed, bodies device = bodies::cpu)
       : world_(world),
+        device_(device),
         random_(seed),
         side_(seed % 2 == 0 ? 6 : 48),
         model_(side_ * side_),
@@ -29,11 +31,24 @@ class family_trial {
     overwrite({whole_, 0, 0});
   }
 
+  void run() {
+    for (int count = 0; count != 100; ++count) step();
+    look({whole_, 0, 0}, {whole_, 0, 0});
+    world_.wait();
+    EXPECT_EQ(wrong_, 0);
+  }
+
+ private:
+  struct region {
+    mpi::distributed_ref<cell, 2> data;
+    std::size_t row, column;
+  };
+
   void step() {
     const region on = any_region();
     switch (below(12)) {
       case 0: return overwrite(on);
-      case 1:
+      case 1: return blend_with_itself(on);
       case 2: return update(on);
       case 3: return contribute(on);
       case 4: return edit_on_host(on);
@@ -45,17 +60,6 @@ class family_trial {
       default: return look(on, any_region());
     }
   }
-  void finish() {
-    look({whole_, 0, 0}, {whole_, 0, 0});
-    world_.wait();
-    EXPECT_EQ(wrong_, 0);
-  }
-
- private:
-  struct region {
-    mpi::distributed_ref<cell, 2> data;
-    std::size_t row, column;
-  };
 
   std::size_t below(std::size_t count) { return random_() % count; }
   int any_rank() { return static_cast<int>(below(static_cast<std::size_t>(world_.size()))); }
@@ -104,6 +108,10 @@ class family_trial {
     world_.submit("update", read_write(on.data), mpi::on_rank(below(2) == 0 ? any_rank() : on.data.owner()),
                   body);
   }
+  void blend_with_itself(const region& on) {
+    blend_on_host<2>(modelled(on), modelled(on), modelled(on), 1, 5);
+    blend(world_, device_, read_write(on.data), read(on.data), read(on.data), 5);
+  }
   void contribute(const region& on) {
     const auto body = change(1);
     body(modelled(on));
@@ -122,6 +130,7 @@ class family_trial {
   }
 
   mpi::cluster& world_;
+  const bodies device_;
   std::mt19937 random_;
   const std::size_t side_;
   std::vector<cell> model_;
@@ -144,13 +153,22 @@ class Families : public in_cluster {
 
 TEST_F(Families, RandomProgramsGiveTheResultOfOneArray) {
   const auto first = static_cast<unsigned>(GTEST_FLAG_GET(random_seed));
-  for (unsigned seed = first; seed != first + 12; ++seed) {
+  for (unsigned seed = first; seed != first + 6; ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
-    family_trial trial(rt, world, seed);
-    for (int step = 0; step != 100; ++step) trial.step();
-    trial.finish();
+    family_trial(rt, world, seed).run();
   }
 }
+
+class FamiliesOnDevices : public on_machine {};
+
+TEST_P(FamiliesOnDevices, RandomProgramsGiveTheResultOfOneArray) {
+  const auto seed = static_cast<unsigned>(GTEST_FLAG_GET(random_seed));
+  SCOPED_TRACE(testing::Message() << "seed " << seed);
+  mpi::cluster world(*rt);
+  family_trial(*rt, world, seed, device()).run();
+}
+
+SIDUS_ON_EVERY_MACHINE(FamiliesOnDevices);
 
 TEST_F(Families, ARootTakesItsChildrenAndItsMemoryAlong) {
   constexpr std::size_t length = 1 << 18, bytes = length * sizeof(int);
