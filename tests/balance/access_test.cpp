@@ -41,6 +41,7 @@ TEST_F(OneRank, AReaderAloneGetsTheValueAndKeepsNoCopy) {
   const auto x = filled(1, 7);
   const std::size_t bytes = host_bytes();
   const runtime_counters before = rt.counters();
+  MPI_Barrier(MPI_COMM_WORLD);  // A message that came early would be in those figures.
   for (int round = 0; round != 2; ++round) {
     const auto held = world.acquire(read(x), mpi::on_rank(0));
     ASSERT_EQ(held.has_value(), me == 0);
@@ -68,7 +69,7 @@ TEST_F(OneRank, APureWriteFetchesNothingAndMayChooseAPackedValuesSize) {
   const auto list = world.distribute(rt.value<std::vector<int>>("list"), 1);
   if (const auto held = world.acquire(write(list), mpi::on_rank(0))) (*held)->assign(5000, 3);
   world.wait();
-  EXPECT_EQ(rt.counters().messages_received, me == 1 ? 1 : 0);
+  EXPECT_EQ(rt.counters().messages_sent, me == 0 ? 1 : 0);
   const auto all = world.acquire(read(list));
   EXPECT_EQ(*all, std::vector<int>(5000, 3));
 }

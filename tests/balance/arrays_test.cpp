@@ -44,6 +44,7 @@ TEST_F(WholeArrays, ReadingForOutputLeavesNoCopy) {
   world.wait();
   const std::size_t bytes = rt.memories().front().used;
   const runtime_counters before = rt.counters();
+  MPI_Barrier(MPI_COMM_WORLD);  // A message that came early would be in those figures.
   expect_cells(u, cell_number);
   world.wait();
   EXPECT_EQ(rt.memories().front().used, bytes);
