@@ -5,8 +5,10 @@
 #include <sidus/mpi.hpp>
 
 #include "base/diagnostics.hpp"
+#include "cluster/cluster_recording.hpp"
 #include "cluster/mpi_cluster.hpp"
 #include "cluster/tiling.hpp"
+#include "replay/recording_registry.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -74,11 +76,13 @@ std::size_t tile_count(const tiling* tiles, std::size_t dimension) noexcept {
 namespace sidus::mpi {
 
 bool request::test() const {
+  detail::require_not_recorded(transfer_, label("test()", {}));
   const auto owner = owner_.lock();
   return !owner || owner->messages().test(detail::ref_of(transfer_));
 }
 
 void request::wait(std::source_location where) const {
+  detail::require_not_recorded(transfer_, label("wait()", where));
   if (const auto owner = owner_.lock()) {
     owner->messages().wait_for(detail::ref_of(transfer_), where);
   } else {
@@ -157,6 +161,7 @@ void cluster::exchange_erased(std::span<const detail::use> spread, std::span<con
                               int root, std::source_location where) {
   const label user(!spread.empty() && spread.front().how == detail::mode::write ? "scatter" : "gather",
                    where);
+  detail::require_not_recording(state_->messages(), user);
   state_->messages().require_rank(root, "the root", where);
   state_->validator().check_movable(spread, user);
   const std::string problem = state_->handles().failure_of_root([&] {
@@ -193,6 +198,7 @@ task cluster::submit_erased(const detail::submission& wanted) {
 
 task cluster::spawn_erased(const detail::submission& wanted, const detail::registration& value,
                            detail::data_pointer& result) {
+  detail::require_not_recording(state_->messages(), label("spawn()", wanted.name.where));
   detail::submission changed = wanted;
   changed.uses = wanted.uses.subspan(1);
   const int executor = state_->tasks().choose_executor(changed);
@@ -247,10 +253,12 @@ void cluster::wont_use_erased(std::span<const detail::use> targets, std::source_
 }
 
 void cluster::check_owned(const detail::data* target, std::source_location where) const {
+  detail::require_not_recording(state_->messages(), label("release()", where));
   state_->runtime().factory().check(target, label("release", where));
 }
 
 task cluster::release_erased(detail::data& target) {
+  state_->runtime().recordings().note_end(target);
   return state_->runtime().handles().release_later(target);
 }
 

@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "base/diagnostics.hpp"
+#include "cluster/cluster_recording.hpp"
 #include "cluster/cluster_state.hpp"
 #include "cluster/movable.hpp"
 #include "distribution/load_survey.hpp"
@@ -173,6 +174,7 @@ void balancer_state::require_data(std::source_location where) const {
 }
 
 mpi::load_report balancer_state::rebalance(std::source_location where) {
+  before_move(cluster_->messages(), label("rebalance", where));
   cluster_->wait(where);
   std::unique_lock held(submission_lock());
   require_data(where);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/diagnostics.hpp"
+#include "cluster/cluster_recording.hpp"
 
 namespace sidus::detail {
 
@@ -67,6 +68,9 @@ void data_distributor::discard(std::span<const use> targets, std::source_locatio
   const label user("discard", where);
   const std::lock_guard held(submission_lock());
   for (const use& each : targets) validator_.check_distributed({&each, 1}, user);
+  if (is_recorded(port_, recorded_step::role::discard, user, targets,
+                  [=, this](auto one) { discard(one, where); }))
+    return;
   std::vector<use> room;
   for (const use& named : targets) {
     const use each = families_.resolve({&named, 1}, user, room).front();
@@ -89,6 +93,9 @@ void data_distributor::prefetch(std::span<const use> targets, std::optional<int>
   if (to) port_.require_rank(*to, "the destination of a prefetch", where);
   for (const use& each : targets)
     validator_.require_members(*each.target, to.value_or(mpi::every_rank), user);
+  if (is_recorded(port_, recorded_step::role::other, user, targets,
+                  [=, this](auto one) { prefetch(one, to, where); }))
+    return;
   for (const use& each : targets) {
     if (check_.is_on()) check_.log_access(user, *each.target, to.value_or(mpi::every_rank));
     reductions_.settle(*each.target);
@@ -102,7 +109,11 @@ void data_distributor::wont_use(std::span<const use> targets, std::source_locati
   const std::lock_guard held(submission_lock());
   std::vector<use> room;
   targets = families_.resolve(targets, label("wont_use", where), room, true);
-  validator_.check_distributed(targets, label("wont_use", where));
+  const label user("wont_use", where);
+  validator_.check_distributed(targets, user);
+  if (is_recorded(port_, recorded_step::role::hint, user, targets,
+                  [=, this](auto one) { wont_use(one, where); }))
+    return;
   for (const use& each : targets) {
     reductions_.settle(*each.target);
     runtime_.own_tasks().wont_use(*each.target, where);
@@ -115,7 +126,11 @@ void data_distributor::flush(std::span<const use> targets, std::source_location 
   const std::lock_guard held(submission_lock());
   std::vector<use> room;
   targets = families_.resolve(targets, label("flush", where), room, true);
-  validator_.check_movable(targets, label("flush", where));
+  const label user("flush", where);
+  validator_.check_movable(targets, user);
+  if (is_recorded(port_, recorded_step::role::hint, user, targets,
+                  [=, this](auto one) { flush(one, where); }))
+    return;
   for (const use& each : targets) {
     reductions_.settle(*each.target);
     membership_of(*each.target).rules.forget_copies();
@@ -125,6 +140,9 @@ void data_distributor::flush(std::span<const use> targets, std::source_location 
 
 void data_distributor::flush_all(std::source_location where) {
   port_.require_open(where);
+  const label user("flush", where);
+  if (recording_state* const open = open_recording(port_, user))
+    return void(open->add_action(recorded_step::role::hint, user, {}, [=, this] { flush_all(where); }));
   const std::lock_guard held(submission_lock());
   ++home_.flushes;
   while (!home_.occupied.empty()) copies_.shed(**home_.occupied.begin());
@@ -139,6 +157,7 @@ void data_distributor::migrate(std::span<const use> targets, int owner, std::sou
     if (!port_.has_rank(owner))
       port_.require_rank(owner, fmt::format("the new owner of \"{}\"", each.target->name), where);
   }
+  before_move(port_, user);
   for (const use& each : targets) {
     data& target = *each.target;
     membership& shared = membership_of(target);

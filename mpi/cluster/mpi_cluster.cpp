@@ -151,6 +151,12 @@ void mpi_cluster::meet(const transport_limits& limits, bool takes_devices) {
   watch_.line = line_;
 }
 
+MPI_Comm mpi_cluster::direct_ranks() {
+  if (direct_ranks_ == MPI_COMM_NULL)
+    collective([&](MPI_Request* request) { MPI_Comm_idup(ranks_, &direct_ranks_, request); });
+  return direct_ranks_;
+}
+
 void mpi_cluster::compare_clocks(std::uint32_t series) {
   for (int meeting = 0; any_traced_ && meeting != meetings_in_series; ++meeting) {
     const clock::time_point entered = clock::now();
@@ -521,6 +527,7 @@ void mpi_cluster::close() noexcept {
   // The exception tells the program that the cluster's work is void, and it may well be caught.
   if (unwinding) forgive_failures();
   const auto held = enter_mpi();
+  if (direct_ranks_ != MPI_COMM_NULL) MPI_Comm_free(&direct_ranks_);
   MPI_Comm_free(&ranks_);
 }
 

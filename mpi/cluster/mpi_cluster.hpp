@@ -20,6 +20,8 @@ class SIDUS_INTERNAL mpi_cluster final : public mpi_endpoint {
   /// The cluster's destructor, its runtime's or MPI_Finalize does it, whichever comes first.
   void close() noexcept override;
   void wait(std::source_location where) override;
+  /// Collective: a communicator of the same ranks, for messages that bypass the transport.
+  [[nodiscard]] MPI_Comm direct_ranks();
 
  private:
   struct verdict {
@@ -81,6 +83,7 @@ class SIDUS_INTERNAL mpi_cluster final : public mpi_endpoint {
   const int exceptions_at_start_ = std::uncaught_exceptions();
   bool has_warned_of_doubt_ = false;
   MPI_Comm ranks_ = MPI_COMM_NULL;
+  MPI_Comm direct_ranks_ = MPI_COMM_NULL;
   /// The port has these too, but only once the ranks have met.
   int rank_ = 0;
   int size_ = 1;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/diagnostics.hpp"
+#include "cluster/cluster_recording.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -101,9 +102,9 @@ void tiling::for_each_near(mpi::reach near, const visitor& visit, std::source_lo
   if (*has_strays_)
     misuse(where, fmt::format("tiles of \"{}\" have migrated; redistribute it before for_each_tile", name_));
   held.unlock();
-  const auto sees = [&](int rank, std::size_t row, std::size_t column) {
+  const auto sees = [counts = counts_, dealt, near](int rank, std::size_t row, std::size_t column) {
     // A tile beyond this matrix's is not one that the loop writes.
-    return row >= counts_[0] || column >= counts_[1] || dealt.is_near(rank, row, column, near);
+    return row >= counts[0] || column >= counts[1] || dealt.is_near(rank, row, column, near);
   };
   cluster_->tasks().with_skipping(sees, [&] { dealt.visit_own(near, visit); });
 }
@@ -131,6 +132,7 @@ void tiling::redistribute(const std::shared_ptr<const curve_distribution>& curve
 
 void tiling::move_to(matrix_distribution wanted, std::source_location where) {
   const std::lock_guard held(submission_lock());
+  before_move(cluster_->messages(), label("redistribute", where));
   // Any other tile is nothing to this rank, and gets its new owner if it is ever named.
   name_own(dealt_, where);
   name_own(wanted, where);
@@ -163,6 +165,7 @@ partition_parts tiling::cut_like_tiles(data* whole, mode how, const label& user)
 
 void tiling::exchange_with_root(data* whole, int root, bool scatters, std::source_location where) {
   const label user(scatters ? "scatter" : "gather", where);
+  require_not_recording(cluster_->messages(), user);
   cluster_->messages().require_rank(root, "the root", where);
   const std::lock_guard held(submission_lock());
   std::string problem;

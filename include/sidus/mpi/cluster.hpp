@@ -321,6 +321,22 @@ class SIDUS_API cluster : public detail::submitter<true, cluster>, public detail
   /// If MPI returns an error, the task fails as an `event` does. A wait for everything waits for it.
   task when_complete(const label& name, MPI_Request started, MPI_Status* status = MPI_STATUS_IGNORE);
 
+  /// As `runtime::record`, for this cluster's calls and its runtime's. Sends, receives, flushes and loops
+  /// over tiles may be recorded too. Each rank records what it would submit.
+  [[nodiscard]] recording record(const std::function<void()>& submit_round,
+                                 graphs use = graphs::where_possible,
+                                 std::source_location where = std::source_location::current());
+  /// Collective: as `runtime::replay`, with the same number on every rank. It may wait for the other ranks.
+  /// Throws `error` if any data has been given new owners since the round was recorded.
+  void replay(const recording& round, std::size_t rounds = 1,
+              std::source_location where = std::source_location::current());
+  /// Collective: replays until a distributed value says stop, and returns the number of rounds.
+  template <class Flag>
+  std::size_t replay(const recording& round, const until<Flag>& stop,
+                     std::source_location where = std::source_location::current()) {
+    return detail::replay_until(*this, round, stop, where);
+  }
+
   /// Collective: waits until every rank's tasks and transfers have ended, and brings borrowed memory up to
   /// date as `runtime::wait` does. If any failed, throws the same `task_error` on every rank.
   void wait(std::source_location where = std::source_location::current());
