@@ -63,6 +63,14 @@ void distributed_reductions::settle_all(bool only_of_everyone) {
   }
 }
 
+void distributed_reductions::settle_numbered(std::int64_t first, std::int64_t count) {
+  const std::pair begin(space_kind::counted, first);
+  const std::pair end(space_kind::counted, first + count);
+  for (auto at = reducing_.lower_bound(begin); at != reducing_.end() && at->first < end;
+       at = reducing_.lower_bound(begin))
+    settle_one(*at->second);
+}
+
 std::vector<data*> distributed_reductions::open_reductions_near(lineage& family) const {
   std::vector<data*> found;
   const auto count = static_cast<std::size_t>(family.overlapping(lineage::mark::reduction));

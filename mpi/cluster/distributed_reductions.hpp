@@ -26,6 +26,8 @@ class distributed_reductions {
   void settle_within(data& target);
   /// With `only_of_everyone`, it leaves open those in which some rank has no part.
   void settle_all(bool only_of_everyone);
+  /// Settles the reductions of the handles that have so many ids, from `first` on.
+  void settle_numbered(std::int64_t first, std::int64_t count);
 
  private:
   void settle_one(data& target);

@@ -9,7 +9,7 @@
 namespace sidus::detail {
 
 /// Refuses the mistakes that every rank can see, so that all ranks throw together. It changes nothing.
-class task_validator {
+class SIDUS_INTERNAL task_validator {
  public:
   task_validator(message_port& port, ownership_domain& home)
       : runtime_(port.runtime()), port_(port), home_(home) {}
