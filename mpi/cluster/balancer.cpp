@@ -174,7 +174,7 @@ void balancer_state::require_data(std::source_location where) const {
 }
 
 mpi::load_report balancer_state::rebalance(std::source_location where) {
-  before_move(cluster_->messages(), label("rebalance", where));
+  require_not_recording(cluster_->messages(), label("rebalance()", where));
   cluster_->wait(where);
   std::unique_lock held(submission_lock());
   require_data(where);
@@ -206,6 +206,7 @@ mpi::load_report balancer_state::rebalance(std::source_location where) {
   held.lock();
   stop_watching();
   if (report.moved) {
+    before_move(cluster_->messages(), label("rebalance()", where));
     new_owners owners{std::make_shared<const curve_distribution>(curve_, std::move(verdict.starts))};
     for (const movable_pointer& each : data_) each->move_to(owners, where);
   }

@@ -20,6 +20,7 @@ void cluster_state::open(std::shared_ptr<const roster> ranks, std::unique_ptr<ne
         trace->joined(ranks->identity, options.rank, size, rank_in_job() >= 0 ? rank_in_job() : options.rank);
   }
   home_->ranks = std::move(ranks);
+  home_->families = &families_;
   home_->before_release = [this](data& ending) {
     reductions_.settle_within(ending);
     families_.before_release(ending);

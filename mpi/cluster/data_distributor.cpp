@@ -87,8 +87,6 @@ void data_distributor::prefetch(std::span<const use> targets, std::optional<int>
   const label user(to ? "prefetch" : "broadcast", where);
   runtime_.pace().before_transfer();
   std::unique_lock held(submission_lock());
-  std::vector<use> room;
-  targets = families_.resolve(targets, user, room);
   validator_.check_distributed(targets, user);
   if (to) port_.require_rank(*to, "the destination of a prefetch", where);
   for (const use& each : targets)
@@ -96,6 +94,8 @@ void data_distributor::prefetch(std::span<const use> targets, std::optional<int>
   if (is_recorded(port_, recorded_step::role::other, user, targets,
                   [=, this](auto one) { prefetch(one, to, where); }))
     return;
+  std::vector<use> room;
+  targets = families_.resolve(targets, user, room);
   for (const use& each : targets) {
     if (check_.is_on()) check_.log_access(user, *each.target, to.value_or(mpi::every_rank));
     reductions_.settle(*each.target);
@@ -107,13 +107,13 @@ void data_distributor::prefetch(std::span<const use> targets, std::optional<int>
 
 void data_distributor::wont_use(std::span<const use> targets, std::source_location where) {
   const std::lock_guard held(submission_lock());
-  std::vector<use> room;
-  targets = families_.resolve(targets, label("wont_use", where), room, true);
   const label user("wont_use", where);
   validator_.check_distributed(targets, user);
   if (is_recorded(port_, recorded_step::role::hint, user, targets,
                   [=, this](auto one) { wont_use(one, where); }))
     return;
+  std::vector<use> room;
+  targets = families_.resolve(targets, user, room, true);
   for (const use& each : targets) {
     reductions_.settle(*each.target);
     runtime_.own_tasks().wont_use(*each.target, where);
@@ -124,13 +124,13 @@ void data_distributor::wont_use(std::span<const use> targets, std::source_locati
 
 void data_distributor::flush(std::span<const use> targets, std::source_location where) {
   const std::lock_guard held(submission_lock());
-  std::vector<use> room;
-  targets = families_.resolve(targets, label("flush", where), room, true);
   const label user("flush", where);
   validator_.check_movable(targets, user);
   if (is_recorded(port_, recorded_step::role::hint, user, targets,
                   [=, this](auto one) { flush(one, where); }))
     return;
+  std::vector<use> room;
+  targets = families_.resolve(targets, user, room, true);
   for (const use& each : targets) {
     reductions_.settle(*each.target);
     membership_of(*each.target).rules.forget_copies();

@@ -66,6 +66,8 @@ struct roster {
 /// under a budget that the user has set.
 inline constexpr std::size_t least_shed_bytes = 1024;
 
+class family_mover;
+
 /// What the handles of one home share. It outlives the cluster.
 struct ownership_domain : std::enable_shared_from_this<ownership_domain> {
   // These take any distributed handle, whichever its home is.
@@ -79,6 +81,8 @@ struct ownership_domain : std::enable_shared_from_this<ownership_domain> {
   std::shared_ptr<const roster> ranks;
   /// While the cluster is open, it is told of each handle that is about to end.
   std::function<void(data&)> before_release{};
+  /// Set once the cluster is open. It ends with the cluster.
+  family_mover* families = nullptr;
   /// How often all copies have been flushed.
   std::uint64_t flushes = 0;
   /// The handles that take memory here for others' values, apart from those in families, and then those by
