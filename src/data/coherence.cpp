@@ -201,7 +201,7 @@ coherence::gathered coherence::demand(node_access access, memory_id memory, node
 
   guard held(target.lock);
   const std::uint32_t status = status_of(target);
-  if (satisfied(status)) return {};
+  if (satisfied(status) || (status == 0 && target.started_by != nullptr && access.reduces())) return {};
   const bool at_origin = (status & status_bit(target.origin)) != 0;
   if (at_origin && memory != memory_id::host && !target.interface->manages_devices &&
       device_at(memory).reaches(target.origin) && !device_at(target.origin).has_failed()) {
@@ -288,6 +288,27 @@ void coherence::forget(data& target) {
   replace_value(target, 0);
 }
 
+bool coherence::try_forget(data& target) {
+  const std::lock_guard held(target.lock);
+  if ((status_of(target) & data::writing_back) != 0) return false;
+  replace_value(target, 0);
+  return true;
+}
+
+bool coherence::give_up(data& target, node* waiter) {
+  const std::lock_guard held(target.lock);
+  const bool is_free = (status_of(target) & data::writing_back) == 0;
+  if (is_free) replace_value(target, status_of(target) & data::on_host);
+  if (!is_free && waiter != nullptr) target.waiting_for_host.push(*waiter);
+  return is_free;
+}
+
+void coherence::note_on_host(data& target) {
+  guard held(target.lock);
+  if (allocate_host(target, held) == allocation::done)
+    target.status.store(status_of(target) | data::on_host, std::memory_order_release);
+}
+
 void coherence::demote(data& target) {
   if (target.paging) paged()->demote(target);
 }
@@ -328,6 +349,17 @@ void coherence::add_holder(data& target, memory_id memory) {
 void coherence::mark_failed(data& target, const failure_ptr& why) {
   const std::lock_guard held(target.lock);
   replace_value(target, data::failed, why);
+}
+
+void coherence::defer_failure(data& target, const failure_ptr& why) {
+  const std::lock_guard held(target.lock);
+  if (!target.deferred_failure) target.deferred_failure = why;
+}
+
+void coherence::apply_deferred_failure(data& target) {
+  const std::lock_guard held(target.lock);
+  if (target.deferred_failure)
+    replace_value(target, data::failed, std::exchange(target.deferred_failure, {}));
 }
 
 failure_ptr coherence::failure_of(data& target) {

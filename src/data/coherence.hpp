@@ -11,6 +11,10 @@
 // there if they are connected to it, and otherwise through the host. Eviction takes a device's bit away, but
 // the origin's only once the host has the value.
 //
+// The members of a partition share a host buffer, but each has a status of its own. While a view is open for
+// reading, a member's write-back may therefore store bytes that another's has stored already. Before any
+// member is written, those that overlap it give up their value.
+//
 // A write-back is not a node of the graph: it may outlive the reader that asked for it, and eviction may
 // begin one at any time. So while one is `writing_back`, nothing else writes or frees the host buffer, and a
 // writer on a device makes it stale. A node that needs it to land waits in the handle's list. A pure write on
@@ -175,6 +179,14 @@ class SIDUS_INTERNAL coherence {
 
   /// A gathered pure writer leaves the handle without a value.
   void forget(data& target);
+  /// The same for one that is not gathered, on a handle that is not paged. Returns false, having done
+  /// nothing, while a write-back is in flight.
+  [[nodiscard]] static bool try_forget(data& target);
+  /// Leaves the value to another view, so that no device writes it back any more. Returns false while a
+  /// write-back is in flight, for which a `waiter` then waits as if it had been gathered.
+  [[nodiscard]] static bool give_up(data& target, node* waiter);
+  /// For the writer of a partition's member on a device, if the shared host buffer has that value too.
+  void note_on_host(data& target);
   /// Makes the handle's copies the first to be evicted.
   void demote(data& target);
 
@@ -185,6 +197,9 @@ class SIDUS_INTERNAL coherence {
   [[nodiscard]] static std::pair<memory_id, replica*> borrow(data& target);
   static void add_holder(data& target, memory_id memory);
   static void mark_failed(data& target, const failure_ptr& why);
+  /// Has the value fail only at `apply_deferred_failure`, so that other contributions to it still run.
+  static void defer_failure(data& target, const failure_ptr& why);
+  static void apply_deferred_failure(data& target);
   [[nodiscard]] static failure_ptr failure_of(data& target);
 
   /// Lets a device write back a value that nobody waits for yet. If true, it must, and then call

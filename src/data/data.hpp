@@ -132,6 +132,8 @@ class data : public resource {
   /// A partition's child has no host buffer of its own, but lies this many bytes into its root's.
   data* root = this;
   std::size_t offset = 0;
+  /// On a root: a task on one of its views has been issued before those on another had finished.
+  std::atomic<bool> views_run_ahead{false};
   /// Whether the host buffer is the caller's.
   bool borrowed = false;
   bool pinned = false;
@@ -172,16 +174,24 @@ class data : public resource {
   failure_ptr why_failed;
   /// Set, with its bit, if the host could not take the value. Only what needs it there fails.
   failure_ptr why_stranded;
+  /// Why a contribution to a reduction in place is missing, until that reduction ends.
+  failure_ptr deferred_failure;
   node_list waiting_for_host;
 
   // The exclusion's.
   node* commuter = nullptr;
   node_list waiting_commuters;
+  /// The commuters that are in a device's streams, that device, and the others that cannot follow them there.
+  std::uint32_t issued_commuters = 0;
+  memory_id commuters_on{};
+  node_list waiting_for_issued;
 
   // The planner's.
   std::shared_ptr<handle_plan> plan;
   /// Set on a reduction's token and on its private copies.
   reduction_group* contributes_to = nullptr;
+  /// Set on a private copy that a device can start by itself, where it would otherwise fetch the value.
+  const reduction_rule* started_by = nullptr;
 
   // For borrowed_memory: where the handle starts, since its address may change, and whether it is const.
   std::uintptr_t borrowed_at = 0;

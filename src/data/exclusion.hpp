@@ -1,7 +1,13 @@
 #pragma once
 
-// Keeps tasks that commute on a handle from running at once. A ready task takes all of its handles or none,
-// so one that waits holds nothing up.
+// Keeps tasks that commute on a handle from running at once.
+//
+// A task *enters* by taking all of its handles or none, so one that waits holds nothing up. It keeps them
+// until it has finished, or until its work is in a device's streams. The next to enter may then be issued
+// behind it on that device, whose streams order the uses of a replica. Anywhere else, it has to wait until
+// all such tasks have finished.
+//
+// The functions that return a list give the caller the tasks that have thereby entered.
 
 #include <mutex>
 
@@ -11,51 +17,33 @@ namespace sidus::detail {
 
 class exclusion {
  public:
-  /// Returns false if the task must wait, and is no longer the caller's. Entering again changes nothing.
-  [[nodiscard]] bool enter(node& task) {
-    if (!has_commutes(task)) return true;
-    const std::lock_guard held(lock_);
-    return try_enter(task);
+  [[nodiscard]] static bool concerns(node& task) {
+    return task.slow_path && std::ranges::any_of(task.accesses(), excludes);
   }
 
-  /// Returns the tasks that have thereby entered.
-  [[nodiscard]] node_list leave(node& task) {
-    node_list entered;
-    if (!has_commutes(task)) return entered;
-    const std::lock_guard held(lock_);
-    assign(task, nullptr);
-    for (const node_access access : task.accesses()) {
-      data& target = data_of(access);
-      while (access.commutes() && target.commuter == nullptr && !target.waiting_commuters.empty()) {
-        node& next = *target.waiting_commuters.pop();
-        if (try_enter(next)) entered.push(next);
-      }
-    }
-    return entered;
-  }
+  /// Returns false if the task must wait, and is no longer the caller's. Entering again changes nothing.
+  [[nodiscard]] bool enter(node& task);
+  /// For a task that has entered: the device on which earlier commuters are unfinished, or `several_devices`,
+  /// or the host if there are none.
+  [[nodiscard]] memory_id device_to_follow(node& task);
+  /// The task has entered but cannot follow those. It enters again once they have finished.
+  [[nodiscard]] node_list wait_for_issued(node& task);
+  /// Comes before the task is marked as issued.
+  [[nodiscard]] node_list hand_on(node& task, memory_id device);
+  /// The task has finished, or will not start yet after all.
+  [[nodiscard]] node_list leave(node& task);
 
  private:
-  [[nodiscard]] static bool has_commutes(node& task) {
-    return std::ranges::any_of(task.accesses(), &node_access::commutes);
-  }
-
-  static void assign(node& task, node* user) {
+  /// The contributions to a reduction in place all run on one device, which keeps them apart.
+  [[nodiscard]] static bool excludes(node_access access) { return access.commutes() && !access.reduces(); }
+  template <class Visit>
+  static void for_each_handle(node& task, Visit visit) {
     for (const node_access access : task.accesses()) {
-      if (access.commutes()) data_of(access).commuter = user;
+      if (excludes(access)) visit(data_of(access));
     }
   }
-
-  static bool try_enter(node& task) {
-    for (const node_access access : task.accesses()) {
-      data& target = data_of(access);
-      if (access.commutes() && target.commuter != nullptr && target.commuter != &task) {
-        target.waiting_commuters.push(task);
-        return false;
-      }
-    }
-    assign(task, &task);
-    return true;
-  }
+  [[nodiscard]] static bool try_enter(node& task);
+  [[nodiscard]] static node_list release(node& task);
 
   spin_lock lock_;
 };

@@ -3,6 +3,7 @@ core_sources += files(
   'buffer_pool.cpp',
   'coherence.cpp',
   'data_interface.cpp',
+  'exclusion.cpp',
   'host_lease.cpp',
   'host_memory.cpp',
   'input_check.cpp',

@@ -40,7 +40,12 @@ class executor::completion {
     if (task.needs_admission && !with_.memory.admit(task)) return;
     if (task.processors == 0) return start_operation(task);
     if (task.is(node_kind::hint)) return owner_.send_hint(me_, task);
-    if (!task.slow_path || owner_.commuters_.enter(task)) with_.scheduling.push(me_, task);
+    if (!exclusion::concerns(task)) return with_.scheduling.push(me_, task);
+    if (owner_.commuters_.enter(task)) entered_.push(task);
+  }
+
+  void add_commuters(node_list entered) {
+    while (node* task = entered.pop()) entered_.push(*task);
   }
 
   void start_operation(node& operation) {
@@ -77,8 +82,12 @@ class executor::completion {
 
   /// Returns the successor that was kept.
   node* run() {
-    while (!finished_.empty() || !admitted_.empty()) {
-      finished_.empty() ? route(*admitted_.pop(), readiness::ready) : finish(*finished_.pop());
+    while (!finished_.empty() || !admitted_.empty() || !entered_.empty()) {
+      if (node* commuter = entered_.pop()) {
+        send_commuter(*commuter);
+      } else {
+        finished_.empty() ? route(*admitted_.pop(), readiness::ready) : finish(*finished_.pop());
+      }
     }
     if (kept_ != nullptr && !with_.scheduling.cpus().may_run_at_once(*kept_)) publish_kept();
     return kept_;
@@ -92,13 +101,38 @@ class executor::completion {
 
   /// Issues the task behind its predecessors, or drops the token. Returns true if that made it ready.
   bool run_ahead(node& task) {
+    if (!exclusion::concerns(task))
+      return !push_behind_predecessors(task) && unblock(task, one_unfinished) == readiness::ready;
+    task.ahead = true;  // It keeps the token while it waits for the other commuters.
+    if (owner_.commuters_.enter(task)) entered_.push(task);
+    return false;
+  }
+
+  bool push_behind_predecessors(node& task) {
     const memory_id device = task.predecessors_on.load(std::memory_order_relaxed);
-    if (device != several_devices &&
-        (!task.gated || operation_type_of(task).gate->admit_ahead(task, device)) &&
-        (!task.needs_admission || with_.memory.try_admit(task)) &&
-        with_.scheduling.push_ahead(me_, task, device))
-      return false;
-    return unblock(task, one_unfinished) == readiness::ready;
+    return device != several_devices &&
+           (!task.gated || operation_type_of(task).gate->admit_ahead(task, device)) &&
+           (!task.needs_admission || with_.memory.try_admit(task)) &&
+           with_.scheduling.push_ahead(me_, task, device);
+  }
+
+  /// For a task that has entered the exclusion.
+  void send_commuter(node& task) {
+    exclusion& commuters = owner_.commuters_;
+    const memory_id busy = commuters.device_to_follow(task);
+    if (task.ahead) {
+      task.ahead = false;
+      const bool may_follow = busy == memory_id::host || busy == task.predecessors_on.load();
+      if (may_follow && push_behind_predecessors(task)) return;
+      add_commuters(commuters.leave(task));
+      return route(task, unblock(task, one_unfinished));
+    }
+    if (busy == memory_id::host) return with_.scheduling.push(me_, task);
+    if (task.runs_ahead() && busy != several_devices) {
+      task.blockers.store(one_unfinished);  // The token, which every task that is issued ahead has.
+      if (with_.scheduling.push_ahead(me_, task, busy)) return;
+    }
+    add_commuters(commuters.wait_for_issued(task));
   }
 
   void route_to_cpu(node& task) {
@@ -113,8 +147,7 @@ class executor::completion {
 
   /// Comes before the task's successors may end its handles.
   void let_go_of_data(node& task) {
-    for (node_list entered = owner_.commuters_.leave(task); node* next = entered.pop();)
-      with_.scheduling.push(me_, *next);
+    if (exclusion::concerns(task)) add_commuters(owner_.commuters_.leave(task));
     for (const node_access access : task.accesses()) {
       if (access.is_scratch()) with_.handles.destroy(data_of(access));
     }
@@ -209,6 +242,8 @@ class executor::completion {
   node_list finished_;
   /// They were waiting for memory.
   node_list admitted_;
+  /// Commuters whose turn has come.
+  node_list entered_;
 };
 
 executor::executor(const collaborators& with, const settings& wanted)
@@ -444,6 +479,11 @@ void executor::issued(thread_state& me, node& task) {
   if (task.nests && with_.scopes.scope_of_parent(task)) return;
   if (task.gated && !operation_type_of(task).gate->may_be_followed(task)) return;
   const memory_id device = task.place;
+  if (exclusion::concerns(task)) {
+    completion routing(*this, me, false);
+    routing.add_commuters(commuters_.hand_on(task, device));
+    routing.run();
+  }
   mark_issued(task, device).for_each([&](edge out) {
     if (!out.runs_ahead()) return;
     node& successor = out.successor();
@@ -481,8 +521,10 @@ void executor::fail(node& task, const failure_ptr& why) {
   if (!task.is(node_kind::fold)) with_.failures.blame(ref_to(task), why);
   for (const node_access access : task.accesses()) {
     data& target = data_of(access);
-    if (access.reduces()) {
+    if (access.reduces() && !access.commutes()) {
       target.contributes_to->fail(target, why);
+    } else if (access.reduces() && !has_started(ref_to(task))) {
+      coherence::defer_failure(target, why);
     } else if (access.writes()) {
       coherence::mark_failed(target, why);
     }

@@ -8,6 +8,9 @@
 
 namespace sidus::detail {
 
+class host_accesses;
+class outside_events;
+
 /// What it takes to put the engine's own nodes, and private handles, in the graph.
 struct graph_parts {
   thread_registry& threads;
@@ -18,6 +21,8 @@ struct graph_parts {
   node_builder& builder;
   handle_factory& handles;
   executor& flow;
+  const host_accesses& accesses;
+  outside_events& events;
 };
 
 }  // namespace sidus::detail

@@ -90,7 +90,6 @@ std::uint64_t task_submitter::link_with_care(thread_state& me, node& fresh, cons
     for (std::size_t index = 0; index != wanted.uses.size(); ++index) {
       const use& each = wanted.uses[index];
       planned = planned || each.how == mode::commute || each.how == mode::reduce;
-      if (each.how == mode::commute) fresh.never_ahead = true;
       if (each.how == mode::scratch)
         fresh.accesses()[index] =
             node_access(with_.handles.create_scratch(each, fresh.where).release(), mode::scratch);
