@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include <sidus/reduction.hpp>
+
 #include "base/diagnostics.hpp"
 
 namespace sidus::detail {
@@ -70,6 +72,7 @@ void copier::reclaim_upload_staging() {
 }
 
 void copier::fetch_missing(replica& copy, std::vector<replica*>& loans) {
+  if (copy.of->started_by != nullptr && copy.of->status.load() == 0) return start_private_copy(copy);
   if (const auto [origin, source] = coherence::borrow(*copy.of); source != nullptr) {
     try {
       loans.push_back(source);
@@ -81,6 +84,16 @@ void copier::fetch_missing(replica& copy, std::vector<replica*>& loans) {
     upload(copy);
   }
   coherence::add_holder(*copy.of, memory_);
+}
+
+void copier::start_private_copy(replica& copy) {
+  device_stream& up = streams_.uploads();
+  streams_.order(up, copy, true);
+  copy.of->started_by->start(&up.queue(), *copy.of, copy.copy);
+  up.advance();
+  up.mark();
+  stream_set::note_use(up, copy, true);
+  values_.claim_device(*copy.of, memory_);
 }
 
 void copier::upload(replica& copy) { upload(copy, 0, copy.bytes); }
@@ -156,6 +169,9 @@ bool copier::enqueue(download& job) {
         return true;
       }
       streams_.order(down, *job.copy, false);
+      // An earlier task on another view may have yet to upload these bytes of the host buffer.
+      if (target.root->views_run_ahead.load())
+        down.wait_for(streams_.uploads(), streams_.uploads().last_point());
       outward_.begin(memory_, memory_id::host, job.copy->bytes, target);
     }
     if (!enqueue_bytes(job)) return false;

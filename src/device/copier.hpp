@@ -82,6 +82,8 @@ class copier final : public replica_traffic {
   };
 
   void fetch_missing(replica& copy, std::vector<replica*>& loans);
+  /// Gives a reduction's private copy its first value, which no memory has to send.
+  void start_private_copy(replica& copy);
   void copy_from(memory_id other, const replica& source, replica& copy);
   void upload_from(const host_lease& host, replica& copy, std::size_t first, std::size_t last);
   [[nodiscard]] bool is_direct(const host_lease& host, replica& copy);

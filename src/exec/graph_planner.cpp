@@ -4,9 +4,19 @@
 #include "plan/pending_accesses.hpp"
 
 namespace sidus::detail {
+namespace {
+
+/// Where a node will want its values.
+place_set places_of_node(const worker_inventory& workers, node& fresh) {
+  if (fresh.processors == 0) return fresh.is(node_kind::event) ? every_place : only(memory_id::host);
+  return places_of(workers, fresh.processors) & (fresh.has_team ? fresh.workers()->places : every_place);
+}
+
+}  // namespace
 
 std::uint64_t graph_planner::link(node& fresh, std::span<const use> uses, std::span<const task_ref> after) {
   turn mine(*this);
+  mine.sink.plan_for(places_of_node(parts_.workers, fresh), uses);
   mine.plan.plan(uses, label(fresh.name(), fresh.where), !fresh.type->is_internal(), fresh.accesses());
   const std::uint64_t hold = detail::link(fresh, parts_.threads.mine().cache, after, true).hold;
   parts_.memory.request(fresh);  // Before the folds that end its copies.
@@ -23,13 +33,17 @@ void graph_planner::check(std::span<const use> uses, const label& user) {
 std::optional<linked_node> graph_planner::link_hint(const submission& wanted, std::uint8_t processors) {
   turn mine(*this);
   data& target = *wanted.uses.front().target;
+  if (processors != 0) mine.sink.plan_for(places_of(parts_.workers, processors), wanted.uses);
   mine.plan.make_readable(target, wanted.name);
   if (!target.has_value) return std::nullopt;
   return parts_.builder.link(wanted, processors);
 }
 
-void graph_planner::settle(data& target, std::source_location where) {
-  turn(*this).plan.make_readable(target, label("wait", where));
+void graph_planner::settle(data& target, std::source_location where, bool for_host) {
+  turn mine(*this);
+  const use what{&target, mode::read};
+  if (for_host) mine.sink.plan_for(only(memory_id::host), {&what, 1});
+  mine.plan.make_readable(target, label("wait", where));
 }
 
 void graph_planner::discard(data& target, std::source_location where, bool frees) {
@@ -62,7 +76,10 @@ void graph_planner::retire(partition_state& view) { turn(*this).plan.retire(view
 
 void graph_planner::dissolve(std::span<data* const> targets) {
   turn mine(*this);
-  for (data* target : targets) mine.plan.dissolve(*target);
+  for (data* target : targets) {
+    mine.sink.plan_for(target->home == memory_id::host ? only(memory_id::host) : every_place);
+    mine.plan.dissolve(*target);
+  }
 }
 
 }  // namespace sidus::detail

@@ -29,8 +29,8 @@ class SIDUS_INTERNAL graph_planner {
   void check(std::span<const use> uses, const label& user);
   /// Links a node that only reads, unless there is no value.
   [[nodiscard]] std::optional<linked_node> link_hint(const submission& wanted, std::uint8_t processors);
-  /// Links what a reader would have to wait for.
-  void settle(data& target, std::source_location where);
+  /// Links what a reader would have to wait for. `for_host` says that it is known to be on the host.
+  void settle(data& target, std::source_location where, bool for_host = false);
   void discard(data& target, std::source_location where, bool frees = false);
 
   [[nodiscard]] bool has_value(data& target);

@@ -83,7 +83,7 @@ std::vector<data*> handle_registry::live() {
 void handle_registry::wait_for(data& target, bool writes_back, std::source_location where) {
   with_.waits.require_may_wait_for(std::array{use{&target}}, where);
   const watched_wait watched(with_.stalls, "handle::wait()", where);
-  if (!has_detached()) with_.plans.settle(target, where);
+  if (!has_detached()) with_.plans.settle(target, where, writes_back && target.root->borrowed);
   for (const task_ref member : current_group(target)) with_.waits.for_task(member);
   failure_ptr why = writes_back && !has_detached() ? with_.updates.one(target, where) : nullptr;
   if (!why) why = coherence::failure_of(target);

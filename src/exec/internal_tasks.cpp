@@ -6,7 +6,7 @@
 
 #include "base/diagnostics.hpp"
 #include "driver/device_kinds.hpp"
-#include "exec/reduction_group.hpp"
+#include "exec/reduction_steps.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -140,10 +140,10 @@ task internal_tasks::fold(data& into, data& from, const reduction_rule& rule, st
         located(where, fmt::format("\"{}\" is reduced, but only part of it has a value", into.name)));
   }
   const auto submit = [&](const submission& wanted, std::uint8_t processors) {
-    return parts_.flow.launch(submitter_.link(wanted, processors));
+    return submitter_.link(wanted, processors);
   };
-  return reduction_group::fold_through(submit, parts_.workers, into, plans_.has_value(into), from, rule,
-                                       where);
+  fold_job job{&parts_, rule.shared_from_this(), &into, plans_.has_value(into), &from};
+  return parts_.flow.launch(job.link_through(submit, job.plain_type(), job.uses(from, mode::read), where));
 }
 
 }  // namespace sidus::detail

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/diagnostics.hpp"
-#include "exec/graph_parts.hpp"
+#include "exec/reduction_steps.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -13,8 +13,6 @@ constexpr auto bound_mode =
     static_cast<mode>(static_cast<unsigned>(mode::reduce) | static_cast<unsigned>(mode::read_write));
 constexpr auto starting_mode =
     static_cast<mode>(static_cast<unsigned>(mode::reduce) | static_cast<unsigned>(mode::write));
-/// Folds free memory and are on the critical path.
-constexpr int fold_priority = 1 << 20;
 
 /// Has the next contribution to each of these copies start it again.
 struct copies_reset {
@@ -31,114 +29,60 @@ bool holds_subtotal(const data* copy) { return copy != nullptr && copy->status.l
 
 }  // namespace
 
-/// Its node updates `into`, and reads the other handle.
-struct reduction_group::fold_job {
-  static void run(void* closure, void* queue, const binding* const* bindings) {
-    const fold_job& job = *static_cast<fold_job*>(closure);
-    if (job.source == nullptr) return;
-    auto* const line = static_cast<stream*>(queue);
-    // The program's start need not be neutral, so it is left out if it can be.
-    if (!job.into_has_value && job.rule->assign(line, *job.into, *job.source, bindings)) return;
-    if (!job.into_has_value) job.rule->start(line, *job.into, *bindings[0]);
-    job.rule->fold(line, *job.into, *job.source, bindings);
-  }
-
-  /// When the turn of the node that closes a group comes, the folds of the copies are submitted, and the node
-  /// waits for those.
-  struct closing_gate final : node_gate {
-    bool admit(node& self) const override {
-      const graph_parts& parts = operation_of<fold_job>(self).closes->parts_;
-      self.gated = false;
-      const std::uint64_t hold = unfold(self);
-      if (hold != 0 && unblock(self, hold) != readiness::ready) return false;
-      parts.threads.mine().count_ready(self);
-      return true;
-    }
-  };
-
-  /// Returns the hold by which it has blocked the node again, or 0.
-  static std::uint64_t unfold(node& self) {
-    fold_job& job = operation_of<fold_job>(self);
+/// Finds the source of the fold that closes a group in any order, whose predecessors are the contributions.
+struct reduction_group::closing_gate final : placing_gate<fold_job> {
+  /// When the node's turn comes, the folds of the copies are submitted, and the node waits for those.
+  bool admit(node& self) const override {
+    fold_job& job = fold_job::of(self);
     reduction_group& group = *job.closes;
-    data& total = group.fold_all();
-    if (&total == &group.token_ && !group.failure_) {
-      self.accesses()[1] = node_access(job.into, mode{});
-      return 0;
+    if (group.total_ == nullptr) {
+      data& total = group.fold_all();
+      const bool is_folded = &total == &group.token_ && !group.failure_;
+      self.accesses()[1] = is_folded ? node_access(job.into, mode{}) : node_access(&total, mode::read);
+      job.source = is_folded ? nullptr : &total;
+      self.processors = job.processors();
+      if (&total != &group.token_ && !waits_no_longer(self, total)) return false;
     }
-    self.accesses()[1] = node_access(&total, mode::read);
-    job.source = &total;
-    self.processors = job.processors(group.parts_.workers);
-    job.choose_streams(self);
-    return &total == &group.token_
-               ? 0
-               : block_behind(self, current_group(total), group.parts_.threads.mine().cache);
-  }
-
-  static bool does_without(node& self, const failure& input) {
-    fold_job& job = operation_of<fold_job>(self);
-    if (input.absent_from != job.into || !std::exchange(job.into_has_value, false)) return false;
-    self.accesses().front() = node_access(job.into, mode::write);
+    if (job.source != nullptr) return placing_gate::admit(self);
+    group.parts_.threads.mine().count_ready(self);
+    self.processors = 0;
     return true;
   }
 
-  static constexpr operation_type describe(bool closing) {
-    operation_type made = describe_closure<fold_job>();
-    made.kind = node_kind::fold;
-    made.bodies[0] = &run;
-    set_device_bodies(made, &run);
-    made.does_without = &does_without;
-    made.gated = closing;
-    made.gate = &gate;
-    return made;
+  /// It need not wait for the contributions to finish if they all went to one copy.
+  bool admit_ahead(node& self, memory_id device) const override {
+    fold_job& job = fold_job::of(self);
+    if (job.closes->total_ == nullptr) {
+      job.source = job.closes->only_copy();
+      if (job.source == nullptr) return false;
+      self.accesses()[1] = node_access(job.source, mode::read);
+    }
+    return placing_gate::admit_ahead(self, device);
   }
-  static const closing_gate gate;
+
+  /// Blocks the node behind the folds into the total. Returns true if it is still the caller's.
+  static bool waits_no_longer(node& self, data& total) {
+    node_cache& cache = fold_job::of(self).parts->threads.mine().cache;
+    const std::uint64_t hold = block_behind(self, current_group(total), cache);
+    const readiness state = hold != 0 ? unblock(self, hold) : readiness::ready;
+    return (state == readiness::issuable ? unblock(self, one_unfinished) : state) == readiness::ready;
+  }
+
+  static const closing_gate instance;
   static const operation_type type;
-  static const operation_type closing_type;
-
-  [[nodiscard]] std::uint8_t processors(const worker_inventory& workers) const {
-    return workers.kinds() & rule->folds_on & (into_has_value ? rule->folds_on : rule->starts_on);
-  }
-
-  void choose_streams(node& self) const {
-    if (self.has_device_body()) rule->choose_streams(self);
-  }
-
-  /// Moves from this.
-  [[nodiscard]] linked_node link(const graph_parts& parts, std::span<const use> named,
-                                 std::span<const task_ref> after = {}) {
-    const linked_node linked = parts.builder.link(
-        {label("fold", into->where), &type, this, named, fold_priority}, processors(parts.workers), after);
-    operation_of<fold_job>(linked.self).choose_streams(linked.self);
-    return linked;
-  }
-
-  [[nodiscard]] std::array<use, 2> uses(data& from, mode how) const {
-    return {use{into, into_has_value ? mode::read_write : mode::write}, use{&from, how}};
-  }
-
-  std::shared_ptr<const reduction_rule> rule;
-  data* into;
-  bool into_has_value;
-  std::unique_ptr<reduction_group> closes{};
-  data* source = nullptr;
 };
 
-constinit const reduction_group::fold_job::closing_gate reduction_group::fold_job::gate{};
-constinit const operation_type reduction_group::fold_job::type = describe(false);
-constinit const operation_type reduction_group::fold_job::closing_type = describe(true);
+constinit const reduction_group::closing_gate reduction_group::closing_gate::instance{};
+constinit const operation_type reduction_group::closing_gate::type = describe_fold(&instance);
 
-reduction_group::reduction_group(const graph_parts& parts, data& target, const reduction_rule& rule)
+reduction_group::reduction_group(const graph_parts& parts, data& target, const reduction_rule& rule,
+                                 std::span<const task_ref> earlier)
     : parts_(parts), rule_(rule.shared_from_this()), token_(make_token(target)) {
   if (is_fixed()) return;
   copies_.resize(parts.workers.size() + 1);
   allowed_ = parts.memory.allow_copies(target);
   while (allowed_.copies != parts.workers.size() && turns_.size() != allowed_.copies)
     turns_.push_back(&make_token(target));
-  if (rule.follows_earlier_users) follow_earlier_users(target);
-}
-
-void reduction_group::follow_earlier_users(data& target) {
-  const std::vector<task_ref> earlier = current_group(target);
   if (std::ranges::all_of(earlier, is_released)) return;
   std::vector<use> uses{{&token_, mode::write}};
   for (data* turn : turns_) uses.push_back({turn, mode::write});
@@ -147,7 +91,10 @@ void reduction_group::follow_earlier_users(data& target) {
 }
 
 reduction_group::~reduction_group() {
-  if (total_ != nullptr && total_ != &token_) parts_.flow.launch(parts_.handles.link_release(*total_));
+  // A fold that ran ahead has left the copies as they were.
+  for (data* copy : total_ != nullptr ? std::span(&total_, 1) : std::span<data*>(copies_)) {
+    if (copy != nullptr && copy != &token_) parts_.flow.launch(parts_.handles.link_release(*copy));
+  }
   for (data* turn : turns_) parts_.handles.destroy(*turn);
   parts_.handles.destroy(token_);
 }
@@ -170,6 +117,7 @@ data& reduction_group::make_copy(const data& like) {
   data& copy = *parts_.handles.create_like(like).release();
   copy.has_value = true;
   copy.contributes_to = this;
+  if (!rule_->starts_in_tasks) copy.started_by = rule_.get();
   return copy;
 }
 
@@ -184,7 +132,7 @@ void reduction_group::fold_complete_pairs(std::vector<linked_node>& linked) try 
   if (opening_) linked.push_back(*opening_);
   opening_.reset();
   for (std::size_t size = heights_.size(); size >= 2 && heights_[size - 1] == heights_[size - 2]; --size) {
-    link_fold(*copies_[size - 2], *copies_[size - 1], linked);
+    absorb(*copies_[size - 2], *copies_[size - 1], linked);
     copies_.pop_back();
     heights_.pop_back();
     ++heights_.back();
@@ -193,29 +141,51 @@ void reduction_group::fold_complete_pairs(std::vector<linked_node>& linked) try 
   out_of_memory();
 }
 
-void reduction_group::link_fold(data& into, data& from, std::vector<linked_node>& linked) {
-  fold_job job{rule_, &into, true, {}, &from};
-  linked.push_back(job.link(parts_, job.uses(from, mode::read)));
+void reduction_group::absorb(data& into, data& from, std::vector<linked_node>& linked) {
+  linked.push_back(link_fold(parts_, into, true, from, *rule_));
   linked.push_back(parts_.handles.link_release(from));
 }
 
-void reduction_group::close(std::unique_ptr<reduction_group> group, data& target,
+void reduction_group::link_tree(std::vector<linked_node>& linked) {
+  for (std::size_t step = 1; step < copies_.size(); step *= 2) {
+    for (std::size_t at = 0; at + step < copies_.size(); at += 2 * step)
+      absorb(*copies_[at], *copies_[at + step], linked);
+  }
+  total_ = copies_.empty() ? &token_ : copies_.front();
+}
+
+void reduction_group::close(std::unique_ptr<reduction_group> group, data& target, next_user wanted,
                             std::vector<linked_node>& linked) {
   reduction_group& closing = *group;
   const graph_parts& parts = closing.parts_;
+  fold_job job{&parts, closing.rule_, &target, target.has_value, nullptr, wanted, std::move(group)};
+  if (closing.is_fixed()) {
+    closing.link_tree(linked);
+    job.source = closing.total_;
+    linked.push_back(job.link(job.uses(*job.source, mode::read)));
+    return parts.memory.frees(linked.back().self, *closing.total_);
+  }
   for (data* turn : closing.turns_) {
     const std::array uses{use{turn, mode::write}, use{&closing.token_, mode::read}};
     linked.push_back(parts.builder.link_operation(fence_operation{}, label("regroup", target.where), uses));
   }
-  fold_job job{closing.rule_, &target, target.has_value, std::move(group)};
-  const std::array uses = job.uses(closing.token_, mode::write);
-  linked.push_back(parts.builder.link(
-      {label("fold", target.where), &fold_job::closing_type, &job, uses, fold_priority}, 0));
+  const auto link = [&](const submission& fold, std::uint8_t kinds) {
+    return parts.builder.link(fold, kinds);
+  };
+  linked.push_back(
+      job.link_through(link, closing_gate::type, job.uses(closing.token_, mode::write), target.where));
   admission& memory = parts.memory;
   memory.return_copies(closing.allowed_);
   memory.frees(linked.back().self, closing.token_);
-  for (data* each : closing.is_fixed() ? closing.copies_ : closing.turns_)
-    memory.frees(linked.back().self, *each);
+  for (data* turn : closing.turns_) memory.frees(linked.back().self, *turn);
+}
+
+data* reduction_group::only_copy() {
+  const std::lock_guard held(lock_);
+  const auto exists = [](const data* copy) { return copy != nullptr; };
+  if (failure_ || !spare_copies_.empty() || std::ranges::count_if(copies_, exists) != 1) return nullptr;
+  data* const copy = *std::ranges::find_if(copies_, exists);
+  return holds_subtotal(copy) ? copy : nullptr;
 }
 
 data& reduction_group::fold_all() {
@@ -223,27 +193,24 @@ data& reduction_group::fold_all() {
   std::ranges::copy(std::exchange(spare_copies_, {}), std::back_inserter(copies_));
   std::erase_if(copies_, [&](data* copy) {
     // The contribution that was to start it may have gone elsewhere.
-    const bool unused = copy != nullptr && rule_->starts_in_tasks && copy->status.load() == 0;
+    const bool unused = copy != nullptr && copy->status.load() == 0;
     if (unused) linked.push_back(parts_.handles.link_release(*copy));
     return unused || copy == nullptr;
   });
   if (failure_) {
     for (data* copy : copies_) linked.push_back(parts_.handles.link_release(*copy));
+    copies_.clear();
     coherence::mark_failed(token_, failure_);
   }
-  for (std::size_t step = 1; !failure_ && step < copies_.size(); step *= 2) {
-    for (std::size_t at = 0; at + step < copies_.size(); at += 2 * step)
-      link_fold(*copies_[at], *copies_[at + step], linked);
-  }
-  total_ = failure_ || copies_.empty() ? &token_ : copies_.front();
+  link_tree(linked);
   for (const linked_node each : linked) parts_.flow.launch(each);
   return *total_;
 }
 
 reduction_group* reduction_group::closed_by(node& blocked) {
-  if (blocked.type != &fold_job::closing_type) return nullptr;
-  const fold_job& job = operation_of<fold_job>(blocked);
-  return job.source == nullptr ? job.closes.get() : nullptr;
+  if (blocked.type != &closing_gate::type) return nullptr;
+  reduction_group* const group = fold_job::of(blocked).closes.get();
+  return group->total_ == nullptr ? group : nullptr;
 }
 
 bool reduction_group::has_subtotal() const { return std::ranges::any_of(copies_, holds_subtotal); }
@@ -255,10 +222,10 @@ task reduction_group::fold_early(node& closing) {
   task_ref previous;
   for (data* copy : last.closes->copies_) {
     if (!holds_subtotal(copy)) continue;
-    fold_job job{last.rule, last.into, !folded.copies.empty() || last.into->status.load() != 0, {}, copy};
+    fold_job job{&parts, last.rule, last.into, !folded.copies.empty() || last.into->status.load() != 0, copy};
     std::array uses = job.uses(*copy, mode::read);
     for (use& each : uses) each.how = loosened(each.how);
-    previous = ref_of(parts.flow.launch(job.link(parts, uses, {&previous, 1})));
+    previous = ref_of(parts.flow.launch(job.link(uses, {&previous, 1})));
     folded.copies.push_back(copy);
   }
   last.into_has_value = true;
@@ -285,7 +252,9 @@ void reduction_group::bind(node& task, std::size_t slot, processor kind, holder 
     }
     data& copy = data_of(access);
     if (copy.status.load(std::memory_order_acquire) != 0) continue;
-    if (group->rule_->starts_in_tasks && (group->rule_->starts_on & bit(kind)) != 0) {
+    const bool starts_here = (starting_kinds(*group->rule_, copy) & bit(kind)) != 0;
+    if (starts_here && copy.started_by != nullptr && kind != processor::cpu) continue;
+    if (starts_here && group->rule_->starts_in_tasks) {
       if (!access.repeats()) access = node_access(&copy, starting_mode);
       continue;
     }
@@ -321,20 +290,6 @@ void reduction_group::fail(data& copy, const failure_ptr& why) {
   // The copy is left as it is, or the worker's later contributions would be skipped for reading it.
   const std::lock_guard held(lock_);
   if (!failure_) failure_ = why;
-}
-
-task reduction_group::fold_through(const std::function<task(const submission&, std::uint8_t)>& submit,
-                                   const worker_inventory& workers, data& into, bool into_has_value,
-                                   data& from, const reduction_rule& rule, std::source_location where) {
-  fold_job job{rule.shared_from_this(), &into, into_has_value, {}, &from};
-  const std::array uses = job.uses(from, mode::read);
-  return submit({label("fold", where), &fold_job::type, &job, uses, fold_priority}, job.processors(workers));
-}
-
-element_run run_of(const data& target, std::size_t index) {
-  const layout& shape = target.shape;
-  if (index == shape.run_count()) return {};
-  return {target.host_bytes() + shape.run_offset(index), shape.run_bytes() / shape.element_bytes()};
 }
 
 }  // namespace sidus::detail

@@ -5,7 +5,8 @@
 // In any order, each CPU worker and each device has a copy, which it makes when it first needs one. A
 // contribution is ordered as a reader of the group's token, and is bound to a copy only where it runs. The
 // node that closes the group writes the token; when its turn comes, it submits a tree of folds over the
-// copies that exist, waits for them, and then folds the last into the handle.
+// copies that exist, waits for them, and then folds the last into the handle. If there is only one copy, on a
+// device, that node is issued behind the contributions instead.
 //
 // If the budget has no room for all those copies, there are fewer, and each has a token of its own. A
 // contribution writes one of these tokens, and so takes turns on that copy with the others that do.
@@ -15,7 +16,6 @@
 //
 // In a fixed order, each contribution writes a copy of its own, and the tree grows as they are submitted.
 
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -25,17 +25,17 @@
 #include <sidus/task.hpp>
 
 #include "data/pager.hpp"
-#include "exec/admission.hpp"
+#include "exec/step_placement.hpp"
 #include "graph/operation.hpp"
 #include "plan/handle_plan.hpp"
 
 namespace sidus::detail {
 
-struct graph_parts;
-
 class SIDUS_INTERNAL reduction_group final : public open_reduction {
  public:
-  reduction_group(const graph_parts& parts, data& target, const reduction_rule& rule);
+  /// In any order, the contributions wait for the `earlier` nodes.
+  reduction_group(const graph_parts& parts, data& target, const reduction_rule& rule,
+                  std::span<const task_ref> earlier = {});
   ~reduction_group() override;
   reduction_group(const reduction_group&) = delete;
   reduction_group& operator=(const reduction_group&) = delete;
@@ -48,7 +48,8 @@ class SIDUS_INTERNAL reduction_group final : public open_reduction {
   [[nodiscard]] node_access next_contribution() override;
   /// After that contribution is linked.
   void fold_complete_pairs(std::vector<linked_node>& linked);
-  static void close(std::unique_ptr<reduction_group> group, data& target, std::vector<linked_node>& linked);
+  static void close(std::unique_ptr<reduction_group> group, data& target, next_user wanted,
+                    std::vector<linked_node>& linked);
 
   // For whoever holds a contribution.
 
@@ -73,20 +74,19 @@ class SIDUS_INTERNAL reduction_group final : public open_reduction {
   /// a value by then.
   [[nodiscard]] static task fold_early(node& closing);
 
-  /// Gives `submit` a task that folds a packed handle into another, and the kinds of worker that can run it.
-  static task fold_through(const std::function<task(const submission&, std::uint8_t)>& submit,
-                           const worker_inventory& workers, data& into, bool into_has_value, data& from,
-                           const reduction_rule& rule, std::source_location where);
-
  private:
-  struct fold_job;
+  struct closing_gate;
 
-  void follow_earlier_users(data& target);
   [[nodiscard]] data& make_token(const data& target);
   [[nodiscard]] data& make_copy(const data& like);
   /// The copy that a contribution is to use, on the worker that has this slot.
   [[nodiscard]] data& copy_for(data& named, std::size_t slot);
-  void link_fold(data& into, data& from, std::vector<linked_node>& linked);
+  /// Folds one copy into another, and ends it.
+  void absorb(data& into, data& from, std::vector<linked_node>& linked);
+  /// Folds all the copies into `total_`.
+  void link_tree(std::vector<linked_node>& linked);
+  /// Null unless one copy has every contribution. They are all issued or finished.
+  [[nodiscard]] data* only_copy();
   /// Returns the copy that will hold the total, or the token if that has failed or is folded already.
   [[nodiscard]] data& fold_all();
 

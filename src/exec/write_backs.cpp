@@ -48,6 +48,7 @@ class write_backs::batch {
     if (!folds && !is_written && !is_only_on_devices(target)) return false;
     // The tasks have ended, so what is left is an acquire or another thread's. A fold would wait for it.
     if (folds && owner_.accesses_.any() && is_busy(target, true)) return true;
+    turn.sink.plan_for(only(memory_id::host));
     turn.plan.make_readable(target);
     const use what{&target, mode::read};
     const linked_node linked = owner_.parts_.builder.link_operation(
@@ -85,6 +86,7 @@ class write_backs::batch {
 };
 
 node* write_backs::link_if_away(graph_planner::turn& turn, data& target, std::source_location where) {
+  turn.sink.plan_for(only(target.home));
   turn.plan.make_readable(target);
   // A device counts as a holder as soon as a reader's upload is issued.
   if (!target.has_value || (!is_busy(target, true) && needs_no_homecoming(target))) return nullptr;

@@ -4,4 +4,5 @@ core_sources += files(
   'partition_state.cpp',
   'pending_accesses.cpp',
   'planner.cpp',
+  'tiling.cpp',
 )

@@ -15,6 +15,8 @@
 
 namespace sidus::detail {
 
+class tiling;
+
 /// The elements from `first` up to, but without, `last`.
 struct box {
   std::array<std::size_t, max_rank> first{};
@@ -63,6 +65,8 @@ class SIDUS_INTERNAL partition_state {
   /// Null once the view is retired, or if its children are handles of their own.
   data* parent = nullptr;
   std::vector<data*> children;
+  /// Null unless devices can copy its regions.
+  std::shared_ptr<const tiling> tiles;
   std::size_t index_in_views = 0;
   std::size_t index_in_open_views = 0;
 

@@ -6,6 +6,7 @@
 
 #include "base/diagnostics.hpp"
 #include "plan/holes.hpp"
+#include "plan/tiling.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -21,9 +22,30 @@ bool needs_planner(const data& target) {
 
 /// A step that changes the standing of a view.
 plan_step step_on(const partition_state& view, action what, mode for_parent, mode for_children) {
-  plan_step step{what, {{view.parent, for_parent}}, view.parent->where, view.state};
+  plan_step step{what, {{view.parent, for_parent}}, view.parent->where, view.state, view.tiles};
   for (data* child : view.children) step.uses.push_back({child, for_children});
   return step;
+}
+
+/// A step on the children of two views.
+plan_step step_between(const partition_state& left, const partition_state& view, action what, mode for_left,
+                       mode for_children) {
+  plan_step step{what, {}, view.parent->where, left.state, view.tiles, left.tiles};
+  for (data* child : left.children) step.uses.push_back({child, for_left});
+  for (data* child : view.children) step.uses.push_back({child, for_children});
+  return step;
+}
+
+bool all_have_values(const partition_state& view) {
+  return std::ranges::all_of(view.children, [](const data* child) { return child->has_value; });
+}
+
+/// Two views whose cells cross in very many boxes are quicker to copy through their parent.
+bool cross_in_few_boxes(const tiling& left, const tiling& right) {
+  constexpr std::size_t always_few = 256;
+  constexpr std::size_t few_for_each_child = 8;
+  return left.overlap_count(right) <=
+         always_few + few_for_each_child * (left.child_count() + right.child_count());
 }
 
 }  // namespace
@@ -120,6 +142,7 @@ void planner::attach(partition_state& view, data& parent, std::source_location w
   sink_.prepare_for_views(parent, where);
   plan_of(parent).views.insert(view);
   view.parent = &parent;
+  if (sink_.has_devices()) view.tiles = tiling::of(parent, view.children);
   for (data* child : view.children) {
     child->slow_path = parent.root->slow_path;
     plan_of(*child).member_of = &view;
@@ -197,7 +220,7 @@ node_access planner::enter(data& target, mode how, const reduction_rule* rule) t
   if (how != mode::reduce) return {&target, how};
   std::unique_ptr<open_reduction>& group = plan_of(target).reducing;
   if (!group) group = sink_.begin_reduction(target, *rule);
-  return group->next_contribution();
+  return sink_.contribute(*group);
 } catch (const std::bad_alloc&) {
   out_of_memory();
 }
@@ -206,6 +229,7 @@ void planner::expose(data& target, bool writes) {
   partition_state* view = target.plan->member_of;
   if (view == nullptr || view->state >= (writes ? standing::writing : standing::reading)) return;
   expose(*view->parent, writes);
+  if (writes && change_directly(*view)) return;
   make_way(*view->parent, writes ? mode::read_write : mode::read, view);
   open(*view, writes);
 }
@@ -227,41 +251,80 @@ void planner::close_groups(data& target, bool writes) {
     target.has_value = true;
   }
   // A writer waits for them all as it is. So does a group that begins next, by its fence or its fold.
-  if (std::exchange(plan.commuting, false) && !writes) fence_as_writer(target);
+  // A change of view may only read, though it is planned for a writer.
+  const bool may_change_view = sink_.has_devices() && (plan.member_of != nullptr || !plan.views.empty());
+  if (std::exchange(plan.commuting, false) && (!writes || may_change_view)) fence_as_writer(target);
+}
+
+bool planner::copies_regions(const partition_state& view) const {
+  const auto is_in_own_buffers = [](const data* member) { return member->interface->manages_devices; };
+  return view.tiles && sink_.has_devices_for(*view.parent) && !is_in_own_buffers(view.parent) &&
+         std::ranges::none_of(view.children, is_in_own_buffers);
+}
+
+bool planner::change_directly(partition_state& view) {
+  auto& open_views = view.parent->plan->open_views;
+  if (open_views.size() != 1 || open_views.back().state != standing::writing) return false;
+  partition_state& left = open_views.back();
+  if (!copies_regions(left) || !copies_regions(view) || !cross_in_few_boxes(*left.tiles, *view.tiles))
+    return false;
+  for (data* child : left.children) make_way(*child, mode::read_write);
+  if (!all_have_values(left)) return false;
+
+  sink_.add(step_between(left, view, action::change_view, mode::read, mode::write));
+  left.state = standing::reading;
+  sink_.add(step_between(left, view, action::fence, mode::write, mode::read));
+  hand_up_holes(left);
+  hand_down_holes(view);
+  left.state = standing::closed;
+  view.state = standing::writing;
+  open_views.erase(left);
+  open_views.insert(view);
+  return true;
 }
 
 void planner::open(partition_state& view, bool writes) {
   data& parent = *view.parent;
-  if (view.state == standing::reading) {
-    // A child's writer then waits for the parent's readers, but not for its siblings'.
-    sink_.add(step_on(view, action::fence, mode::write, mode::read));
-  } else {
-    const mode how = !parent.has_value && !has_holes(parent) ? mode::write
-                     : writes                                ? mode::read_write
-                                                             : mode::read;
-    sink_.add(step_on(view, action::open_view, how, mode::write));
+  if (view.state == standing::closed) {
+    const bool is_empty = !parent.has_value && !has_holes(parent);
+    const bool by_regions = !has_holes(parent) && copies_regions(view);
+    const action what = !by_regions ? action::open_view : is_empty ? action::fence : action::change_view;
+    const mode how = is_empty ? mode::write : writes && !by_regions ? mode::read_write : mode::read;
+    sink_.add(step_on(view, what, how, mode::write));
     hand_down_holes(view);
     parent.plan->open_views.insert(view);
+    view.state = writes && how != mode::read ? standing::writing : standing::reading;
   }
-  view.state = writes ? standing::writing : standing::reading;
+  if (!writes || view.state == standing::writing) return;
+  // A child's writer then waits for the parent's readers, but not for its siblings'.
+  sink_.add(step_on(view, action::fence, mode::write, mode::read));
+  view.state = standing::writing;
 }
 
 void planner::give_back(partition_state& view, mode how) {
   const bool closes = how != mode::read;
   if (view.state == standing::closed || (view.state == standing::reading && !closes)) return;
   for (data* child : view.children) make_way(*child, how);
-  if (view.state == standing::reading) {
-    sink_.add(step_on(view, action::fence, mode::read, mode::write));
-  } else {
-    plan_step step = step_on(view, action::close_view, mode::write, mode::write);
-    for (use& child : std::span(step.uses).subspan(1)) {
-      if (child.target->has_value || has_holes(*child.target)) child.how = how;
-    }
-    sink_.add(step);
-    hand_up_holes(view);
+  if (view.state == standing::writing) gather_children(view, how);
+  if (!closes) return;
+  if (view.state == standing::reading) sink_.add(step_on(view, action::fence, mode::read, mode::write));
+  view.state = standing::closed;
+  view.parent->plan->open_views.erase(view);
+}
+
+void planner::gather_children(partition_state& view, mode how) {
+  const bool by_regions = copies_regions(view) && (how == mode::write || all_have_values(view));
+  const action what = !by_regions          ? action::close_view
+                      : how == mode::write ? action::fence
+                                           : action::change_view;
+  if (what == action::change_view) how = mode::read;
+  plan_step step = step_on(view, what, mode::write, mode::write);
+  for (use& child : std::span(step.uses).subspan(1)) {
+    if (child.target->has_value || has_holes(*child.target)) child.how = how;
   }
-  view.state = closes ? standing::closed : standing::reading;
-  if (closes) view.parent->plan->open_views.erase(view);
+  sink_.add(step);
+  hand_up_holes(view);
+  view.state = how == mode::read ? standing::reading : standing::closed;
 }
 
 }  // namespace sidus::detail

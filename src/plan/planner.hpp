@@ -5,8 +5,14 @@
 //
 // Commuters are ordered as readers, with a fence that orders as a writer on either side of them. Reducers are
 // closed by a fold. A partition is closed, open for reading, or open for writing, in which case the value is
-// its children's and the parent's other views are closed. Children lie in the parent's host buffer, so a
-// change of view only has to bring the value home and tell the other side that it is there.
+// its children's and the parent's other views are closed. Children lie in the parent's host buffer, so on the
+// host a change of view only has to tell the other side that the value is there.
+//
+// On a device each member has a buffer of its own. If the children tile their parent, a change of view is two
+// steps. One gives the other side the value, wherever that is cheapest, after which both sides have it.
+// Before either is written, a fence takes it from the other. Between two views that are written in turn, the
+// value goes straight from children to children. Any other view, and a value with holes, goes through the
+// host.
 //
 // All of this is decided at submission, under one lock. A handle is marked as planned meanwhile, and for as
 // long as it has a view or an open group, so that plain submissions come here too.
@@ -72,9 +78,14 @@ class SIDUS_INTERNAL planner {
   /// Ends what conflicts with a plain access to the handle itself, apart from one view.
   void make_way(data& target, mode how, const partition_state* spared = nullptr);
   void close_groups(data& target, bool writes);
+  [[nodiscard]] bool copies_regions(const partition_state& view) const;
+  /// Opens a view for writing in place of another that is, if the parent can be left out.
+  [[nodiscard]] bool change_directly(partition_state& view);
   void open(partition_state& view, bool writes);
   /// Gives the parent the value. For a reader the view stays open, and for a pure writer nothing is fetched.
   void give_back(partition_state& view, mode how);
+  /// The part of that for a view that is open for writing. It leaves the view open for reading, or closed.
+  void gather_children(partition_state& view, mode how);
   void fence_as_writer(data& target);
 
   planner_state& shared_;

@@ -8,6 +8,7 @@
 
 #include "base/diagnostics.hpp"
 #include "base/settings.hpp"
+#include "graph/operation.hpp"
 #include "sched/own_policy.hpp"
 
 namespace sidus::detail {
@@ -215,6 +216,16 @@ node* scheduler::pull(thread_state& /*me*/, memory_id device) {
     return task;
   }
   return policies_.pop(worker_id);
+}
+
+bool scheduler::turn_away(node& task, memory_id device) {
+  node::device_notes notes = task.notes();
+  notes.refused_by |= only(device);
+  task.set_notes(notes);
+  // The gate of one of the runtime's own steps may yet send it to the host.
+  const bool has_host_form = task.gated && !task.is_users() &&
+                             (task.type->bodies[0] != nullptr || operation_type_of(task).start != nullptr);
+  return has_host_form || table_.usable(places_for(task)) != 0;
 }
 
 void scheduler::retire(memory_id device) {

@@ -91,12 +91,7 @@ class SIDUS_INTERNAL scheduler {
   [[nodiscard]] node* pull(thread_state& me, memory_id device);
 
   /// Notes that a device cannot run the task. Returns whether it may be pushed again, for some other place.
-  [[nodiscard]] bool turn_away(node& task, memory_id device) {
-    node::device_notes notes = task.notes();
-    notes.refused_by |= only(device);
-    task.set_notes(notes);
-    return table_.usable(places_for(task)) != 0;
-  }
+  [[nodiscard]] bool turn_away(node& task, memory_id device);
   /// After a fault, a device gets only the tasks that nothing else can run.
   void retire(memory_id device);
 

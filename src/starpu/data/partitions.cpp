@@ -127,14 +127,16 @@ bool has_tasks_without_turn(const plan& view) {
   });
 }
 
-/// Gives each child a flag in `ends`, if that is not null.
-void clean_plan(handle_state& parent, std::list<plan>::iterator position,
-                std::deque<std::atomic<bool>>* ends) {
+/// Gives each child a flag in `ends`, if that is not null. `for_host` says where the value is wanted next.
+void clean_plan(handle_state& parent, std::list<plan>::iterator position, std::deque<std::atomic<bool>>* ends,
+                bool for_host = false) {
   // Without sequential consistency, a task may have yet to take its place in a child's order.
   if (!is_in_kernel_or_callback()) {
     const watched_wait watched(running->runtime->stalls(), "the end of a partition");
     running->runtime->waits().until([&] { return !has_tasks_without_turn(*position); }, wait_style::polling);
   }
+  if (for_host && position->view->tiles && position->view->state == partition_state::standing::writing)
+    running->runtime->plans().settle(*parent.target, nowhere, true);
   for (starpu_data_handle_t child : position->children) {
     while (!child->plans.empty()) clean_plan(*child, std::prev(child->plans.end()), ends);
     end_annexes(*child, true);
@@ -193,8 +195,12 @@ void starpu_data_partition(starpu_data_handle_t parent, starpu_data_filter* filt
   // Earlier tasks may change what the filter reads, such as a sparse matrix's rows.
   if (!open_parent(parent).partitioned && !is_in_kernel_or_callback() &&
       guarded([&] { return has_value(*parent); })) {
-    starpu_data_acquire_on_node(parent, STARPU_MAIN_RAM, STARPU_R);
-    starpu_data_release_on_node(parent, STARPU_MAIN_RAM);
+    // Of an array it reads only the descriptor, so the elements may stay where they are.
+    const bool stays =
+        parent->target->is_array && (parent->target->buffers & ~sidus::detail::data::on_host) != 0;
+    const int node = stays ? STARPU_ACQUIRE_NO_NODE : STARPU_MAIN_RAM;
+    starpu_data_acquire_on_node(parent, node, STARPU_R);
+    starpu_data_release_on_node(parent, node);
   }
   add_plan(parent, filter);
   parent->partitioned = true;
@@ -208,13 +214,15 @@ void starpu_data_unpartition(starpu_data_handle_t parent, unsigned gather_node) 
   std::deque<std::atomic<bool>> ends;
   guarded([&] {
     complete_view(parent->plans.back());
-    clean_plan(*parent, std::prev(parent->plans.end()), &ends);
+    clean_plan(*parent, std::prev(parent->plans.end()), &ends, gather_node == STARPU_MAIN_RAM);
   });
   for (const std::atomic<bool>& each : ends) wait_for_end(each);
   wait_for_uses(*parent);
   let_go_for_children(*parent);
-  if (gather_node != STARPU_MAIN_RAM && gather_node < current().memory_nodes)
-    starpu_data_fetch_on_node(parent, gather_node, 0);
+  const std::uint32_t status = parent->target->status.load();
+  const bool is_gathered =
+      gather_node == STARPU_MAIN_RAM && (status == 0 || (status & sidus::detail::data::on_host) != 0);
+  if (!is_gathered && gather_node < current().memory_nodes) starpu_data_fetch_on_node(parent, gather_node, 0);
 }
 
 void starpu_data_vmap_filters(starpu_data_handle_t root, unsigned count, va_list filters) {
@@ -321,7 +329,7 @@ void starpu_data_unpartition_submit(starpu_data_handle_t parent, unsigned count,
   (void)find_plan(parent, count, children);
   guarded([&] {
     complete_views(*parent);
-    current().runtime->plans().settle(*parent->target, nowhere);
+    current().runtime->plans().settle(*parent->target, nowhere, gather_node == STARPU_MAIN_RAM);
   });
   if (gather_node > STARPU_MAIN_RAM)
     starpu_data_prefetch_on_node(parent, static_cast<unsigned>(gather_node), 1);

@@ -19,6 +19,13 @@ void* in_local_format(data& target, const binding& at, stream* line) {
   return descriptor;
 }
 
+/// On a device, the caller has waited for the data if the codelet's flags ask for that.
+void call_own(const starpu_codelet& codelet, stream* line, void** buffers, void* argument) {
+  if (line == nullptr) return call_codelet(codelet, nullptr, buffers, argument);
+  const processor kind = current_worker->kind;
+  call_on_device(codelet, kind, first_kernel(codelet, kind), *line, buffers, argument);
+}
+
 struct codelet_rule final : reduction_rule {
   codelet_rule() : reduction_rule(fold_order::any) {
     starts_in_tasks = follows_earlier_users = true;
@@ -29,7 +36,7 @@ struct codelet_rule final : reduction_rule {
     const on_stream as_worker(line);
     const unsigned node = starpu_worker_get_local_memory_node();
     std::array<void*, STARPU_NMAXBUFS> buffers{state_of(copy).bind(node, at)};
-    call_codelet(*init_codelet, line, buffers.data(), init_argument);
+    call_own(*init_codelet, line, buffers.data(), init_argument);
     if (line != nullptr) state_of(copy).written_on(node);
   }
 
@@ -37,7 +44,7 @@ struct codelet_rule final : reduction_rule {
     const on_stream as_worker(line);
     std::array<void*, STARPU_NMAXBUFS> buffers{in_local_format(into, *at[0], line),
                                                in_local_format(from, *at[1], line)};
-    call_codelet(*fold_codelet, line, buffers.data(), fold_argument);
+    call_own(*fold_codelet, line, buffers.data(), fold_argument);
     if (line != nullptr) state_of(into).written_on(starpu_worker_get_local_memory_node());
   }
 
@@ -51,6 +58,14 @@ struct codelet_rule final : reduction_rule {
   }
 
   void choose_streams(node& folding) const override { set_streams(folding, streams); }
+
+  [[nodiscard]] kernel_traits traits(processor kind) const override {
+    const kernel_traits starting = traits_of_codelet(*init_codelet, kind);
+    const kernel_traits folding = traits_of_codelet(*fold_codelet, kind);
+    return {.needs_ready_data = starting.needs_ready_data || folding.needs_ready_data,
+            .accepts_fence = starting.accepts_fence && folding.accepts_fence,
+            .blocks = starting.blocks || folding.blocks};
+  }
 
   node::device_notes streams;
   starpu_codelet* fold_codelet = nullptr;

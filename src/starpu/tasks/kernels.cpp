@@ -56,11 +56,19 @@ void show_interfaces(starpu_task& task, void* const* buffers, std::size_t count)
 }
 
 void start_reductions(node& self, stream* line, const binding* const* bindings) {
+  bool has_started_any = false;
   for (const node_access access : self.accesses()) {
     data& copy = data_of(access);
-    if (access.reduces() && !access.reads()) copy.contributes_to->rule().start(line, copy, **bindings);
+    if (access.reduces() && !access.reads()) {
+      copy.contributes_to->rule().start(line, copy, **bindings);
+      has_started_any = true;
+    }
     ++bindings;
   }
+  // The kernel may read its copies in any stream.
+  if (has_started_any && line != nullptr &&
+      self.type->traits(self.closure(), current_worker->kind).needs_ready_data)
+    line->drain();
 }
 
 void run_job(job& running_job, processor kind, stream* line, void** buffers) {

@@ -4,9 +4,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "exec/graph_sink.hpp"
 #include "exec/node_hold.hpp"
 #include "exec/reduction_group.hpp"
+#include "exec/view_steps.hpp"
 #include "graph/pinned_node.hpp"
 #include "starpu/core/inherited.hpp"
 #include "starpu/data/access.hpp"
@@ -62,9 +62,9 @@ bool may_use_before(std::span<const edge> blocked, const use& wanted, std::vecto
       return &access.target() == wanted.target && !access.is_loose();
     });
     if (mention == accesses.end()) continue;
-    if (const auto standing = standing_before(earlier);
-        standing && views.insert(&data_of(accesses.back())).second) {
-      if (!is_usable(*standing, mention == accesses.begin(), wanted.how)) return false;
+    if (const auto member = membership_before(earlier, static_cast<std::size_t>(mention - accesses.begin()));
+        member && views.insert(member->view).second) {
+      if (!is_usable(member->state, member->is_parent, wanted.how)) return false;
     } else if (const reduction_group* group = reduction_group::closed_by(earlier)) {
       if (!group->can_fold_early()) return false;
       if (is_next_user && (group->has_subtotal() || wanted.how != mode::read))
