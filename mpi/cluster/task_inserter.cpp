@@ -199,6 +199,11 @@ task task_inserter::submit_here(const submission& wanted) {
   return runtime_.submissions().submit(wanted);
 }
 
+void task_inserter::settle_tiles(const data& first, std::size_t count) {
+  const std::lock_guard held(submission_lock());
+  reductions_.settle_numbered(membership_of(first).id, static_cast<std::int64_t>(count));
+}
+
 void task_inserter::flush_unseen(const std::function<bool(int, std::size_t, std::size_t)>& sees) {
   const std::lock_guard scanning(submission_lock());
   std::vector<data*> dropped;

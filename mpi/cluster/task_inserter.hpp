@@ -17,7 +17,7 @@ class recording_state;
 
 /// Turns a distributed task or host access into this rank's part of it: the transfers before it, the task
 /// itself if it runs here, and the transfers after it. Its public functions take `submission_lock`.
-class task_inserter {
+class SIDUS_INTERNAL task_inserter {
  public:
   task_inserter(message_port& port, ownership_domain& home, inferred_transfers& transfers,
                 copy_manager& copies, distributed_reductions& reductions, const task_validator& validator,
@@ -38,6 +38,9 @@ class task_inserter {
   /// Every rank gets the values.
   [[nodiscard]] access_guard acquire(std::span<const use> wanted, std::source_location where);
   void open_reduction(use total, std::source_location where);
+  /// Ends the open reductions of so many tiles, from `first` on, so that only their owners need to submit
+  /// their next uses. Every rank calls it.
+  void settle_tiles(const data& first, std::size_t count);
   /// Runs a function whose tasks on a tile are seen only by the ranks for which `sees` holds. Other ranks'
   /// copies of tiles are flushed first, and its reductions must be open already. A recording keeps `sees`.
   void with_skipping(const std::function<bool(int rank, std::size_t row, std::size_t column)>& sees,
