@@ -4,6 +4,7 @@
 
 #include "base/diagnostics.hpp"
 #include "cluster/cluster_recording.hpp"
+#include "cluster/family_mover.hpp"
 #include "distribution/owner_map.hpp"
 
 namespace sidus::detail {
@@ -16,17 +17,21 @@ task task_inserter::submit(const submission& wanted) {
   std::unique_lock held(submission_lock());
   if (check_.is_on()) validator_.check_distributed(wanted.uses, wanted.name);
   int executor = plain_executor(wanted);
-  const bool plain = executor != -1;
-  if (!plain) {
-    validator_.check_distributed(wanted.uses, wanted.name);
-    executor = executor_of(wanted);
-    validator_.check_task(wanted, executor, skipping_ == std::this_thread::get_id());
-  }
-  if (check_.is_on()) check_.log_task(wanted, executor);
   task submitted;
-  {
+  if (executor != -1) {
+    if (check_.is_on()) check_.log_task(wanted, executor);
     const copies_in_use kept(wanted.uses);
-    submitted = plain ? submit_plain(wanted, executor) : submit_general(wanted, executor);
+    submitted = submit_plain(wanted, executor);
+  } else {
+    std::vector<use> room;
+    submission resolved = wanted;
+    resolved.uses = home_.families->resolve(wanted.uses, wanted.name, room);
+    validator_.check_distributed(resolved.uses, wanted.name);
+    executor = executor_of(resolved);
+    validator_.check_task(resolved, executor, skipping_ == std::this_thread::get_id());
+    if (check_.is_on()) check_.log_task(resolved, executor);
+    const copies_in_use kept(resolved.uses);
+    submitted = submit_general(resolved, executor);
   }
   held.unlock();
   door::origin(submitted) = {static_cast<std::uint32_t>(port_.serial()), executor};
@@ -294,7 +299,8 @@ void task_inserter::open_reduction(use total, std::source_location where) {
   const std::lock_guard held(submission_lock());
   validator_.check_distributed({&total, 1}, user);
   recording_state* const open = open_recording(port_, user);
-  if (open == nullptr) return reductions_.open(total, user);
+  if (std::vector<use> room; open == nullptr)
+    return reductions_.open(home_.families->resolve({&total, 1}, user, room).front(), user);
   const auto rule = static_cast<const reduction_rule*>(total.details)->shared_from_this();
   open->add_action(recorded_step::role::other, user, {&total, 1},
                    [this, total, rule, where] { open_reduction(total, where); });
