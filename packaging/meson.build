@@ -32,20 +32,22 @@ if mpi_package != ''
 endif
 
 alias_target('installed', [libsidus, libstarpu] + drivers + (have_mpi ? [libsidus_mpi, libstarpumpi] : [])
-                          + (have_command ? [sidus_command] : []))
+                          + (have_hdf5 ? [libsidus_hdf5] : []) + (have_command ? [sidus_command] : []))
 
 install_subdir('../include/sidus', install_dir: get_option('includedir'),
-               exclude_files: have_mpi ? [] : ['mpi.hpp'], exclude_directories: have_mpi ? [] : ['mpi'])
+               exclude_files: (have_mpi ? [] : ['mpi.hpp']) + (have_hdf5 ? [] : ['hdf5.hpp']),
+               exclude_directories: have_mpi ? [] : ['mpi'])
 
 facts = paths + {
   'version': meson.project_version(),
   'abi': abi,
   'have_mpi': have_mpi.to_string('TRUE', 'FALSE'),
+  'have_hdf5': have_hdf5.to_string('TRUE', 'FALSE'),
   'mpi_package': mpi_package,
   'mpi_cflags': ' '.join(mpi_cflags),
   'mpi_libs': ' '.join(mpi_libs),
 }
-foreach name : ['sidus.pc'] + (have_mpi ? ['sidus-mpi.pc'] : [])
+foreach name : ['sidus.pc'] + (have_mpi ? ['sidus-mpi.pc'] : []) + (have_hdf5 ? ['sidus-hdf5.pc'] : [])
   configure_file(input: name + '.in', output: name, configuration: facts, install_dir: libdir / 'pkgconfig')
 endforeach
 foreach name : ['SidusConfig.cmake', 'SidusConfigVersion.cmake']
@@ -61,5 +63,11 @@ if have_mpi
   meson.override_dependency('sidus-mpi', declare_dependency(
     compile_args: ['-DOMPI_SKIP_MPICXX=1', '-DMPICH_SKIP_MPICXX=1'],
     dependencies: sidus_mpi_dep,
+  ))
+endif
+if have_hdf5
+  meson.override_dependency('sidus-hdf5', declare_dependency(
+    compile_args: ['-DOMPI_SKIP_MPICXX=1', '-DMPICH_SKIP_MPICXX=1'],
+    dependencies: sidus_hdf5_dep,
   ))
 endif
