@@ -52,6 +52,8 @@ Result checked(Result result, std::string_view trouble = "HDF5 has failed") {
   throw error(fmt::format("{} ({})", trouble, reason));
 }
 
+}  // namespace
+
 /// Owns any object of HDF5's.
 class hdf5_object {
  public:
@@ -66,6 +68,8 @@ class hdf5_object {
  private:
   hid_t id_;
 };
+
+namespace {
 
 /// HDF5 counts its last dimension fastest.
 std::array<hsize_t, max_rank> reversed(const coordinates& values, std::size_t rank) {

@@ -7,6 +7,12 @@ target_link_libraries(hello PRIVATE Sidus::sidus)
 add_executable(ring ring.cpp)
 target_link_libraries(ring PRIVATE Sidus::mpi)
 
+if(WITH_HDF5)
+  find_package(Sidus 0.1 REQUIRED COMPONENTS hdf5)
+  add_executable(checkpoint checkpoint.cpp)
+  target_link_libraries(checkpoint PRIVATE Sidus::hdf5)
+endif()
+
 if(WITH_CUDA)
   enable_language(CUDA)
   add_executable(cuda_ring cuda_ring.cu)
