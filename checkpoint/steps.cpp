@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/diagnostics.hpp"
+#include "cluster/cluster_recording.hpp"
 #include "io_threads.hpp"
 
 namespace sidus::detail::checkpoint {
@@ -120,6 +121,7 @@ step_submitter::step_submitter(mpi::cluster& world, const label& name)
     : world_(world), cluster_(door::state(world)), name_(name) {
   require_may_wait(name.where);
   cluster_->messages().require_open(name.where);
+  require_not_recording(cluster_->messages(), name);
 }
 
 task step_submitter::last_save() const {

@@ -392,6 +392,7 @@ TEST_F(Checkpoints, RefuseBadNamesAndPlaces) {
   EXPECT_THAT(saving({field()}), throws("empty or moved-from"));
   EXPECT_THAT([&] { hdf5::save(world, "", u); }, throws("not the name of a file"));
   EXPECT_THAT([&] { hdf5::load(world, file, {{"step", 1}}); }, throws("cannot fill \"step\""));
+  EXPECT_THAT([&] { (void)world.record([&] { hdf5::save(world, file, u); }); }, throws("save", "record"));
   expect_refused(hdf5::save(world, folder / "absent" / "state.h5", u), "No such file or directory");
   expect_refused(hdf5::save(world, folder, u), "not a regular file");
 }
