@@ -1,8 +1,5 @@
 #include "io_threads.hpp"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -10,6 +7,7 @@
 #include <mutex>
 
 #include "base/runtime_thread.hpp"
+#include "machine/binding.hpp"
 
 namespace sidus::detail::checkpoint {
 namespace {
@@ -35,8 +33,10 @@ class io_pool {
     idle->thread.join();
     idle->is_busy = true;
     try {
-      idle->thread = runtime_thread([this, idle] {
-        prepare_thread();
+      const core_plan& plan = waiting_.back().runtime->plan();
+      cpu_list cpus = plan.own_cpus.empty() ? cpus_of_cores(plan.mask) : plan.own_cpus;
+      idle->thread = runtime_thread([this, idle, cpus = std::move(cpus)] {
+        prepare_thread(cpus);
         drain(*idle);
       });
     } catch (const error&) {
@@ -55,10 +55,8 @@ class io_pool {
     bool is_busy = false;
   };
 
-  static void prepare_thread() {
-    // The thread that started this one may be a worker, which is bound to its core.
-    if (cpu_set_t cores; sched_getaffinity(getpid(), sizeof cores, &cores) == 0)
-      sched_setaffinity(0, sizeof cores, &cores);
+  static void prepare_thread(const cpu_list& cpus) {
+    become_runtime_thread("sidus-io", cpus);
     // A limit on the size of files then fails the write, and does not kill the process.
     sigset_t too_large;
     sigemptyset(&too_large);
