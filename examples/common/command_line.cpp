@@ -53,12 +53,13 @@ void command_line::choice(const std::string& name, std::string& value,
       ->capture_default_str();
 }
 
-void command_line::file(std::optional<std::string>& path, const std::string& meaning) {
+void command_line::file(const std::string& name, std::optional<std::string>& path,
+                        const std::string& meaning) {
   const auto set = [&path](const CLI::results_t& given) {
     path = given.front();
     return true;
   };
-  app_->add_option("FILE", CLI::callback_t(set), meaning);
+  app_->add_option(name, CLI::callback_t(set), meaning)->type_name(name == "FILE" ? "" : "FILE");
 }
 
 std::optional<std::string> command_line::parse(int argc, const char* const* argv) {

@@ -26,7 +26,8 @@ class command_line {
   void number(const std::string& name, double& value, double least, double most, const std::string& meaning);
   void choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,
               const std::string& meaning);
-  void file(std::optional<std::string>& path, const std::string& meaning);
+  void file(std::optional<std::string>& path, const std::string& meaning) { file("FILE", path, meaning); }
+  void file(const std::string& name, std::optional<std::string>& path, const std::string& meaning);
 
   /// Sets the variables, or returns the help if that was asked for. Throws a `std::runtime_error` for a bad
   /// command line.
