@@ -6,13 +6,12 @@
 // a round's messages between those two ranks. A lane hands it straight to MPI, on a communicator that nothing
 // else uses. It is a byte that says what follows, and then the value or a failure's text.
 
-#include <mpi.h>
-
 #include <deque>
 #include <map>
 #include <vector>
 
 #include "distribution/exchange.hpp"
+#include "net/mpi_lifetime.hpp"
 #include "replay/replay_layer.hpp"
 #include "runtime/engine.hpp"
 

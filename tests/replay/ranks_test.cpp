@@ -11,10 +11,11 @@ namespace {
 constexpr std::size_t cells_per_rank = 5;
 
 struct spread_cells {
-  explicit spread_cells(mpi::cluster& ranks)
+  spread_cells(runtime& rt, mpi::cluster& ranks)
       : world(ranks), width(cells_per_rank * static_cast<std::size_t>(ranks.size())) {
     for (std::size_t index = 0; index != 2 * width; ++index) {
-      cells.push_back(world.vector<word>("cell", 1, static_cast<int>(index % width / cells_per_rank)));
+      cells.push_back(
+          world.distribute(rt.vector<word>("cell", 1), static_cast<int>(index % width / cells_per_rank)));
       world.submit("start", write(cells.back()), [](auto cell) { cell[0] = 1; });
     }
   }
@@ -43,7 +44,7 @@ class RecordedRanks : public in_cluster {
 };
 
 TEST_F(RecordedRanks, ReplayAStencilBetweenOrdinaryRounds) {
-  spread_cells ring(world);
+  spread_cells ring(rt, world);
   const recording round = world.record([&] { submit_cell_round(world, ring.cells, bodies::cpu); });
   world.replay(round, 5);
   submit_cell_round(world, ring.cells, bodies::cpu);
@@ -60,9 +61,9 @@ TEST_F(RecordedRanks, ReplayAStencilBetweenOrdinaryRounds) {
 }
 
 TEST_F(RecordedRanks, CarryAFailureToEveryRankThatDependsOnIt) {
-  spread_cells ring(world);
-  const auto count = world.value<int>("count", 0);
-  const auto apart = world.value<int>("apart", ranks - 1);
+  spread_cells ring(rt, world);
+  const auto count = world.distribute(rt.value<int>("count"), 0);
+  const auto apart = world.distribute(rt.value<int>("apart"), ranks - 1);
   for (const auto* each : {&count, &apart}) world.submit("zero", write(*each), [](int& value) { value = 0; });
   world.replay(world.record([&] {
     submit_cell_round(world, ring.cells, bodies::cpu);
@@ -78,9 +79,9 @@ TEST_F(RecordedRanks, CarryAFailureToEveryRankThatDependsOnIt) {
 }
 
 TEST_F(RecordedRanks, ReduceAndStopTogether) {
-  const auto total = world.value<int>("total", 0);
-  const auto grand = world.value<int>("grand", ranks - 1);
-  const auto enough = world.value<bool>("enough", ranks - 1);
+  const auto total = world.distribute(rt.value<int>("total"), 0);
+  const auto grand = world.distribute(rt.value<int>("grand"), ranks - 1);
+  const auto enough = world.distribute(rt.value<bool>("enough"), ranks - 1);
   const reduction<int> sum(0, std::plus{});
   world.submit("zero", write(grand), [](int& value) { value = 0; });
   const recording round = world.record([&] {
@@ -112,7 +113,7 @@ TEST_F(RecordedRanks, KeepTheProgramsOwnMessages) {
 }
 
 TEST_F(RecordedRanks, RefuseWhatARoundCannotKeepAndARoundWhoseDataHasMoved) {
-  spread_cells ring(world);
+  spread_cells ring(rt, world);
   const auto refuses = [&](const char* text, const std::function<void()>& call) {
     EXPECT_THAT([&] { (void)world.record(call); }, throws(text, "cannot be recorded"));
   };
@@ -132,7 +133,7 @@ TEST(RecordedDevices, PutTheTasksThatStayOnARankInGraphs) {
   simulation devices;
   const std::unique_ptr<runtime> rt = simulate(devices, {.cpu_workers = 1});
   mpi::cluster world(*rt);
-  spread_cells ring(world);
+  spread_cells ring(*rt, world);
   const recording round = world.record([&] { submit_cell_round(world, ring.cells, bodies::cuda); });
   world.replay(round, 30);
   submit_cell_round(world, ring.cells, bodies::cpu);

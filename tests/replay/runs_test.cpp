@@ -98,7 +98,9 @@ TEST_P(Runs, AreCancelled) {
 
 TEST_P(Runs, FollowTheirDataThroughEviction) {
   constexpr std::size_t words = 16 << 10;
-  restart({.cpu_workers = 1, .device_memory = 10 * words * sizeof(word)});
+  settings wanted{.cpu_workers = 1};
+  wanted.cuda_memory = wanted.opencl_memory = {{10 * words * sizeof(word)}};
+  restart(wanted);
   const auto run = [&](bodies where, bool records) {
     std::vector<std::vector<word>> homes(14, std::vector<word>(words, 3));
     std::vector<handle<word, 1>> tiles;
