@@ -23,22 +23,6 @@ tiling& own_tiles(tiling* tiles, const cluster_state& user, std::source_location
   return *tiles;
 }
 
-task submit_named(cluster_state& cluster, const submission& wanted) {
-  std::vector<use> room;
-  const std::span<const use> uses = cluster.families().resolve(wanted.uses, wanted.name, room);
-  if (room.empty()) return cluster.tasks().submit(wanted);
-  submission resolved = wanted;
-  resolved.uses = uses;
-  return cluster.tasks().submit(resolved);
-}
-
-/// Puts the current handles in place of their names.
-void resolve_in_place(cluster_state& cluster, std::span<use> uses, const label& user) {
-  std::vector<use> room;
-  (void)cluster.families().resolve(uses, user, room);
-  std::ranges::copy(room, uses.begin());
-}
-
 }  // namespace
 
 void messenger::refuse_wait_in_task(std::source_location where) const {
@@ -178,7 +162,6 @@ void cluster::exchange_erased(std::span<const detail::use> spread, std::span<con
 }
 
 void cluster::open_erased(detail::use total, std::source_location where) {
-  detail::resolve_in_place(*state_, {&total, 1}, label("open_reduction", where));
   state_->tasks().open_reduction(total, where);
 }
 
@@ -192,9 +175,7 @@ void cluster::flush_erased(std::span<const detail::use> targets, std::source_loc
 
 void cluster::flush(std::source_location where) { state_->handles().flush_all(where); }
 
-task cluster::submit_erased(const detail::submission& wanted) {
-  return detail::submit_named(*state_, wanted);
-}
+task cluster::submit_erased(const detail::submission& wanted) { return state_->tasks().submit(wanted); }
 
 task cluster::spawn_erased(const detail::submission& wanted, const detail::registration& value,
                            detail::data_pointer& result) {
@@ -216,7 +197,9 @@ task cluster::spawn_erased(const detail::submission& wanted, const detail::regis
 detail::access_guard cluster::acquire_erased(std::span<detail::use> wanted, const detail::rank_choice* place,
                                              std::source_location where) {
   state_->messages().require_may_wait_for_messages(where);
-  detail::resolve_in_place(*state_, wanted, label("acquire", where));
+  std::vector<detail::use> room;
+  (void)state_->families().resolve(wanted, label("acquire", where), room);
+  std::ranges::copy(room, wanted.begin());
   return place != nullptr ? state_->accesses().acquire(wanted, *place, where)
                           : state_->tasks().acquire(wanted, where);
 }
