@@ -192,8 +192,8 @@ def _close_runtimes() -> None:
         except TaskError as failure:
             traceback.print_exception(failure)
             _core.fail_at_exit()
-        except KeyboardInterrupt:
-            _end_by_interrupt()
+        except BaseException:
+            traceback.print_exc()  # A signal's handler has ended the wait.
         for note in getattr(uncaught, "__notes__", ())[notes:]:
             print(note, file=sys.stderr)
         if runtime._native.is_open:

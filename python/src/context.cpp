@@ -73,7 +73,7 @@ std::pair<nb::object, nb::object> acquire(context& self, const python_handle& ha
 }
 
 void release(runtime_object& acquired) {
-  const auto ends = [](runtime_object* held) { held->end(); };
+  const auto ends = [](runtime_object* held) { held->end_now(); };
   const std::unique_ptr<runtime_object, decltype(ends)> ending(&acquired, ends);
   if (const auto* held = acquired.state<acquisition>()) held->values.commit();
 }
@@ -122,7 +122,7 @@ nb::object record(context& self, const nb::callable& submit_round) {
 }
 
 void replay(context& self, const runtime_object& round, std::size_t rounds) {
-  context_call call(self);
+  context_call call(self, on_signal::interrupt_short_waits);
   call.unlock();
   self.replay(*round.state<recording>(), rounds, call.where);
 }
@@ -165,7 +165,7 @@ context_call::~context_call() {
 runtime_object::runtime_object(context& maker, std::shared_ptr<void> state)
     : runtime(maker.local().wrapper()), is_distributed(maker.is_distributed()), state_(std::move(state)) {}
 
-void runtime_object::end() noexcept {
+runtime_object::~runtime_object() {
   if (state_) runtime->dispose(std::move(state_), is_distributed);
 }
 

@@ -68,13 +68,14 @@ class context_call final : public engine_call {
 class runtime_object {
  public:
   runtime_object(context& maker, std::shared_ptr<void> state);
-  ~runtime_object() { end(); }
+  ~runtime_object();
   runtime_object(const runtime_object&) = delete;
   runtime_object& operator=(const runtime_object&) = delete;
 
-  void end() noexcept;
+  /// For a state that is safe to end anywhere.
+  void end_now() noexcept { state_.reset(); }
 
-  /// Empty after `end`.
+  /// Empty after `end_now`.
   template <class State>
   [[nodiscard]] State* state() const {
     return static_cast<State*>(state_.get());

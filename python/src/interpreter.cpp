@@ -50,21 +50,23 @@ body_turns turns;
 /// Keeps a worker's Python thread state, and with it its `threading.local` values, from body to body.
 class worker_state {
  public:
-  worker_state() : first_(PyGILState_Ensure()), state_(PyThreadState_Get()) {
-    if (first_ == PyGILState_UNLOCKED) PyEval_SaveThread();
+  worker_state() {
+    // A thread of Python's own may fold a reduction.
+    if (PyGILState_GetThisThreadState() != nullptr) return;
+    (void)PyGILState_Ensure();
+    state_ = PyEval_SaveThread();
   }
   ~worker_state() {
     // A body that has called the C library's `exit` gets here too, and may have the lock.
-    if (Py_IsInitialized() == 0 || PyGILState_Check() != 0 || first_ != PyGILState_UNLOCKED) return;
+    if (state_ == nullptr || Py_IsInitialized() == 0 || PyGILState_Check() != 0) return;
     PyEval_RestoreThread(state_);
-    PyGILState_Release(first_);
+    PyGILState_Release(PyGILState_UNLOCKED);
   }
   worker_state(const worker_state&) = delete;
   worker_state& operator=(const worker_state&) = delete;
 
  private:
-  const PyGILState_STATE first_;
-  PyThreadState* const state_;
+  PyThreadState* state_ = nullptr;
 };
 
 /// One instruction of a Python function.
@@ -126,8 +128,17 @@ void engine_call::limit(std::optional<double> seconds) {
   if (seconds) deadline_ = std::chrono::steady_clock::now() + std::chrono::duration<double>(*seconds);
 }
 
+void engine_call::begin_wait() {
+  unlock();
+  if (policy_ != on_signal::interrupt_short_waits) return;
+  if (const auto now = std::chrono::steady_clock::now(); now - checked_at_ >= period) {
+    checked_at_ = now;
+    check();
+  }
+}
+
 void engine_call::check() {
-  if (policy_ != on_signal::interrupt) return;
+  if (policy_ == on_signal::carry_on) return;
   lock();
   if (PyErr_CheckSignals() == 0) {
     if (!deadline_ || std::chrono::steady_clock::now() < *deadline_) return unlock();

@@ -55,6 +55,8 @@ class body_lock {
 enum class on_signal : std::uint8_t {
   /// Its handler runs at once, and what that raises ends the wait.
   interrupt,
+  /// The same, even if each of the call's waits is short. None of them may be a collective of MPI's.
+  interrupt_short_waits,
   /// Its handler runs after the call.
   carry_on,
 };
@@ -77,12 +79,13 @@ class engine_call : public detail::wait_listener {
   [[nodiscard]] bool was_interrupted() const { return was_interrupted_; }
 
  private:
-  void begin_wait() override { unlock(); }
+  void begin_wait() override;
   void check() override;
 
   const on_signal policy_;
   PyThreadState* saved_ = nullptr;
   std::optional<std::chrono::time_point<std::chrono::steady_clock, std::chrono::duration<double>>> deadline_;
+  std::chrono::steady_clock::time_point checked_at_{};
   bool was_interrupted_ = false;
 };
 

@@ -151,10 +151,14 @@ python_handle python_runtime::create(context& maker, std::string_view name, nb::
   return own_handle(maker, runtime_calls::create(runtime_, wanted), format);
 }
 
-void python_runtime::dispose(std::shared_ptr<void> state, bool is_distributed) noexcept {
+bool python_runtime::may_end(bool is_distributed) const {
   // Ending distributed data may post messages, so it needs a place in the program's own order.
-  const bool must_wait = stage_ == stage::closing || (is_distributed && detail::this_thread.inside_runtime);
-  if (must_wait || engine_->threads().is_inherited()) return postponed_.push_back(std::move(state));
+  if (is_distributed && detail::this_thread.inside_runtime) return false;
+  return stage_ != stage::closing && recorded_owners.empty() && !engine_->threads().is_inherited();
+}
+
+void python_runtime::dispose(std::shared_ptr<void> state, bool is_distributed) noexcept {
+  if (!may_end(is_distributed)) return postponed_.push_back(std::move(state));
   if (is_distributed) end_postponed();
   state.reset();
 }
@@ -181,7 +185,7 @@ void python_runtime::forget_ended_borrowers() {
 
 void python_runtime::tidy_up() {
   delete_retired();
-  if (!postponed_.empty() && is_open() && !detail::this_thread.inside_runtime) end_postponed();
+  if (!postponed_.empty() && may_end(true)) end_postponed();
 }
 
 void python_runtime::require_open(std::source_location where) {

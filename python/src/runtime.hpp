@@ -67,6 +67,7 @@ class python_runtime final : public context {
  private:
   enum class stage : std::uint8_t { open, closing, closed };
 
+  [[nodiscard]] bool may_end(bool is_distributed) const;
   void end_postponed();
 
   std::unique_ptr<runtime> runtime_;

@@ -86,6 +86,7 @@ nb::object lent_values::lend(const value_format& format, const detail::binding& 
   nb::object value = format.is_object() ? format.memory.attr("open")(how != detail::mode::write)
                      : on_device_       ? device_array(format, at, writes)
                                         : host_array(format, at, writes);
+  if (loans_.empty()) loans_.reserve(4);
   loans_.push_back({value, &format, at.address});
   return value;
 }

@@ -32,6 +32,19 @@ def test_ctrl_c_ends_every_kind_of_wait_and_loses_nothing(run):
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, "interrupted\n" * 6 + "[5.]\n", "")
 
 
+@pytest.mark.parametrize("accesses", ["read_write(x)", "read_write(x), scratch(1)"])
+def test_ctrl_c_ends_an_endless_replay(run, accesses):
+    ended = run(f"""
+        with Runtime() as rt:
+            x = rt.borrow("x", np.zeros(1))
+            recording = rt.record(lambda: rt.submit("step", {accesses}, cpu=lambda *_: None))
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            rt.replay(recording, 10**12)
+            rt.wait()
+        """)
+    assert ended.returncode == -signal.SIGINT
+
+
 @pytest.mark.parametrize("waiter", ["rt", pytest.param("Cluster(rt)", marks=needs_mpi)])
 def test_ctrl_c_ends_the_program_even_if_a_body_never_returns(run, waiter):
     ended = run(f"""
