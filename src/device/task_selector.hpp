@@ -68,9 +68,7 @@ class task_selector {
  private:
   [[nodiscard]] kernel_traits traits_of(node& task) const {
     const task_type& type = *task.type;
-    return type.origin == node_origin::c_program && type.traits != nullptr
-               ? type.traits(task.closure(), kind_)
-               : kernel_traits{};
+    return type.traits != nullptr ? type.traits(task.closure(), kind_) : kernel_traits{};
   }
   [[nodiscard]] bool has_free_stream(node& task) const {
     return with_.bodies.free_streams(task, traits_of(task)) != 0;
