@@ -46,11 +46,13 @@ bool batch_finisher::finds_thread() try {
 }
 
 void batch_finisher::finish_on(thread_state& thread, std::span<node* const> tasks, nanoseconds took) const {
-  // The model hears of one task's share, and only once, since one measurement is not many.
-  nanoseconds sample = took != not_timed ? took / std::ssize(tasks) : not_timed;
+  const nanoseconds share = took != not_timed ? took / std::ssize(tasks) : not_timed;
+  // The model hears of the share only once, since one measurement is not many. A task on the slow path may be
+  // timed for the meters of its handles, which want every task's.
+  bool has_told_model = false;
   for_each_with_warm_successors(tasks, [&](node& task) {
-    with_.flow.executed(thread, task,
-                        task.timed && !task.failed ? std::exchange(sample, not_timed) : not_timed);
+    const bool tells = task.timed && !task.failed && (!std::exchange(has_told_model, true) || task.slow_path);
+    with_.flow.executed(thread, task, tells ? share : not_timed);
   });
 }
 

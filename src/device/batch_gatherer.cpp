@@ -96,6 +96,7 @@ batch_gatherer::verdict batch_gatherer::consider(node& task, std::vector<replica
   const bool is_less_urgent = task.priority < open_->tasks.front()->priority;
   if (is_less_urgent && adds_wait(task)) return verdict::passed_over;
 
+  if (task.slow_path && with_.flow.bind_copies(task, with_.memory) != nullptr) return verdict::passed_over;
   const auto [waiting, failed_input] = with_.values.gather(task, with_.memory);
   if (waiting) {
     passed_over_.pop_back();

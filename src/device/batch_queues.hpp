@@ -79,6 +79,7 @@ class batch_queues {
   void end_batch(batch_queue& queue);
   /// Puts the first task of the longest held queue in the backlog. Returns whether any was held.
   bool release_held();
+  [[nodiscard]] bool holds_any() const { return !held_.empty(); }
 
   /// Between `open` and `close`, no task of the queue is in the backlog, and `take` gives them in their
   /// order.

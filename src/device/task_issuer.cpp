@@ -12,6 +12,7 @@ namespace {
 
 /// A task shorter than this shares its event with later ones, unless something off the device waits for it.
 constexpr float short_task_ns = 30'000;
+constexpr std::size_t large_batch = 64;
 /// A successor with more accesses than this is not searched by each of its predecessors.
 constexpr std::uint32_t search_limit = 64;
 
@@ -145,7 +146,8 @@ void task_issuer::launch(device_stream& chosen, task_batch* batch, bool fenced) 
   }
   if (!loans_.empty()) flying.loans.swap(loans_);
   with_.me.working.store(true, std::memory_order_relaxed);
-  const bool has_backlog = !with_.selector.backlog().empty();
+  // A large batch is a sign that more tasks are on their way.
+  const bool has_backlog = with_.selector.has_waiting_tasks() || flying.tasks().size() >= large_batch;
   // The successors of a kernel that needs ready data mostly do too. They could follow only behind a fence,
   // which pays if the wait for this one would leave the device idle for much of the time.
   const bool is_short_chain = traits_.accepts_fence && with_.about.has_fences &&

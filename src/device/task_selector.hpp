@@ -54,6 +54,7 @@ class task_selector {
 
   [[nodiscard]] bool may_have_next() const { return !backlog_.empty() || (may_pull_ && inputs_.empty()); }
   [[nodiscard]] const task_backlog& backlog() const { return backlog_; }
+  [[nodiscard]] bool has_waiting_tasks() const { return !backlog_.empty() || queues_.holds_any(); }
   [[nodiscard]] bool waits_for_inputs() const { return !inputs_.empty(); }
 
   /// Returns to the backlog the tasks whose inputs have arrived and, if it `may_fetch`, starts the uploads of
