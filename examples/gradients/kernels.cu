@@ -45,6 +45,15 @@ __global__ void turn(scalar beta, input z, output p, output q) {
   q[i] = 0;
 }
 
+__global__ void next_beta(scalar rr, scalar rz, sidus::view<progress, 0> now, sidus::view<double, 0> beta,
+                          limits until) {
+  choose_beta(*rr, *rz, *now, *beta, until);
+}
+
+__global__ void next_alpha(scalar pq, sidus::view<progress, 0> now, sidus::view<double, 0> alpha) {
+  choose_alpha(*pq, *now, *alpha);
+}
+
 }  // namespace
 
 void launch_multiply(cudaStream_t stream, input values, indices row_starts, indices columns, input p,
@@ -63,6 +72,16 @@ void launch_advance(cudaStream_t stream, scalar alpha, input p, input q, input d
 
 void launch_turn(cudaStream_t stream, scalar beta, input z, output p, output q) {
   turn<<<blocks_for(p.size()), threads, 0, stream>>>(beta, z, p, q);
+}
+
+void launch_beta(cudaStream_t stream, scalar rr, scalar rz, sidus::view<progress, 0> now,
+                 sidus::view<double, 0> beta, limits until) {
+  next_beta<<<1, 1, 0, stream>>>(rr, rz, now, beta, until);
+}
+
+void launch_alpha(cudaStream_t stream, scalar pq, sidus::view<progress, 0> now,
+                  sidus::view<double, 0> alpha) {
+  next_alpha<<<1, 1, 0, stream>>>(pq, now, alpha);
 }
 
 }  // namespace examples::gradients

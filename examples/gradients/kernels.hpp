@@ -127,4 +127,18 @@ inline const sidus::kernel turn{
       queue.launch(program, "turn", items(p.size()), p.size(), beta, z, p, q);
     })};
 
+inline const sidus::kernel next_beta{
+    "beta",
+#ifdef HAVE_CUDA
+    sidus::on_cuda([](sidus::cuda_queue& queue, auto... values) { launch_beta(queue.stream(), values...); }),
+#endif
+    sidus::on_cpu(choose_beta)};
+
+inline const sidus::kernel next_alpha{
+    "alpha",
+#ifdef HAVE_CUDA
+    sidus::on_cuda([](sidus::cuda_queue& queue, auto... values) { launch_alpha(queue.stream(), values...); }),
+#endif
+    sidus::on_cpu(choose_alpha)};
+
 }  // namespace examples::gradients

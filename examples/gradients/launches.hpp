@@ -6,6 +6,8 @@
 
 #include <sidus/view.hpp>
 
+#include "progress.hpp"
+
 struct CUstream_st;
 
 namespace examples::gradients {
@@ -21,5 +23,8 @@ void launch_dot(CUstream_st* stream, input u, input v, sidus::view<double, 0> su
 void launch_advance(CUstream_st* stream, scalar alpha, input p, input q, input diagonal, output x, output r,
                     output z);
 void launch_turn(CUstream_st* stream, scalar beta, input z, output p, output q);
+void launch_beta(CUstream_st* stream, scalar rr, scalar rz, sidus::view<progress, 0> now,
+                 sidus::view<double, 0> beta, limits until);
+void launch_alpha(CUstream_st* stream, scalar pq, sidus::view<progress, 0> now, sidus::view<double, 0> alpha);
 
 }  // namespace examples::gradients

@@ -128,8 +128,7 @@ void solve_and_check(sidus::runtime& rt, cluster& world, const options& given, s
     std::fflush(stdout);
   }
 
-  const method how{.tolerance = given.tolerance,
-                   .most_iterations = given.iterations != 0 ? given.iterations : 10 * a->order(),
+  const method how{.until = {given.tolerance, given.iterations != 0 ? given.iterations : 10 * a->order()},
                    .order = given.fold == "fixed" ? sidus::fold_order::fixed : sidus::fold_order::any,
                    .kind = kind};
   const auto start = std::chrono::steady_clock::now();

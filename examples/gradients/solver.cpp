@@ -1,12 +1,13 @@
 // The tasks of conjugate gradients. Every rank submits all of them, and Sidus works out the messages.
 //
-// The scalars live in handles, and tasks decide when to stop. So the program submits a batch of iterations
-// before it looks at any result. Those that come after the end have alpha = 0, and leave x alone.
+// The scalars live in handles, and tasks decide when to stop. So one iteration is recorded and replayed, and
+// the program looks at the result only now and then. Those that come after the end have alpha = 0, and leave
+// x alone.
 
 #include "solver.hpp"
 
-#include <cmath>
 #include <functional>
+#include <limits>
 #include <utility>
 
 #include <fmt/core.h>
@@ -23,7 +24,7 @@ using sidus::mpi::distributed;
 using split_vector = std::vector<distributed<double>>;
 using split_indices = distributed<std::int64_t>;
 
-constexpr int iterations_in_batch = 20;
+constexpr int iterations_between_looks = 20;
 
 struct block_handle {
   std::size_t row, column;
@@ -44,34 +45,6 @@ std::vector<block_handle> distribute_blocks(sidus::runtime& rt, cluster& world, 
     handles.push_back({i, j, world.distribute(std::move(local), owner)});
   }
   return handles;
-}
-
-void choose_beta(const double& rr, const double& rz, progress& now, double& beta, const method& how) {
-  beta = 0;
-  if (now.state != outcome::running) return;
-  now.residual = std::sqrt(rr);
-  if (now.residual <= how.tolerance) {
-    now.state = outcome::converged;
-  } else if (now.iterations == how.most_iterations) {
-    now.state = outcome::out_of_iterations;
-  } else if (now.iterations != 0) {
-    beta = rz / now.rz;
-  }
-  now.rz = rz;
-}
-
-void choose_alpha(const double& pq, progress& now, double& alpha) {
-  alpha = 0;
-  if (now.state != outcome::running) return;
-  ++now.iterations;
-  now.curvature = pq;
-  if (!std::isfinite(pq)) {
-    now.state = outcome::not_finite;
-  } else if (pq <= 0) {
-    now.state = outcome::not_positive_definite;
-  } else {
-    alpha = now.rz / pq;
-  }
 }
 
 }  // namespace
@@ -105,6 +78,9 @@ solution solve(sidus::runtime& rt, cluster& world, row_blocks& a, std::span<cons
 
   // Without this part, Sidus would choose between the CPUs and the device for each task.
   const sidus::in_group place(all_workers(rt, how.kind));
+  // On a CUDA device, the whole iteration then stays there, and is replayed as one graph.
+  const sidus::in_group scalar_place(
+      all_workers(rt, how.kind == sidus::processor::cuda ? how.kind : sidus::processor::cpu));
   const sidus::reduction<double> sum(0.0, std::plus{}, how.order);
   const std::size_t segments = a.segments.size();
 
@@ -120,8 +96,8 @@ solution solve(sidus::runtime& rt, cluster& world, row_blocks& a, std::span<cons
     }
     submit_dot(r, r, rr);
     submit_dot(r, z, rz);
-    world.submit("beta", read(rr), read(rz), read_write(status), write(beta), sidus::arguments(how),
-                 choose_beta);
+    world.submit(next_beta, read(rr), read(rz), read_write(status), write(beta), sidus::arguments(how.until),
+                 scalar_place);
     for (std::size_t s = 0; s != segments; ++s) {
       world.submit(turn, read(beta), read(z[s]), read_write(p[s]), write(q[s]), place);
     }
@@ -130,15 +106,14 @@ solution solve(sidus::runtime& rt, cluster& world, row_blocks& a, std::span<cons
       world.submit(multiply, read(block.entries), read(p[block.column]), read_write(q[block.row]), place);
     }
     submit_dot(p, q, pq);
-    world.submit("alpha", read(pq), read_write(status), write(alpha), choose_alpha);
+    world.submit(next_alpha, read(pq), read_write(status), write(alpha), scalar_place);
   };
 
-  solution found;
-  while (found.end.state == outcome::running) {
-    for (int k = 0; k != iterations_in_batch; ++k) submit_iteration();
-    world.wait();
-    found.end = *world.acquire(read(status));
-  }
+  const sidus::recording iteration = world.record(submit_iteration);
+  world.replay(iteration,
+               sidus::until(status, std::numeric_limits<std::size_t>::max(), iterations_between_looks));
+  world.wait();
+  solution found{*world.acquire(read(status)), {}};
   for (const distributed<double>& part : x) {
     const auto values = world.acquire(read(part));
     found.x.insert(found.x.end(), values.begin(), values.end());
