@@ -1,6 +1,6 @@
 // Costs of one rank's runtime.
-// usage: local empty|chain|stencil|metg|pending|startup|idle [size]; local efficiency NANOSECONDS.
-// Prints "name value unit".
+// usage: local empty|chain|stencil|metg|recorded-metg|pending|startup|idle [size]; local efficiency
+// NANOSECONDS. Prints "name value unit".
 
 #include <sys/resource.h>
 
@@ -18,6 +18,8 @@ using namespace probe;
 using word = std::uint64_t;
 
 double grain_us = 0;
+/// Whether the stencil replays a recording, which has been replayed once before.
+bool is_recorded = false;
 
 void spin() {
   if (grain_us <= 0) return;
@@ -66,20 +68,30 @@ double chain(sidus::runtime& rt, long count, bool held) {
 /// Four columns per worker: each task reads three cells and writes one. Seconds per task.
 double stencil(sidus::runtime& rt, long count) {
   const int width = 4 * rt.workers(sidus::processor::cpu);
-  const long steps = count / width;
+  long steps = count / width;
   stencil_grid<sidus::handle<word, 0>> grid(
       width, [&](word& value, int /*column*/) { return rt.value("cell", value); });
-  const double start = now();
-  grid.sweep(steps, [&](auto& out, auto& left, auto& middle, auto& right) {
+  const auto submit = [&](auto& out, auto& left, auto& middle, auto& right) {
     rt.submit("cell", write(out.handle), read(left.handle), read(middle.handle), read(right.handle),
               [](word& result, const word& a, const word& b, const word& c) {
                 spin();
                 result = mix(mix(a, b), c);
               });
-  });
+  };
+  sidus::recording round;
+  if (is_recorded) {
+    steps -= steps % steps_in_round;
+    round = rt.record([&] { grid.sweep(steps_in_round, submit); });
+    rt.replay(round, warm_up_rounds);
+    rt.wait();
+  }
+  const double start = now();
+  is_recorded ? rt.replay(round, static_cast<std::size_t>(steps / steps_in_round))
+              : grid.sweep(steps, submit);
   rt.wait();
   const double elapsed = now() - start;
-  grid.verify(steps, [](int /*column*/) { return true; });
+  grid.verify(steps + (is_recorded ? warm_up_rounds * steps_in_round : 0),
+              [](int /*column*/) { return true; });
   return elapsed / static_cast<double>(steps * width);
 }
 
@@ -122,6 +134,9 @@ int main(int argc, char** argv) {
     std::printf("stencil %.0f ns/task\n", 1e9 * stencil(rt, count));
   } else if (what == "metg") {
     std::printf("metg %.2f us\n", metg_us(rt, count / 10));
+  } else if (what == "recorded-metg") {
+    is_recorded = true;
+    std::printf("recorded-metg %.2f us\n", metg_us(rt, count));
   } else if (what == "efficiency") {
     const int workers = rt.workers(sidus::processor::cpu);
     grain_us = 1e-3 * static_cast<double>(count);
@@ -135,7 +150,7 @@ int main(int argc, char** argv) {
   } else if (what == "idle") {
     std::printf("idle %.1f %%core\n", 100 * idle_share(rt));
   } else {
-    std::fputs("usage: local empty|chain|stencil|metg|pending|startup|idle [size]\n", stderr);
+    std::fputs("usage: local empty|chain|stencil|metg|recorded-metg|pending|startup|idle [size]\n", stderr);
     return 2;
   }
 }

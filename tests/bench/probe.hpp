@@ -46,6 +46,9 @@ class command_line {
   std::span<char*> words_;
 };
 
+/// A recorded stencil has an even number of steps, and is timed after some rounds.
+constexpr long steps_in_round = 2, warm_up_rounds = 50;
+
 /// Two rows of a periodic one-dimensional stencil, with each cell on cache lines of its own.
 template <class Handle>
 class stencil_grid {
@@ -75,6 +78,10 @@ class stencil_grid {
         visit(new_row[i], old_row[(i + width_ - 1) % width_], old_row[i], old_row[(i + 1) % width_]);
       }
     }
+  }
+
+  [[nodiscard]] std::uint64_t value(long steps, int column) const {
+    return cells_[static_cast<std::size_t>(steps % 2 * width_ + column)].got;
   }
 
   /// Ends the handles, and compares the columns that `mine` accepts with a sequential run.

@@ -1,7 +1,8 @@
 // Costs of the MPI layer.
-// usage: mpirun -np 2 --map-by slot:PE=4 ranks ring|flood|stencil|bandwidth|raw-ring|raw-bandwidth [size] [words]
-// Prints "name value unit" for the second of two runs.
+// usage: mpirun -np 2 --map-by slot:PE=4 ranks [raw-]ring|[raw-]bandwidth|[raw-|recorded-]stencil|flood
+// [size] [words] Prints "name value unit" for the second of two runs.
 
+#include <array>
 #include <numeric>
 
 #include "ranked.hpp"
@@ -63,21 +64,57 @@ double flood(job& me, long count) {
 }
 
 /// Eight columns per rank, submitted whole by every rank; Sidus infers the transfers. Seconds per step.
-double stencil(job& me, long steps) {
+double stencil(job& me, long steps, bool is_recorded) {
   const auto mine = [&](int column) { return column / 8 == me.rank; };
   stencil_grid<sidus::mpi::distributed<word, 0>> grid(8 * me.size, [&](word& value, int column) {
     return me.world().distribute(mine(column) ? me.rt().value("cell", value) : me.rt().value<word>("cell"),
                                  column / 8);
   });
+  const auto submit = [&](auto& out, auto& left, auto& middle, auto& right) {
+    me.world().submit(
+        "cell", write(out.handle), read(left.handle), read(middle.handle), read(right.handle),
+        [](word& result, const word& a, const word& b, const word& c) { result = mix(mix(a, b), c); });
+  };
+  sidus::recording round;
+  if (is_recorded) {
+    steps -= steps % steps_in_round;
+    round = me.world().record([&] { grid.sweep(steps_in_round, submit); });
+    me.world().replay(round, warm_up_rounds);
+    me.world().wait();
+  }
   const double elapsed = job::timed([&] {
-    grid.sweep(steps, [&](auto& out, auto& left, auto& middle, auto& right) {
-      me.world().submit(
-          "cell", write(out.handle), read(left.handle), read(middle.handle), read(right.handle),
-          [](word& result, const word& a, const word& b, const word& c) { result = mix(mix(a, b), c); });
-    });
+    is_recorded ? me.world().replay(round, static_cast<std::size_t>(steps / steps_in_round))
+                : grid.sweep(steps, submit);
     me.world().wait();
   });
-  grid.verify(steps, mine);
+  grid.verify(steps + (is_recorded ? warm_up_rounds * steps_in_round : 0), mine);
+  return elapsed / static_cast<double>(steps);
+}
+
+/// The same in plain MPI, on one thread.
+double raw_stencil(job& me, long steps) {
+  constexpr int columns = 8;
+  const int width = columns * me.size;
+  std::array<word, columns + 2> cells{};
+  std::iota(cells.begin() + 1, cells.end() - 1, columns * me.rank);
+  const double elapsed = job::timed([&] {
+    for (long step = 0; step != steps; ++step) {
+      std::array<MPI_Request, 4> requests{};
+      MPI_Irecv(&cells.front(), 1, MPI_UINT64_T, me.previous(), 0, MPI_COMM_WORLD, requests.data());
+      MPI_Irecv(&cells.back(), 1, MPI_UINT64_T, me.next(), 1, MPI_COMM_WORLD, &requests[1]);
+      MPI_Isend(&cells[columns], 1, MPI_UINT64_T, me.next(), 0, MPI_COMM_WORLD, &requests[2]);
+      MPI_Isend(&cells[1], 1, MPI_UINT64_T, me.previous(), 1, MPI_COMM_WORLD, &requests[3]);
+      MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE);
+      const auto old = cells;
+      for (std::size_t i = 1; i <= columns; ++i) cells[i] = mix(mix(old[i - 1], old[i]), old[i + 1]);
+    }
+  });
+  stencil_grid<int> whole(width, [](word& /*value*/, int /*column*/) { return 0; });
+  whole.sweep(steps, [](auto& out, auto& left, auto& middle, auto& right) {
+    out.got = mix(mix(left.got, middle.got), right.got);
+  });
+  for (int i = 0; i != columns; ++i)
+    check(cells[static_cast<std::size_t>(i) + 1] == whole.value(steps, columns * me.rank + i));
   return elapsed / static_cast<double>(steps);
 }
 
@@ -97,8 +134,9 @@ int main(int argc, char** argv) {
       const auto words = static_cast<std::size_t>(given.number(1, 2 << 20));
       value = 1e-9 * static_cast<double>(words * sizeof(word)) / ring(me, given.number(0, 20), words);
       unit = "GB/s";
-    } else if (!me.raw() && given.what() == "stencil") {
-      value = 1e6 * stencil(me, given.number(0, 5000));
+    } else if (given.what() == "stencil" || given.what() == "recorded-stencil") {
+      const long steps = given.number(0, 5000);
+      value = 1e6 * (me.raw() ? raw_stencil(me, steps) : stencil(me, steps, given.what() != "stencil"));
       unit = "us/step";
     } else {
       check(!me.raw() && given.what() == "flood");

@@ -1,5 +1,5 @@
 // The task graphs of probes/local.c on Taskflow, which is given its edges by hand.
-// usage: WORKERS=N taskflow empty|chain|stencil|metg [size]; taskflow efficiency NANOSECONDS.
+// usage: WORKERS=N taskflow empty|chain|stencil|metg|recorded-metg [size]; taskflow efficiency NANOSECONDS.
 
 #include <array>
 #include <string_view>
@@ -77,6 +77,45 @@ double stencil(long count) {
   return elapsed / static_cast<double>(steps * width);
 }
 
+/// The same from a graph of 20 steps, which is built once and run again and again.
+double built_stencil(long count) {
+  constexpr std::size_t steps = 20;
+  const std::size_t width = 4 * executor->num_workers();
+  const std::size_t rounds = static_cast<std::size_t>(count) / width / steps;
+  std::vector<cell> cells(2 * width);
+  for (std::size_t index = 0; index != cells.size(); ++index) cells[index] = {index, index};
+  const auto sweep = [&](auto visit) {
+    for (std::size_t step = 0; step != steps; ++step) {
+      const std::size_t old_row = step % 2 * width;
+      for (std::size_t i = 0; i != width; ++i)
+        visit(step, width - old_row + i, old_row + (i + width - 1) % width, old_row + i,
+              old_row + (i + 1) % width);
+    }
+  };
+  tf::Taskflow graph;
+  std::vector<tf::Task> writers(2 * width);
+  sweep([&](std::size_t step, std::size_t out, std::size_t left, std::size_t middle, std::size_t right) {
+    writers[out] =
+        graph.emplace([result = &cells[out], a = &cells[left], b = &cells[middle], c = &cells[right]] {
+          spin_us(grain_us);
+          result->got = mix(mix(a->got, b->got), c->got);
+        });
+    if (step != 0) writers[out].succeed(writers[left], writers[middle], writers[right]);
+  });
+  executor->run(graph).wait();
+  const double start = now();
+  executor->run_n(graph, rounds).wait();
+  const double elapsed = now() - start;
+  for (std::size_t round = 0; round != rounds + 1; ++round) {
+    sweep(
+        [&](std::size_t /*step*/, std::size_t out, std::size_t left, std::size_t middle, std::size_t right) {
+          cells[out].want = mix(mix(cells[left].want, cells[middle].want), cells[right].want);
+        });
+  }
+  for (const cell& each : cells) CHECK(each.got == each.want);
+  return elapsed / static_cast<double>(rounds * steps * width);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -88,6 +127,8 @@ int main(int argc, char** argv) {
   executor = &pool;
   if (what == "metg") {
     printf("metg %.2f us\n", metg_us(stencil, count / 10, workers, &grain_us));
+  } else if (what == "recorded-metg") {
+    printf("recorded-metg %.2f us\n", metg_us(built_stencil, count, workers, &grain_us));
   } else if (what == "efficiency") {
     grain_us = 1e-3 * static_cast<double>(count);
     const long tasks = 4L * workers * (1 + 50'000'000 / (count + 2000) / std::max(workers, 4));
