@@ -116,6 +116,21 @@ class graph_performer final : public performer {
     }
   }
 
+  std::size_t repeat(const step& loop, std::span<const step> round) override {
+    const own_allocations not_to_replay_twice;
+    previous_ = {};
+    is_recording_ = true;
+    const recording kept = graph_.record([&] {
+      for (const step& each : round) submit(each);
+    });
+    is_recording_ = false;
+    previous_ = {};
+    const std::size_t first = loop.salt % 3 == 0 ? loop.rounds / 3 : 0;
+    graph_.replay(kept, first);
+    graph_.replay(kept, loop.rounds - first);
+    return kept.tasks_in_graphs();
+  }
+
   view<word, 2> acquire(const step& next) override {
     const Handle& data = *pieces_[next.out];
     if constexpr (is_cluster) {
@@ -189,7 +204,7 @@ class graph_performer final : public performer {
   template <class Out, class... Scratch>
   void blend_from(const Handle& a, const step& next, Out out, Scratch... room) {
     const std::optional<event> awaited =
-        awaits_event(next) ? std::optional(event(local_, "go")) : std::nullopt;
+        awaits_event(next) && !is_recording_ ? std::optional(event(local_, "go")) : std::nullopt;
     blend_bodies body{next};
     if (awaited) body.task.ending = fate::runs;
     const auto cpu_body = [&local = local_, body](view<word, 2> to, input x, input y, auto... spare) {
@@ -200,14 +215,14 @@ class graph_performer final : public performer {
       }
     };
     const auto submit = [&](const auto&... parts) {
-      const optional_pause paused(local_, is_submitted_in_pause(next));
+      const optional_pause paused(local_, is_submitted_in_pause(next) && !is_recording_);
       const std::array edges{next.after_previous ? previous_ : task(), awaited ? task(*awaited) : task()};
       const std::span<const task> earlier(edges.data(), awaited ? 2 : next.after_previous ? 1 : 0);
       previous_ =
           graph_.submit("blend", out, read(a), read(*pieces_[next.b]), room..., priority(next.priority),
                         after(earlier), optional_cores{cores_of(next)}, parts...);
       const own_allocations not_to_submit_twice;
-      if (next.ending == fate::is_cancelled) previous_.cancel();
+      if (next.ending == fate::is_cancelled && !is_recording_) previous_.cancel();
       if (awaited) end_later(*awaited, next);
     };
 #ifdef HAVE_MPI
@@ -252,6 +267,7 @@ class graph_performer final : public performer {
   std::vector<Handle> kept_;
   std::shared_ptr<void> held_;
   task previous_;
+  bool is_recording_ = false;
   unsigned turns_ = program_.seed;
 };
 

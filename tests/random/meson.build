@@ -25,7 +25,7 @@ alias_target('soak', random_programs, drivers)
 on_devices = 'bytes to devices.* bytes to disk.* evictions'
 every_fault = 'copies.* device alloc.* events.* file reads.* file writes.* host alloc.* kernels.* launches.* pinned alloc'
 random_runs = {
-  'C++': [['count=150'], 'batched tasks.*' + on_devices + '.* failures.* temporaries'],
+  'C++': [['count=150'], 'batched tasks.*' + on_devices + '.* failures.* replayed rounds.* tasks in graphs.* temporaries'],
   'C': [['count=100', 'api=c'], on_devices + '.* temporaries'],
   'faults': [['count=3', 'faults=on'], every_fault],
   'heap faults': [['first=5', 'count=2', 'faults=heap', 'every=7'], 'ended for want of heap.* survived'],

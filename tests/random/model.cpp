@@ -73,6 +73,7 @@ std::optional<std::size_t> model::obstacle(const step& next) const {
     case action::wait:
     case action::cut_again:
     case action::renew:
+    case action::loop:
     case action::flush: return std::nullopt;
     default: break;
   }
@@ -128,6 +129,17 @@ void model::blend(const step& task) {
     mix(a.data(), 0);
   mix(out.data(), keep_of(task.what));
   store(task.out, out, outcome);
+}
+
+bool model::can_repeat(std::span<const step> round) const {
+  model later = *this;
+  for (int time = 0; time != 2; ++time) {
+    for (const step& each : round) {
+      if (later.obstacle(each)) return false;
+      later.apply(each);
+    }
+  }
+  return true;
 }
 
 void model::apply(const step& next) {

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "random/program.hpp"
@@ -24,6 +25,8 @@ class model {
   /// A piece that the step must read, and that lacks a value.
   [[nodiscard]] std::optional<std::size_t> obstacle(const step& next) const;
   void apply(const step& next);
+  /// Whether no step meets an obstacle, in any number of rounds.
+  [[nodiscard]] bool can_repeat(std::span<const step> round) const;
 
   [[nodiscard]] bool has_value(std::size_t piece_index) const;
   [[nodiscard]] verdict of_reading(std::size_t piece_index) const;

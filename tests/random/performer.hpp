@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include <sidus/runtime.hpp>
@@ -24,6 +25,14 @@ class performer {
 
   /// Any step that does not wait.
   virtual void submit(const step& next) = 0;
+  /// Takes the steps for each round of the loop, in C++ by recording them. Returns how many tasks were in
+  /// graphs.
+  virtual std::size_t repeat(const step& loop, std::span<const step> round) {
+    for (std::size_t done = 0; done != loop.rounds; ++done) {
+      for (const step& each : round) submit(each);
+    }
+    return 0;
+  }
   /// Both throw `task_error`. One acquire is held at a time.
   [[nodiscard]] virtual view<word, 2> acquire(const step& next) = 0;
   virtual void wait() = 0;

@@ -39,7 +39,8 @@ constexpr std::array<action_facts, action_count> facts{{{"write", 10},
                                                         {"renew", 1},
                                                         {"migrate", 2},
                                                         {"broadcast", 1},
-                                                        {"flush", 2}}};
+                                                        {"flush", 2},
+                                                        {"loop", 3}}};
 
 class drawing {
  public:
@@ -166,6 +167,7 @@ class drawing {
     if (what == action::update_through_temporary) return is_tight();
     // A fixed order and a sum across ranks need as many copies as their trees have levels.
     if (is_reduction(what) && is_tight()) return what == action::reduce && made_.kind.ranks == 1;
+    if (what == action::loop) return !made_.kind.c_api;
     if (what >= action::migrate) return made_.kind.ranks > 1;
     return made_.kind.ranks == 1 || (what != action::acquire_write && what != action::acquire_update);
   }
@@ -203,6 +205,10 @@ class drawing {
       next.keeps_temporary = next.what == action::update_through_temporary && made_.weak_rank &&
                              made_.weak_rank != next.rank && one_in(2);
       next.has_batch_body = has_batches() && !one_in(4);
+      if (next.what == action::loop) {
+        draw_loop(next, urn, state);
+        continue;
+      }
       while (const auto lacking = state.obstacle(next))
         add({.what = action::fill, .out = *lacking, .salt = static_cast<word>(random_())});
       // Failures would otherwise reach everything, and hide every wrong value.
@@ -223,17 +229,51 @@ class drawing {
     }
   }
 
+  /// Its tasks are mostly alike, as a solver's are, so that they merge into runs and lanes.
+  void draw_loop(step next, const std::vector<action>& urn, model& state) {
+    const bool is_mixed = one_in(3);
+    const bool has_failure = next.ending == fate::throws;
+    std::vector<step> round;
+    for (std::size_t left = 2 + below(8); left != 0; --left) {
+      next.what = is_mixed ? urn[below(urn.size())]
+                           : one_of({action::write, action::update, action::update, action::commute});
+      if (!is_mixed && next.where != place::cpu && can_have(action::reduce) && one_in(4))
+        next.what = action::reduce;
+      next.out = is_mixed ? any_piece() : below(made_.roots.size());
+      if (!can_be_recorded(next.what) || !draw_operands(next, !is_mixed)) continue;
+      next.salt = static_cast<word>(random_());
+      next.ending = has_failure && one_in(4) ? fate::throws : fate::runs;
+      next.after_previous = is_mixed && one_in(6);
+      next.pinned = is_mixed && made_.kind.ranks > 1 && one_in(6);
+      next.has_batch_body = is_mixed && has_batches() && one_in(2);
+      if (is_mixed && one_in(3)) next.where = one_of({place::cpu, place::device, place::anywhere});
+      if (is_reduction(next.what) && one_in(2)) round.push_back({.what = action::discard, .out = next.out});
+      round.push_back(next);
+    }
+    for (const step& each : round) {
+      while (const auto lacking = state.obstacle(each))
+        state.apply(made_.steps.emplace_back(step{.what = action::fill, .out = *lacking, .salt = each.salt}));
+    }
+    const std::size_t rounds = made_.kind.faults ? 6 : one_of<std::size_t>({1, 3, 12, 24, 70});
+    if (!state.can_repeat(round)) return;
+    made_.steps.push_back(
+        {.what = action::loop, .out = 0, .salt = next.salt, .length = round.size(), .rounds = rounds});
+    made_.steps.insert(made_.steps.end(), round.begin(), round.end());
+    // Which pieces have values is all that matters here, and that is the same after any round.
+    for (const step& each : round) state.apply(each);
+  }
+
   std::size_t any_piece() { return below(one_in(3) ? made_.roots.size() : made_.pieces.size()); }
 
   /// Returns false if the output does not suit the action.
-  bool draw_operands(step& next) {
+  bool draw_operands(step& next, bool only_roots = false) {
     if (next.what >= action::cut_again && next.what <= action::migrate)
       next.out = made_.pieces[next.out].root;
     if (next.what == action::migrate)
       return made_.roots[next.out].cuts.empty() && !made_.roots[next.out].borrowed;
     if (!is_blend(next.what) && next.what != action::copy) return true;
-    const auto a = input_for(next);
-    const auto b = input_for(next);
+    const auto a = input_for(next, only_roots);
+    const auto b = input_for(next, only_roots);
     if (!a || !b) {
       next.out = any_piece();
       return false;
@@ -268,10 +308,10 @@ class drawing {
     return mine != one.path.end() && theirs != other.path.end() && (mine - one.path.begin()) % 2 == 0;
   }
 
-  std::optional<std::size_t> input_for(const step& task) {
+  std::optional<std::size_t> input_for(const step& task, bool only_roots) {
     const piece& out = made_.pieces[task.out];
     for (int attempt = 0; attempt != 30; ++attempt) {
-      const std::size_t index = any_piece();
+      const std::size_t index = only_roots ? below(made_.roots.size()) : any_piece();
       const piece& drawn = made_.pieces[index];
       const bool apart = are_apart(out, drawn);
       if (task.what == action::copy ? apart && drawn.rows == out.rows && drawn.columns == out.columns
@@ -309,6 +349,7 @@ std::string name_of(const program& whole, std::size_t piece_index) {
 std::string describe(const program& whole, const step& one) {
   std::string text = facts[static_cast<std::size_t>(one.what)].name;
   if (one.what == action::let_go || one.what == action::wait) return text;
+  if (one.what == action::loop) return fmt::format("{} rounds of the next {} steps", one.rounds, one.length);
   text += " " + name_of(whole, one.out);
   if (is_blend(one.what) || one.what == action::copy) text += " from " + name_of(whole, one.a);
   if (one.what == action::migrate || (one.what == action::prefetch && whole.kind.ranks > 1))

@@ -67,8 +67,10 @@ enum class action : std::uint8_t {
   // Only across ranks.
   broadcast,
   flush,
+  /// Only in C++: up to `length` of the steps that follow are recorded, and replayed for `rounds`.
+  loop,
 };
-inline constexpr std::size_t action_count = static_cast<std::size_t>(action::flush) + 1;
+inline constexpr std::size_t action_count = static_cast<std::size_t>(action::loop) + 1;
 
 [[nodiscard]] constexpr bool is_blend(action what) { return what <= action::update_through_temporary; }
 [[nodiscard]] constexpr bool is_reduction(action what) {
@@ -76,6 +78,10 @@ inline constexpr std::size_t action_count = static_cast<std::size_t>(action::flu
 }
 [[nodiscard]] constexpr bool needs_free_hands(action what) {
   return what >= action::acquire_read && what <= action::renew;
+}
+[[nodiscard]] constexpr bool can_be_recorded(action what) {
+  return (what <= action::wont_use && what != action::update_through_temporary) ||
+         what == action::broadcast || what == action::flush;
 }
 /// As in `blend_job`.
 [[nodiscard]] constexpr word keep_of(action what) {
@@ -103,6 +109,8 @@ struct step {
   bool keeps_temporary = false;
   /// Whether its task has batch bodies. On a device alone, it then has no others.
   bool has_batch_body = false;
+  /// For a loop.
+  std::size_t length = 0, rounds = 0;
 };
 
 // A step's salt also decides how a C++ program takes it, in ways that change no result.

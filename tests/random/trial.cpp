@@ -53,7 +53,11 @@ class trial {
   void run() {
     try {
       unharmed_across_ranks([&] { start(); });
-      for (const step& next : program_.steps) take(next);
+      for (std::span<const step> left = program_.steps; !left.empty();) {
+        const step& next = left.front();
+        left = left.subspan(1);
+        next.what == action::loop ? void(left = left.subspan(repeat(next, left))) : take(next);
+      }
       let_go();
       for (std::size_t root = 0; root != program_.roots.size(); ++root) {
         // Some end with their work still under way.
@@ -286,6 +290,22 @@ class trial {
     expected_.apply(next);
     ++seen_["steps"];
     seen_["temporaries"] += next.what == action::update_through_temporary ? 1 : 0;
+  }
+
+  /// Returns how many of the later steps the loop has taken.
+  std::size_t repeat(const step& loop, std::span<const step> later) {
+    std::size_t length = 0;
+    while (length != std::min(loop.length, later.size()) && can_be_recorded(later[length].what)) ++length;
+    const std::span<const step> round = later.first(length);
+    if (!expected_.can_repeat(round)) return 0;
+    // Across ranks, a replay is collective.
+    if (program_.kind.ranks > 1 || loop.salt % 8 != 0) let_go();
+    seen_["tasks in graphs"] += api_->repeat(loop, round);
+    for (std::size_t done = 0; done != loop.rounds; ++done) {
+      for (const step& each : round) expected_.apply(each);
+    }
+    seen_["replayed rounds"] += loop.rounds;
+    return length;
   }
 
   void finish() {
