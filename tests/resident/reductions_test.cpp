@@ -133,6 +133,24 @@ TEST_P(Reductions, FoldWithTheProgramsDeviceBody) {
   EXPECT_EQ(folded(odd, std::vector<word>(length, 5), std::vector<word>(length, 2)), expected);
 }
 
+TEST_P(Reductions, FoldOnTheHostIfTheDeviceHasNoBody) {
+  static const auto program = opencl_program::from_string(
+      "kernel void either(global uint* a, global const uint* b) { a[get_global_id(0)] |= "
+      "b[get_global_id(0)]; }");
+  const sidus::reduction<unsigned> either(
+      0, std::bit_or{}, sidus::on_opencl([&](sidus::opencl_queue& queue, auto into, auto from) {
+        queue.launch(program, "either", into.size(), into, from);  // into[i] |= from[i]
+      }));
+  const auto zeros = rt->vector("zeros", no_words);
+  std::vector<word> numbers(length, 8);
+  const auto total = rt->vector("total", numbers);
+  const auto seen = rt->vector<word>("seen", length);
+  on_device(2, 9, reduce(total, either), read(zeros), read(zeros));
+  on_device(0, 0, write(seen), read(total), read(zeros)).wait();
+  EXPECT_EQ(downloaded() == 0, device() == bodies::opencl);
+  EXPECT_EQ(value_of(total)[0], 9);
+}
+
 TEST_P(Reductions, NeverVisitTheHostInALoop) {
   const auto zeros = rt->vector("zeros", no_words);
   for (const fold_order order : {fold_order::any, fold_order::fixed}) {
