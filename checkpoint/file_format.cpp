@@ -49,6 +49,8 @@ Result checked(Result result, std::string_view trouble = "HDF5 has failed") {
   };
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &reason);
   H5Eclear2(H5E_DEFAULT);
+  // After damaged metadata, HDF5 1.10 leaks a block, and at exit would print that it is in an infinite loop.
+  [[maybe_unused]] static const int once = std::atexit([] { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); });
   throw error(fmt::format("{} ({})", trouble, reason));
 }
 
