@@ -13,6 +13,10 @@ if have_mpi and have_cuda
                            dependencies: [sidus_mpi_dep, cudart_dep, math_deps], build_rpath: cuda_libdir)
 endif
 
+if have_hdf5
+  benchmarks += save_speed
+endif
+
 if have_examples and have_solve
-  alias_target('benchmarks', benchmarks + drivers + [libstarpu, libstarpumpi, solve, reclaim])
+  alias_target('benchmarks', benchmarks + drivers + [libstarpu, libstarpumpi, solve, reclaim, particles])
 endif

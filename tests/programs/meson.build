@@ -43,11 +43,12 @@ test('the headers have the version of the project', expect, suite: 'programs',
 
 # Every public header compiles alone.
 headers = [
-  'access', 'compound', 'cuda', 'error', 'event', 'future', 'handle', 'label', 'loops', 'memory', 'models', 'opencl',
-  'own_data', 'packing', 'partition', 'policy', 'reduction', 'runtime', 'settings', 'sidus', 'sparse', 'task', 'version',
-  'view', 'view_list', 'workers',
+  'access', 'batch', 'cells', 'compound', 'cuda', 'error', 'event', 'for_each', 'future', 'handle', 'label', 'loops',
+  'memory', 'models', 'opencl', 'own_data', 'packing', 'partition', 'policy', 'recording', 'reduction', 'row_major',
+  'runtime', 'settings', 'sidus', 'sparse', 'task', 'version', 'view', 'view_list', 'workers',
 ]
-headers += have_mpi ? ['mpi', 'mpi/cluster', 'mpi/distributed', 'mpi/messages'] : []
+headers += have_mpi ? ['mpi', 'mpi/array', 'mpi/balancer', 'mpi/cluster', 'mpi/distributed', 'mpi/messages', 'mpi/owners'] : []
+headers += have_hdf5 ? ['hdf5'] : []
 alone = []
 foreach header : headers
   alone += configure_file(input: 'alone.cpp.in', output: 'alone_@0@.cpp'.format(header.underscorify()),

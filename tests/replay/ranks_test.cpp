@@ -103,8 +103,8 @@ TEST_F(RecordedRanks, KeepTheProgramsOwnMessages) {
   const auto mine = rt.value("mine", homes[0]);
   const auto theirs = rt.value("theirs", homes[1]);
   world.replay(world.record([&] {
-    world.send(mine, next, 7);
-    world.receive(theirs, previous, 7);
+    world.send_detached(mine, next, 7);
+    world.receive_detached(theirs, previous, 7);
     rt.submit("take", read(theirs), write(mine), [](const int& got, int& kept) { kept = got + 100; });
   }),
                20 * static_cast<std::size_t>(ranks));

@@ -19,13 +19,14 @@ class Runs : public on_machine {
 
 TEST_P(Runs, GiveTheResultOfTheirTasksAndBecomeGraphs) {
   cell_ring ring(*rt, 5);
+  const std::uint64_t before = rt->counters().tasks_finished;
   const recording round = rt->record([&] { submit_cell_round(*rt, ring.cells, device()); });
   rt->replay(round, 20);
   submit_cell_round(*rt, ring.cells, bodies::cpu);
   rt->replay(round, 9);
   rt->wait();
   EXPECT_EQ(ring.values, cells_after(5, 30));
-  EXPECT_EQ(rt->counters().tasks_finished, 300U);
+  EXPECT_EQ(rt->counters().tasks_finished - before, 300U);
   if (has_one_device()) {
     EXPECT_EQ(round.tasks_in_graphs(), if_graphs(10));
   }
