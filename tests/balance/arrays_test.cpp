@@ -103,5 +103,22 @@ TEST_F(WholeArrays, LoopsAreTimedAndGoOnAfterTheTilesHaveMoved) {
   expect_cells(u, [](std::size_t i, std::size_t j) { return cell_number((i + 3) % rows, j); });
 }
 
+TEST_F(WholeArrays, AReplayIsTimedAndItsRecordingLastsUntilTilesMove) {
+  number_cells();
+  mpi::balancer balancer(world, u);
+  const recording round =
+      world.record([&] { for_each(world, "count", read_write(u), [](auto i, auto all) { ++all(i); }); });
+  EXPECT_FALSE(balancer.rebalance().moved);
+  world.replay(round, 5);
+  world.wait();
+  if (u.owner({0, 0}) == me) {
+    EXPECT_GT(detail::door::target(u.tile({0, 0}))->meter.cpu_ns, 0);
+    for (std::size_t row = 0; row != 2; ++row) charge_hours(u.tile({row, 0}), 1);
+  }
+  EXPECT_TRUE(balancer.rebalance().moved);
+  EXPECT_THAT([&] { world.replay(round); }, throws("has moved"));
+  expect_cells(u, [](std::size_t i, std::size_t j) { return cell_number(i, j) + 5; });
+}
+
 }  // namespace
 }  // namespace sidus::test

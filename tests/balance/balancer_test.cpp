@@ -135,7 +135,7 @@ TEST_F(Balancer, RefusesDataThatCannotMoveTogether) {
   EXPECT_THAT([&] { const mpi::balancer refused(world, items, fewer); }, throws("not as many"));
   EXPECT_THAT([&] { mpi::balancer(world, items, elsewhere).rebalance(); }, throws("other owners"));
   EXPECT_THAT([&] { mpi::balancer(world, std::span(items).first(me == 1 ? 2 : 4)).rebalance(); },
-              throws("ranks differ"));
+              throws("differ in"));
   mpi::balancer balancer(world, items);
   items.pop_back();
   EXPECT_THAT([&] { balancer.rebalance(); }, throws("has ended"));

@@ -208,6 +208,21 @@ TEST_F(Families, AChildThatHasMovedTravelsOnlyWhenTheOtherSideNeedsANewValue) {
   EXPECT_EQ(memory, (me == 0 ? std::vector{1, 1, 9, 9} : std::vector{1, 1, 1, 1}));
 }
 
+TEST_F(Families, ARecordingMayUseChildrenThatHaveMoved) {
+  const auto x = world.distribute(rt.vector<int>("x", 2), 0);
+  const auto parts = world.partition(x, split::blocks(2));
+  fill(x, 1);
+  world.migrate(x, 1);
+  world.migrate(parts[1], 2);
+  const recording round = world.record([&] {
+    for (const auto& each : parts)
+      world.submit("double", read_write(each), [](view<int> part) { part[0] *= 2; });
+    world.submit("mix", read_write(x), [](view<int> all) { all[1] += all[0]; });
+  });
+  world.replay(round, 4);
+  EXPECT_EQ(values_of(x), (std::vector{16, 80}));
+}
+
 TEST_F(Families, APieceThatHasFailedOrHasNoValueSpoilsNoOther) {
   const auto x = world.distribute(rt.vector<int>("x", 3), 0);
   const auto parts = world.partition(x, split::blocks(3));
