@@ -116,7 +116,12 @@ def make_options(
     after: Sequence[Task], rank: int | None, cores: int | None, has_future: bool, /
 ) -> Options: ...
 def make_rule(
-    format: Format, identity: bytes, fold: Callable[[Any, Any], None], is_fixed: bool, /
+    format: Format,
+    identity: bytes,
+    fold: Callable[[Any, Any], None],
+    standard: tuple[int, int] | None,
+    is_fixed: bool,
+    /,
 ) -> Rule: ...
 def export_dlpack(
     owner: object,

@@ -85,7 +85,8 @@ class Reduction:
         if (known := self._rules.get((dtype, *axes))) is not None:
             return known
         format = _core.Format(dtype, dtype.itemsize, axes, None, False)
-        made = _core.make_rule(format, self._identity_as(dtype), _fold_with(self._combine), self._fixed_order)
+        fold, standard = _fold_with(self._combine), _device_arithmetic(self._combine, dtype)
+        made = _core.make_rule(format, self._identity_as(dtype), fold, standard, self._fixed_order)
         return self._rules.setdefault((dtype, *axes), made)
 
     def _identity_as(self, dtype: np.dtype[Any]) -> bytes:
@@ -102,6 +103,16 @@ class Reduction:
         element = np.empty((), dtype)
         element[...] = identity
         return element.tobytes()
+
+
+def _device_arithmetic(combine: object, dtype: np.dtype[Any]) -> tuple[int, int] | None:
+    """Name a reduction that devices fold by themselves, by its places in the engine's enumerations."""
+    # NumPy's least and greatest of reals pass a NaN on, and the drivers' need not.
+    functions: list[object] = [np.add, np.multiply, *([np.minimum, np.maximum] if dtype.kind != "f" else [])]
+    numbers = [np.dtype(each) for each in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")]
+    if combine not in functions or dtype not in numbers:
+        return None
+    return functions.index(combine), numbers.index(dtype)
 
 
 def _fold_with(combine: Callable[..., Any]) -> Callable[[NDArray[Any], NDArray[Any]], None]:

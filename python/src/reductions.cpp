@@ -1,5 +1,8 @@
 #include "reductions.hpp"
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+
 #include <string>
 
 #include "bodies.hpp"
@@ -13,15 +16,18 @@ struct fold_function final : python_state {
   nb::object call;
 };
 
-class rule_in_python final : public detail::reduction_rule {
+class rule_in_python final : public detail::element_rule {
  public:
-  rule_in_python(nb::handle format, const nb::bytes& identity, nb::handle fold, fold_order chosen)
-      : reduction_rule(chosen), identity_(identity.c_str(), identity.size()), fold_(new fold_function) {
+  rule_in_python(nb::handle format, const nb::bytes& identity, nb::handle fold,
+                 std::optional<detail::arithmetic> standard, fold_order chosen)
+      : element_rule(chosen), identity_(identity.c_str(), identity.size()), fold_(new fold_function) {
     fold_->format = wrapped<value_format>(format);
     fold_->call = nb::borrow(fold);
+    offer_devices(std::as_bytes(std::span(identity_)), standard, 0);
   }
 
-  void start(detail::stream* /*line*/, detail::data& copy, const detail::binding& /*at*/) const override {
+ private:
+  void start_on_host(detail::data& copy) const override {
     for (std::size_t index = 0;; ++index) {
       const auto [first, length] = detail::run_of(copy, index);
       if (length == 0) return;
@@ -30,21 +36,32 @@ class rule_in_python final : public detail::reduction_rule {
     }
   }
 
-  void fold(detail::stream* /*line*/, detail::data& into, detail::data& /*from*/,
-            const detail::binding* const* at) const override {
+  void fold_on_host(detail::data& into, const void* from) const override {
+    const detail::layout packed(identity_.size(), {into.shape.extents(), into.shape.rank()}, {});
+    const detail::binding part{const_cast<void*>(from), packed.extents(), packed.strides()};
     with_lent_values(*into.owner, false, [&](lent_values& values) {
-      fold_->call(values.lend(*fold_->format, *at[0], detail::mode::read_write),
-                  values.lend(*fold_->format, *at[1], detail::mode::read));
+      fold_->call(values.lend(*fold_->format, into.host, detail::mode::read_write),
+                  values.lend(*fold_->format, part, detail::mode::read));
     });
   }
 
- private:
+  /// Never called, since the rule offers no body.
+  void fold_by_body(processor /*kind*/, void* /*queue*/, const detail::binding& /*into*/,
+                    const detail::binding& /*from*/) const override {}
+
   const std::string identity_;
   const retiring_pointer<fold_function> fold_;
 };
 
-python_rule make_rule(nb::handle format, const nb::bytes& identity, nb::handle fold, bool is_fixed) {
-  return {std::make_shared<rule_in_python>(format, identity, fold,
+/// `standard` has the function and the type of number, if devices can fold by themselves.
+python_rule make_rule(nb::handle format, const nb::bytes& identity, nb::handle fold,
+                      std::optional<std::pair<int, int>> standard, bool is_fixed) {
+  std::optional<detail::arithmetic> known;
+  if (standard) {
+    known = {static_cast<detail::arithmetic::function>(standard->first),
+             static_cast<detail::arithmetic::number>(standard->second)};
+  }
+  return {std::make_shared<rule_in_python>(format, identity, fold, known,
                                            is_fixed ? fold_order::fixed : fold_order::any)};
 }
 
@@ -52,7 +69,7 @@ python_rule make_rule(nb::handle format, const nb::bytes& identity, nb::handle f
 
 void bind_reductions(nb::module_& core) {
   const nb::class_<python_rule> rule(core, "Rule");
-  core.def("make_rule", &make_rule);
+  core.def("make_rule", &make_rule, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 
 }  // namespace sidus::python

@@ -1,11 +1,20 @@
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
+from pathlib import Path
 
 import pytest
 
 import sidus
+
+
+@pytest.fixture
+def tmp_path():
+    """Pytest's own folders are not safe for several ranks to clean up at once."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
 
 
 @pytest.fixture

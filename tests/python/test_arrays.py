@@ -12,7 +12,8 @@ needs_hdf5 = pytest.mark.skipif(not hasattr(sidus._core, "save"), reason="Sidus 
 
 @pytest.fixture
 def shared_file(world, tmp_path):
-    return world.spawn("name", cpu=lambda: tmp_path / "state.h5", rank=0).result()
+    yield world.spawn("name", cpu=lambda: tmp_path / "state.h5", rank=0).result()
+    world.wait()
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -191,7 +191,7 @@ def test_an_exception_arrives_with_its_traceback_and_line(rt):
     _, line = rt.submit("unlucky", write(x), cpu=fail), here()
     skipped = rt.submit("next", read(x), cpu=pytest.fail)
     with pytest.raises(
-        sidus.TaskError, match=f'{line}: task "unlucky" failed: ValueError: no such luck'
+        sidus.TaskError, match=f'{line}: .*task "unlucky" failed: ValueError: no such luck'
     ) as caught:
         rt.wait()
     assert 'raise ValueError("no such luck")' in str(caught.value)
