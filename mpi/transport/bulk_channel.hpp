@@ -39,6 +39,9 @@ struct chunk {
   [[nodiscard]] bool is_contiguous() const { return shape == nullptr || shape->contiguous(); }
   /// For one that is contiguous.
   [[nodiscard]] std::span<std::byte> span() const { return {array + offset, bytes}; }
+  [[nodiscard]] chunk part(std::size_t first, std::size_t count) const {
+    return {memory, array, shape, offset + first, count};
+  }
 
   memory_id memory;
   std::byte* array;

@@ -7,8 +7,17 @@
 namespace sidus::detail {
 namespace {
 
-/// A value has no more chunks under way.
+/// More would contend in the kernel, which pins the pages that they read.
 constexpr int most_copy_threads = 4;
+constexpr std::size_t slice_bytes = std::size_t{128} << 10;
+
+/// Those that neither a task nor the poller has.
+int idle_cores(engine& runtime) {
+  int idle = runtime.plan().own_cores - 1;
+  for (const thread_state* each = runtime.threads().first(); each != nullptr; each = each->next)
+    idle -= each->working.load(std::memory_order_relaxed) ? 1 : 0;
+  return idle;
+}
 
 }  // namespace
 
@@ -21,17 +30,21 @@ copy_threads::~copy_threads() {
   for (runtime_thread& each : threads_) each.join();
 }
 
-void copy_threads::start(job& added, std::function<void()> copy) {
-  if (threads_.empty() && !add_thread()) return copy();
+void copy_threads::start(job& added, std::size_t bytes, slice_function copy) {
+  const auto wanted =
+      std::min(static_cast<std::size_t>(std::clamp(idle_cores(runtime_), 1, most_copy_threads)),
+               (bytes + slice_bytes - 1) / slice_bytes);
+  while (threads_.size() < wanted && add_thread()) {
+  }
+  if (threads_.empty()) return copy(0, bytes);
   added.copy_ = std::move(copy);
-  std::unique_lock held(lock_);
-  waiting_.push_back(&added);
-  added.is_over_.store(false, std::memory_order_relaxed);
-  const bool are_all_taken = waiting_.size() + copying_ > threads_.size();
-  held.unlock();
-  has_news_.notify_one();
-  if (are_all_taken && std::ssize(threads_) < std::min(runtime_.plan().own_cores, most_copy_threads))
-    (void)add_thread();
+  added.bytes_ = bytes;
+  {
+    const std::lock_guard held(lock_);
+    waiting_.push_back(&added);
+    added.is_over_.store(false, std::memory_order_relaxed);
+  }
+  for (std::size_t woken = 0; woken != wanted; ++woken) has_news_.notify_one();
 }
 
 bool copy_threads::add_thread() try {
@@ -51,12 +64,13 @@ void copy_threads::serve() {
     has_news_.wait(held, [&] { return is_stopping_ || !waiting_.empty(); });
     if (waiting_.empty()) return;
     job& taken = *waiting_.front();
-    waiting_.pop_front();
-    ++copying_;
+    const std::size_t offset = taken.taken_bytes_;
+    const std::size_t bytes = std::min(slice_bytes, taken.bytes_ - offset);
+    if ((taken.taken_bytes_ += bytes) == taken.bytes_) waiting_.pop_front();
     held.unlock();
-    taken.copy_();
+    taken.copy_(offset, bytes);
     held.lock();
-    --copying_;
+    if ((taken.copied_bytes_ += bytes) != taken.bytes_) continue;
     taken.is_over_.store(true, std::memory_order_release);
     held.unlock();
     runtime_.polled().hurry();

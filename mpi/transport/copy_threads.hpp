@@ -14,8 +14,12 @@ namespace sidus::detail {
 
 /// Makes the long copies between host memories, so that the poller stays free for other messages. Workers
 /// cannot, since all may be in long tasks. A few threads start as they are needed, and sleep between copies.
+/// They take a copy slice by slice, so that several can share it while cores are idle.
 class copy_threads {
  public:
+  /// Copies so many bytes from an offset on. It does not throw, and several threads may call it at once.
+  using slice_function = std::function<void(std::size_t offset, std::size_t bytes)>;
+
   /// Its destructor waits for a copy that has been started.
   class job {
    public:
@@ -31,7 +35,11 @@ class copy_threads {
 
    private:
     friend copy_threads;
-    std::function<void()> copy_;
+    slice_function copy_;
+    std::size_t bytes_ = 0;
+    // Under the lock.
+    std::size_t taken_bytes_ = 0;
+    std::size_t copied_bytes_ = 0;
     std::atomic<bool> is_over_{true};
   };
 
@@ -41,8 +49,8 @@ class copy_threads {
   copy_threads(const copy_threads&) = delete;
   copy_threads& operator=(const copy_threads&) = delete;
 
-  /// For the poller. The function does not throw.
-  void start(job& added, std::function<void()> copy);
+  /// For the poller. A job is started once, and there is at least one byte.
+  void start(job& added, std::size_t bytes, slice_function copy);
 
  private:
   /// Returns false if the system refuses another thread.
@@ -55,7 +63,6 @@ class copy_threads {
   std::mutex lock_;
   std::condition_variable has_news_;
   std::deque<job*> waiting_;
-  std::size_t copying_ = 0;
   bool is_stopping_ = false;
 };
 

@@ -72,8 +72,10 @@ class host_route::sending_end final : public bulk_channel {
     added.place = next;
     if (has_runs_below(next, least_remote_run_bytes)) {
       added.place = packed_in(added.packed, next);
-      route_.threads_.start(
-          added.packing, [next, to = added.place.span()] { next.shape->pack(next.array, next.offset, to); });
+      route_.threads_.start(added.packing, next.bytes,
+                            [next, to = added.place.span()](std::size_t offset, std::size_t bytes) {
+                              next.shape->pack(next.array, next.offset + offset, to.subspan(offset, bytes));
+                            });
     }
     tell_locations();
   }
@@ -160,7 +162,7 @@ class host_route::receiving_end final : public bulk_channel {
     chunk_location source{};
     std::optional<layout> source_shape;
     std::unique_ptr<std::byte[]> packed;
-    read_outcome outcome{};
+    std::atomic<read_outcome> outcome{read_outcome::done};
     bool is_answered = false;
     copy_threads::job reading;
   };
@@ -178,10 +180,15 @@ class host_route::receiving_end final : public bulk_channel {
                      met.source.offset, met.source.bytes};
     const chunk to =
         has_runs_below(met.place, least_local_run_bytes) ? packed_in(met.packed, met.place) : met.place;
-    route_.threads_.start(met.reading, [&met, from, to] {
-      met.outcome = read_process(met.source.owner, from, to);
-      if (met.packed && met.outcome == read_outcome::done)
-        met.place.shape->unpack(to.span(), met.place.offset, met.place.array);
+    route_.threads_.start(met.reading, from.bytes, [&met, from, to](std::size_t offset, std::size_t bytes) {
+      if (met.outcome != read_outcome::done) return;
+      const read_outcome outcome =
+          read_process(met.source.owner, from.part(offset, bytes), to.part(offset, bytes));
+      if (outcome != read_outcome::done) {
+        met.outcome = outcome;
+      } else if (met.packed) {
+        met.place.shape->unpack(to.part(offset, bytes).span(), met.place.offset + offset, met.place.array);
+      }
     });
   }
 

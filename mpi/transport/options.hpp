@@ -14,7 +14,7 @@ struct transport_limits {
   /// For a value that goes from device to device. The same on every rank.
   std::size_t device_chunk_bytes = std::size_t{16} << 20;
   /// On one host, MPI copies a smaller value in less time than a copy thread takes to wake.
-  std::size_t least_host_copy_bytes = std::size_t{256} << 10;
+  std::size_t least_host_copy_bytes = std::size_t{512} << 10;
 };
 
 struct transport_options {

@@ -39,9 +39,9 @@ class HostCopies : public testing::Test, protected neighbours {
   /// More chunks than the window has, which end in the middle of an element.
   static constexpr std::size_t chunk_bytes = 60'001;
 
-  void start(const settings& wanted = cpus(1)) {
+  void start(const settings& wanted = cpus(1), std::size_t chunk = chunk_bytes) {
     rt = std::make_unique<runtime>(wanted);
-    join({.chunk_bytes = chunk_bytes});
+    join({.chunk_bytes = chunk, .least_host_copy_bytes = bytes});
   }
   /// Every rank sends an array to the next, whose receive is ready.
   void pass_on(padded_array out = {words, 1024, 0}, padded_array in = {words, 1024, 0}) {
@@ -78,6 +78,13 @@ TEST_F(HostCopies, TheTwoSidesMayHaveAnyStrides) {
       pass_on({words, out_rows, out_pad}, {words, in_rows, in_pad});
   }
   expect_read(16 * bytes);
+}
+
+TEST_F(HostCopies, ThreadsCopyALargeChunkInSlices) {
+  start(cpus(1), bytes);
+  pass_on({words, 1024, 3}, {words, 40, 1});
+  pass_on({words, 2, 5}, {words, 2, 5});
+  expect_read(2 * bytes);
 }
 
 TEST_F(HostCopies, APackedValueIsReadToo) {
