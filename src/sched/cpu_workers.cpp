@@ -39,7 +39,7 @@ constexpr microseconds spin_limit{100};
 constexpr microseconds polling_limit_on_shared_core{5'000};
 constexpr microseconds polling_limit{100'000};
 /// Offering the core takes as long as a small message, so a poller whose core nobody seems to want does so
-/// only this often.
+/// only after this long without work.
 constexpr microseconds yield_period{20};
 constexpr microseconds nap{200};
 constexpr int naps_before_sleep = 10;
@@ -277,6 +277,7 @@ class cpu_workers::worker final : public worker_loop {
     clock::time_point last_activity = now;
     int naps = 0;
     judge_last_sweep(now);
+    offered_core_at_ = now;
     for (; !pool_.stopping_.load(std::memory_order_relaxed) && !is_wait_over(); now = clock::now()) {
       if (pool_.room_.is_paused()) [[unlikely]]
         sit_out_pause(false);

@@ -14,6 +14,8 @@ constexpr microseconds backup_period{250};
 /// Each look interrupts a busy worker, so after a quiet spell the period grows to a fraction of that spell.
 constexpr microseconds longest_backup_period{1000};
 constexpr int quiet_fraction = 4;
+/// The same goes for a spell in which others have polled this often in every period.
+constexpr std::uint64_t polls_of_a_spinner = 100;
 /// A poll that takes this long has copied something. The backup keeps a busy worker's core for no longer than
 /// that without one.
 constexpr microseconds useful_poll{20};
@@ -131,18 +133,22 @@ void progress::back_up() try {
   std::uint64_t polls_seen = 0;
   int idle_periods = 0;
   clock::time_point quiet_since = clock::now();
+  clock::time_point covered_since = quiet_since;
   for (std::uint32_t ticket = backup_bell_.ticket(); !stopping_; ticket = backup_bell_.ticket()) {
     const bool listening = listeners_.load() != 0;
     idle_periods = wanted() ? 0 : std::min(idle_periods, backup_idle_periods) + 1;
-    const bool others_poll = polls_.load(std::memory_order_relaxed) != polls_seen;
+    const std::uint64_t polls_of_others = polls_.load(std::memory_order_relaxed) - polls_seen;
+    const bool others_poll = polls_of_others != 0;
     const bool moving = !others_poll && (wanted() || listening) && poll_as_backup(me);
     if (moving) idle_periods = 0;  // A relay has nothing outstanding, however much is queued for it.
     const clock::time_point now = clock::now();
     if (others_poll || moving || !wanted() || !workers_.all_busy()) quiet_since = now;
+    if (polls_of_others < polls_of_a_spinner) covered_since = now;
     polls_seen = polls_.load(std::memory_order_relaxed);
     if (idle_periods <= backup_idle_periods) {
-      backup_bell_.sleep_for(ticket, std::clamp<nanoseconds>((now - quiet_since) / quiet_fraction,
-                                                             backup_period, longest_backup_period));
+      const nanoseconds spell = now - std::min(quiet_since, covered_since);
+      backup_bell_.sleep_for(
+          ticket, std::clamp<nanoseconds>(spell / quiet_fraction, backup_period, longest_backup_period));
       continue;
     }
     backup_asleep_.store(true);
