@@ -62,6 +62,7 @@ void bulk_receiver::give_up_waiting(bool only_inferred) {
 }
 
 void bulk_receiver::grant_offers() {
+  is_deferring_ = false;
   if (waiting_.empty()) return staging_.relax();
   // The peers take turns.
   for (bool granted = true; std::exchange(granted, false);) {
@@ -96,10 +97,12 @@ bool bulk_receiver::grant_one(waiting_offers& offers) {
   return true;
 }
 
-bool bulk_receiver::is_due_for_staging(const message& offered) const {
+bool bulk_receiver::is_due_for_staging(const message& offered) {
   if (offered.stage_after == clock::time_point{} || clock::now() >= offered.stage_after) return true;
   // Two ranks that each send and then receive have nothing to wait for.
-  return may_be_in_deadlock_(offered) && !runtime_.threads().any_working();
+  if (may_be_in_deadlock_(offered) && !runtime_.threads().any_working()) return true;
+  is_deferring_ = true;
+  return false;
 }
 
 bool bulk_receiver::choose_device(message& offered) {

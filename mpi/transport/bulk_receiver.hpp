@@ -56,6 +56,8 @@ class bulk_receiver {
   /// Whether any offer waits for nothing but a slot or room.
   [[nodiscard]] bool has_waiting() const { return !waiting_.empty(); }
   [[nodiscard]] bool is_moving() const { return !moving_.empty(); }
+  /// Whether an offer will soon be staged, unless its receive is ready first.
+  [[nodiscard]] bool is_deferring() const { return is_deferring_; }
   /// Adds the peers whose offer has a receive, but no grant yet.
   void list_owed(std::set<int>& peers) const;
   void report_stall(stall_report& report) const;
@@ -77,7 +79,7 @@ class bulk_receiver {
   void enqueue(message& offered);
   /// Returns false if it cannot.
   [[nodiscard]] bool grant_one(waiting_offers& offers);
-  [[nodiscard]] bool is_due_for_staging(const message& offered) const;
+  [[nodiscard]] bool is_due_for_staging(const message& offered);
   /// Returns false while a device has yet to say whether it lends a buffer.
   [[nodiscard]] bool choose_destination(message& offered);
   /// Sets the offer's device. Returns whether its chunks can go straight there.
@@ -101,6 +103,7 @@ class bulk_receiver {
   std::map<int, waiting_offers> waiting_;
   std::vector<int> free_slots_;
   std::vector<std::shared_ptr<message>> moving_;
+  bool is_deferring_ = false;
 };
 
 }  // namespace sidus::detail

@@ -34,9 +34,14 @@ device_port& bulk_routes::port_of(memory_id device) {
 }
 
 bool bulk_routes::may_send_from_device(int peer, const data& value) const {
-  return host_identity_ != 0 && !ports_.empty() && !value.slow_path && !value.interface->manages_devices &&
-         value.bytes() > limits_.eager_bytes &&
+  return host_identity_ != 0 && without_outlet_.size() != ports_.size() && !value.slow_path &&
+         !value.interface->manages_devices && value.bytes() > limits_.eager_bytes &&
          (abilities_[static_cast<std::size_t>(peer)] & (has_answered | maps_devices)) != has_answered;
+}
+
+bool bulk_routes::has_outlet(memory_id device) {
+  if (port_of(device).outlet() == nullptr) without_outlet_.insert(device);
+  return !without_outlet_.contains(device);
 }
 
 bool bulk_routes::is_fetched_by(int peer, std::size_t bytes, bool is_on_device) const {
@@ -80,21 +85,22 @@ bool bulk_routes::can_read(const message& offered) const {
          offered.details.process_space == process_space_ && !host_.is_closed_to(offered.peer);
 }
 
+bool bulk_routes::may_map(const message& offered) const {
+  const auto tried = has_mapped_.find(offered.peer);
+  return is_from_this_host(offered) && !ports_.empty() && (tried == has_mapped_.end() || tried->second);
+}
+
 bool bulk_routes::may_fetch(const message& offered) const {
   return (can_read(offered) && offered.bytes >= limits_.least_host_copy_bytes) ||
-         (is_from_this_host(offered) && offered.details.device_buffer.bytes != 0 && !ports_.empty() &&
-          !unmapped_.contains(offered.peer));
+         (may_map(offered) && offered.details.device_buffer.bytes != 0);
 }
 
 bool bulk_routes::can_fetch_to(memory_id device, const message& offered) {
   if (!is_from_this_host(offered) || offered.details.device_buffer.bytes == 0) return false;
   device_port& port = port_of(device);
-  if (port.fault().empty() && port.map(offered.details.device_buffer) != nullptr) {
-    unmapped_.erase(offered.peer);
-    return true;
-  }
-  unmapped_.insert(offered.peer);
-  return false;
+  const bool is_mapped = port.fault().empty() && port.map(offered.details.device_buffer) != nullptr;
+  has_mapped_[offered.peer] |= is_mapped;
+  return is_mapped;
 }
 
 void bulk_routes::open_receiver(message& offered) {
@@ -111,13 +117,12 @@ void bulk_routes::open_receiver(message& offered) {
   } else {
     offered.line = network_.open_receiver(from);
   }
-  const bool may_map = is_from_this_host(offered) && !ports_.empty() && !unmapped_.contains(offered.peer);
   records_.add(offered.peer,
                {.what = record::kind::grant,
                 .origin = offered.slot,
                 .number = static_cast<std::uint64_t>(offered.route),
                 .offer = from.offer,
-                .stamp = (can_read(offered) ? reads_host : 0U) | (may_map ? maps_devices : 0U)});
+                .stamp = (can_read(offered) ? reads_host : 0U) | (may_map(offered) ? maps_devices : 0U)});
 }
 
 }  // namespace sidus::detail

@@ -8,6 +8,7 @@
 // for a peer that will fetch it.
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <vector>
@@ -29,7 +30,7 @@ class bulk_routes {
   /// Whether a value could go from a device to one of the peer's, as far as this rank knows.
   [[nodiscard]] bool may_send_from_device(int peer, const data& value) const;
   /// Whether values can leave this device that way.
-  [[nodiscard]] bool has_outlet(memory_id device) { return port_of(device).outlet() != nullptr; }
+  [[nodiscard]] bool has_outlet(memory_id device);
   /// Whether the peer is known to copy a value of this size from this rank's memory by itself.
   [[nodiscard]] bool is_fetched_by(int peer, std::size_t bytes, bool is_on_device) const;
   /// `outlet` is the device that the value may leave from, or the host. Unless the value `comes_from_host`
@@ -54,6 +55,7 @@ class bulk_routes {
   [[nodiscard]] device_port& port_of(memory_id device);
   [[nodiscard]] bool is_from_this_host(const message& offered) const;
   [[nodiscard]] bool can_read(const message& offered) const;
+  [[nodiscard]] bool may_map(const message& offered) const;
 
   engine& runtime_;
   const transport_limits limits_;
@@ -67,8 +69,9 @@ class bulk_routes {
   std::vector<std::unique_ptr<device_port>> ports_;
   /// For each peer, the bits of its last grant.
   std::vector<std::uint8_t> abilities_;
-  /// The peers whose devices' buffers this rank has failed to map.
-  std::set<int> unmapped_;
+  std::set<memory_id> without_outlet_;
+  /// For each peer that it has tried, whether this rank has ever mapped an outlet of its.
+  std::map<int, bool> has_mapped_;
 };
 
 }  // namespace sidus::detail

@@ -65,9 +65,11 @@ bool transport::poll() {
   routes_.through_network().in_context([&] {
     moved = exchange_messages();
     // No transfer stands for notices, a relay's work, or a value that is coming unasked into staging.
-    has_more = line_->reap() || reuses_.has_notices() ||
-               (listening_.load(std::memory_order_relaxed) && has_bulk()) ||
-               (records_.is_winding_down() && is_moving_bulk());
+    has_more =
+        line_->reap() || reuses_.has_notices() ||
+        (listening_.load(std::memory_order_relaxed) && has_bulk()) ||
+        (records_.is_winding_down() && is_moving_bulk()) ||
+        ((bulk_in_.is_moving() || bulk_in_.is_deferring()) && options_.background && !options_.takes_turns);
   });
   in_mpi.unlock();
 

@@ -113,6 +113,24 @@ TEST_F(HostCopies, RanksMayEachSendAndThenReceiveIntoTheSameMemory) {
   expect_read(bytes);
 }
 
+TEST_F(HostCopies, AnEarlyValueIsStagedWhileItsReceiverIsBlockedInMpi) {
+  int level = 0;
+  MPI_Query_thread(&level);
+  if (level != MPI_THREAD_MULTIPLE) GTEST_SKIP() << "it needs MPI_THREAD_MULTIPLE";
+  start();
+  const padded_array both(words, 1024, 0);
+  if (me == 0) both.fill(0);
+  {
+    const auto x = rt->array("x", both.elements);
+    const mpi::request sent = me == 0 ? world->send_async(x, 1, 0) : mpi::request();
+    flush();
+    sent.wait();
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (me == 1) world->receive(x, 0, 0);
+  }
+  EXPECT_EQ(me < 2 ? count_wrong(both.elements, 0) : 0, 0);
+}
+
 TEST_F(HostCopies, ChunksThatCannotBeReadGoThroughMpiAndTheRestDoNot) {
   if (!are_readable) GTEST_SKIP() << "the ranks may not read each other's memory";
   start();
