@@ -137,11 +137,23 @@ std::string describe_extents(std::span<const hsize_t> extents) {
   return fmt::format("{} elements", fmt::join(extents.rbegin(), extents.rend(), " x "));
 }
 
+/// Makes the groups on the way to a dataset. Like all else they have no times, so equal data gives equal
+/// files.
+void add_groups(hid_t file, const std::string& dataset, hid_t link_options) {
+  const hdf5_object options(H5Pcreate(H5P_GROUP_CREATE));
+  checked(H5Pset_obj_track_times(options, false));
+  for (std::size_t end = dataset.find('/'); end != std::string::npos; end = dataset.find('/', end + 1)) {
+    const std::string name = dataset.substr(0, end);
+    if (checked(H5Lexists(file, name.c_str(), H5P_DEFAULT)) != 0) continue;
+    const hdf5_object group(H5Gcreate2(file, name.c_str(), link_options, options, H5P_DEFAULT));
+  }
+}
+
 /// Makes a dataset whose room is allocated but never filled, and returns where that begins.
 std::uint64_t add_dataset(hid_t file, const dataset_shape& shape) {
   const hdf5_object link_options(H5Pcreate(H5P_LINK_CREATE));
-  checked(H5Pset_create_intermediate_group(link_options, 1));
   checked(H5Pset_char_encoding(link_options, H5T_CSET_UTF8));
+  add_groups(file, shape.name, link_options);
   const hdf5_object options(H5Pcreate(H5P_DATASET_CREATE));
   checked(H5Pset_alloc_time(options, H5D_ALLOC_TIME_EARLY));
   checked(H5Pset_fill_time(options, H5D_FILL_TIME_NEVER));

@@ -286,7 +286,7 @@ TEST_F(Checkpoints, LetTheOnlyWorkerOverwriteTheArrayWhileTheDiskIsBusy) {
   disk::bytes_written = 0;
   disk::slow_from_bytes = edge * edge * sizeof(double);
   const task saved = hdf5::save(world, file, u);
-  world.submit("overwrite", write(u.tile({0, 0, static_cast<std::size_t>(me)})), [](auto) {}).wait();
+  world.submit("overwrite", read_write(u.tile({0, 0, static_cast<std::size_t>(me)})), [](auto) {}).wait();
   spin_until([] { return disk::is_flushing.load(); });
   disk::is_flushing = false;
   rt.submit("another", [] {}).wait();

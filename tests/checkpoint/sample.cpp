@@ -61,7 +61,7 @@ int main(int argc, char** argv) try {
   const auto held = action == "die" ? std::optional(rt.acquire(read_write(colours))) : std::nullopt;
   const sidus::task saved = sidus::hdf5::save(world, file, datasets);
   if (held && world.rank() == 0) {
-    world.submit("overwrite", write(a(0, 0)), [](auto) {}).wait();
+    world.submit("overwrite", read_write(a(0, 0)), [](auto) {}).wait();
     (void)std::raise(SIGKILL);
   }
   saved.wait();
