@@ -30,6 +30,7 @@ std::pair<std::string, std::unique_ptr<const symmetric_matrix>> load(const optio
 /// Small tiles skip more zeros. Large ones run faster, once there are enough to keep every worker busy.
 std::size_t default_tile(const symmetric_matrix& matrix, bool uses_gpus) {
   if (!matrix.dense() || matrix.order() < 8192) return 256;
+  if (uses_gpus && matrix.order() >= 32768) return 2048;
   return matrix.order() < (uses_gpus ? 16384 : 32768) ? 512 : 1024;
 }
 

@@ -55,11 +55,13 @@ TEST(Problem, ShrinksATileToTheMatrix) {
 }
 
 TEST(Problem, HasLargerTilesForAGpu) {
-  const auto tile = [](bool uses_gpus) {
-    return prepare(parse({"--dense", "16384"}), 0, 1, uses_gpus, memory_budget(1e10)).pattern.blocks().tile;
+  const auto tile = [](const char* order, bool uses_gpus) {
+    return prepare(parse({"--dense", order}), 0, 1, uses_gpus, memory_budget(1e10)).pattern.blocks().tile;
   };
-  EXPECT_EQ(tile(false), 512U);
-  EXPECT_EQ(tile(true), 1024U);
+  EXPECT_EQ(tile("16384", false), 512U);
+  EXPECT_EQ(tile("16384", true), 1024U);
+  EXPECT_EQ(tile("32768", false), 1024U);
+  EXPECT_EQ(tile("32768", true), 2048U);
 }
 
 TEST(Problem, IsRefusedForItsOrderItsFillOrItsTiles) {
