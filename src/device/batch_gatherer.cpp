@@ -188,7 +188,14 @@ void batch_gatherer::finish(const ended_flight& over) {
   task_batch& batch = *over.batch;
   std::erase(deferred_, &batch);
   if (over.took != not_timed) batch.queue->learn(batch.tasks.size(), over.took);
-  with_.finisher.finish(batch.tasks, over.took);
+  const nanoseconds share = over.took != not_timed ? over.took / std::ssize(batch.tasks) : not_timed;
+  // The model hears of the share only once, since one measurement is not many. A task on the slow path may be
+  // timed for the meters of its handles, which want every task's.
+  bool has_told_model = false;
+  for_each_with_warm_successors(batch.tasks, [&](node& task) {
+    const bool tells = task.timed && !task.failed && (!std::exchange(has_told_model, true) || task.slow_path);
+    with_.flow.executed(with_.me, task, tells ? share : not_timed);
+  });
   recycle(batch);
 }
 

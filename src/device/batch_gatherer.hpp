@@ -19,7 +19,6 @@
 #include <unordered_set>
 #include <vector>
 
-#include "device/batch_finisher.hpp"
 #include "device/copier.hpp"
 #include "device/flight_table.hpp"
 #include "device/residency.hpp"
@@ -38,7 +37,6 @@ class batch_gatherer {
     residency& replicas;
     copier& copies;
     task_selector& selector;
-    batch_finisher& finisher;
     task_flow& flow;
     coherence& values;
     failure_log& failures;

@@ -20,7 +20,7 @@ inline constexpr std::size_t warming_stride = 16;
 /// Its header and, in most, its accesses, closure and name.
 inline void warm_node(const node& task) {
   for (std::size_t line = 0; line != 4; ++line)
-    __builtin_prefetch(reinterpret_cast<const char*>(&task) + line * cache_line, 1);
+    prefetch_for_write(reinterpret_cast<const char*>(&task) + line * cache_line);
 }
 
 /// The status and the shape of each handle.

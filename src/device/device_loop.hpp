@@ -10,8 +10,7 @@
 //   flight_table   the tasks that are in the streams
 //   body_caller    calls bodies, on this thread or on their stream's
 //   task_selector  which task is next
-//   batch_finisher tells the graph that the tasks of a batch are over
-//   batch_gatherer which like tasks go with the next
+//   batch_gatherer which like tasks go with it
 //   task_issuer    gives that task its memory, its inputs and a stream
 //   prefetcher     brings values before their tasks are issued
 
@@ -78,7 +77,6 @@ class device_loop {
   flight_table flights_;
   body_caller bodies_;
   task_selector selector_;
-  batch_finisher finisher_;
   batch_gatherer batches_;
   task_issuer issuer_;
   prefetcher prefetcher_;

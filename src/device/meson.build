@@ -1,5 +1,4 @@
 core_sources += files(
-  'batch_finisher.cpp',
   'batch_gatherer.cpp',
   'batch_queues.cpp',
   'body_caller.cpp',

@@ -1,10 +1,8 @@
 #include <gmock/gmock.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <map>
 #include <mutex>
-#include <numeric>
 #include <vector>
 
 #include <sidus/models.hpp>
@@ -25,7 +23,8 @@ using salts = std::vector<word>;
 enum class manner : word { plain, other, throws, slow, scribbles };
 
 /// Tasks that add their salt to every element of a vector, and a log of the batches that they ran in. A
-/// kernel that has not been timed yet has batches of five, so scenes of at most that many depend on no clock.
+/// kernel that has not been timed yet has batches of more than five, so scenes of that many depend on no
+/// clock.
 class scene {
  public:
   explicit scene(runtime& rt) : rt_(rt), zeros_(zeroed(64)) {
@@ -334,28 +333,15 @@ TEST_F(Batches, CollectTasksThatComeOneByOneToABusyDeviceUnlessOneIsUrgent) {
   EXPECT_THAT(play->batches(), ElementsAre(salts{0}, salts{1}, salts{3}, salts{5, 2, 4}));
 }
 
-TEST_F(Batches, AreFinishedOnAnIdleCoreWhenTheyAreLarge) {
-  world.lent_cores = 4;
-  start();
-  const auto many = play->vectors(256);
-  std::atomic<std::size_t> ended{0};
-  std::atomic<bool> has_used_finisher{false};
-  const auto note_end = on_done([&] {
-    std::array<char, 16> name{};
-    pthread_getname_np(pthread_self(), name.data(), name.size());
-    if (std::string_view(name.data()) == "sidus-finisher") has_used_finisher = true;
-    ++ended;
-  });
-  while (!has_used_finisher) {
-    rt->pause();
-    for (const handle<word>& each : many)
-      rt->submit("end", write(each), note_end, on_cuda_batch([](cuda_queue& /*queue*/, auto /*out*/) {}));
-    for (const handle<word>& each : many) play->add(write(each), 3);
-    rt->resume();
-    rt->wait();
-    ASSERT_EQ(ended.exchange(0), many.size());
-  }
-  EXPECT_EQ(play->first_of(many.back()), 3U);
+TEST_F(Batches, MayBeCalledOnTheThreadsOfTheirStreams) {
+  start({.stream_threads = true});
+  const auto many = play->vectors(40);
+  rt->pause();
+  for (const handle<word>& each : many) play->add(write(each), 1);
+  for (word i = 0; i != many.size(); ++i) play->add(read_write(many[i]), i);
+  rt->resume();
+  EXPECT_THAT(play->batches(), testing::Contains(testing::SizeIs(testing::Gt(1U))));
+  for (word i = 0; i != many.size(); ++i) EXPECT_EQ(play->first_of(many[i]), 1 + i);
 }
 
 TEST_F(Batches, LeaveOutATaskThatIsCancelled) {
@@ -405,7 +391,7 @@ TEST_F(Batches, GrowForShortTasks) {
     play->at_once([&] {
       for (const handle<word>& each : many) play->add(write(each), 1);
     });
-    return std::ranges::max(play->batches(), {}, &salts::size).size() > 5;
+    return std::ranges::max(play->batches(), {}, &salts::size).size() > 32;
   });
   EXPECT_EQ(play->first_of(many.back()), 1U);
 }
