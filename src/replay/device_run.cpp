@@ -91,6 +91,7 @@ device_run::device_run(const replay_parts& parts, step_list steps, worker place,
       if (slot >= known && each.how != mode::write) how |= static_cast<unsigned>(mode::read);
       if (each.how != mode::read) how |= static_cast<unsigned>(mode::write);
       uses_[slot].how = static_cast<mode>(how);
+      if (is_new && each.how == mode::reduce) totals_.push_back(each.target);
       if (each.how == mode::reduce && is_empty[slot]) mine.starts.push_back(mine.slots.size());
       is_empty[slot] = step->what == recorded_step::role::discard;
       mine.slots.push_back(slot);
@@ -196,7 +197,10 @@ void device_run::call(std::size_t step, stream& line, const binding* const* bind
   const recorded_step& called = *steps_[step];
   small_vector<const binding*, 16> own(called.uses.size());
   std::ranges::transform(members_[step].slots, own.data(), [&](std::size_t slot) { return bindings[slot]; });
-  called.call(place_.kind, called.type().is_internal() ? &line : line.body_queue(), own.data());
+  if (called.call_and_watch(place_.kind, called.type().is_internal() ? &line : line.body_queue(),
+                            own.data())) {
+    throw error("a recorded device body may submit tasks only if it does so from the first round on");
+  }
 }
 
 std::unique_ptr<captured_work> device_run::capture(std::size_t first, std::size_t last, stream& line,

@@ -11,7 +11,7 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,6 +28,8 @@ class device_run : public std::enable_shared_from_this<device_run> {
 
   [[nodiscard]] const step_list& steps() const { return steps_; }
   [[nodiscard]] worker place() const { return place_; }
+  /// The handles whose first use is a contribution. The node reads them, though its tasks could do without.
+  [[nodiscard]] std::span<data* const> totals() const { return totals_; }
   /// Submits one round's node through `submit`.
   task submit_through(const std::function<task(const submission&)>& submit);
 
@@ -64,6 +66,7 @@ class device_run : public std::enable_shared_from_this<device_run> {
   int priority_ = 0;
   std::size_t tasks_ = 0;
   std::vector<use> uses_;
+  std::vector<data*> totals_;
   std::vector<member> members_;
   std::atomic<state> state_;
 

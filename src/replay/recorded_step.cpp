@@ -11,6 +11,8 @@
 #include "graph/operation.hpp"
 #include "graph/ordering.hpp"
 #include "sched/places.hpp"
+#include "sched/running_task.hpp"
+#include "sched/thread_registry.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -26,7 +28,7 @@ struct proxy {
     recorded_step& step = step_of(closure);
     if (!static_cast<proxy*>(closure)->is_observed) return step.call(Kind, queue, bindings);
     const clock::time_point began = clock::now();
-    step.call(Kind, queue, bindings);
+    if (step.call_and_watch(Kind, queue, bindings)) step.submits = true;
     const float took = std::chrono::duration<float, std::nano>(clock::now() - began).count();
     constexpr auto relaxed = std::memory_order_relaxed;
     step.least_ns.store(std::min(took, step.least_ns.load(relaxed)), relaxed);
@@ -49,8 +51,7 @@ struct proxy {
   }
 
   static void call_back(void* closure, const std::exception_ptr& failure) {
-    const recorded_step& step = step_of(closure);
-    step.type().callback(step.closure(), failure);
+    step_of(closure).call_back(failure);
   }
 
   std::shared_ptr<recorded_step> step;
@@ -152,7 +153,7 @@ bool recorded_step::can_be_merged() const {
     return each.how != mode::scratch && each.target->is_array && each.target->meter.watchers == 0;
   };
   return what == role::task && can_be_proxied(*type_) && type_->callback == nullptr && !is_followed &&
-         after_steps.empty() && after_tasks.empty() && workers_.cores == 0 &&
+         !submits && after_steps.empty() && after_tasks.empty() && workers_.cores == 0 &&
          std::ranges::all_of(uses, is_plain) && (!shares_closure_ || std::ranges::any_of(uses, changes));
 }
 
@@ -193,6 +194,21 @@ void recorded_step::call(processor kind, void* queue, const binding* const* bind
   alignas(cache_line) std::array<std::byte, most_copied_bytes> copy;
   type_->move(copy.data(), closure_);
   body(copy.data(), queue, bindings);
+}
+
+bool recorded_step::call_and_watch(processor kind, void* queue, const binding* const* bindings) const {
+  // The runtime's own threads always have a state. A task that runs without a worker submits nothing.
+  const thread_state* const me = this_thread.home_state;
+  const std::uint64_t before = me != nullptr ? me->submitted.load(std::memory_order_relaxed) : 0;
+  call(kind, queue, bindings);
+  const running_task* const body = running_task::current();
+  return (body != nullptr && body->subtasks) ||
+         (me != nullptr && me->submitted.load(std::memory_order_relaxed) != before);
+}
+
+void recorded_step::call_back(const std::exception_ptr& failure) const {
+  const std::lock_guard held(callback_lock_);
+  type_->callback(closure_, failure);
 }
 
 }  // namespace sidus::detail

@@ -6,6 +6,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -60,6 +61,10 @@ class SIDUS_INTERNAL recorded_step : public std::enable_shared_from_this<recorde
   void submit_through(const std::function<task(const submission&)>& submit, bool observed);
   /// Calls a body as the engine would. Any thread may, once its turn has come.
   void call(processor kind, void* queue, const binding* const* bindings) const;
+  /// The same, but it returns whether the body has submitted anything.
+  [[nodiscard]] bool call_and_watch(processor kind, void* queue, const binding* const* bindings) const;
+  /// The callback, which the next round's task does not wait for.
+  void call_back(const std::exception_ptr& failure) const;
 
   const role what;
   replay_layer* const layer;
@@ -81,6 +86,8 @@ class SIDUS_INTERNAL recorded_step : public std::enable_shared_from_this<recorde
   /// For the CPUs, worker 0.
   std::atomic<worker> ran_on{nowhere};
   std::atomic<float> least_ns{std::numeric_limits<float>::infinity()};
+  /// Its body has submitted tasks, whose place in the order depends on its own node.
+  std::atomic<bool> submits{false};
   /// Cleared once what its device body enqueues has proved unfit for a graph.
   std::atomic<bool> is_capturable{true};
 
@@ -99,6 +106,7 @@ class SIDUS_INTERNAL recorded_step : public std::enable_shared_from_this<recorde
   /// What the uses' details point to.
   std::vector<std::shared_ptr<const reduction_rule>> rules_;
   std::forward_list<scratch_shape> shapes_;
+  mutable std::recursive_mutex callback_lock_;
 };
 
 using step_list = std::vector<std::shared_ptr<recorded_step>>;

@@ -36,8 +36,8 @@ class SIDUS_INTERNAL recording_registry {
   /// No task is left, and the devices are about to go.
   void stop();
 
-  /// It changes whenever a recording starts, gains a step, ends or is replayed. A layer that remembers what
-  /// has been written cannot trust that across a change.
+  /// It changes whenever a cluster's recording starts, gains a step, ends or is replayed. A layer that
+  /// remembers what has been written cannot trust that across a change.
   [[nodiscard]] std::uint64_t epoch() const { return epoch_.load(std::memory_order_relaxed); }
   void next_epoch() { epoch_.fetch_add(1, std::memory_order_relaxed); }
 

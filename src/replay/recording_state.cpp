@@ -36,11 +36,11 @@ void recording_state::record(const std::function<void()>& submit_round, std::sou
   require_not_recording(me, label("record()", where));
   if (!parts.waits.may_wait() || this_thread.inside_runtime)
     misuse(where, "a body or a callback may not record");
-  registry_.next_epoch();
+  if (layer_) registry_.next_epoch();
   me.capture = this;
   const auto end = [&] {
     me.capture = nullptr;
-    registry_.next_epoch();
+    if (layer_) registry_.next_epoch();
   };
   try {
     submit_round();
@@ -122,7 +122,7 @@ task recording_state::add(std::shared_ptr<recorded_step> step) {
     keep(*each.target);
     keep(*each.target->root);  // A child is of no use without it.
   }
-  registry_.next_epoch();
+  if (layer_) registry_.next_epoch();
   const std::uint64_t number = next_number();
   numbered_[number] = steps_.emplace_back(std::move(step)).get();
   return door::make<task>(recorded_task_serial, nullptr, number);
@@ -145,7 +145,7 @@ void recording_state::replay(std::size_t rounds, std::source_location where) {
   const std::lock_guard held(replay_lock_);
   require_valid(where);
   if (layer_) layer_->require_valid(where);
-  registry_.next_epoch();
+  if (layer_) registry_.next_epoch();
   replayer_->replay(rounds, where);
 }
 

@@ -8,6 +8,7 @@ namespace sidus::detail {
 /// What recordings use of their engine.
 struct replay_parts {
   const graph_parts& graph;
+  graph_planner& plans;
   task_submitter& submissions;
   back_pressure& pace;
   scheduler& scheduling;

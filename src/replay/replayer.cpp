@@ -89,12 +89,16 @@ void replayer::submit(recorded_step& step, bool observed) {
 
 void replayer::submit(device_run& run, std::source_location where) {
   const worker_inventory& workers = parts_.graph.workers;
+  const auto has_value = [&](data* total) {
+    return plainly_has_value(*total) || parts_.plans.has_value(*total);
+  };
   std::optional<task> submitted;
   try {
-    if (!workers.device_at(workers.memory_of(run.place().kind, run.place().index)).has_failed())
+    if (!workers.device_at(workers.memory_of(run.place().kind, run.place().index)).has_failed() &&
+        std::ranges::all_of(run.totals(), has_value))
       submitted = run.submit_through(run.steps().back()->layer != nullptr ? to_this_rank_ : to_runtime_);
   } catch (const error&) {
-    // Some handle has no value. The tasks themselves either do without, or say which of them needs it.
+    // Some handle has no value. The tasks themselves say which of them needs it.
   }
   if (!submitted) {
     for (const std::shared_ptr<recorded_step>& step : run.steps()) submit(*step, false);

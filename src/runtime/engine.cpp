@@ -87,8 +87,8 @@ engine::engine(const settings& wanted, hardware found, const core_plan& plan)
       back_pressure_({threads_, room_, scheduler_, admission_, host_, waits_, stalls_, accesses_, events_},
                      wanted.pending_tasks),
       recordings_(std::make_unique<recording_registry>(replay_parts{
-          parts_, submitter_, back_pressure_, scheduler_, waits_, room_, stalls_, progress_, events_,
-          accesses_, checker_ != nullptr || wanted.shuffle.value_or(0) != 0, trace_ != nullptr})),
+          parts_, planner_, submitter_, back_pressure_, scheduler_, waits_, room_, stalls_, progress_,
+          events_, accesses_, checker_ != nullptr || wanted.shuffle.value_or(0) != 0, trace_ != nullptr})),
       statistics_(threads_, workers_, host_, values_),
       reporter_(stalls_, [this](stall_report& report) { report_stall(report); }) {
   threads_.observe_edges(trace());

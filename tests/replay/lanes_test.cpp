@@ -56,6 +56,22 @@ TEST(Lanes, AreWhatAReplayOfShortTasksUses) {
   EXPECT_EQ(rt.counters().tasks_finished, 32000U);
 }
 
+TEST(Lanes, AreNotForABodyThatSubmits) {
+  runtime rt(cpus(2));
+  std::array<int, 2> homes{0, 1};
+  const auto x = rt.value("x", homes[0]);
+  const auto step = rt.value("step", homes[1]);
+  const auto submit_round = [&] {
+    rt.submit("parent", read_write(x), read(step), [&](int&, const int&) {
+      rt.submit("add", read_write(x), read(step), [](int& value, const int& added) { value += added; });
+    });
+  };
+  rt.replay(rt.record(submit_round), 1000);
+  EXPECT_GE(detail::door::inside(rt)->threads().mine().submitted, 1000U);
+  rt.wait();
+  EXPECT_EQ(homes[0], 1000);
+}
+
 class TwoLanes : public testing::Test {
  protected:
   TwoLanes() {

@@ -129,6 +129,24 @@ TEST_F(RecordedRanks, RefuseWhatARoundCannotKeepAndARoundWhoseDataHasMoved) {
   world.wait();
 }
 
+TEST(RecordedDevices, StartATotalThatWasDiscardedAtTheEndOfTheRound) {
+  simulation devices;
+  const std::unique_ptr<runtime> rt = simulate(devices, {.cpu_workers = 1});
+  mpi::cluster world(*rt);
+  spread_cells ring(*rt, world);
+  const auto total = world.distribute(rt->vector<word>("total", 1), 0);
+  const reduction<word> sum(0, std::plus{});
+  const auto submit_round = [&] {
+    for (const word salt : {1U, 3U})
+      blend(world, bodies::cuda, reduce(total, sum), read(ring.cells[0]), read(ring.cells[0]), salt);
+    blend(world, bodies::cuda, write(ring.cells[1]), read(total), read(total), 0);
+    world.discard(total);
+  };
+  world.replay(world.record(submit_round), 10);
+  EXPECT_EQ(world.acquire(read(ring.cells[1]))[0], 80 * 38U);
+  world.wait();
+}
+
 TEST(RecordedDevices, PutTheTasksThatStayOnARankInGraphs) {
   simulation devices;
   const std::unique_ptr<runtime> rt = simulate(devices, {.cpu_workers = 1});

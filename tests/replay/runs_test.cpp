@@ -147,6 +147,24 @@ TEST(SimulatedRuns, CallABodyAgainOnlyIfItCannotBeCapturedOrABufferHasMoved) {
   EXPECT_GE(calls[2], 100);
 }
 
+TEST(SimulatedRuns, LeaveOutABodyThatSubmits) {
+  simulation world;
+  const std::unique_ptr<runtime> rt = simulate(world, {.cpu_workers = 1});
+  std::uint64_t home = 0;
+  const auto x = rt->value("x", home);
+  const auto submit_round = [&] {
+    rt->submit("parent", read_write(x), on_cuda([&](cuda_queue&, auto) {
+                 rt->submit("add", read_write(x), [](std::uint64_t& value) { ++value; });
+               }));
+    rt->submit("double", read_write(x), on_cuda([](cuda_queue& queue, auto value) {
+                 static_cast<simulated_queue&>(queue).enqueue([at = value.data()] { *at *= 2; });
+               }));
+  };
+  rt->replay(rt->record(submit_round), 20);
+  rt->wait();
+  EXPECT_EQ(home, (2U << 20) - 2);
+}
+
 TEST(SimulatedRuns, NameTheTaskWhoseBodyThrows) {
   simulation world;
   const std::unique_ptr<runtime> rt = simulate(world, {.cpu_workers = 1});
