@@ -22,7 +22,7 @@ from sidus import DeviceArray, read, read_write, reduce, write
 try:
     import cupy
     import cupy.cublas
-    import cupyx.scipy.linalg
+    from cupy_backends.cuda.libs import cublas, cusolver
 except ImportError:
     cupy = None
 
@@ -33,7 +33,7 @@ Box = tuple[slice, ...]
 def entries(xp: Any, box: Box) -> Any:
     """Return a block of a dense matrix that is positive definite, as an array of NumPy's or CuPy's."""
     rows, columns = (xp.arange(each.start, each.stop, dtype=float) for each in box)
-    return 1 / (1 + abs(rows[:, None] - columns))
+    return (1 / (1 + abs(columns[:, None] - rows))).T
 
 
 # These calls release the interpreter's lock, so bodies run side by side. SciPy's dgemm and dsyrk would not.
@@ -41,33 +41,43 @@ def entries(xp: Any, box: Box) -> Any:
 
 def potrf_numpy(a: Tile) -> None:
     """Replace a diagonal tile by its factor."""
-    a[...] = scipy.linalg.cholesky(a.T, overwrite_a=True, check_finite=False).T
+    a[...] = scipy.linalg.cholesky(a, lower=True, overwrite_a=True, check_finite=False)
 
 
 def trsm_numpy(factor: Tile, a: Tile) -> None:
-    """Solve x @ factor.T = a in place. The BLAS sees each tile's transpose."""
-    a[...] = scipy.linalg.blas.dtrsm(1.0, factor.T, a.T, trans_a=True, overwrite_b=True).T
+    """Solve x @ factor.T = a in place."""
+    a[...] = scipy.linalg.blas.dtrsm(1.0, factor, a, side=1, lower=True, trans_a=True, overwrite_b=True)
 
 
 def syrk_numpy(a: Tile, c: Tile) -> None:
-    """Update a diagonal tile."""
-    c -= a @ a.T
+    """Update a diagonal tile. The transposes give the product the tile's own order."""
+    c -= (a @ a.T).T
 
 
 def gemm_numpy(a: Tile, b: Tile, c: Tile) -> None:
     """Update any other tile."""
-    c -= a @ b.T
+    c -= (b @ a.T).T
 
 
-def potrf_cupy(a: DeviceArray) -> None:
-    """Do the same on a GPU, where CuPy's current stream is the task's."""
-    cupy.asarray(a)[...] = cupy.linalg.cholesky(cupy.asarray(a))
+def potrf_cupy(tile: DeviceArray) -> None:
+    """Do the same on a GPU, where CuPy's current stream is the task's. A bad pivot shows in the residual."""
+    a, handle = cupy.asarray(tile), cupy.cuda.device.get_cusolver_handle()
+    matrix = (cublas.CUBLAS_FILL_MODE_LOWER, len(a), a.data.ptr, len(a))
+    workspace, status = cupy.empty(cusolver.dpotrf_bufferSize(handle, *matrix)), cupy.empty(1, np.int32)
+    cusolver.dpotrf(handle, *matrix, workspace.data.ptr, workspace.size, status.data.ptr)
 
 
 def trsm_cupy(factor: DeviceArray, a: DeviceArray) -> None:
-    """Solve in place, which CuPy does for a right-hand side in Fortran's order."""
-    upper, right = cupy.asarray(factor).T, cupy.asarray(a).T
-    cupyx.scipy.linalg.solve_triangular(upper, right, trans="T", overwrite_b=True)
+    """Solve from the right, which only CuPy's thin wrapper of cuBLAS can."""
+    (rows, columns), one = a.shape, np.ones(1)
+    form = (
+        cublas.CUBLAS_SIDE_RIGHT,
+        cublas.CUBLAS_FILL_MODE_LOWER,
+        cublas.CUBLAS_OP_T,
+        cublas.CUBLAS_DIAG_NON_UNIT,
+    )
+    handle = cupy.cuda.device.get_cublas_handle()
+    cublas.dtrsm(handle, *form, rows, columns, one.ctypes.data, factor.address, columns, a.address, rows)
 
 
 def syrk_cupy(a: DeviceArray, c: DeviceArray) -> None:
@@ -138,6 +148,7 @@ def residual(world: sidus.Cluster, factor: sidus.Array) -> float:
     ax, ltx, lltx = (world.empty(name, order, owner=0) for name in ("A x", "L' x", "L L' x"))
 
     def first_products(tile: Tile, ax: Tile, ltx: Tile, rows: slice, columns: slice) -> None:
+        tile = np.tril(tile) if rows == columns else tile
         original = entries(np, (rows, columns))
         ax[rows] += original @ x[columns]
         if rows != columns:
@@ -145,7 +156,7 @@ def residual(world: sidus.Cluster, factor: sidus.Array) -> float:
         ltx[columns] += x[rows] @ tile
 
     def second_product(tile: Tile, ltx: Tile, lltx: Tile, rows: slice, columns: slice) -> None:
-        lltx[rows] += tile @ ltx[columns]
+        lltx[rows] += (np.tril(tile) if rows == columns else tile) @ ltx[columns]
 
     for name, others, body in [
         ("first products", (reduce(ax, summed), reduce(ltx, summed)), first_products),
@@ -174,7 +185,7 @@ def main() -> int:
 
     devices = None if bodies["gemm"]["cuda"] else 0
     with sidus.Runtime(cuda_devices=devices) as rt, sidus.Cluster(rt) as world:
-        a = world.array("A", (n, n), tile=(tile, tile), dtype=np.float64, owners="cyclic")
+        a = world.array("A", (n, n), tile=(tile, tile), dtype=np.float64, order="F", owners="cyclic")
         for _ in range(options.repeat):
             for i, j in lower_tiles(a):
                 world.submit("fill", write(a[i, j]), **bodies["fill"], args=[a.box(i, j)])

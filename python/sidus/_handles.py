@@ -64,12 +64,14 @@ class Handle:
     """An array or an object that tasks name. A runtime or a cluster makes it, and dropping it never waits."""
 
     __module__ = "sidus"
-    __slots__ = ("_context", "_data")
+    __slots__ = ("_accesses", "_context", "_data")
 
     def __init__(self, context: Context, data: _core.Data) -> None:
         """Wrap what the engine has made."""
         self._context = context
         self._data = data
+        # By mode. Making one anew would be a good part of the cost of a task.
+        self._accesses: list[_core.Access | None] = [None] * (READ_WRITE + 1)
 
     def __repr__(self) -> str:
         contents = "an object" if self.dtype is None else f"{self.shape} of {self.dtype}"

@@ -21,7 +21,7 @@ def read(data: Handle | Future[Any] | Array | Ghosted | Iterable[Handle] | Itera
 
     The body gets a read-only array, or the object itself, or a list of those for several handles or futures.
     """
-    return _core.access_to(data._data, READ) if type(data) is Handle else _access(data, READ)
+    return (type(data) is Handle and data._accesses[READ]) or _access(data, READ)
 
 
 def write(data: Handle | Array | Iterable[Handle]) -> Access:
@@ -29,12 +29,12 @@ def write(data: Handle | Array | Iterable[Handle]) -> Access:
 
     For an object, the body gets a ``Box`` to fill.
     """
-    return _core.access_to(data._data, WRITE) if type(data) is Handle else _access(data, WRITE)
+    return (type(data) is Handle and data._accesses[WRITE]) or _access(data, WRITE)
 
 
 def read_write(data: Handle | Array | Iterable[Handle]) -> Access:
     """Have a task update the data. For an object, the body gets a ``Box`` that holds it."""
-    return _core.access_to(data._data, READ_WRITE) if type(data) is Handle else _access(data, READ_WRITE)
+    return (type(data) is Handle and data._accesses[READ_WRITE]) or _access(data, READ_WRITE)
 
 
 def commute(data: Handle | Iterable[Handle]) -> Access:
@@ -139,6 +139,9 @@ def reduce(data: Handle | Iterable[Handle], how: Reduction) -> Access:
 
 
 def _access(data: object, mode: int) -> Access:
+    if type(data) is Handle and mode <= READ_WRITE:
+        made = data._accesses[mode] = _core.access_to(data._data, mode)
+        return made
     if isinstance(data, Array):
         return ArrayAccess(data, mode, has_ghosts=False)
     if isinstance(data, Ghosted) and mode == READ:

@@ -16,7 +16,8 @@ using compiled_cuda_function = bool (*)(void* const* data, const std::ptrdiff_t*
                                         const std::ptrdiff_t* strides, const void* arguments, void* stream);
 
 /// The bits of an index into `task_types`.
-constexpr unsigned has_cpu_body = 1, has_cuda_body = 2, has_python_cuda_body = 4, returns_future = 8;
+constexpr unsigned has_cpu_body = 1, has_cuda_body = 2, has_python_cuda_body = 4,
+                   has_only_python_cpu_body = 8, returns_future = 16;
 
 constexpr auto task_types = [] {
   const auto run = [](void* closure, void* queue, const detail::binding* const* bindings) {
@@ -27,6 +28,9 @@ constexpr auto task_types = [] {
     if ((bits & has_cpu_body) != 0) type.bodies[static_cast<std::size_t>(processor::cpu)] = run;
     if ((bits & has_cuda_body) != 0) type.bodies[static_cast<std::size_t>(processor::cuda)] = run;
     type.may_capture = (bits & has_python_cuda_body) == 0;
+    // A callback runs once the task's successors are there for other workers to take.
+    if ((bits & has_only_python_cpu_body) != 0)
+      type.callback = [](void* /*closure*/, const std::exception_ptr& /*failure*/) { step_aside(); };
     type.has_future = (bits++ & returns_future) != 0;
     type.move = &detail::erased<task_closure>::move;
     type.destroy = &detail::erased<task_closure>::destroy;
@@ -68,7 +72,9 @@ void task_work::check(const label& name) const {
 const detail::task_type& task_work::type(bool has_future) const {
   return task_types[(cpu_.function.is_none() ? 0 : has_cpu_body) |
                     (cuda_.function.is_none() ? 0 : has_cuda_body) |
-                    (cuda_.is_python() ? has_python_cuda_body : 0) | (has_future ? returns_future : 0)];
+                    (cuda_.is_python() ? has_python_cuda_body : 0) |
+                    (cpu_.is_python() && cuda_.function.is_none() ? has_only_python_cpu_body : 0) |
+                    (has_future ? returns_future : 0)];
 }
 
 void task_work::run(void* queue, const detail::binding* const* bindings) const {

@@ -1,5 +1,7 @@
 #include "interpreter.hpp"
 
+#include <pthread.h>
+
 #include <array>
 #include <atomic>
 #include <map>
@@ -14,38 +16,21 @@ namespace {
 
 constinit std::atomic<python_state*> last_retired{nullptr};
 
-/// Handing the interpreter's lock from one thread to another takes far longer than a short body. So while one
-/// worker keeps starting bodies, the others stand back, and it runs their queues too. They come forward as
-/// soon as a body lasts, since that may have released the lock.
-class body_turns {
- public:
-  /// Relaxed throughout: this only delays threads, and the lock orders them.
-  void wait() {
-    using std::memory_order_relaxed;
-    const std::thread::id me = std::this_thread::get_id();
-    const auto began = detail::clock::now();
-    for (auto now = began; starter_.load(memory_order_relaxed) != me && now - began < longest_delay;) {
-      auto seen = started_at_.load(memory_order_relaxed);
-      if (now - seen >= short_body && started_at_.compare_exchange_strong(seen, now, memory_order_relaxed))
-        return starter_.store(me, memory_order_relaxed);
-      if (now - began > longest_spin) std::this_thread::sleep_for(nap);
-      while ((now = detail::clock::now()) - seen < short_body) {
-      }
-    }
-    starter_.store(me, memory_order_relaxed);
-    started_at_.store(detail::clock::now(), memory_order_relaxed);
-  }
-
- private:
-  static constexpr std::chrono::microseconds short_body{10}, longest_spin{50}, nap{200};
-  /// The interpreter's own switch interval.
-  static constexpr std::chrono::milliseconds longest_delay{5};
-
-  alignas(detail::cache_line) std::atomic<detail::clock::time_point> started_at_{};
-  std::atomic<std::thread::id> starter_{};
+/// What `step_aside` goes by. Relaxed throughout: it only delays threads, and the lock orders them.
+struct alignas(detail::cache_line) body_traffic {
+  /// Workers that are waiting for the lock.
+  std::atomic<int> contenders{0};
+  std::atomic<std::uint32_t> started{0};
 };
+constinit body_traffic traffic;
+constinit thread_local bool should_step_aside = false;
 
-body_turns turns;
+/// About what it costs to wake a thread with the lock.
+constexpr std::chrono::microseconds short_body{20};
+
+/// The workers that were waiting are not in a forked child.
+[[maybe_unused]] const int forgets_contenders =
+    pthread_atfork(nullptr, nullptr, [] { traffic.contenders = 0; });
 
 /// Keeps a worker's Python thread state, and with it its `threading.local` values, from body to body.
 class worker_state {
@@ -120,8 +105,29 @@ void delete_retired() {
 
 body_lock::body_lock() {
   thread_local const worker_state kept;
-  turns.wait();
+  traffic.contenders.fetch_add(1, std::memory_order_relaxed);
   before_ = PyGILState_Ensure();
+  traffic.contenders.fetch_sub(1, std::memory_order_relaxed);
+  traffic.started.fetch_add(1, std::memory_order_relaxed);
+  began_ = detail::clock::now();
+}
+
+body_lock::~body_lock() {
+  should_step_aside =
+      traffic.contenders.load(std::memory_order_relaxed) != 0 && detail::clock::now() - began_ < short_body;
+  PyGILState_Release(before_);
+}
+
+void step_aside() {
+  using std::chrono::microseconds;
+  constexpr microseconds first_nap{50}, longest_nap{400}, longest_absence{10'000};
+  if (!std::exchange(should_step_aside, false)) return;
+  const auto end = detail::clock::now() + longest_absence;
+  for (microseconds nap = first_nap; detail::clock::now() < end; nap = std::min(2 * nap, longest_nap)) {
+    const std::uint32_t before = traffic.started.load(std::memory_order_relaxed);
+    std::this_thread::sleep_for(nap);
+    if ((traffic.started.load(std::memory_order_relaxed) - before) * short_body < nap) return;
+  }
 }
 
 void engine_call::limit(std::optional<double> seconds) {

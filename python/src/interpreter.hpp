@@ -44,13 +44,19 @@ void delete_retired();
 class body_lock {
  public:
   body_lock();
-  ~body_lock() { PyGILState_Release(before_); }
+  ~body_lock();
   body_lock(const body_lock&) = delete;
   body_lock& operator=(const body_lock&) = delete;
 
  private:
   PyGILState_STATE before_;
+  std::chrono::steady_clock::time_point began_;
 };
+
+/// For a CPU worker between two tasks. Passing the lock from thread to thread takes far longer than a short
+/// body. So a worker that has just run one while others waited sleeps, and soon one of them runs all the
+/// tasks. It wakes when bodies start less often, since they may then be releasing the lock.
+void step_aside();
 
 enum class on_signal : std::uint8_t {
   /// Its handler runs at once, and what that raises ends the wait.

@@ -66,7 +66,7 @@ def gpu_cholesky(order, tile):
     import sidus
 
     with sidus.Runtime() as rt, sidus.Cluster(rt) as world:
-        a = world.array("A", (order, order), tile=tile)
+        a = world.array("A", (order, order), tile=tile, order="F")
         stored = cholesky.lower_tiles(a)
         for _ in range(2):
             for at in stored:
