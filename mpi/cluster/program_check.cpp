@@ -17,7 +17,10 @@ void program_check::log_task(const submission& wanted, int executor) {
     if (each.how == mode::scratch) continue;
     const membership& shared = membership_of(*each.target);
     const int owner = home_.owner_of(*each.target);
-    if (owner != mpi::every_rank) concerned.push_back(owner);
+    // The owner of a total that `open_reduction` has opened may skip the contributions of others.
+    const bool is_open =
+        each.how == mode::reduce && shared.reducing.get() == each.details && shared.parts.everyone != 0;
+    if (owner != mpi::every_rank && !is_open) concerned.push_back(owner);
     identity += fmt::format(" {},{},{},{}", static_cast<int>(each.how),
                             shared.home->ranks->space(shared.kind), shared.id, owner);
     uses += fmt::format(", {} \"{}\"", verb_of(node_access(nullptr, each.how)), each.target->name);
