@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/diagnostics.hpp"
 #include "exec/graph_reduction.hpp"
 #include "exec/ordering_steps.hpp"
@@ -14,10 +16,15 @@ graph_sink::~graph_sink() {
 }
 
 next_user graph_sink::user_of(const data& member) const {
-  if (user_uses_.empty()) return {user_places_, member.root->bytes()};
+  // Each step would search a longer list again, so such a user is taken to need everything.
+  constexpr std::size_t most_searched_uses = 32;
+  if (user_uses_.empty() || user_uses_.size() > most_searched_uses)
+    return {user_places_, member.root->bytes()};
   next_user found{user_places_};
   for (const use& each : user_uses_) {
-    if (!is_unordered(each.how) && each.target->root == member.root) found.bytes += each.target->bytes();
+    const bool is_first_mention = &*std::ranges::find(user_uses_, each.target, &use::target) == &each;
+    if (!is_unordered(each.how) && each.target->root == member.root && is_first_mention)
+      found.bytes += each.target->bytes();
   }
   return found;
 }

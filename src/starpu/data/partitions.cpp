@@ -1,5 +1,7 @@
 // Partitions. The program's filter says where the children lie, and the planner switches between the views.
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstdarg>
 #include <deque>
@@ -176,6 +178,16 @@ void let_go_for_children(handle_state& parent) {
     parent.target->owner->values().let_go({&all_of_it, 1}, holder::lasting);
 }
 
+/// Sidus's own filters read only the descriptor of an array. The program's may read its elements too.
+bool may_leave_on_devices(const handle_state& parent, const starpu_data_filter* filter) {
+  const auto library_of = [](auto* function) {
+    Dl_info found{};
+    return dladdr(reinterpret_cast<void*>(function), &found) != 0 ? found.dli_fbase : nullptr;
+  };
+  return parent.target->is_array && running->runtime->workers().device_count() != 0 && filter != nullptr &&
+         filter->get_nchildren == nullptr && library_of(filter->filter_func) == library_of(&add_plan);
+}
+
 void map_filter(handle_state& root, starpu_data_filter* filter) {
   if (!root.partitioned) return starpu_data_partition(&root, filter);
   for (starpu_data_handle_t child : root.plans.back().children) map_filter(*child, filter);
@@ -195,10 +207,7 @@ void starpu_data_partition(starpu_data_handle_t parent, starpu_data_filter* filt
   // Earlier tasks may change what the filter reads, such as a sparse matrix's rows.
   if (!open_parent(parent).partitioned && !is_in_kernel_or_callback() &&
       guarded([&] { return has_value(*parent); })) {
-    // Of an array it reads only the descriptor, so the elements may stay where they are.
-    const bool stays =
-        parent->target->is_array && (parent->target->buffers & ~sidus::detail::data::on_host) != 0;
-    const int node = stays ? STARPU_ACQUIRE_NO_NODE : STARPU_MAIN_RAM;
+    const int node = may_leave_on_devices(*parent, filter) ? STARPU_ACQUIRE_NO_NODE : STARPU_MAIN_RAM;
     starpu_data_acquire_on_node(parent, node, STARPU_R);
     starpu_data_release_on_node(parent, node);
   }
