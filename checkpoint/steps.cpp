@@ -53,12 +53,32 @@ struct step_operation {
                 ? failed_input
                 : runtime.failures().add(text_of(std::current_exception()), std::current_exception());
     }
+    const std::shared_ptr<fetch_window>& window = operation_of<step_operation>(self).window;
+    if (node* const next = window ? window->leave() : nullptr) runtime.flow().readmit(*next);
     runtime.flow().complete(self, why);
   }
 
   engine* runtime;
   std::function<void(node&, const failure_ptr&)> body;
+  std::shared_ptr<fetch_window> window;
+  /// A step that asks again has been given its place.
+  bool has_asked_window = false;
 };
+
+struct window_gate final : node_gate {
+  [[nodiscard]] bool admit(node& ready) const override {
+    auto& step = operation_of<step_operation>(ready);
+    return std::exchange(step.has_asked_window, true) || step.window->enter(ready);
+  }
+};
+constexpr window_gate the_window_gate;
+
+constexpr operation_type windowed_step = [] {
+  operation_type type = describe_operation<step_operation>();
+  type.gated = true;
+  type.gate = &the_window_gate;
+  return type;
+}();
 
 /// For the steps on reports, which fail only if the cluster cannot carry them.
 void require_inputs(const failure_ptr& failed_input) {
@@ -139,11 +159,18 @@ void step_submitter::set_last_save(const task& ending) const {
 }
 
 task step_submitter::submit(route through, std::span<const use> uses, std::span<const task> after,
-                            step_body body, const rank_choice* executor) {
-  step_operation operation{&cluster_->runtime(), std::move(body)};
-  const submission wanted{
-      name_,   &type_of_operation<step_operation>, &operation, uses, 0, {}, after.data(), after.size(),
-      executor};
+                            step_body body, const rank_choice* executor,
+                            const std::shared_ptr<fetch_window>& window) {
+  step_operation operation{&cluster_->runtime(), std::move(body), window};
+  const submission wanted{name_,
+                          window ? &windowed_step : &type_of_operation<step_operation>,
+                          &operation,
+                          uses,
+                          0,
+                          {},
+                          after.data(),
+                          after.size(),
+                          executor};
   task submitted = through == route::cluster ? cluster_->tasks().submit(wanted)
                                              : cluster_->runtime().submissions().submit(wanted);
   door::origin(submitted) = {};  // An edge from it then stays on this rank.
@@ -159,6 +186,9 @@ void step_submitter::run_on_tiles(const tiled_dataset& dataset, mode how, const 
                                   const std::function<void(const tile_memory&)>& work,
                                   std::vector<task>& submitted) {
   const auto shape = std::make_shared<const dataset_shape>(dataset.shape);
+  const auto window = how == mode::read
+                          ? std::make_shared<fetch_window>(volume(shape->tile) * shape->element_bytes)
+                          : nullptr;
   const auto submit_tile = [&](route through, const own_tile& tile, const rank_choice* executor) {
     const use what{tile.target, how};
     const auto body = [shape, found, work, box = tile.box](node& step, const failure_ptr& failed_input) {
@@ -168,7 +198,7 @@ void step_submitter::run_on_tiles(const tiled_dataset& dataset, mode how, const 
       }
       work(memory_of(*shape, box, handle_at(step, 0)));
     };
-    submitted.push_back(submit(through, {&what, 1}, {&after, 1}, body, executor));
+    submitted.push_back(submit(through, {&what, 1}, {&after, 1}, body, executor, window));
   };
   const bool only_on_root = how == mode::read && dataset.is_on_every_rank();
   if (dataset.how == tiled_dataset::spread::tiles) {

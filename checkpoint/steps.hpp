@@ -16,6 +16,7 @@
 #include <string>
 #include <vector>
 
+#include "fetch_window.hpp"
 #include "tiled_dataset.hpp"
 
 namespace sidus::detail::checkpoint {
@@ -84,7 +85,7 @@ class step_submitter {
   enum class route : std::uint8_t { runtime, cluster };
 
   task submit(route through, std::span<const use> uses, std::span<const task> after, step_body body,
-              const rank_choice* executor = nullptr);
+              const rank_choice* executor = nullptr, const std::shared_ptr<fetch_window>& window = {});
   /// One report for each rank, of which a rank makes only the handles that it names.
   [[nodiscard]] mpi::tiled_matrix<std::uint64_t> make_reports(std::size_t numbers);
   void fill(data* own_report, std::span<const task> after, std::function<report()> make);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <complex>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -172,6 +173,23 @@ TEST_F(Checkpoints, KeepLargeTilesAndEachRankWritesOnlyItsOwn) {
   const field loaded(world, "u", {300, 250, 3}, {300, 250, 2});
   hdf5::load(world, file, loaded);
   EXPECT_EQ(wrong_cells(world, loaded, 0.5), 0);
+}
+
+TEST_F(Checkpoints, WriteTheTilesThatAreReadyThoughMoreThanFitTheWindow) {
+  if (ranks != 1) GTEST_SKIP() << "one rank is enough";
+  // Five tiles of this size may be on their way at once.
+  const mpi::array<std::int64_t, 1> u(world, "u", 7'000'000, 1'000'000);
+  for (std::size_t tile = 0; tile != u.tiles(0); ++tile)
+    world.submit("fill", write(u.tile({tile})),
+                 [tile](auto out) { std::memset(out.data(), static_cast<int>(tile), 8 * out.size()); });
+  const event late(rt, "late");
+  world.submit("is late", read_write(u.tile({0})), after(late), [](auto) {});
+  const task saved = hdf5::save(world, file, u);
+  for (std::size_t tile = 1; tile != u.tiles(0); ++tile)
+    world.submit("follows", read_write(u.tile({tile})), [](auto) {}).wait();
+  EXPECT_FALSE(saved.done());
+  late.set();
+  saved.wait();
 }
 
 TEST_F(Checkpoints, HoldHandlesMatricesAndNumbers) {

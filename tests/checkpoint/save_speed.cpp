@@ -42,24 +42,37 @@ double write_plainly(const probe::job& job, std::size_t bytes) {
 double save(sidus::mpi::cluster& world, std::size_t order, std::size_t tile) {
   const sidus::mpi::array<double, 3> u(world, "u", order, tile);
   const bool on_gpu = std::getenv("SAVE_FROM_CUDA") != nullptr;
-  sidus::for_each_tile(world, "fill", write(u), [&](auto /*box*/, auto cells) {
+  const auto fill_and_save = [&] {
+    sidus::for_each_tile(world, "fill", write(u), [&](auto /*box*/, auto cells) {
 #ifdef HAVE_CUDA
-    if (on_gpu) {
-      world.submit("fill", cells, sidus::on_cuda([](sidus::cuda_queue& queue, auto out) {
-                     cudaMemsetAsync(out.data(), filler, out.size() * sizeof(double), queue.stream());
-                   }));
-      return;
-    }
+      if (on_gpu) {
+        world.submit("fill", cells, sidus::on_cuda([](sidus::cuda_queue& queue, auto out) {
+                       cudaMemsetAsync(out.data(), filler, out.size() * sizeof(double), queue.stream());
+                     }));
+        return;
+      }
 #endif
-    probe::check(!on_gpu);
-    world.submit("fill", cells,
-                 [](auto out) { std::ranges::fill(std::as_writable_bytes(out.span()), std::byte{filler}); });
-  });
-  world.wait();
-  const double seconds = probe::job::timed([&] {
-    sidus::hdf5::save(world, file, u);
+      probe::check(!on_gpu);
+      world.submit("fill", cells, [](auto out) {
+        std::ranges::fill(std::as_writable_bytes(out.span()), std::byte{filler});
+      });
+    });
     world.wait();
-  });
+    return probe::job::timed([&] {
+      sidus::hdf5::save(world, file, u);
+      world.wait();
+    });
+  };
+  double seconds = fill_and_save();
+  if (on_gpu) {
+    // The first save from a GPU also allocates the array's host memory.
+    if (world.rank() == 0) {
+      std::printf("first save %.3f s\n", seconds);
+      std::filesystem::remove(file);
+      sync();
+    }
+    seconds = fill_and_save();
+  }
 
   const sidus::mpi::array<double, 3> loaded(world, "u", u);
   const double loading = probe::job::timed([&] { sidus::hdf5::load(world, file, loaded); });
