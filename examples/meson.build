@@ -1,7 +1,7 @@
 # The CUDA runtime is linked statically, so these programs start on machines without the toolkit.
 kernels = {
   'vector_scale': [], 'ring': [], 'reclaim': [], 'image_filter': [], 'pingpong': [], 'gradients/kernels': [],
-  'stencil/kernels': [], 'c_ring': [],
+  'c_ring': [],
 }
 if have_cuda
   foreach name : kernels.keys()
@@ -22,6 +22,10 @@ merge_sort = executable('merge_sort', 'merge_sort.cpp', dependencies: sidus_dep)
 tour = executable('tour', 'tour.cpp', dependencies: sidus_dep)
 own_policy = executable('own_policy', 'own_policy.cpp', dependencies: sidus_dep)
 vector_scale = executable('vector_scale', 'vector_scale.cpp', dependencies: [sidus_dep, kernels['vector_scale']])
+
+axpy = executable('axpy',
+                  have_cuda ? nvcc_objects.process('axpy.cpp', extra_args: ['-x', 'cu', '--extended-lambda']) : 'axpy.cpp',
+                  dependencies: [sidus_dep, have_cuda ? cudart_dep : []])
 
 openmp_dep = dependency('openmp', language: 'cpp', required: false)
 if openmp_dep.found()
@@ -49,7 +53,10 @@ if have_ring
   ring = executable('ring', 'ring.cpp', dependencies: [sidus_mpi_dep, cli11_dep, fmt_dep, kernels['ring']])
   cg = executable('cg', 'gradients/main.cpp', 'gradients/row_blocks.cpp', 'gradients/solver.cpp',
                   dependencies: [common_dep, kernels['gradients/kernels']])
-  heat = executable('heat', 'stencil/main.cpp', dependencies: [common_dep, kernels['stencil/kernels']])
+  heat = executable('heat', 'stencil/main.cpp', 'stencil/opencl_step.cpp',
+                    have_cuda ? nvcc_objects.process('stencil/simulation.cpp', extra_args: nvcc_loop_arguments)
+                              : 'stencil/simulation.cpp',
+                    dependencies: [common_dep, have_cuda ? cudart_dep : []])
   pingpong = executable('pingpong', 'pingpong.cpp', dependencies: [common_dep, kernels['pingpong']])
   embedded = executable('embedded', 'embedded.cpp', dependencies: common_dep)
 endif
@@ -67,6 +74,6 @@ foreach folder : ['heat3d', 'particles', 'lu', 'views']
 endforeach
 
 if have_solve
-  alias_target('demo', [hello, dot, quadrature, merge_sort, vector_scale, running_sum, ring, c_ring, solve] + drivers
+  alias_target('demo', [hello, dot, quadrature, merge_sort, vector_scale, running_sum, ring, c_ring, heat3d, solve] + drivers
                        + (have_command ? [sidus_command] : []))
 endif

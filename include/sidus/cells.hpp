@@ -5,7 +5,7 @@
 #include <cassert>
 #include <concepts>
 #include <cstddef>
-#include <cstring>
+#include <cstdint>
 #include <type_traits>
 #include <utility>
 
@@ -46,31 +46,46 @@ struct tile_frame {
   const table_word* entry;
   void* const* pointers;
   const loop_operand* operand;
+  char* base;
+  /// Which of the pointers is the tile's own.
+  std::size_t tile;
 };
 
 /// Says that the current point may be near any side of its tile, and that accesses are checked.
 inline constexpr std::size_t no_dimension = max_rank;
 
-/// Tells a device's compiler that no store changes the word, so that it reads it once for a whole line.
-SIDUS_DETAIL_INLINE table_word word_at(const table_word* address) {
+/// On a device, an operand's addresses are offsets from a `base` of its own. That is a restricted parameter
+/// of the kernel, so the compiler knows that no store to another operand changes them, and may move their
+/// loads.
+template <class T>
+SIDUS_DETAIL_INLINE T* based_on([[maybe_unused]] char* base, T* address) {
 #ifdef __CUDA_ARCH__
-  table_word word;
-  asm("ld.global.nc.s64 %0, [%1];" : "=l"(word) : "l"(address));
-  return word;
+  return reinterpret_cast<T*>(base + reinterpret_cast<std::uintptr_t>(address));
 #else
-  return *address;
+  return address;
 #endif
 }
 
+/// A coordinate that counts from a tile's origin, or a distance in a tile. A device is much faster with 32
+/// bits, and gets no tile that needs more.
+#ifdef __CUDA_ARCH__
+using tile_offset = int;
+#else
+using tile_offset = std::ptrdiff_t;
+#endif
+
+SIDUS_DETAIL_INLINE tile_offset in_tile(table_word number) { return static_cast<tile_offset>(number); }
+
 /// The cell of a slot that is at `local` from the tile's origin.
 template <class T, std::size_t Rank, std::size_t... D>
-SIDUS_DETAIL_INLINE T* cell_in_slot(const tile_frame<Rank>& frame, table_word distance,
+SIDUS_DETAIL_INLINE T* cell_in_slot(const tile_frame<Rank>& frame, tile_offset distance,
                                     const point<Rank>& local, bool is_contiguous,
                                     std::index_sequence<D...> /*dimensions*/) {
   const table_word* const slot = frame.entry + first_slot_word(Rank) + distance;
-  return static_cast<T*>(frame.pointers[word_at(slot + source_word)]) +
-         (word_at(slot + offset_word) + ... +
-          (D == 0 && is_contiguous ? local[D] : local[D] * word_at(slot + first_stride_word + D)));
+  return static_cast<T*>(based_on(frame.base, frame.pointers[in_tile(slot[source_word])])) +
+         slot[offset_word] +
+         (0 + ... +
+          (in_tile(local[D]) * (D == 0 && is_contiguous ? 1 : in_tile(slot[first_stride_word + D]))));
 }
 
 SIDUS_ANYWHERE inline void refuse_access([[maybe_unused]] const loop_operand& operand) {
@@ -90,37 +105,22 @@ SIDUS_ANYWHERE inline void refuse_access([[maybe_unused]] const loop_operand& op
 template <class T, std::size_t Rank = 1>
 class cells {
  public:
-  /// A number that can only be read comes by value.
-  using reference =
-      std::conditional_t<std::is_const_v<T> && std::is_arithmetic_v<T>, std::remove_const_t<T>, T&>;
-
-  SIDUS_DETAIL_INLINE reference operator()(const point<Rank>& where) const {
-    T* const element = find(where, std::make_index_sequence<Rank>{});
-#ifdef __CUDA_ARCH__
-    // Nothing writes it during the loop, and saying so lets loads pass stores.
-    if constexpr (!std::is_reference_v<reference> && (sizeof(T) == 4 || sizeof(T) == 8)) {
-      const auto bits =
-          __ldg(reinterpret_cast<const std::conditional_t<sizeof(T) == 4, int, long long>*>(element));
-      reference number;
-      memcpy(&number, &bits, sizeof number);
-      return number;
-    } else
-#endif
-      return *element;
+  SIDUS_DETAIL_INLINE T& operator()(const point<Rank>& where) const {
+    return *find(where, std::make_index_sequence<Rank>{});
   }
   /// A neighbour: `u(i, -1, 0)`.
   template <std::integral... Offsets>
     requires(sizeof...(Offsets) == Rank && Rank != 0)
-  SIDUS_DETAIL_INLINE reference operator()(const point<Rank>& where, Offsets... offsets) const {
+  SIDUS_DETAIL_INLINE T& operator()(const point<Rank>& where, Offsets... offsets) const {
     std::size_t d = 0;
     return (*this)(point<Rank>{{(where[d++] + static_cast<std::ptrdiff_t>(offsets))...}});
   }
   template <std::integral... Coordinates>
     requires(sizeof...(Coordinates) == Rank && Rank != 0)
-  SIDUS_DETAIL_INLINE reference operator()(Coordinates... coordinates) const {
+  SIDUS_DETAIL_INLINE T& operator()(Coordinates... coordinates) const {
     return (*this)(point<Rank>{{static_cast<std::ptrdiff_t>(coordinates)...}});
   }
-  SIDUS_DETAIL_INLINE reference operator*() const
+  SIDUS_DETAIL_INLINE T& operator*() const
     requires(Rank == 0)
   {
     return *static_cast<T*>(frame_->data);
@@ -142,14 +142,18 @@ class cells {
   SIDUS_DETAIL_INLINE T* find(const point<Rank>& where, std::index_sequence<D...> dimensions) const {
     if (inner_ == detail::no_dimension && !is_in_reach(where, dimensions))
       detail::refuse_access(*frame_->operand);
+    using detail::in_tile;
+    T* const own = static_cast<T*>(frame_->data);
+    if (kind_ == detail::operand_kind::handle)
+      return own + (0 + ... + (where[D] * (D == 0 ? 1 : frame_->stride[D])));
     const point<Rank> local{{(where[D] - frame_->origin[D])...}};
     if (kind_ != detail::operand_kind::ghosted || (true && ... && is_in_tile<D>(where)))
-      return static_cast<T*>(frame_->data) + (0 + ... + (D == 0 ? local[D] : local[D] * frame_->stride[D]));
-    const detail::table_word distance =
+      return own + (0 + ... + (in_tile(local[D]) * (D == 0 ? 1 : in_tile(frame_->stride[D]))));
+    const detail::tile_offset distance =
         (0 + ... +
          (is_in_tile<D>(where)
               ? 0
-              : detail::word_at(frame_->entry + frame_->operand->layers[D] + layer<D>(local))));
+              : in_tile(frame_->entry[in_tile(frame_->operand->layers[D]) + layer<D>(local)])));
     return detail::cell_in_slot<T>(*frame_, distance, local, inner_ == 0, dimensions);
   }
 
@@ -159,9 +163,10 @@ class cells {
   }
   /// How many cells before (negative) or after the tile a coordinate lies.
   template <std::size_t D>
-  [[nodiscard]] SIDUS_DETAIL_INLINE std::ptrdiff_t layer(const point<Rank>& local) const {
-    const std::ptrdiff_t beyond = local[D] - frame_->extent[D] + 1;
-    return (local[D] < 0 ? local[D] : 0) + (beyond > 0 ? beyond : 0);
+  [[nodiscard]] SIDUS_DETAIL_INLINE detail::tile_offset layer(const point<Rank>& local) const {
+    const detail::tile_offset at = detail::in_tile(local[D]),
+                              beyond = at - detail::in_tile(frame_->extent[D]) + 1;
+    return (at < 0 ? at : 0) + (beyond > 0 ? beyond : 0);
   }
 
   template <std::size_t... D>

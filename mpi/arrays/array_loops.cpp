@@ -95,6 +95,14 @@ task_shape shape_for_cpus(const distributed_array& first) {
           std::max<std::size_t>(1, std::min(cells / least_cells_in_piece, enough_parts / own))};
 }
 
+/// Whether a kernel can count the cells of a tile and its ghosts in 32 bits.
+bool has_small_tiles(const array_description& array) {
+  double cells = 1;
+  for (std::size_t d = 0; d != array.rank; ++d)
+    cells *= static_cast<double>(array.tile[d] + 2 * array.ghosts.widths[d]);
+  return cells <= std::numeric_limits<std::int32_t>::max();
+}
+
 /// A task gets as many tiles as one kernel can take, and leaves room on the device for the next. Empty if not
 /// even one tile fits.
 std::optional<task_shape> shape_for_cuda(const engine& runtime, const loop_request& wanted,
@@ -111,6 +119,7 @@ std::optional<task_shape> shape_for_cuda(const engine& runtime, const loop_reque
       if (!is_of_array(each)) continue;
       const tile_batches& plan =
           array_of(each).batches({tiles, each.kind == operand_kind::ghosted, true}, wanted.name.where);
+      if (!has_small_tiles(each.array->description())) return std::nullopt;
       pointers += plan.most_sources();
       bytes += plan.most_bytes();
     }

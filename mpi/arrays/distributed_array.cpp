@@ -10,6 +10,8 @@
 
 #include "arrays/owner_rules.hpp"
 #include "base/diagnostics.hpp"
+#include "cluster/cluster_recording.hpp"
+#include "replay/recording_registry.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -152,6 +154,7 @@ void distributed_array::adopt(std::shared_ptr<const owner_map> owners, std::sour
   if (is_borrowed_)
     misuse(where, fmt::format("cannot move the tiles of \"{}\", which borrows the program's memory", name_));
   const std::lock_guard held(submission_lock());
+  before_move(cluster_->messages(), label("redistribute", where));
   // Any other tile is nothing to this rank, and gets its new owner if it is ever named.
   for (const owner_map* map : {owners_.get(), owners.get()}) {
     for (const std::size_t each : map->own_tiles) (void)tile(each, where);
@@ -192,6 +195,16 @@ void distributed_array::require_like(const distributed_array& first, const clust
 void distributed_array::begin_loop(mode how, std::source_location where) {
   const bool changes = how != mode::read;
   is_written_ = is_written_ || changes;
+  const label loop("for_each", where);
+  recording_state* const open = open_recording(cluster_->messages(), loop);
+  if (open == nullptr) return let_go_of_foreign_tiles(changes, where);
+  if (cluster_->messages().size() == 1) return;
+  open->add_action(recorded_step::role::hint, loop, {}, [array = weak_from_this(), changes, where] {
+    if (const auto alive = array.lock()) alive->let_go_of_foreign_tiles(changes, where);
+  });
+}
+
+void distributed_array::let_go_of_foreign_tiles(bool changes, std::source_location where) {
   const std::lock_guard held(submission_lock());
   for (data* each : foreign_tiles_) {
     membership& shared = membership_of(*each);
@@ -204,9 +217,15 @@ void distributed_array::begin_loop(mode how, std::source_location where) {
 
 void distributed_array::refresh_ghosts(std::uint8_t processors, int priority, std::source_location where) {
   // A replay writes tiles without a word to this array.
-  const std::uint64_t epoch = 0;  // EPOCH
-  halos(where).refresh(is_written_ || epoch != refreshed_in_epoch_, processors, priority, where);
-  is_written_ = false;
+  const std::uint64_t epoch = cluster_->runtime().recordings().epoch();
+  // A recording may be replayed after any write.
+  const bool is_recording = open_recording(cluster_->messages(), label("for_each", where)) != nullptr;
+  using enum halo_exchange::staleness;
+  const auto known = is_written_ || is_recording    ? known_to_all
+                     : epoch != refreshed_in_epoch_ ? suspected_here
+                                                    : unknown;
+  halos(where).refresh(known, processors, priority, where);
+  is_written_ = is_recording;
   refreshed_in_epoch_ = epoch;
 }
 

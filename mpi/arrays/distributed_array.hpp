@@ -17,7 +17,7 @@ namespace sidus::detail {
 /// An array's tiles and their owners, and what its loops have worked out about them. The tiles and the owners
 /// are under `submission_lock`. The rest serves calls that every rank makes in one order, which therefore
 /// come from one thread at a time.
-class distributed_array final : public array_core {
+class distributed_array final : public array_core, public std::enable_shared_from_this<distributed_array> {
  public:
   /// Throws `std::invalid_argument`, with the reason, if no such array can be made.
   distributed_array(std::shared_ptr<cluster_state> cluster, const label& name,
@@ -65,6 +65,7 @@ class distributed_array final : public array_core {
 
   data* make_tile(std::size_t tile, int owner, const void* address = nullptr,
                   const coordinates& strides = {});
+  void let_go_of_foreign_tiles(bool changes, std::source_location where);
   void borrow(const borrowed_storage& storage);
   [[nodiscard]] padded_tile plan_padding(std::size_t tile, std::source_location where);
 

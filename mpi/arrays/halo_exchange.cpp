@@ -123,16 +123,16 @@ void halo_exchange::plan_pack(neighbour& to, int rank, const std::vector<std::si
   }
 }
 
-void halo_exchange::refresh(bool is_stale, std::uint8_t processors, int priority,
+void halo_exchange::refresh(staleness known, std::uint8_t processors, int priority,
                             std::source_location where) {
   for (auto& [rank, other] : neighbours_) {
-    if (!is_stale && version_of(other.pack->sources()) == other.packed_version) continue;
+    if (known == staleness::unknown && version_of(other.pack->sources()) == other.packed_version) continue;
     region_copy::submit(other.pack, cluster_, label("sidus::pack_halo", where), processors, priority);
     other.packed_version = version_of(other.pack->sources());
   }
   for (auto& [rank, other] : neighbours_) {
     const use message{other.in.message.get(), mode::read};
-    if (is_stale) cluster_.handles().flush({&message, 1}, where);
+    if (known == staleness::known_to_all) cluster_.handles().flush({&message, 1}, where);
     // The checking mode wants the two ranks to take the two ways in one order.
     for (const route* way :
          rank < me_ ? std::array{&other.in, &other.out} : std::array{&other.out, &other.in})

@@ -36,9 +36,16 @@ class halo_exchange {
  public:
   halo_exchange(distributed_array& array, std::source_location where);
 
-  /// Every rank calls it before tasks that read ghosts. `is_stale` must be the same on all. `processors` has
-  /// a bit for each kind that may copy.
-  void refresh(bool is_stale, std::uint8_t processors, int priority, std::source_location where);
+  enum class staleness : std::uint8_t {
+    /// The tiles' versions tell.
+    unknown,
+    /// This rank's tiles may have changed without a new version.
+    suspected_here,
+    /// Every rank says this at the same call.
+    known_to_all,
+  };
+  /// Every rank calls it before tasks that read ghosts. `processors` has a bit for each kind that may copy.
+  void refresh(staleness known, std::uint8_t processors, int priority, std::source_location where);
   /// `regions` are those of one of this rank's tiles.
   [[nodiscard]] std::vector<region_source> locate(std::size_t tile, const std::vector<region>& regions,
                                                   bool on_device) const;

@@ -3,6 +3,8 @@
 #include <array>
 
 #include "base/diagnostics.hpp"
+#include "replay/recording_registry.hpp"
+#include "replay/recording_state.hpp"
 
 namespace sidus::detail {
 namespace {
@@ -17,7 +19,13 @@ struct kept_memory final : interface_state {
 void private_releaser::operator()(data* target) const noexcept try {
   if (!target->borrowed || target->owner->stopped() || target->owner->is_abandoned())
     return data_releaser{}(target);
-  target->owner->handles().release_unobserved(*target);
+  engine& runtime = *target->owner;
+  // A recording keeps the other handles that end while it is made, but would not keep one that borrows.
+  if (recording_state* const open = recording_state::of(runtime.threads().mine());
+      open != nullptr && open->names(*target))
+    return open->end_later([target] { private_releaser{}(target); });
+  runtime.recordings().end_handle(
+      *target, [](data& ending) noexcept { ending.owner->handles().release_unobserved(ending); });
 } catch (const std::bad_alloc&) {
   fatal("there is no memory to end an array");
 }

@@ -129,13 +129,10 @@ constexpr task_type loop_on_cpus = describe_loop_task(true, false);
 constexpr task_type loop_on_cuda = describe_loop_task(false, true);
 constexpr task_type loop_anywhere = describe_loop_task(true, true);
 
-int knob(const char* name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }  // KNOB
-
 launch_shape shape_launch(const loop_space& space, const label& name) {
   // A device wants this many threads before longer lines pay.
   constexpr table_word enough_threads = 1 << 18;
-  const table_word most_depth = knob("K_DEPTH", 16), widest = knob("K_WIDTH", 128),
-                   most_abreast = knob("K_ABREAST", 16);
+  constexpr table_word most_depth = 32, widest = 32, most_abreast = 16;
   constexpr table_word threads = launch_shape::threads, most_blocks = std::numeric_limits<int>::max();
   const std::size_t inner = space.rank - 1;
   const auto tiles = static_cast<table_word>(space.tiles);

@@ -227,6 +227,23 @@ TEST_F(ArrayMistakes, InALoopAreRefusedWithTheirCause) {
   }
 }
 
+TEST_F(ArrayMistakes, IncludeAReplayAfterAMoveButNotAnArrayThatEndsInItsRecording) {
+  number_cells(world, u);
+  const recording round = world.record([&] {
+    const plane temporary(world, "temporary", 8, 4,
+                          {.ghosts = {.width = 1, .beyond = mpi::boundary::constant, .value = 5}});
+    shift(world, temporary, u);
+    shift(world, next, temporary);
+  });
+  world.replay(round, 3);
+  {
+    const auto tile = world.acquire(read(next.tile({1, 0})));
+    EXPECT_EQ(std::pair(tile(1, 2), tile(3, 2)), std::pair(word{2007}, word{5}));
+  }
+  u.redistribute({});
+  EXPECT_THAT([&] { world.replay(round); }, throws("cannot be replayed"));
+}
+
 TEST_F(ArrayMistakes, DoNotIncludeAnArrayWithoutCells) {
   const plane none(world, "none", {5, 0}, 4, {.ghosts = {.width = 1}}), nothing(world, "nothing", none);
   number_cells(world, none);

@@ -33,11 +33,12 @@ T& element_at(const view<T, Rank>& tile, const point<Rank>& corner, const point<
   return tile.data()[offset];
 }
 
-/// One rank's run of the program. Every rank draws the same numbers.
+/// One rank's run of the program. Every rank draws the same numbers. A replay may wait for the other ranks,
+/// so it needs a thread for each.
 template <std::size_t Rank>
 class scenario {
  public:
-  scenario(unsigned seed, const rank_under_test& here, processor copier)
+  scenario(unsigned seed, const rank_under_test& here, processor copier, bool may_replay)
       : random_(seed), rt_(here.rt), world_(here.world), copier_({copier, 0}) {
     mpi::array_options<word, Rank> options{.ghosts = {.corners = draw(2) == 0, .value = 77}};
     // Of four dimensions, only some have more than one cell, which gives the ranks in between.
@@ -68,6 +69,7 @@ class scenario {
         case 1: read_tile_elsewhere(from); break;
         case 2: redistribute(); break;
         case 3: mix_tiles(from); break;
+        case 4: may_replay ? replay_mixes(from) : mix(from); break;
         default: mix(from);
       }
     }
@@ -138,6 +140,29 @@ class scenario {
     });
   }
 
+  void mix_box_in_model(std::size_t from, const box<Rank>& within) {
+    for_points(within, [&](const point<Rank>& at) {
+      const word mixed = mix_in_model(from, at) += model_salt_;
+      model_sum_ += mixed;
+      model_census_ = {model_census_.cells + 1, std::max(model_census_.highest, mixed)};
+    });
+  }
+
+  /// Other work comes between the recording and its replays.
+  void replay_mixes(std::size_t from) {
+    const std::size_t loops = 1 + draw(2);
+    const recording round = world_.record([&] {
+      for (std::size_t k = 0; k != loops; ++k)
+        mix_cells(world_, whole_, arrays_[1 - (from ^ k)], arrays_[from ^ k], how_, salt_, sum_, census_);
+    });
+    for (int replay = 0; replay != 2; ++replay) {
+      draw(2) == 0 ? change_tile(from) : mix(draw(2));
+      const std::size_t rounds = draw(5);
+      world_.replay(round, rounds);
+      for (std::size_t k = 0; k != rounds * loops; ++k) mix_box_in_model(from ^ k % loops, whole_);
+    }
+  }
+
   void mix(std::size_t from) {
     box<Rank> within = whole_;
     for (std::size_t d = 0; d != Rank; ++d) {
@@ -147,11 +172,7 @@ class scenario {
     if (draw(2) == 0)
       world_.submit("salt", write(salt_), [drawn = model_salt_ = random_()](word& salt) { salt = drawn; });
     mix_cells(world_, within, arrays_[1 - from], arrays_[from], how_, salt_, sum_, census_);
-    for_points(within, [&](const point<Rank>& at) {
-      const word mixed = mix_in_model(from, at) += model_salt_;
-      model_sum_ += mixed;
-      model_census_ = {model_census_.cells + 1, std::max(model_census_.highest, mixed)};
-    });
+    mix_box_in_model(from, within);
     if (draw(2) == 0) return;
     checks_left_ += sum_.owner() == world_.rank() ? 1 : 0;
     world_.submit(
@@ -244,7 +265,7 @@ template <std::size_t Rank>
 void run_in_rank(unsigned seed, std::span<const rank_under_test> ranks, const std::function<void()>& finish,
                  processor copier) {
   std::list<scenario<Rank>> runs;
-  for (const rank_under_test& each : ranks) runs.emplace_back(seed, each, copier);
+  for (const rank_under_test& each : ranks) runs.emplace_back(seed, each, copier, ranks.size() == 1);
   finish();
   for (const scenario<Rank>& each : runs) each.expect_all_checked();
 }

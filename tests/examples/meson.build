@@ -26,6 +26,7 @@ runs = {
   'image_filter predicts an energy': ['cpu', 'success', '2000 x 1500 +CPU .* 60\.000 +never run', image_filter],
   'image_filter with a bad weight':
     ['cpu', 'failure', '--energy-weight: "nan" is not', image_filter, '--energy-weight', 'nan'],
+  'axpy': ['cpu', 'success', 'norm is 4000', axpy],
   'tree_insert': ['opencl', 'success', 'every key once', tree_insert],
   'tree_insert with old atomics': ['opencl', 'success', 'C 1\.2 atomics', tree_insert, '--atomics', '1.2'],
   'tree_insert of one key': ['opencl', 'success', 'height 1,', tree_insert, '--keys', '1'],
@@ -74,7 +75,7 @@ if have_ring
       ['cpu', 'failure', needs['cuda'], 'env', 'CUDA_VISIBLE_DEVICES=-1', on[2], '--device', 'cuda'],
   }
 
-  programs += {'heat': heat, 'pingpong': pingpong, 'embedded': embedded}
+  programs += {'heat': heat, 'heat3d': heat3d, 'pingpong': pingpong, 'embedded': embedded}
   launch = [mpirun.full_path(), '-np']
   right = ' (is|are) right'
   foreach device, name : named
@@ -86,6 +87,11 @@ if have_ring
     }
   endforeach
   runs += {
+    'heat3d on cpu': ['cpu', 'success', right, launch, '3', heat3d, '--device', 'cpu', '--size', '29', '--tile', '6',
+                      '--steps', '21'],
+    'heat3d on cuda': ['cuda', 'success', named['cuda'], launch, '2', heat3d, '--device', 'cuda', '--size', '100',
+                       '--tile', '12', '--steps', '21'],
+    'heat3d too large': ['cpu', 'failure', 'is too large', heat3d, '--size', '100000'],
     'heat in one tile': ['cpu', 'success', right, launch, '3', heat, '--device', 'cpu', '--size', '30'],
     'heat too large': ['cpu', 'failure', 'is too large', heat, '--size', '1000000', '--tile', '1'],
     'heat of two problems': ['cpu', 'failure', 'different options', launch, '1', heat, '--size', '9', ':', '-np', '1', heat],

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -58,7 +59,8 @@ class cpu_loop : public loop_code {
     std::vector<totals> found(reduces ? pieces.count() : 1, totals(first_total(std::get<K>(operands_))...));
     pieces.run([&](const loop_piece& piece) {
       sweep(work, piece, found[reduces ? piece.number : 0], order,
-            std::get<K>(operands_).template start<lanes>(work.operands[K], work.pointers, piece.tile)...);
+            std::get<K>(operands_).template start<lanes>(work.operands[K], nullptr, work.pointers,
+                                                         piece.tile)...);
     });
     for (const totals& each : found)
       (add(std::get<K>(operands_), work.pointers[work.operands[K].first_pointer], &std::get<K>(each), 1),
@@ -99,6 +101,7 @@ class cpu_loop : public loop_code {
         for (std::ptrdiff_t x = first; x != last; x = x + 1 == low ? high : x + 1) visit(x, no_dimension, 0);
         std::ptrdiff_t x = low;
         for (; high - x >= std::ptrdiff_t{lanes}; x += std::ptrdiff_t{lanes}) {
+          (prefetch_ahead<Operands>(states, moved_to(row, x, std::make_index_sequence<Rank>{})), ...);
           SIDUS_DETAIL_INDEPENDENT
           for (std::size_t lane = 0; lane != lanes; ++lane)
             visit(x + static_cast<std::ptrdiff_t>(lane), 0, lane);
@@ -126,6 +129,23 @@ class cpu_loop : public loop_code {
   static point<Rank> moved_to(const point<Rank>& row, std::ptrdiff_t x,
                               std::index_sequence<D...> /*dimensions*/) {
     return {{(D == 0 ? x : row[D])...}};
+  }
+
+  /// Hardware looks ahead only to the end of a page. Of a tile with ghosts, the cells that are new to the
+  /// cache are the furthest neighbours along the last dimension.
+  template <class Operand, class State>
+  static void prefetch_ahead(const State& frame, const point<Rank>& at) {
+    if constexpr (Operand::kind == operand_kind::array || Operand::kind == operand_kind::ghosted) {
+      constexpr std::size_t line_bytes = 64, bytes_ahead = 4096;
+      using element = typename Operand::element;
+      const auto reach = static_cast<std::size_t>(frame.operand->widths[Rank - 1] * frame.stride[Rank - 1]);
+      // The address may lie beyond the tile, which does no harm to a hint.
+      const auto first = reinterpret_cast<std::uintptr_t>(&Operand::bind(frame, at, 0, 0)(at)) +
+                         reach * sizeof(element) + bytes_ahead;
+      for (std::size_t offset = 0; offset < lanes * sizeof(element); offset += line_bytes)
+        __builtin_prefetch(reinterpret_cast<const void*>(first + offset), 0,
+                           2);  // NOLINT(performance-no-int-to-ptr)
+    }
   }
 
   /// The ghosts at the ends of the rows lie far apart, in other tiles, where no hardware looks for them.

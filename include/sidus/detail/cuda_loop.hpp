@@ -24,6 +24,10 @@ struct kernel_work {
   void* pointers[Pointers];
 };
 
+/// `based_on` says what a base is for. Its value is 0.
+template <class Operand>
+using base_of = char*;
+
 /// Thread 0 of the block gets the total of all its threads' values.
 template <class Operand, class T>
 __device__ T total_of_block(const Operand& operand, T value) {
@@ -70,16 +74,21 @@ __global__ void add_block_totals(Operand operand, T* total, const T* of_blocks, 
 template <std::size_t Rank, class Body, class... Operands>
 struct device_sweep {
   static constexpr std::size_t inner = Rank - 1;
+  /// So many points' loads are under way together.
+  static constexpr int unrolled = 2;
+  /// A thread has few registers for loads, so it asks the cache for its line this far ahead.
+  static constexpr int ahead = 8;
 
   template <class Work, std::size_t... K>
   __device__ __forceinline__ static void run(const Work& work, const Body& body,
-                                             std::index_sequence<K...> order, const Operands&... operands) {
+                                             std::index_sequence<K...> order, const Operands&... operands,
+                                             base_of<Operands>... bases) {
     const launch_shape& shape = work.space.launch;
     // The last row of tiles may be short.
     const std::size_t tile = std::size_t{blockIdx.y} * shape.abreast + blockIdx.x % shape.abreast;
     const bool has_tile = tile < work.space.tiles;
     walk(work, body, has_tile, order, operands...,
-         operands.template start<1>(work.operands[K], work.pointers, has_tile ? tile : 0)...);
+         operands.template start<1>(work.operands[K], bases, work.pointers, has_tile ? tile : 0)...);
   }
 
   template <class Work, std::size_t... K, class... States>
@@ -118,23 +127,54 @@ struct device_sweep {
         line /= static_cast<unsigned>(space.tile[d]);
         is_inside = is_inside && at[d] < bounds.last[d];
       }
-      std::ptrdiff_t z = at[inner] + line * depth;
-      const std::ptrdiff_t end = is_inside ? smaller(z + depth, bounds.last[inner]) : z;
-      while (z < end) {
-        if (z < low || z >= high) {
-          visit(z++, no_dimension);
-          continue;
-        }
-        const auto count = static_cast<int>(smaller(end, high) - z);
-#pragma unroll 4
-        for (int step = 0; step < count; ++step) visit(z + step, inner);
-        z += count;
+      const std::ptrdiff_t start = at[inner] + line * depth;
+      const auto count_to = [&](std::ptrdiff_t end) {
+        return static_cast<int>(-smaller(-smaller(end - start, depth), 0));
+      };
+      const int count = is_inside ? count_to(bounds.last[inner]) : 0;
+      const int first = ::min(count_to(low), count), last = ::max(::min(count_to(high), count), first);
+      // Neighbouring threads share the cache's sectors, so they take turns at the steps.
+      const auto prefetch = [&](int step) {
+        at[inner] = start + step;
+        (prefetch_cell<Operands>(states, at, static_cast<unsigned>(step) < static_cast<unsigned>(count)),
+         ...);
+      };
+      const int turn = threadIdx.x % unrolled;
+#pragma unroll
+      for (int step = 0; step <= ahead; step += unrolled) prefetch(step + turn);
+      prefetch(last != count ? count - 1 - turn : count);
+      // The fastest loop comes last, when the registers that the others need are free.
+      for (int step = first != 0 ? 0 : last; step != count; step = step + 1 == first ? last : step + 1)
+        visit(start + step, no_dimension);
+      int step = first;
+#pragma unroll 1
+      for (; (last - step) % unrolled != 0; ++step) visit(start + step, inner);
+#pragma unroll 1
+      for (; step != last; step += unrolled) {
+#pragma unroll
+        for (int k = 0; k != unrolled; ++k) visit(start + step + k, inner);
+        prefetch(step + ahead + turn);  // The compiler would move no load that follows this out of the loop.
       }
     }
     (store_block_total(operands, states, work.pointers + work.operands[K].first_pointer), ...);
   }
 
   __device__ static std::ptrdiff_t smaller(std::ptrdiff_t a, std::ptrdiff_t b) { return a < b ? a : b; }
+
+  template <class Operand, class State>
+  __device__ __forceinline__ static void prefetch_cell(const State& frame, const point<Rank>& at,
+                                                       bool exists) {
+    if constexpr (Operand::kind != operand_kind::handle && std::is_const_v<typename Operand::element>) {
+      // It must not come from the operand's base, whose promise the compiler would then forget.
+      const auto* cell = static_cast<typename Operand::element*>(frame.pointers[frame.tile]);
+      tile_offset offset = in_tile(at[0] - frame.origin[0]);
+      for (std::size_t d = 1; d != Rank; ++d)
+        offset += in_tile(at[d] - frame.origin[d]) * in_tile(frame.stride[d]);
+      cell += offset;
+      asm volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; @p prefetch.global.L2 [%0]; }" ::"l"(cell),
+                   "r"(int{exists}));
+    }
+  }
 
   template <class Operand, class State>
   __device__ __forceinline__ static void clip(sidus::box<Rank>& bounds, const State& frame) {
@@ -147,10 +187,16 @@ struct device_sweep {
   }
 };
 
+/// A loop over a few numbers waits for memory, and needs many threads more than it needs registers.
+template <class... Operands>
+inline constexpr int blocks_to_fit = (0 + ... + sizeof(typename Operands::element)) <= 32 ? 4 : 2;
+
 template <std::size_t Rank, class Work, class Body, class... Operands>
-__global__ void __launch_bounds__(launch_shape::threads)
-    for_each_kernel(const __grid_constant__ Work work, const Body body, const Operands... operands) {
-  device_sweep<Rank, Body, Operands...>::run(work, body, std::index_sequence_for<Operands...>{}, operands...);
+__global__ void __launch_bounds__(launch_shape::threads, blocks_to_fit<Operands...>)
+    for_each_kernel(const __grid_constant__ Work work, const Body body, const Operands... operands,
+                    base_of<Operands> __restrict__... bases) {
+  device_sweep<Rank, Body, Operands...>::run(work, body, std::index_sequence_for<Operands...>{}, operands...,
+                                             bases...);
 }
 
 template <std::size_t Rank, class Body, class... Operands>
@@ -183,7 +229,8 @@ class cuda_loop final : public cpu_loop<Rank, Body, Operands...> {
     const launch_shape& shape = work.space.launch;
     const dim3 grid(shape.blocks_in_tile * shape.abreast, shape.rows_of_tiles);
     const dim3 block(shape.width, launch_shape::threads / shape.width);
-    for_each_kernel<Rank><<<grid, block, 0, stream>>>(copied, this->body_, std::get<K>(this->operands_)...);
+    for_each_kernel<Rank, decltype(copied), Body, Operands...><<<grid, block, 0, stream>>>(
+        copied, this->body_, std::get<K>(this->operands_)..., base_of<Operands>()...);
     (finish(std::get<K>(this->operands_), work.pointers + work.operands[K].first_pointer, shape.blocks(),
             stream),
      ...);

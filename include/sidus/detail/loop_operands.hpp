@@ -21,9 +21,9 @@ struct cell_operand {
   using element = T;
 
   template <std::size_t Lanes>
-  SIDUS_DETAIL_INLINE tile_frame<Rank> start(const loop_operand& operand, void* const* pointers,
+  SIDUS_DETAIL_INLINE tile_frame<Rank> start(const loop_operand& operand, char* base, void* const* pointers,
                                              std::size_t tile) const {
-    return frame_of(operand, pointers + operand.first_pointer, tile, std::make_index_sequence<Rank>{});
+    return frame_of(operand, base, pointers + operand.first_pointer, tile, std::make_index_sequence<Rank>{});
   }
   template <std::size_t LoopRank>
   SIDUS_DETAIL_INLINE static argument bind(const tile_frame<Rank>& frame, const point<LoopRank>& current,
@@ -37,22 +37,32 @@ struct cell_operand {
 
  private:
   template <std::size_t... D>
-  SIDUS_DETAIL_INLINE static tile_frame<Rank> frame_of(const loop_operand& operand, void* const* pointers,
-                                                       [[maybe_unused]] std::size_t tile,
+  SIDUS_DETAIL_INLINE static tile_frame<Rank> frame_of(const loop_operand& operand, char* base,
+                                                       void* const* pointers, std::size_t tile,
                                                        std::index_sequence<D...> /*dimensions*/) {
     if constexpr (Kind == operand_kind::handle) {
-      return {*pointers, {},      {{operand.extents[D]...}}, {{operand.strides[D]...}}, nullptr,
-              pointers,  &operand};
+      return {based_on(base, *pointers),
+              {},
+              {{operand.extents[D]...}},
+              {{operand.strides[D]...}},
+              nullptr,
+              pointers,
+              &operand,
+              base,
+              tile};
     } else {
       // The task's own tiles come first among an array's pointers.
-      const table_word* const entry = operand.table + static_cast<table_word>(tile) * operand.entry_words;
-      return {pointers[tile],
-              {{word_at(entry + D)...}},
-              {{word_at(entry + Rank + D)...}},
-              {{word_at(entry + first_slot_word(Rank) + first_stride_word + D)...}},
+      const table_word* const entry =
+          based_on(base, operand.table) + static_cast<table_word>(tile) * operand.entry_words;
+      return {based_on(base, pointers[tile]),
+              {{entry[D]...}},
+              {{entry[Rank + D]...}},
+              {{entry[first_slot_word(Rank) + first_stride_word + D]...}},
               entry,
               pointers,
-              &operand};
+              &operand,
+              base,
+              tile};
     }
   }
 };
@@ -73,8 +83,8 @@ struct total_operand {
   using element = T;
 
   template <std::size_t Lanes>
-  SIDUS_DETAIL_INLINE subtotals<T, Lanes> start(const loop_operand& /*operand*/, void* const* /*pointers*/,
-                                                std::size_t /*tile*/) const {
+  SIDUS_DETAIL_INLINE subtotals<T, Lanes> start(const loop_operand& /*operand*/, char* /*base*/,
+                                                void* const* /*pointers*/, std::size_t /*tile*/) const {
     return identities(std::make_index_sequence<Lanes>{});
   }
   template <std::size_t Lanes, std::size_t LoopRank>

@@ -176,6 +176,7 @@ template <class T, std::size_t Rank>
 namespace mpi {
 using sidus::read;
 using sidus::read_write;
+using sidus::reduce;
 using sidus::write;
 }  // namespace mpi
 

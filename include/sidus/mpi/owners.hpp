@@ -37,7 +37,7 @@ class owners {
   using position = std::span<const std::size_t>;
 
   /// Blocks on a grid that Sidus chooses.
-  owners() = default;
+  owners() noexcept = default;
 
   /// Each rank gets one box of neighbouring tiles, which suits stencils. Along a dimension with `n` tiles and
   /// `p` ranks, tile `i` goes to rank `i * p / n`.
