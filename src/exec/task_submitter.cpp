@@ -33,6 +33,9 @@ void announce_uses(node& fresh) try {
     // The checking mode looks for handles that have ended, which must not be read.
     if (checks_all || each.target == nullptr || each.target->owner.get() != with_.owner) [[unlikely]] {
       if (each.how == mode::scratch) continue;
+      // A stale copy is renewed in another node's turn, which may come after the program has ended the
+      // handle.
+      if (wanted.type->kind == node_kind::transfer && each.how == loosened(mode::write)) continue;
       with_.handles.check(each.target, wanted.name);
     }
     // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the check throws for a null handle.
