@@ -18,5 +18,5 @@ if have_hdf5
 endif
 
 if have_examples and have_solve
-  alias_target('benchmarks', benchmarks + drivers + [libstarpu, libstarpumpi, solve, reclaim, particles])
+  alias_target('benchmarks', benchmarks + drivers + [libstarpu, libstarpumpi, solve, reclaim, particles, heat3d, array_scale])
 endif
