@@ -19,6 +19,7 @@ class Runs : public on_machine {
 
 TEST_P(Runs, GiveTheResultOfTheirTasksAndBecomeGraphs) {
   cell_ring ring(*rt, 5);
+  rt->wait();
   const std::uint64_t before = rt->counters().tasks_finished;
   const recording round = rt->record([&] { submit_cell_round(*rt, ring.cells, device()); });
   rt->replay(round, 20);
