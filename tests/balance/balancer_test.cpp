@@ -29,6 +29,7 @@ class Balancer : public in_cluster {
   template <class Handles>
   static std::vector<int> owners_of(const Handles& handles) {
     std::vector<int> owners;
+    owners.reserve(handles.size());
     for (const auto& each : handles) owners.push_back(each.owner());
     return owners;
   }
