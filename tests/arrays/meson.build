@@ -17,12 +17,7 @@ if have_mpi
        args: ['-np', '3', array_tests, 'multiple', '--gtest_brief=1', '--gtest_filter=RealRanks.*'],
        env: mpi_test_env, depends: drivers, suite: 'mpi', timeout: 300)
 
-  # tests/bench/arrays runs these.
-  array_benchmarks = [
-    executable('array_scale', 'scale_bench.cpp', '../mpi/fake_job.cpp', dependencies: [support_dep, mpi_layer_dep],
-               build_by_default: false),
-  ]
-  if have_examples and have_ring
-    alias_target('array_benchmarks', array_benchmarks + drivers + heat3d)
-  endif
+  # A benchmark, which needs the fake network.
+  array_scale = executable('array_scale', 'scale_bench.cpp', '../mpi/fake_job.cpp',
+                           dependencies: [support_dep, mpi_layer_dep], build_by_default: false)
 endif
