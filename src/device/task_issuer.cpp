@@ -222,6 +222,7 @@ bool task_issuer::serve_host_readers(node& task) {
   current_edges(task).for_each([&](edge out) {
     if (out.runs_ahead()) return;
     awaited = true;
+    if (out.successor().is(node_kind::event)) return;  // It leaves its values where they are.
     if (out.successor().has_device_body() || out.successor().access_count > search_limit) return;
     for (const node_access wanted : out.successor().accesses()) {
       if (wanted.reads() && produces(data_of(wanted)) && with_.values.begin_write_back(data_of(wanted)))
