@@ -30,14 +30,16 @@ result simulate(sidus::runtime& rt, sidus::mpi::cluster& world, const options& g
     sidus::for_each(world, "diffuse", write(next), read(u.with_ghosts()), diffuse{});
     std::swap(u, next);
   };
-  const auto two_steps = world.record([&] { step(), step(); });
+  const auto ten_steps = world.record([&] {
+    for (int k = 0; k != 10; ++k) step();
+  });
   const auto advance = [&](std::size_t steps) {
-    world.replay(two_steps, steps / 2);
-    if (steps % 2 != 0) step();
+    world.replay(ten_steps, steps / 10);
+    for (std::size_t k = 0; k != steps % 10; ++k) step();
     world.wait();
     return std::chrono::steady_clock::now();
   };
-  const std::size_t untimed = given.steps > 10 ? 10 : 0;  // These allocate memory and build graphs.
+  const std::size_t untimed = given.steps / 20 * 10;  // The first steps allocate memory and build graphs.
   const auto began = advance(untimed);
   const std::chrono::duration<double, std::milli> took = advance(given.steps - untimed) - began;
   if (given.save) save(world, *given.save, u, all_steps);

@@ -97,14 +97,17 @@ class cpu_loop : public loop_code {
           const point<Rank> at = moved_to(row, x, std::make_index_sequence<Rank>{});
           body(at, Operands::bind(states, at, inner, lane)...);
         };
-        (prefetch_ghosts<Operands>(states, row), ...);
-        for (std::ptrdiff_t x = first; x != last; x = x + 1 == low ? high : x + 1) visit(x, no_dimension, 0);
+        // The loops reuse the rows that this call looks up.
+        visit(first, no_dimension, 0);
+        (prefetch_ghosts<Operands>(states, row, std::make_index_sequence<Rank>{}), ...);
+        for (std::ptrdiff_t x = first + 1; (x = x == low ? high : x) != last; ++x) visit(x, no_dimension, 0);
         std::ptrdiff_t x = low;
         for (; high - x >= std::ptrdiff_t{lanes}; x += std::ptrdiff_t{lanes}) {
-          (prefetch_ahead<Operands>(states, moved_to(row, x, std::make_index_sequence<Rank>{})), ...);
           SIDUS_DETAIL_INDEPENDENT
           for (std::size_t lane = 0; lane != lanes; ++lane)
             visit(x + static_cast<std::ptrdiff_t>(lane), 0, lane);
+          // The compiler would move no look-up that follows this out of the loop.
+          (prefetch_ahead<Operands>(states, moved_to(row, x, std::make_index_sequence<Rank>{})), ...);
         }
         for (; x != high; ++x) visit(x, 0, 0);
       }
@@ -131,10 +134,12 @@ class cpu_loop : public loop_code {
     return {{(D == 0 ? x : row[D])...}};
   }
 
+  // g++ drops a call that does nothing but prefetch, unless it is inlined first.
+
   /// Hardware looks ahead only to the end of a page. Of a tile with ghosts, the cells that are new to the
   /// cache are the furthest neighbours along the last dimension.
   template <class Operand, class State>
-  static void prefetch_ahead(const State& frame, const point<Rank>& at) {
+  [[gnu::always_inline]] static void prefetch_ahead(const State& frame, const point<Rank>& at) {
     if constexpr (Operand::kind == operand_kind::array || Operand::kind == operand_kind::ghosted) {
       constexpr std::size_t line_bytes = 64, bytes_ahead = 4096;
       using element = typename Operand::element;
@@ -149,20 +154,24 @@ class cpu_loop : public loop_code {
   }
 
   /// The ghosts at the ends of the rows lie far apart, in other tiles, where no hardware looks for them.
-  template <class Operand, class State>
-  static void prefetch_ghosts(const State& frame, const point<Rank>& row) {
+  template <class Operand, class State, std::size_t... D>
+  [[gnu::always_inline]] static void prefetch_ghosts(const State& frame, const point<Rank>& row,
+                                                     [[maybe_unused]] std::index_sequence<D...> dimensions) {
     if constexpr (Operand::kind == operand_kind::ghosted && Rank > 1) {
-      constexpr std::ptrdiff_t rows_ahead = 4;
-      [&]<std::size_t... D>(std::index_sequence<D...> dimensions) {
-        point<Rank> local{{(row[D] - frame.origin[D] + (D == 1 ? rows_ahead : 0))...}};
-        if (frame.operand->widths[0] == 0 || local[1] >= frame.extent[1]) return;
-        const table_word* const layers = frame.entry + frame.operand->layers[0];
-        using element = typename Operand::element;
-        local[0] = -1;
-        __builtin_prefetch(cell_in_slot<element>(frame, layers[-1], local, false, dimensions));
-        local[0] = frame.extent[0];
-        __builtin_prefetch(cell_in_slot<element>(frame, layers[1], local, false, dimensions));
-      }(std::make_index_sequence<Rank>{});
+      constexpr std::ptrdiff_t rows_ahead = 8;
+      point<Rank> local{{(row[D] - frame.origin[D] + (D == 1 ? rows_ahead : 0))...}};
+      if constexpr (Rank > 2) {
+        const bool wraps = local[1] >= frame.extent[1];
+        local[1] -= wraps ? frame.extent[1] : 0;
+        local[2] += wraps ? 1 : 0;
+      }
+      if (frame.operand->widths[0] == 0 || (... || (local[D] >= frame.extent[D]))) return;
+      const table_word* const layers = frame.entry + frame.operand->layers[0];
+      using element = typename Operand::element;
+      local[0] = -1;
+      __builtin_prefetch(cell_in_slot<element>(frame, layers[-1], local, false, dimensions), 0, 2);
+      local[0] = frame.extent[0];
+      __builtin_prefetch(cell_in_slot<element>(frame, layers[1], local, false, dimensions), 0, 2);
     }
   }
 };
