@@ -13,6 +13,9 @@ namespace {
 /// A task shorter than this shares its event with later ones, unless something off the device waits for it.
 constexpr float short_task_ns = 30'000;
 constexpr std::size_t large_batch = 64;
+/// A task shorter than this gains nothing from a stream of its own, beside one with less than this to do.
+constexpr float brief_task_ns = 15'000;
+constexpr double light_load_ns = 500'000;
 /// A successor with more accesses than this is not searched by each of its predecessors.
 constexpr std::uint32_t search_limit = 64;
 
@@ -125,6 +128,14 @@ device_stream& task_issuer::choose_stream(stream_mask free) const {
     if (!may_use(copy.written_on)) continue;
     device_stream& writer = with_.streams[copy.written_on];
     if (copy.written_at == writer.last_point() && !writer.reached(copy.written_at)) return writer;
+  }
+  // So does a task that is over about as soon as an event would be, unless long ones are in its way.
+  for (const node_access access :
+       task_->expected_ns < brief_task_ns ? task_->accesses() : std::span<node_access>()) {
+    const replica& copy = with_.replicas.replica_of(access);
+    if (may_use(copy.written_on) && !with_.streams.is_written(copy) &&
+        with_.flights.load_ns(copy.written_on) < light_load_ns)
+      return with_.streams[copy.written_on];
   }
   const auto burden = [&](std::size_t index) {
     return std::pair(with_.bodies.pending_on(index), with_.flights.load_ns(index));
