@@ -39,9 +39,16 @@ solver::solver(sidus::runtime& rt, sidus::mpi::cluster& world, const problem& po
 /// build the tiles.
 void solver::warm_up_gpus() {
   constexpr int tasks_per_gpu = 16;
-  if (blocks_.count() < 3) return;
   const std::size_t side = std::min<std::size_t>(blocks_.tile, 2048);
-  for (int index = 0; index != tasks_per_gpu * rt_.workers(sidus::processor::cuda); ++index) {
+  // A GPU that is too small for the tiles leaves their tasks to the CPUs, but would fail these.
+  const auto is_too_small = [&](const sidus::memory_usage& memory) {
+    return memory.budget < 3 * side * side * sizeof(double) + 1024;
+  };
+  const int gpus = rt_.workers(sidus::processor::cuda);
+  const std::vector<sidus::memory_usage> memories = rt_.memories();
+  if (blocks_.count() < 3 || std::any_of(memories.begin() + 1, memories.begin() + 1 + gpus, is_too_small))
+    return;
+  for (int index = 0; index != tasks_per_gpu * gpus; ++index) {
     // Their captures make the first half run alone, which spreads them over the streams, and the rest in
     // pairs.
     const auto body = [this, batch = index % tasks_per_gpu < tasks_per_gpu / 2 ? index : index / 2 * 2](

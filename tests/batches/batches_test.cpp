@@ -61,13 +61,13 @@ class scene {
   }
 
   template <class Out>
-  task add(Out out, word salt, int level = 0, manner how = manner::plain, const char* name = "add") {
+  task add(const Out& out, word salt, int level = 0, manner how = manner::plain, const char* name = "add") {
     return add_from(zeros_, out, salt, level, how, name);
   }
 
   template <class Out>
-  task add_from(const handle<word>& input, Out out, word salt, int level = 0, manner how = manner::plain,
-                const char* name = "add") {
+  task add_from(const handle<word>& input, const Out& out, word salt, int level = 0,
+                manner how = manner::plain, const char* name = "add") {
     constexpr word keep = Out::how == detail::mode::write ? 0 : 2;
     const auto cuda = on_cuda_batch([this, how](cuda_queue& queue, auto to, auto from, auto added) {
       const auto job_of = [&](std::size_t i) {
@@ -159,7 +159,7 @@ TEST_P(EveryDevice, FailsEveryTaskOfABatchThatThrowsAndNoOther) {
 }
 
 TEST_P(EveryDevice, GivesTheRightResultsWhileItEvicts) {
-  const std::vector<std::size_t> budget{24 * 256};
+  const std::vector<std::size_t> budget{std::size_t{24} * 256};
   restart({.cuda_memory = budget, .opencl_memory = budget});
   scene play(*rt);
   const auto v = play.vectors(100, 64);
@@ -404,7 +404,9 @@ TEST_F(Batches, ShrinkForLongTasksAndTeachTheModelTheTimeOfOne) {
       for (word i = 0; i != 4; ++i) play->add(write(v[i]), i, 0, manner::slow);
     });
     last = play->batches();
-    if (round == 0) EXPECT_EQ(last.size(), 1U);
+    if (round == 0) {
+      EXPECT_EQ(last.size(), 1U);
+    }
   }
   EXPECT_EQ(last.size(), 4U);
   EXPECT_THAT(models(*rt).expected_time("add", processor::cuda, (8 + 64) * sizeof(word)),
