@@ -4,8 +4,10 @@ gtest_main_dep = [dependency('gtest_main', method: 'pkg-config', include_type: '
 # No test depends on what earlier runs learned, or leaves anything for later ones.
 add_test_setup('forgetful', env: {'SIDUS_STORE_MODELS': 'off'}, is_default: true)
 
-# Tests build faster with little optimisation and no debug information. The libraries under test keep theirs.
-quick = ['optimization=' + (get_option('optimization') == '0' ? '0' : '1'), 'debug=false']
+# Tests build faster with no optimisation and no debug information. The libraries under test keep theirs.
+quick = ['optimization=0', 'debug=false']
+# For the programs that compute much themselves.
+brisk = ['optimization=' + (get_option('optimization') == '0' ? '0' : '1'), 'debug=false']
 
 cuda_kernels_dep = []
 math_deps = []
@@ -27,7 +29,7 @@ support_dep = declare_dependency(
     'support/machines.cpp',
     'support/simulated_device.cpp',
     dependencies: [engine_dep, gtest_dep, cuda_kernels_dep],
-    override_options: quick,
+    override_options: brisk,
   ),
   link_args: have_cuda ? ['-Wl,--wrap=cudaGetLastError', '-Wl,--undefined=__wrap_cudaGetLastError'] : [],
   include_directories: include_directories('.'),

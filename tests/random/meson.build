@@ -17,7 +17,7 @@ random_programs = executable(
   'trial.cpp',
   cpp_args: have_mpi ? ['-DHAVE_MPI', '-DOMPI_SKIP_MPICXX'] : [],
   dependencies: [support_dep, dl_dep, starpu_internal_dep, have_mpi ? [sidus_mpi_dep, starpu_mpi_dep] : []],
-  override_options: quick,
+  override_options: brisk,
 )
 alias_target('soak', random_programs, drivers)
 
