@@ -1,4 +1,5 @@
 hdf5_wanted = get_option('hdf5').require(have_mpi, error_message: 'checkpoints need the MPI layer')
+add_languages('c', native: false)  # Meson's search for HDF5 needs it.
 hdf5_dep = dependency('hdf5', version: '>=1.10.7', method: 'pkg-config', include_type: 'system', required: hdf5_wanted)
 have_hdf5 = hdf5_dep.found()
 if not have_hdf5
