@@ -75,14 +75,14 @@ class _DeviceThread(threading.local):
 _thread = _DeviceThread()
 
 
-def call_on_stream(body: Callable[..., object], pointer: int, arguments: list[object]) -> None:
+def call_on_stream(body: Callable[..., object], pointer: int, arguments: list[object]) -> object:
     """Call a CUDA body."""
     if (stream := _thread.streams.get(pointer)) is None:
         stream = _thread.streams[pointer] = _Stream(pointer)
     stream.make_current()
     _thread.current = stream
     try:
-        body(*arguments)
+        return body(*arguments)
     finally:
         _thread.current = None
 

@@ -88,11 +88,11 @@ def _fill_box(value: object, box: Box[object]) -> None:
     box.value = value
 
 
-def _with_box(body: Any, box: tuple[slice, ...], positions: Sequence[int]) -> Callable[..., None] | None:
-    def call(*given: object) -> None:
+def _with_box(body: Any, box: tuple[slice, ...], positions: Sequence[int]) -> Callable[..., object] | None:
+    def call(*given: object) -> object:
         arguments = list(given)
         for position in positions:
             arguments.insert(position, box)
-        body(*arguments)
+        return body(*arguments)
 
     return None if body is None else call

@@ -127,13 +127,14 @@ void task_work::call_python(const nb::object& function, void* stream,
       given.append(members);
     }
     for (const nb::handle each : arguments_) given.append(each);
-    if (stream != nullptr) {
-      callback("call_on_stream")(function, reinterpret_cast<std::uintptr_t>(stream), given);
-    } else if (!nb::steal(PyObject_Vectorcall(function.ptr(), PySequence_Fast_ITEMS(given.ptr()),
-                                              given.size(), nullptr))
-                    .is_valid()) {
-      throw nb::python_error();
-    }
+    const nb::object returned =
+        stream != nullptr
+            ? callback("call_on_stream")(function, reinterpret_cast<std::uintptr_t>(stream), given)
+            : nb::steal(PyObject_Vectorcall(function.ptr(), PySequence_Fast_ITEMS(given.ptr()), given.size(),
+                                            nullptr));
+    if (!returned.is_valid()) throw nb::python_error();
+    if (PyGen_Check(returned.ptr()) != 0 || PyCoro_CheckExact(returned.ptr()) != 0)
+      throw error("its body is a generator or a coroutine, so calling it has done nothing");
   });
 }
 

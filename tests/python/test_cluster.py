@@ -113,3 +113,16 @@ def test_mistakes_are_refused_on_every_rank(rt, world):
         world.value("x", owner=world.size)
     with pytest.raises(sidus.Error, match="only where it was spawned"):
         world.submit("stray", read(rt.spawn("local", cpu=int)), cpu=print)
+
+
+def test_one_rank_may_acquire_and_write(world):
+    last = world.size - 1
+    x, note = world.borrow("x", np.ones(2), owner=0), world.value("note", "old", owner=0)
+    with world.acquire(read_write(x), rank=last) as array, world.acquire(read_write(note), rank=last) as box:
+        assert (array is None, box is None) == (world.rank != last,) * 2
+        if world.rank == last:
+            array += 1
+            box.value += " and new"
+    assert (x.get().tolist(), note.get()) == ([2, 2], "old and new")
+    with pytest.raises(TypeError, match="only with rank="):
+        world.acquire(write(x))

@@ -245,6 +245,8 @@ def test_mistakes_are_refused_with_their_cause(rt):
         rt.submit("idle", write(x))
     with pytest.raises(TypeError, match="a body is a function"):
         rt.submit("number", cpu=3)
+    with pytest.raises(sidus.TaskError, match="is a generator"):
+        rt.submit("lazy", cpu=lambda: (yield)).wait()
     with pytest.raises(sidus.NoWorkerError):
         rt.submit("elsewhere", cuda=print)
     with pytest.raises(TypeError, match='no setting "cpus"'):
