@@ -51,6 +51,12 @@ settings settings_from(const nb::dict& given) {
   return wanted;
 }
 
+/// A runtime keeps itself alive until it is closed, which in a forked child it never is.
+void start(nb::pointer_and_handle<python_runtime> self, const nb::dict& wanted) {
+  new (self.p) python_runtime(wanted);
+  self.h.inc_ref();
+}
+
 /// A wait that leaves failures to `close`, which knows those that the program has heard of.
 void drain(python_runtime& self, std::optional<double> timeout) {
   context_call call(self);
@@ -98,14 +104,6 @@ python_runtime::python_runtime(const nb::dict& wanted) {
   engine_ = detail::door::inside(*runtime_)->shared_from_this();
 }
 
-python_runtime::~python_runtime() {
-  // The package closes every runtime that it can. Any other has workers that still use all this.
-  if (!runtime_) return;
-  (void)runtime_.release();
-  for (auto& each : ending_borrowers_) (void)each.second.release();
-  for (auto& each : postponed_) (void)new auto(std::move(each));
-}
-
 void python_runtime::close() {
   if (!is_open()) return;
   engine_->waits().require_may_wait(python_line());
@@ -120,6 +118,7 @@ void python_runtime::close() {
     reset_while_unwinding(runtime_);  // So that a failure from here on is printed, and does not abort.
   }
   stage_ = stage::closed;
+  wrapper().object().dec_ref();  // The caller has another reference.
   end_postponed();
   delete_retired();
   std::exchange(ending_borrowers_, {}).clear();
@@ -227,7 +226,7 @@ void python_runtime::replay(const recording& round, std::size_t rounds, std::sou
 
 void bind_runtime(nb::module_& core) {
   nb::class_<python_runtime, context>(core, "Runtime")
-      .def(nb::init<const nb::dict&>())
+      .def("__init__", &start)
       .def_prop_ro("is_open", &python_runtime::is_open)
       .def("require_may_wait",
            [](const python_runtime& self) { self.engine().waits().require_may_wait(python_line()); })

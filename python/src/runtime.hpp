@@ -15,7 +15,7 @@ class python_runtime final : public context {
  public:
   /// The keys are the fields of `settings`.
   explicit python_runtime(const nb::dict& wanted);
-  ~python_runtime() override;
+  ~python_runtime() override = default;
   python_runtime(const python_runtime&) = delete;
   python_runtime& operator=(const python_runtime&) = delete;
 
