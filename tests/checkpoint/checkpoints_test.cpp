@@ -436,7 +436,7 @@ TEST_F(Checkpoints, HoldManyDatasetsInAHeaderThatTakesNoRoomForTheirElements) {
     datasets.emplace_back(std::to_string(each % 20) + "/" + std::to_string(each), each);
   disk::bytes_written = 0;
   hdf5::save(world, file, datasets).wait();
-  EXPECT_LT(disk::bytes_written, 100 * 100 * 60 * sizeof(double) + 1'500'000);
+  EXPECT_LT(disk::bytes_written, sizeof(double) * 100 * 100 * 60 + 1'500'000);
   std::ranges::fill(values, -1);
   hdf5::load(world, file, datasets);
   EXPECT_EQ(values, saved);
