@@ -285,7 +285,7 @@ coordinates chunk_of(const dataset_shape& shape) {
   bool is_cut = false;
   bool is_one_run = true;
   for (std::size_t d = 0; d != shape.rank; ++d) {
-    is_one_run = is_one_run && !(is_cut && shape.tile[d] != 1);
+    is_one_run = is_one_run && (!is_cut || shape.tile[d] == 1);
     is_cut = is_cut || shape.tile[d] != shape.extents[d];
   }
   const bool has_chunks = !is_one_run && volume(shape.extents) != 0 &&

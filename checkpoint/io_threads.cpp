@@ -64,7 +64,7 @@ class io_pool {
     pthread_sigmask(SIG_BLOCK, &too_large, nullptr);
   }
 
-  static void run(entry next) {
+  static void run(const entry& next) {
     thread_state& me = next.runtime->threads().mine();
     const bool was_working = me.working.exchange(true);
     thread_state::raise(me.left_ready);
@@ -75,10 +75,13 @@ class io_pool {
   void drain(slot& mine) {
     std::unique_lock held(lock_);
     while (!waiting_.empty()) {
-      entry next = std::move(waiting_.front());
-      waiting_.pop_front();
-      held.unlock();
-      run(std::move(next));
+      {
+        // It may hold the last reference to its runtime, which must end outside the lock.
+        const entry next = std::move(waiting_.front());
+        waiting_.pop_front();
+        held.unlock();
+        run(next);
+      }
       held.lock();
     }
     mine.is_busy = false;
