@@ -1,4 +1,4 @@
-"""Reads the stored sample and a fresh file with h5py, as docs/checkpoints.md says, and offers Sidus changed ones.
+"""Reads the stored sample and a fresh file with h5py, and offers Sidus changed ones.
 
 usage: with_h5py.py MPIRUN SAMPLE_PROGRAM STORED_SAMPLE
 """
@@ -21,7 +21,9 @@ mpirun, program, stored = sys.argv[1:]
 
 
 def run(action, file):
-    return subprocess.run([mpirun, "-np", "1", program, action, file], capture_output=True, text=True, check=False)
+    return subprocess.run(
+        [mpirun, "-np", "1", program, action, file], capture_output=True, text=True, check=False
+    )
 
 
 def checksum(elements):
@@ -46,7 +48,11 @@ def check(file):
         assert opened.attrs["sidus_checkpoint_version"] == 1
         for name, wanted in expected.items():
             found = opened[name][()]
-            assert (found.dtype, found.shape, found.tobytes()) == (wanted.dtype, wanted.shape, wanted.tobytes()), name
+            assert (found.dtype, found.shape, found.tobytes()) == (
+                wanted.dtype,
+                wanted.shape,
+                wanted.tobytes(),
+            ), name
             assert int(opened[".checksums"][name][()]) == checksum(found), name
 
 
@@ -67,5 +73,8 @@ with tempfile.TemporaryDirectory() as work:
     check(Path(work, "fresh.h5"))
     check(stored)
     assert changed(work, compress).returncode == 0
-    assert "format has version 2" in changed(work, lambda f: f.attrs.modify("sidus_checkpoint_version", 2)).stderr
+    assert (
+        "format has version 2"
+        in changed(work, lambda f: f.attrs.modify("sidus_checkpoint_version", 2)).stderr
+    )
     assert "not a checkpoint" in changed(work, lambda f: f.attrs.pop("sidus_checkpoint_version")).stderr
