@@ -7,6 +7,10 @@
 
 #include "base/diagnostics.hpp"
 
+// ThreadSanitizer's, and null without it.
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);  // NOLINT: its own name.
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);    // NOLINT: its own name.
+
 namespace sidus::detail {
 namespace {
 
@@ -30,6 +34,16 @@ void copy_planes(const host_lease& host, const replica& copy, std::size_t offset
 
 copy_region region_of(const replica& copy, std::size_t offset, std::span<std::byte> staging) {
   return {copy.copy.address, offset, staging.data(), staging.size(), 1, staging.size()};
+}
+
+/// Stores a piece of a write-back. If a device has switched the handle's views, another member's readers may
+/// be using some of these bytes, which then stay as they are (coherence.hpp).
+void store_on_host(const data& target, const host_lease& host, std::span<const std::byte> piece,
+                   std::size_t offset) {
+  const bool is_excused = &AnnotateIgnoreWritesBegin != nullptr && target.root->views_run_ahead.load();
+  if (is_excused) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  host.shape().unpack(piece, offset, host.address());
+  if (is_excused) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
 }
 
 }  // namespace
@@ -225,7 +239,7 @@ bool copier::collect(node_list& resumed) {
     download& job = downloads_.front();
     for (; job.pieces != 0 && down.reached(download_pieces_.front().point); --job.pieces) {
       const piece& arrived = download_pieces_.front();
-      job.host.shape().unpack(arrived.staging, arrived.offset, job.host.address());
+      store_on_host(*job.copy->of, job.host, arrived.staging, arrived.offset);
       if (!arrived.staging.empty()) staging_.free(arrived.staging.data());
       job.copy->of->arrived_bytes.store(arrived.offset + arrived.bytes, std::memory_order_release);
       moved = true;

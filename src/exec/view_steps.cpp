@@ -72,6 +72,7 @@ struct view_switch : view_step {
 struct region_switch : view_switch {
   static void on_device(void* closure, void* queue, const binding* const* bindings) {
     const region_switch& job = *static_cast<region_switch*>(closure);
+    job.members.front()->root->views_run_ahead.store(true);
     const tiling whole = job.tiles->whole();
     const tiling& first_side = job.left_tiles ? *job.left_tiles : whole;
     const tiling& from = job.is_from_first_side ? first_side : *job.tiles;
