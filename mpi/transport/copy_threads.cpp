@@ -10,6 +10,7 @@ namespace {
 /// More would contend in the kernel, which pins the pages that they read.
 constexpr int most_copy_threads = 4;
 constexpr std::size_t slice_bytes = std::size_t{128} << 10;
+constexpr int slices_between_polls = 8;
 
 /// Those that neither a task nor the poller has.
 int idle_cores(engine& runtime) {
@@ -34,9 +35,9 @@ void copy_threads::start(job& added, std::size_t bytes, slice_function copy) {
   const auto wanted =
       std::min(static_cast<std::size_t>(std::clamp(idle_cores(runtime_), 1, most_copy_threads)),
                (bytes + slice_bytes - 1) / slice_bytes);
-  while (threads_.size() < wanted && add_thread()) {
+  while (runtime_.plan().own_cores > 1 && threads_.size() < wanted && add_thread()) {
   }
-  if (threads_.empty()) return copy(0, bytes);
+  added.copiers_ = this;
   added.copy_ = std::move(copy);
   added.bytes_ = bytes;
   {
@@ -45,6 +46,14 @@ void copy_threads::start(job& added, std::size_t bytes, slice_function copy) {
     added.is_over_.store(false, std::memory_order_relaxed);
   }
   for (std::size_t woken = 0; woken != wanted; ++woken) has_news_.notify_one();
+}
+
+void copy_threads::stand_in() {
+  if (!threads_.empty()) return;
+  std::unique_lock held(lock_);
+  for (int slices = 0; slices != slices_between_polls && !waiting_.empty(); ++slices) {
+    if (copy_slice(held)) return;
+  }
 }
 
 bool copy_threads::add_thread() try {
@@ -63,19 +72,26 @@ void copy_threads::serve() {
   for (;;) {
     has_news_.wait(held, [&] { return is_stopping_ || !waiting_.empty(); });
     if (waiting_.empty()) return;
-    job& taken = *waiting_.front();
-    const std::size_t offset = taken.taken_bytes_;
-    const std::size_t bytes = std::min(slice_bytes, taken.bytes_ - offset);
-    if ((taken.taken_bytes_ += bytes) == taken.bytes_) waiting_.pop_front();
-    held.unlock();
-    taken.copy_(offset, bytes);
-    held.lock();
-    if ((taken.copied_bytes_ += bytes) != taken.bytes_) continue;
-    taken.is_over_.store(true, std::memory_order_release);
+    if (!copy_slice(held)) continue;
     held.unlock();
     runtime_.polled().hurry();
     held.lock();
   }
+}
+
+bool copy_threads::copy_slice(std::unique_lock<std::mutex>& held) {
+  job& taken = *waiting_.front();
+  const std::size_t offset = taken.taken_bytes_;
+  const std::size_t bytes = std::min(slice_bytes, taken.bytes_ - offset);
+  taken.taken_bytes_ += bytes;
+  if (taken.taken_bytes_ == taken.bytes_) waiting_.pop_front();
+  held.unlock();
+  taken.copy_(offset, bytes);
+  held.lock();
+  taken.copied_bytes_ += bytes;
+  if (taken.copied_bytes_ != taken.bytes_) return false;
+  taken.is_over_.store(true, std::memory_order_release);
+  return true;
 }
 
 }  // namespace sidus::detail

@@ -15,6 +15,9 @@ namespace sidus::detail {
 /// Makes the long copies between host memories, so that the poller stays free for other messages. Workers
 /// cannot, since all may be in long tasks. A few threads start as they are needed, and sleep between copies.
 /// They take a copy slice by slice, so that several can share it while cores are idle.
+///
+/// A rank with a single core has no thread, which would only take turns with a spinning poller. There the
+/// poller copies a few slices at a time, between its other work.
 class copy_threads {
  public:
   /// Copies so many bytes from an offset on. It does not throw, and several threads may call it at once.
@@ -25,7 +28,7 @@ class copy_threads {
    public:
     job() = default;
     ~job() {
-      for (spinner spin; !is_over();) spin.pause();
+      for (spinner spin; !is_over(); spin.pause()) copiers_->stand_in();
     }
     job(const job&) = delete;
     job& operator=(const job&) = delete;
@@ -35,6 +38,7 @@ class copy_threads {
 
    private:
     friend copy_threads;
+    copy_threads* copiers_ = nullptr;
     slice_function copy_;
     std::size_t bytes_ = 0;
     // Under the lock.
@@ -51,11 +55,15 @@ class copy_threads {
 
   /// For the poller. A job is started once, and there is at least one byte.
   void start(job& added, std::size_t bytes, slice_function copy);
+  /// For a poller that waits for a job: copies a little, if there is no thread to do so.
+  void stand_in();
 
  private:
   /// Returns false if the system refuses another thread.
   bool add_thread();
   void serve();
+  /// Copies the next slice without the lock. Returns whether that has ended a job.
+  bool copy_slice(std::unique_lock<std::mutex>& held);
 
   engine& runtime_;
   std::vector<runtime_thread> threads_;

@@ -12,7 +12,8 @@ namespace {
 /// Takes so many bytes off the front of the first chunk. Returns whether that was its end.
 bool consume(std::deque<chunk>& chunks, std::size_t bytes) {
   chunks.front().offset += bytes;
-  if ((chunks.front().bytes -= bytes) != 0) return false;
+  chunks.front().bytes -= bytes;
+  if (chunks.front().bytes != 0) return false;
   chunks.pop_front();
   return true;
 }

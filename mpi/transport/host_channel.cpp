@@ -81,6 +81,7 @@ class host_route::sending_end final : public bulk_channel {
   }
 
   bool end_oldest() override {
+    if (told_ != chunks_.size()) route_.threads_.stand_in();
     tell_locations();
     if (answered_ == 0 || (chunks_.front().is_in_network && !fallback_->end_oldest())) return false;
     chunks_.pop_front();
@@ -142,6 +143,7 @@ class host_route::receiving_end final : public bulk_channel {
 
   bool end_oldest() override {
     under_way& oldest = chunks_.front();
+    if (!oldest.reading.is_over()) route_.threads_.stand_in();
     if (heard_ == 0 || !oldest.reading.is_over()) return false;
     const bool has_failed = oldest.outcome != read_outcome::done;
     if (!std::exchange(oldest.is_answered, true)) {

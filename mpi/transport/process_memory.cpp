@@ -42,7 +42,8 @@ struct run_list {
     while (bytes != 0) {
       const std::size_t cut = std::min(bytes, runs[count - 1].iov_len);
       bytes -= cut;
-      if ((runs[count - 1].iov_len -= cut) == 0) --count;
+      runs[count - 1].iov_len -= cut;
+      if (runs[count - 1].iov_len == 0) --count;
     }
   }
 

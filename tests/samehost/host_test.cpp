@@ -40,11 +40,14 @@ class HostCopies : public testing::Test, protected neighbours {
   static constexpr std::size_t chunk_bytes = 60'001;
 
   void start(const settings& wanted = cpus(1), std::size_t chunk = chunk_bytes) {
-    rt = std::make_unique<runtime>(wanted);
+    detail::start_hooks hooks;
+    hooks.change_plan = [this](detail::core_plan& plan) { plan.own_cores = cores; };
+    // NOLINTNEXTLINE(modernize-make-unique): a runtime cannot be moved.
+    rt.reset(new runtime(detail::door::make<runtime>(detail::engine::start(wanted, {}, hooks))));
     join({.chunk_bytes = chunk, .least_host_copy_bytes = bytes});
   }
   /// Every rank sends an array to the next, whose receive is ready.
-  void pass_on(padded_array out = {words, 1024, 0}, padded_array in = {words, 1024, 0}) {
+  void pass_on(const padded_array& out = {words, 1024, 0}, const padded_array& in = {words, 1024, 0}) {
     out.fill(me);
     {
       const auto source = rt->array("out", out.elements);
@@ -61,7 +64,11 @@ class HostCopies : public testing::Test, protected neighbours {
   void expect_read(std::size_t wanted) {
     EXPECT_EQ(bytes_read(), are_readable ? wanted : 0);
     EXPECT_EQ(bytes_through_mpi() < record_bytes, are_readable);
+    EXPECT_EQ(process_reads::bytes_by_copy_threads, cores > 1 ? bytes_read() : 0);
   }
+
+  /// How many each rank is taken to have.
+  int cores = 4;
 };
 
 TEST_F(HostCopies, ACopyThreadReadsEachByteOnceAndMpiCarriesNone) {
@@ -82,6 +89,14 @@ TEST_F(HostCopies, TheTwoSidesMayHaveAnyStrides) {
 
 TEST_F(HostCopies, ThreadsCopyALargeChunkInSlices) {
   start(cpus(1), bytes);
+  pass_on({words, 1024, 3}, {words, 40, 1});
+  pass_on({words, 2, 5}, {words, 2, 5});
+  expect_read(2 * bytes);
+}
+
+TEST_F(HostCopies, ARankWithOneCoreNeedsNoThread) {
+  cores = 1;
+  start();
   pass_on({words, 1024, 3}, {words, 40, 1});
   pass_on({words, 2, 5}, {words, 2, 5});
   expect_read(2 * bytes);

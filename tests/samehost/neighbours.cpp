@@ -17,15 +17,17 @@ extern "C" [[gnu::visibility("default")]] ssize_t process_vm_readv(pid_t process
                                                                    unsigned long remote_count,
                                                                    unsigned long flags) noexcept {
   using sidus::test::process_reads;
+  constexpr std::size_t token_bytes = sizeof(sidus::detail::process_card::token);
   std::array<char, 16> name{};
   pthread_getname_np(pthread_self(), name.data(), name.size());
-  const bool is_ours = std::string_view(name.data()) == "sidus-copy";
+  const bool is_ours = local[local_count - 1].iov_len == token_bytes;
   const bool has_value = is_ours && local_count > 1;
   if (is_ours && process_reads::error != 0) return errno = process_reads::error, -1;
   if (has_value && process_reads::faults-- > 0) return errno = EFAULT, -1;
   const ssize_t got = syscall(SYS_process_vm_readv, process, local, local_count, remote, remote_count, flags);
-  if (has_value && got > 0)
-    process_reads::bytes += static_cast<std::size_t>(got) - local[local_count - 1].iov_len;
+  const std::size_t bytes = has_value && got > 0 ? static_cast<std::size_t>(got) - token_bytes : 0;
+  process_reads::bytes += bytes;
+  if (std::string_view(name.data()) == "sidus-copy") process_reads::bytes_by_copy_threads += bytes;
   return got;
 }
 
@@ -33,6 +35,7 @@ namespace sidus::test {
 
 neighbours::neighbours() {
   process_reads::error = process_reads::faults = 0;
+  process_reads::bytes_by_copy_threads = 0;
   struct sign {
     pid_t process;
     void* address;

@@ -12,10 +12,12 @@
 
 namespace sidus::test {
 
-/// The calls of process_vm_readv by Sidus's copy threads. MPI may make its own.
+/// The calls of process_vm_readv by Sidus. MPI may make its own.
 struct process_reads {
   /// Without the tokens.
   static inline std::atomic<std::size_t> bytes{0};
+  /// Those among them that a copy thread has read.
+  static inline std::atomic<std::size_t> bytes_by_copy_threads{0};
   /// While this is not 0, every read fails with it.
   static inline std::atomic<int> error{0};
   /// The next so many that would move a value's bytes fail with EFAULT.
