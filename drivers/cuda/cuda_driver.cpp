@@ -151,7 +151,7 @@ void discover(discovery& found) {
 }  // namespace
 }  // namespace sidus::detail
 
-extern "C" [[gnu::visibility("default")]] void sidus_driver_6(const sidus::settings& /*wanted*/,
+extern "C" [[gnu::visibility("default")]] void sidus_driver_7(const sidus::settings& /*wanted*/,
                                                               sidus::detail::discovery& found) {
   sidus::detail::discover(found);
 }

@@ -237,7 +237,7 @@ struct discovery {
 
 /// A driver's one entry point. A module exports it under the name `driver_symbol`.
 using driver_function = void (*)(const settings& wanted, discovery& found);
-inline constexpr const char* driver_symbol = "sidus_driver_6";
+inline constexpr const char* driver_symbol = "sidus_driver_7";
 
 /// The CPU and disk drivers, which are linked in. The latter throws `std::system_error`.
 SIDUS_INTERNAL void discover_cpu(const settings& wanted, discovery& found);

@@ -48,18 +48,56 @@ predecessor_lists find_predecessors(std::span<const lane_candidate> steps) {
   return found;
 }
 
-std::vector<std::size_t> choose_lanes(std::span<const lane_candidate> steps, const predecessor_lists& before,
-                                      std::size_t lanes) {
+bool is_receive(const lane_candidate& step) {
+  return step.is_message && step.uses.front().how == mode::write;
+}
+
+/// For each task, the length of the longest chain of this round's tasks before it.
+std::vector<std::size_t> find_depths(std::span<const lane_candidate> steps, const predecessor_lists& before) {
   std::vector<std::size_t> depths(steps.size());
-  std::vector<double> totals(steps.size());
   for (std::size_t step = 0; step != steps.size(); ++step) {
     if (steps[step].is_message) continue;
     for (const auto [earlier, in_last_round] : before[step]) {
       if (!in_last_round && !steps[earlier].is_message)
         depths[step] = std::max(depths[step], depths[earlier] + 1);
     }
-    totals[depths[step]] += steps[step].cost_ns + step_ns;
   }
+  return depths;
+}
+
+/// Puts before each receive the work that lies no deeper than the task behind it, and that needs no message.
+/// Receives keep their order and nothing else is delayed, so no rank waits for what it would not have.
+std::vector<std::size_t> hide_latency(std::span<const lane_candidate> steps) {
+  constexpr std::size_t look_ahead = 256;
+  const predecessor_lists before = find_predecessors(steps);
+  const std::vector<std::size_t> depths = find_depths(steps, before);
+  std::vector<std::size_t> order;
+  std::vector<bool> is_listed(steps.size());
+  const auto list = [&](std::size_t step) {
+    if (!is_listed[step]) order.push_back(step);
+    is_listed[step] = true;
+  };
+  const auto is_met = [&](predecessor earlier) { return earlier.in_last_round || is_listed[earlier.step]; };
+  for (std::size_t step = 0; step != steps.size(); ++step) {
+    std::optional<std::size_t> depth;
+    const std::size_t end = is_receive(steps[step]) ? std::min(steps.size(), step + look_ahead) : step;
+    for (std::size_t later = step; later != end; ++later) {
+      if (!depth && !steps[later].is_message) depth = depths[later];
+      if (!is_receive(steps[later]) && depths[later] <= depth.value_or(0) &&
+          std::ranges::all_of(before[later], is_met))
+        list(later);
+    }
+    list(step);
+  }
+  return order;
+}
+
+std::vector<std::size_t> choose_lanes(std::span<const lane_candidate> steps, const predecessor_lists& before,
+                                      std::size_t lanes) {
+  const std::vector<std::size_t> depths = find_depths(steps, before);
+  std::vector<double> totals(steps.size());
+  for (std::size_t step = 0; step != steps.size(); ++step)
+    totals[depths[step]] += steps[step].is_message ? 0 : steps[step].cost_ns + step_ns;
   std::vector<std::size_t> chosen(steps.size());
   std::vector<double> filled(steps.size());
   std::vector<bool> is_placed(steps.size());
@@ -70,8 +108,7 @@ std::vector<std::size_t> choose_lanes(std::span<const lane_candidate> steps, con
     chosen[step] = std::min(
         lanes - 1, static_cast<std::size_t>(middle / totals[depths[step]] * static_cast<double>(lanes)));
     for (const auto [earlier, in_last_round] : before[step]) {
-      const bool is_receive = steps[earlier].is_message && steps[earlier].uses.front().how == mode::write;
-      if (!is_receive || is_placed[earlier]) continue;
+      if (!is_receive(steps[earlier]) || is_placed[earlier]) continue;
       chosen[earlier] = chosen[step];
       is_placed[earlier] = true;
     }
@@ -103,13 +140,14 @@ double simulate(std::span<const lane_candidate> steps, const predecessor_lists& 
   return round_ends[2] - round_ends[1];
 }
 
+/// The lanes take their steps in this order.
 lane_plan share(std::span<const lane_candidate> steps, const predecessor_lists& before,
-                std::size_t most_lanes) {
+                std::span<const std::size_t> order, std::size_t most_lanes) {
   std::vector<std::size_t> chosen = choose_lanes(steps, before, most_lanes);
   lane_plan plan{.lanes = {}, .round_ns = simulate(steps, before, chosen, crossing_ns)};
   std::map<std::size_t, std::size_t> numbers;
   std::vector<std::int64_t> counts(steps.size());
-  for (std::size_t step = 0; step != steps.size(); ++step) {
+  for (const std::size_t step : order) {
     chosen[step] = numbers.try_emplace(chosen[step], numbers.size()).first->second;
     plan.lanes.resize(numbers.size());
     plan.lanes[chosen[step]].push_back({step, {}});
@@ -134,7 +172,7 @@ lane_plan share(std::span<const lane_candidate> steps, const predecessor_lists& 
 }  // namespace
 
 lane_plan share_among_lanes(std::span<const lane_candidate> steps, std::size_t most_lanes) {
-  return share(steps, find_predecessors(steps), most_lanes);
+  return share(steps, find_predecessors(steps), hide_latency(steps), most_lanes);
 }
 
 std::optional<lane_plan> plan_lanes(std::span<const lane_candidate> steps, std::size_t workers) {
@@ -145,10 +183,11 @@ std::optional<lane_plan> plan_lanes(std::span<const lane_candidate> steps, std::
   if (steps.empty()) return lane_plan{};
 
   const predecessor_lists before = find_predecessors(steps);
-  lane_plan best = share(steps, before, 1);
+  const std::vector<std::size_t> order = hide_latency(steps);
+  lane_plan best = share(steps, before, order, 1);
   for (std::size_t lanes = 1; lanes < workers;) {
     lanes = std::min(2 * lanes, workers);
-    if (lane_plan wider = share(steps, before, lanes); wider.round_ns < 0.95 * best.round_ns)
+    if (lane_plan wider = share(steps, before, order, lanes); wider.round_ns < 0.95 * best.round_ns)
       best = std::move(wider);
   }
   std::vector<std::size_t> apart(steps.size());

@@ -77,6 +77,18 @@ TEST_F(Plans, NeighboursInAStencilShareALaneAndWaitOnlyForTheNextLanes) {
   EXPECT_EQ(steps, (std::vector<std::size_t>{2, 3, 10, 11}));
 }
 
+TEST_F(Plans, ALaneWorksOnWhatNeedsNoMessageBeforeItWaitsForOne) {
+  const std::vector<detail::lane_candidate> steps{{uses({{9, mode::write}}), 0, true},
+                                                  {uses({{9, mode::read}, {0, mode::write}})},
+                                                  {uses({{1, mode::write}})},
+                                                  {uses({{1, mode::read}}), 0, true},
+                                                  {uses({{1, mode::read}, {2, mode::write}})}};
+  const detail::lane_plan plan = detail::share_among_lanes(steps, 1);
+  std::vector<std::size_t> order;
+  for (const detail::lane_plan::slot& each : plan.lanes.at(0)) order.push_back(each.step);
+  EXPECT_EQ(order, (std::vector<std::size_t>{2, 3, 0, 1, 4}));
+}
+
 TEST_F(Plans, LanesAreForShortTasksAndAsManyAsPay) {
   EXPECT_EQ(detail::plan_lanes(stencil(2000), 8).value().lanes.size(), 8U);
   EXPECT_FALSE(detail::plan_lanes(stencil(1e6), 8));

@@ -113,7 +113,7 @@ struct task_type {
   /// Whether what its device bodies enqueue may be repeated in their place. It may not if a language's
   /// libraries reuse their temporaries.
   bool may_capture = true;
-  /// Read only for a C program's task.
+  /// Set for a C program's task, and for a step that calls such a program's kernel.
   kernel_traits (*traits)(void* closure, processor kind) = nullptr;
   /// The bodies for many tasks at once. A kind that has only this one runs a lone task as a batch of one.
   const batch_type* batches[processor_kinds] = {};
