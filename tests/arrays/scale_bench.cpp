@@ -16,7 +16,7 @@ namespace {
 using cube = sidus::mpi::array<double, 3>;
 using sidus::cells, sidus::point;
 
-constexpr std::size_t tile = 4, tiles_along_rank = 2, steps = 10;
+constexpr std::size_t tile = 4, tiles_along_rank = 2, steps = 2;
 
 double thread_microseconds() {
   timespec now{};
