@@ -202,6 +202,7 @@ void step_submitter::run_on_tiles(const tiled_dataset& dataset, mode how, const 
   };
   const bool only_on_root = how == mode::read && dataset.is_on_every_rank();
   if (dataset.how == tiled_dataset::spread::tiles) {
+    for (data* const tile : dataset.partitioned) submit_tile(route::cluster, {{}, tile}, nullptr);
     for (const own_tile& tile : dataset.tiles) submit_tile(route::cluster, tile, nullptr);
   } else if (dataset.how != tiled_dataset::spread::local) {
     const rank_choice place = only_on_root ? rank_choice{rank_choice::rule::named, 0}

@@ -34,8 +34,11 @@ struct tile_lister {
     if (volume(made.shape.extents) == 0) return made;
     for (std::size_t d = 0; d != rank; ++d)
       made.shape.tile[d] = std::min(made.shape.tile[d], made.shape.extents[d]);
-    cluster.tasks().settle_tiles(*array->tile(0, user.where),
-                                 volume(padded(array->tile_counts().data(), rank)));
+    const data& first = *array->tile(0, user.where);
+    const std::size_t count = volume(padded(array->tile_counts().data(), rank));
+    cluster.tasks().settle_tiles(first, count);
+    for (const std::size_t tile : cluster.families().partitioned_tiles(first, count))
+      add_partitioned(made, array->tile(tile, user.where));
     for (const std::size_t tile : array->own_tiles()) {
       const tile_box box = array->box_of(tile);
       made.tiles.push_back({{padded(box.first.data(), rank, 0), padded(box.extents.data(), rank)},
@@ -59,6 +62,8 @@ struct tile_lister {
       made.shape.extents[d] = (counts[d] - 1) * made.shape.tile[d] + extent_of(last, d);
     }
     cluster.tasks().settle_tiles(*first, counts[0] * counts[1]);
+    for (const std::size_t tile : cluster.families().partitioned_tiles(*first, counts[0] * counts[1]))
+      add_partitioned(made, tile_of(matrix, tile % counts[0], tile / counts[0], user.where));
     for (std::size_t column = 0; column != counts[1]; ++column) {
       for (std::size_t row = 0; row != counts[0]; ++row) {
         if (tile_owner(matrix, row, column, user.where) != cluster.messages().rank()) continue;
@@ -95,6 +100,10 @@ struct tile_lister {
   tiled_dataset operator()(const stored_number& number) const {
     return {
         .shape = {{}, given.element, given.element_bytes}, .tiles = {{{{}, all_ones}}}, .number = &number};
+  }
+
+  void add_partitioned(tiled_dataset& made, data* tile) const {
+    if (owner_of(tile) != cluster.messages().rank()) made.partitioned.push_back(tile);
   }
 
   [[noreturn]] void refuse(std::string_view what) const {

@@ -36,6 +36,9 @@ struct tiled_dataset {
   dataset_shape shape;
   spread how = spread::local;
   std::vector<own_tile> tiles{};
+  /// Other ranks' tiles that have been partitioned. This rank submits the tasks on them too, since it may own
+  /// or reduce a child.
+  std::vector<data*> partitioned{};
   /// Set unless it is a plain number or has tiles.
   data* whole = nullptr;
   /// Set for a plain number, and valid during the program's call.

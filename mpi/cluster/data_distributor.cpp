@@ -60,7 +60,7 @@ partition_parts data_distributor::partition(data* parent, std::span<const cut> c
     membership_of(*child).tile = whole.tile;
     membership_of(*child).rules.family = std::make_shared<lineage>(family, view);
   }
-  family_mover::add_view(*parent, cuts, made);
+  families_.add_view(*parent, cuts, made);
   return made;
 }
 

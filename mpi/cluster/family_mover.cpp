@@ -68,11 +68,22 @@ void family_mover::add_view(data& parent, std::span<const cut> cuts, const parti
   const auto view = std::make_shared<family_view>(
       family_view{.cuts = {cuts.begin(), cuts.end()}, .parent = &enrol(parent), .state = made.state.get()});
   view->parent->views.push_back(view.get());
+  if (const membership& whole = membership_of(parent); whole.strayed) partitioned_tiles_.insert(whole.id);
   for (const data_pointer& child : made.children) {
     family_member& member = *view->children.emplace_back(&enrol(*child));
     member.view = view;
     member.synced_at = never_synced;
   }
+}
+
+std::vector<std::size_t> family_mover::partitioned_tiles(const data& first, std::size_t count) const {
+  const std::lock_guard held(submission_lock());
+  const std::int64_t begin = membership_of(first).id;
+  const auto end = partitioned_tiles_.lower_bound(begin + static_cast<std::int64_t>(count));
+  std::vector<std::size_t> numbers;
+  for (auto at = partitioned_tiles_.lower_bound(begin); at != end; ++at)
+    numbers.push_back(static_cast<std::size_t>(*at - begin));
+  return numbers;
 }
 
 std::span<const use> family_mover::resolve_each(std::span<const use> uses, const label& user,
@@ -233,6 +244,7 @@ void family_mover::remake_views(family_member& parent, bool aliases, std::source
 }
 
 void family_mover::before_release(data& target) {
+  if (const membership& ending = membership_of(target); ending.strayed) partitioned_tiles_.erase(ending.id);
   family_member* const member = membership_of(target).own_kin.get();
   if (member == nullptr || (member->view && member->parent() == nullptr) || !member->root().may_have_strays)
     return;

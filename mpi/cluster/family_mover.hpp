@@ -12,6 +12,7 @@
 // those uses, so they agree without talking.
 
 #include <atomic>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -39,10 +40,15 @@ class SIDUS_INTERNAL family_mover {
     return any_has_moved.load(std::memory_order_relaxed) ? resolve_each(uses, user, room, hints) : uses;
   }
 
+  /// In rising order, the numbers of the tiles that have been partitioned, in the array or matrix of `count`
+  /// tiles that begins with this one. Any rank may own or reduce a child of theirs, so a call that uses all
+  /// the tiles must not leave these to their owners.
+  [[nodiscard]] std::vector<std::size_t> partitioned_tiles(const data& first, std::size_t count) const;
+
   // The caller holds `submission_lock` for the rest.
 
   /// Records a new partition, whose children have their owners.
-  static void add_view(data& parent, std::span<const cut> cuts, const partition_parts& made);
+  void add_view(data& parent, std::span<const cut> cuts, const partition_parts& made);
   /// For a handle that is partitioned, or is a child.
   void migrate(data& target, int owner, std::source_location where);
   /// Brings the strays that end with this handle back to the keeper.
@@ -72,6 +78,8 @@ class SIDUS_INTERNAL family_mover {
   copy_manager& copies_;
   distributed_reductions& reductions_;
   const task_validator& validator_;
+  /// The ids of the live tiles that have been partitioned.
+  std::set<std::int64_t> partitioned_tiles_;
 };
 
 }  // namespace sidus::detail

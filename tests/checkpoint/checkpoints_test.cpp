@@ -276,6 +276,21 @@ TEST_F(Checkpoints, ReplaceTheCopiesAndGhostsThatRanksHold) {
   EXPECT_EQ(wrong_cells(world, shifted, 0.5), 0);
 }
 
+TEST_F(Checkpoints, ReachAChildOfATileThatAnotherRankOwns) {
+  const auto a = world.matrix<int>("A", {4, 1}, {4, 1}, mpi::block_cyclic{1, 1});
+  const auto halves = world.partition(a(0, 0), split::blocks(2));
+  world.migrate(halves[1], ranks - 1);
+  const auto fill = [&](int value) {
+    for (std::size_t half = 0; half != 2; ++half)
+      world.submit("fill", write(halves[half]), [value](auto out) { out(0, 0) = out(1, 0) = value; });
+  };
+  fill(1);
+  hdf5::save(world, file, {{"A", a}}).wait();
+  fill(2);
+  hdf5::load(world, file, {{"A", a}});
+  EXPECT_EQ(world.acquire(read(halves[1]))(1, 0), 1);
+}
+
 TEST_F(Checkpoints, TakeTheirPlaceAmongTasksWithoutWaiting) {
   const field u = numbered(0);
   gate start;
