@@ -23,6 +23,8 @@ class box_access {
   [[nodiscard]] access_guard acquire(data*& local);
 
  private:
+  /// Those of the whole array.
+  [[nodiscard]] std::size_t tile_count() const;
   /// In rising order, the tiles in the box that concern this rank.
   [[nodiscard]] std::vector<std::size_t> list_tiles() const;
   [[nodiscard]] bool covers(const tile_box& tile) const;
@@ -74,17 +76,26 @@ box_access::box_access(cluster_state& cluster, const array_cells& wanted, int ho
   tiles_ = list_tiles();
 }
 
+std::size_t box_access::tile_count() const {
+  std::size_t count = 1;
+  for (std::size_t d = 0; d != shape_.rank; ++d) count *= array_.tile_counts()[d];
+  return count;
+}
+
 std::vector<std::size_t> box_access::list_tiles() const {
   if (!holds_) {
-    std::vector<std::size_t> own = array_.own_tiles();
-    std::erase_if(own, [&](std::size_t tile) {
+    std::vector<std::size_t> concerned;
+    std::ranges::set_union(array_.own_tiles(),
+                           cluster_.families().partitioned_tiles(*array_.tile(0, user_.where), tile_count()),
+                           std::back_inserter(concerned));
+    std::erase_if(concerned, [&](std::size_t tile) {
       for (std::size_t d = 0; d != shape_.rank; tile /= array_.tile_counts()[d++]) {
         const std::size_t at = tile % array_.tile_counts()[d];
         if (at < first_tile_[d] || at >= last_tile_[d]) return true;
       }
       return false;
     });
-    return own;
+    return concerned;
   }
   std::vector<std::size_t> all{0};
   for (std::size_t d = shape_.rank; d-- != 0;) {
@@ -145,6 +156,8 @@ std::vector<task_ref> box_access::exchange_tiles(mode how) {
 }
 
 access_guard box_access::acquire(data*& local) {
+  // A rank may have contributed to a tile that it neither owns nor holds.
+  cluster_.tasks().settle_tiles(*array_.tile(0, user_.where), tile_count());
   if (holds_) problem_ = cluster_.handles().failure_of_root([&] { local = &make_local(); });
   cluster_.accesses().await(exchange_tiles(mode::read), user_.where);
   access_guard access;

@@ -64,6 +64,22 @@ TEST_F(WholeArrays, ABoxMayCutThroughTiles) {
   });
 }
 
+TEST_F(WholeArrays, GetWhatAThirdRankHasOfATile) {
+  number_cells();
+  const reduction<int> sum(0, std::plus{});
+  world.submit("add", reduce(u.tile({0, 0}), sum), mpi::on_rank(2), [](auto tile) { tile(0, 0) += 5; });
+  const auto halves = world.partition(u.tile({1, 0}), split::blocks(2));
+  world.migrate(halves[0], 2);
+  world.submit("add", read_write(halves[0]), [](auto half) { half(0, 0) += 5; });
+  expect_cells(u, [](std::size_t i, std::size_t j) {
+    return cell_number(i, j) + (j == 0 && (i == 0 || i == 8) ? 5 : 0);
+  });
+  // The third rank waits for the holder here, before any call that ends all reductions.
+  const auto later = world.distribute(rt.value<int>("later"), 0);
+  world.submit("set", write(later), [](int& value) { value = 1; });
+  EXPECT_EQ(*world.acquire(read(later)), 1);
+}
+
 TEST_F(WholeArrays, RefusesABoxThatIsEmptyOrOutside) {
   for (const box<2>& cells : {box<2>{{-1, 0}, {2, 2}}, box<2>{{0, 3}, {2, 3}}, box<2>{{0, 0}, {2, 36}}})
     EXPECT_THAT([&] { (void)world.acquire(read(u), cells, mpi::on_rank(0)); },
