@@ -217,6 +217,7 @@ void bulk_receiver::finish(message& filled) {
   if (filled.verdict.empty()) filled.verdict = filled.line->problem();
   filled.line.reset();
   if (filled.goes_to_device()) {
+    filled.receive->received_bytes = filled.bytes;
     runtime_.values().claim_device(*filled.receive->target, filled.device);
     --filled.for_device->copy->loans;
   }

@@ -83,6 +83,29 @@ TEST_P(DeviceCopies, AValueTouchesNeitherTheHostNorMpi) {
   EXPECT_LT(bytes_through_mpi(), record_bytes);
 }
 
+/// Learns the size of its message, as a C program's receive does for its status.
+struct counting_receive : detail::transfer {
+  void ended(const std::exception_ptr& /*thrown*/) const { *count = received_bytes; }
+  std::size_t* count;
+};
+
+TEST_P(DeviceCopies, AReceiveKnowsHowManyBytesHaveCome) {
+  START_OR_SKIP(cpus(1));
+  const handle<word> out = make(me);
+  const auto in = rt->vector<word>("in", device_words);
+  std::size_t count = 0;
+  detail::message_port& port = detail::door::inside(*world)->messages();
+  (void)port.runtime().flow().launch(
+      port.link(counting_receive{{.target = detail::door::inside(in), .route = {0, previous}}, &count},
+                std::source_location::current()));
+  blend(*rt, bodies::cuda, read_write(in), read(zeros), read(zeros), 0);
+  meet();
+  world->send_detached(out, next, 0);
+  world->wait();
+  EXPECT_EQ(count, device_bytes);
+  expect_blended(in, previous);
+}
+
 TEST_P(DeviceCopies, ManyValuesShareASmallOutlet) {
   START_OR_SKIP(cpus(1), 20'000);
   std::vector<handle<word>> ins;
