@@ -45,9 +45,9 @@ distributed_array& check_array_uses(cluster_state& cluster, const loop_request& 
 }
 
 /// Does what every rank must before it submits its own tasks.
-void begin_array_loop(const loop_request& wanted, std::uint8_t copiers) {
+void begin_array_loop(const loop_request& wanted, std::uint8_t copiers, bool may_skip) {
   for (const loop_use& each : wanted.uses) {
-    if (is_of_array(each)) array_of(each).begin_loop(each.handle.how, wanted.name.where);
+    if (is_of_array(each)) array_of(each).begin_loop(each.handle.how, may_skip, wanted.name.where);
     if (each.kind == operand_kind::ghosted)
       array_of(each).refresh_ghosts(copiers, raised(wanted.priority, 2), wanted.name.where);
   }
@@ -156,7 +156,7 @@ void submit_array_loop(cluster_state& cluster, const loop_request& wanted) {
   const task_shape shape =
       (has_cuda ? shape_for_cuda(runtime, wanted, first) : std::nullopt).value_or(shape_for_cpus(first));
 
-  begin_array_loop(wanted, bit(shape.kind));
+  begin_array_loop(wanted, bit(shape.kind), false);
   std::vector<const tile_batches*> plans(wanted.uses.size());
   std::vector<use> handles(wanted.uses.size());
   std::size_t tasks = 0;
@@ -200,7 +200,7 @@ void visit_array_tiles(cluster_state& cluster, const label& name, std::span<cons
   const distributed_array& first = check_array_uses(cluster, wanted);
   std::uint8_t copiers = workers.pinned ? bit(workers.kind) : cluster.runtime().workers().kinds();
   if (workers.group != nullptr && !workers.pinned) copiers = workers.group->kinds;
-  begin_array_loop(wanted, copiers);
+  begin_array_loop(wanted, copiers, true);
   std::vector<data*> handles(uses.size());
   for (const std::size_t tile : first.own_tiles()) {
     std::ranges::transform(uses, handles.begin(), [&](const loop_use& each) {

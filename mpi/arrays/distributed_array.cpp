@@ -192,27 +192,30 @@ void distributed_array::require_like(const distributed_array& first, const clust
     refuse(fmt::format("whose tiles have other owners than those of \"{}\"", first.name_));
 }
 
-void distributed_array::begin_loop(mode how, std::source_location where) {
+void distributed_array::begin_loop(mode how, bool may_skip, std::source_location where) {
   const bool changes = how != mode::read;
   is_written_ = is_written_ || changes;
   const label loop("for_each", where);
   recording_state* const open = open_recording(cluster_->messages(), loop);
-  if (open == nullptr) return let_go_of_foreign_tiles(changes, where);
+  if (open == nullptr) return let_go_of_copies(changes, may_skip, where);
   if (cluster_->messages().size() == 1) return;
-  open->add_action(recorded_step::role::hint, loop, {}, [array = weak_from_this(), changes, where] {
-    if (const auto alive = array.lock()) alive->let_go_of_foreign_tiles(changes, where);
+  open->add_action(recorded_step::role::hint, loop, {}, [array = weak_from_this(), changes, may_skip, where] {
+    if (const auto alive = array.lock()) alive->let_go_of_copies(changes, may_skip, where);
   });
 }
 
-void distributed_array::let_go_of_foreign_tiles(bool changes, std::source_location where) {
+void distributed_array::let_go_of_copies(bool changes, bool may_skip, std::source_location where) {
   const std::lock_guard held(submission_lock());
-  for (data* each : foreign_tiles_) {
+  const auto let_go = [&](data* each) {
     membership& shared = membership_of(*each);
     const use copy{each, mode::read};
     // The owner's task ends a reduction, and its write outdates this rank's copy.
     if (shared.reducing || (changes && !shared.current().copies().holders().empty()))
       cluster_->handles().flush({&copy, 1}, where);
-  }
+  };
+  if (!may_skip) return void(std::ranges::for_each(foreign_tiles_, let_go));
+  // An owner that skips a tile has no task to keep it in step with the other ranks.
+  for (const auto& [number, handle] : tiles_) let_go(handle.get());
 }
 
 void distributed_array::refresh_ghosts(std::uint8_t processors, int priority, std::source_location where) {

@@ -47,8 +47,9 @@ class distributed_array final : public array_core, public std::enable_shared_fro
 
   /// Throws unless a loop on this cluster can use the array together with `first`.
   void require_like(const distributed_array& first, const cluster_state& user, const label& loop) const;
-  /// Takes this rank's part in a use of all the tiles by their owners, whose tasks it does not submit.
-  void begin_loop(mode how, std::source_location where);
+  /// Takes this rank's part in a use of all the tiles by their owners, whose tasks it does not submit. If
+  /// the program submits them, an owner `may_skip` some tiles.
+  void begin_loop(mode how, bool may_skip, std::source_location where);
   void refresh_ghosts(std::uint8_t processors, int priority, std::source_location where);
   [[nodiscard]] halo_exchange& halos(std::source_location where);
   [[nodiscard]] const tile_batches& batches(const batching& wanted, std::source_location where);
@@ -65,7 +66,7 @@ class distributed_array final : public array_core, public std::enable_shared_fro
 
   data* make_tile(std::size_t tile, int owner, const void* address = nullptr,
                   const coordinates& strides = {});
-  void let_go_of_foreign_tiles(bool changes, std::source_location where);
+  void let_go_of_copies(bool changes, bool may_skip, std::source_location where);
   void borrow(const borrowed_storage& storage);
   [[nodiscard]] padded_tile plan_padding(std::size_t tile, std::source_location where);
 

@@ -84,6 +84,21 @@ TEST(FakeRanks, EachNeighbourGetsOneMessageAndOnlyWhenItIsStale) {
   EXPECT_EQ(seen, 0);
 }
 
+TEST(FakeRanks, ATileThatItsOwnerSkipsCanBeReadElsewhereAgain) {
+  fake_planes planes(2);
+  std::atomic<word> seen{0};
+  for (int round = 0; round != 2; ++round) {
+    for (int rank = 0; const plane& u : planes.u) {
+      mpi::cluster& world = planes.job.world(rank++);
+      world.submit("look", read(u.tile({0, 0})), mpi::on_rank(1),
+                   [&](view<const word, 2> tile) { seen += tile(3, 0); });
+      for_each_tile(world, "skip", read_write(u), [](box<2> /*cells*/, auto /*tile*/) {});
+    }
+    planes.job.run();
+  }
+  EXPECT_EQ(seen, 6);
+}
+
 TEST(FakeRanks, InnerTilesComputeWhileTheHalosAreAwaited) {
   fake_planes planes(2);
   shift(planes.job.world(0), planes.next[0], planes.u[0]);
