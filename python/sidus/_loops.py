@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -85,7 +86,8 @@ def _replica_of(world: Cluster, handle: Handle) -> Handle:
 
 
 def _fill_box(value: object, box: Box[object]) -> None:
-    box.value = value
+    # A later task may change the original in place while the loop's tasks still read this.
+    box.value = copy.deepcopy(value)
 
 
 def _with_box(body: Any, box: tuple[slice, ...], positions: Sequence[int]) -> Callable[..., object] | None:

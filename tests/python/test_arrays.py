@@ -1,5 +1,7 @@
 """Distributed arrays, recordings and checkpoints. Every rank runs these, whatever their number."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -69,6 +71,24 @@ def test_a_loop_reads_and_reduces_handles(world):
     shared = read(scale), read(offset), reduce(total, sidus.Reduction(np.add))
     world.for_each("add", read(u.with_ghosts()), *shared, cpu=add)
     assert total.get() == 2 * (45 + 36 + 200) + 5000
+
+
+def test_a_loop_does_not_see_a_later_change_of_an_object(world):
+    u = world.array("u", 1, tile=1, owners=lambda i: 0)
+    options = world.value("options", {"fill": 1}, owner=0)
+    changed = threading.Event()
+
+    def change(box):
+        box.value["fill"] = 2
+        changed.set()
+
+    def fill(tile, options):
+        changed.wait(10)
+        tile.fill(options["fill"])
+
+    world.for_each("fill", write(u), read(options), cpu=fill)
+    world.submit("change", read_write(options), cpu=change)
+    assert u.get().tolist() == [1]
 
 
 def test_bad_arrays_and_loops_are_refused(world):
