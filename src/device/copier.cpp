@@ -239,7 +239,9 @@ bool copier::collect(node_list& resumed) {
     download& job = downloads_.front();
     for (; job.pieces != 0 && down.reached(download_pieces_.front().point); --job.pieces) {
       const piece& arrived = download_pieces_.front();
-      store_on_host(*job.copy->of, job.host, arrived.staging, arrived.offset);
+      // A direct copy of another view's newer value may have landed on these bytes by now.
+      if (!coherence::write_back_is_stale(*job.copy->of))
+        store_on_host(*job.copy->of, job.host, arrived.staging, arrived.offset);
       if (!arrived.staging.empty()) staging_.free(arrived.staging.data());
       job.copy->of->arrived_bytes.store(arrived.offset + arrived.bytes, std::memory_order_release);
       moved = true;
