@@ -163,7 +163,7 @@ lane_plan share(std::span<const lane_candidate> steps, const predecessor_lists& 
         if (other == chosen[each.step] || (awaited.contains(other) && awaited[other] >= count)) continue;
         awaited[other] = needs[other] = count;
       }
-      for (const auto [other, count] : needs) each.needs.push_back({other, count});
+      for (const auto& [other, count] : needs) each.needs.push_back({other, count});
     }
   }
   return plan;
