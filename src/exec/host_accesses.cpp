@@ -79,7 +79,7 @@ access_guard host_accesses::try_acquire(std::span<const use> wanted, std::source
   };
   // Settling changes views, which a try that fails should leave open.
   if (std::ranges::any_of(wanted, is_busy)) return {};
-  for (const use& each : wanted) with_.plans.settle(*each.target, where);
+  for (const use& each : wanted) with_.plans.settle(*each.target, where, true);
   if (std::ranges::any_of(wanted, is_busy)) return {};
   // Another thread may still come first. A pure write changes what the planner knows as it is linked, so it
   // cannot be withdrawn then, and is kept for handles that have nothing to read.

@@ -133,6 +133,16 @@ TEST_F(Sweeps, AreIssuedWithoutWaitingForTheDevice) {
   EXPECT_THAT(numbers, testing::Each(5));
 }
 
+TEST_F(Sweeps, LeaveATryToAcquireNothingToWaitFor) {
+  world.kernels_frozen = false;
+  const auto rows = rt->partition(whole, split::rows(2));
+  for (const auto& band : rows) rt->submit("rows", read_write(band), count_one());
+  rt->wait();
+  world.frozen = true;
+  EXPECT_TRUE(rt->try_acquire(read(whole)).has_value());
+  world.frozen = false;
+}
+
 TEST_F(Sweeps, GoThroughTheHostIfTheDeviceRefusesTheRoom) {
   world.kernels_frozen = false;
   world.capacity = matrix_bytes;

@@ -241,7 +241,7 @@ int try_acquisition(starpu_data_handle_t handle, int memory, int how, const char
   const auto is_busy = [&] { return runtime.plans().is_busy(*what.target, what.how != mode::read); };
   // Settling changes views, which a try that fails must leave open.
   if (is_busy()) return -EAGAIN;
-  runtime.plans().settle(*what.target, nowhere);
+  runtime.plans().settle(*what.target, nowhere, memory == STARPU_MAIN_RAM);
   if (is_busy()) return -EAGAIN;
   // A kernel or a callback can have only what needs no copy.
   const std::uint32_t status = what.target->status.load();
