@@ -140,6 +140,12 @@ struct erased_batch<Processor, Closure, Position, index_list<Access...>> {
 
   static void copy_captures(void* closure, void* to) {
     using function = std::remove_reference_t<decltype(function_of(closure))>;
+    if constexpr (Closure::has_lists) {
+      // Like tasks have lists of the same lengths.
+      const std::size_t lengths[] = {detail::part_at<Access>(parts_of(closure)).count()...};
+      to = static_cast<std::byte*>(std::memcpy(to, lengths, sizeof lengths)) + sizeof lengths;
+    }
+    if constexpr (std::is_empty_v<function>) return;
 #if __has_builtin(__builtin_clear_padding)
     // What lies between the captures would keep like tasks apart.
     if constexpr (std::is_trivially_copy_constructible_v<function>) {
@@ -159,8 +165,10 @@ struct batch_body {
   template <class Closure>
   using caller = erased_batch<Processor, Closure, Closure::template position<role>>;
   template <class Closure>
-  static constexpr batch_type erased_for{&caller<Closure>::run, &caller<Closure>::copy_captures,
-                                         std::is_empty_v<Function> ? 0 : sizeof(Function)};
+  static constexpr batch_type erased_for{
+      &caller<Closure>::run, &caller<Closure>::copy_captures,
+      (Closure::has_lists ? Closure::template count<part::access> * sizeof(std::size_t) : 0) +
+          (std::is_empty_v<Function> ? 0 : sizeof(Function))};
 
   Function function;
 };

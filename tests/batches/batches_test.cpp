@@ -247,6 +247,20 @@ TEST_F(Batches, GiveEachTaskItsListsItsScratchAndItsOwnFunction) {
               ElementsAre(0, 2, 20, 22));
 }
 
+TEST_F(Batches, KeepApartTasksWhoseListsDifferInLength) {
+  start();
+  std::vector<std::size_t> sizes;
+  const auto body = on_cuda_batch(
+      [&sizes](cuda_queue& /*queue*/, auto firsts, auto /*seconds*/) { sizes.push_back(firsts.size()); });
+  play->at_once([&] {
+    for (const std::size_t length : {0U, 1U})
+      rt->submit("lists", write(std::span(&v[length], length)), write(std::span(&v[2 * length], 1 - length)),
+                 body);
+  });
+  rt->wait();
+  EXPECT_THAT(sizes, ElementsAre(1, 1));
+}
+
 TEST_F(Batches, FollowEachOtherWhileTheDeviceIsStillAtWork) {
   start();
   world.kernels_frozen = true;
