@@ -103,9 +103,9 @@ batch_gatherer::verdict batch_gatherer::consider(node& task, std::vector<replica
   } else if (failed_input) {
     return verdict::passed_over;  // It is skipped in its own turn.
   } else if (const failure_ptr vetoed = with_.flow.veto(task)) {
+    with_.flow.fail(task, vetoed);  // First, since a fault in the next call puts the task back.
     with_.copies.finish_uploads();  // An upload may be reading the host's copy on this task's behalf.
     passed_over_.pop_back();
-    with_.flow.fail(task, vetoed);
     with_.flow.executed(with_.me, task, not_timed);
   } else if (with_.replicas.reserve(task) == residency::outcome::granted) {
     passed_over_.pop_back();

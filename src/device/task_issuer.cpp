@@ -101,11 +101,10 @@ void task_issuer::turn_away(const std::string& reason) {
 }
 
 void task_issuer::reject(const failure_ptr& why) {
+  with_.flow.fail(*task_, why);  // First, since after a fault in the next call the task may go elsewhere.
   // An upload may be reading the host's copy on this task's behalf.
   if (with_.fault.empty()) with_.copies.finish_uploads();
-  node& task = *std::exchange(task_, nullptr);
-  with_.flow.fail(task, why);
-  with_.flow.executed(with_.me, task, not_timed);
+  with_.flow.executed(with_.me, *std::exchange(task_, nullptr), not_timed);
 }
 
 bool task_issuer::has_ready_data() const {
