@@ -106,6 +106,15 @@ bool distributed_array::owns(std::size_t tile) const {
   return std::ranges::binary_search(owners_->own_tiles, tile);
 }
 
+std::vector<std::size_t> distributed_array::named_tiles() const {
+  const std::lock_guard held(submission_lock());
+  std::vector<std::size_t> named;
+  named.reserve(tiles_.size());
+  for (const auto& [number, handle] : tiles_) named.push_back(number);
+  std::ranges::sort(named);
+  return named;
+}
+
 std::vector<std::size_t> distributed_array::own_tiles() const {
   const std::lock_guard held(submission_lock());
   std::vector<std::size_t> mine = owners_->own_tiles;
@@ -206,6 +215,13 @@ void distributed_array::begin_loop(mode how, bool may_skip, std::source_location
 
 void distributed_array::let_go_of_copies(bool changes, bool may_skip, std::source_location where) {
   const std::lock_guard held(submission_lock());
+  // Any rank may own or reduce a child of a tile, which the tile's owner needs back.
+  for (const std::size_t number : cluster_->families().partitioned_tiles(first_id_, geometry_.tile_count())) {
+    const use whole{tile(number, where), mode::read};
+    std::vector<use> room;
+    (void)cluster_->families().resolve({&whole, 1}, label("for_each", where), room);
+    cluster_->handles().flush({&whole, 1}, where);
+  }
   const auto let_go = [&](data* each) {
     membership& shared = membership_of(*each);
     const use copy{each, mode::read};

@@ -34,6 +34,7 @@ class distributed_array final : public array_core, public std::enable_shared_fro
   [[nodiscard]] tile_box box_of(std::size_t tile) const override { return geometry_.box_of(tile); }
   [[nodiscard]] int owner(std::size_t tile) const override;
   [[nodiscard]] std::vector<std::size_t> own_tiles() const override;
+  [[nodiscard]] std::vector<std::size_t> named_tiles() const override;
   [[nodiscard]] std::shared_ptr<const owner_map> owners() const override;
   [[nodiscard]] data* tile(std::size_t tile, std::source_location where) override;
   void adopt(std::shared_ptr<const owner_map> owners, std::source_location where) override;

@@ -84,10 +84,9 @@ std::size_t box_access::tile_count() const {
 
 std::vector<std::size_t> box_access::list_tiles() const {
   if (!holds_) {
+    // It may have a copy, a part of a reduction or a child of any tile that it has named.
     std::vector<std::size_t> concerned;
-    std::ranges::set_union(array_.own_tiles(),
-                           cluster_.families().partitioned_tiles(*array_.tile(0, user_.where), tile_count()),
-                           std::back_inserter(concerned));
+    std::ranges::set_union(array_.own_tiles(), array_.named_tiles(), std::back_inserter(concerned));
     std::erase_if(concerned, [&](std::size_t tile) {
       for (std::size_t d = 0; d != shape_.rank; tile /= array_.tile_counts()[d++]) {
         const std::size_t at = tile % array_.tile_counts()[d];

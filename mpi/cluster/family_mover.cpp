@@ -77,8 +77,11 @@ void family_mover::add_view(data& parent, std::span<const cut> cuts, const parti
 }
 
 std::vector<std::size_t> family_mover::partitioned_tiles(const data& first, std::size_t count) const {
+  return partitioned_tiles(membership_of(first).id, count);
+}
+
+std::vector<std::size_t> family_mover::partitioned_tiles(std::int64_t begin, std::size_t count) const {
   const std::lock_guard held(submission_lock());
-  const std::int64_t begin = membership_of(first).id;
   const auto end = partitioned_tiles_.lower_bound(begin + static_cast<std::int64_t>(count));
   std::vector<std::size_t> numbers;
   for (auto at = partitioned_tiles_.lower_bound(begin); at != end; ++at)

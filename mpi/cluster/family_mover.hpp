@@ -44,6 +44,8 @@ class SIDUS_INTERNAL family_mover {
   /// tiles that begins with this one. Any rank may own or reduce a child of theirs, so a call that uses all
   /// the tiles must not leave these to their owners.
   [[nodiscard]] std::vector<std::size_t> partitioned_tiles(const data& first, std::size_t count) const;
+  /// The same by that tile's id.
+  [[nodiscard]] std::vector<std::size_t> partitioned_tiles(std::int64_t begin, std::size_t count) const;
 
   // The caller holds `submission_lock` for the rest.
 

@@ -64,6 +64,28 @@ TEST_F(WholeArrays, ABoxMayCutThroughTiles) {
   });
 }
 
+TEST_F(WholeArrays, ALoopGetsAChildThatAnotherRankOwns) {
+  number_cells();
+  const auto halves = world.partition(u.tile({1, 0}), split::blocks(2));
+  world.migrate(halves[0], 2);
+  for (int time = 0; time != 2; ++time) {
+    world.submit("add", read_write(halves[0]), [](auto half) { half(0, 0) += 5; });
+    for_each(world, "negate", read_write(u), [](point<2> at, cells<int, 2> all) { all(at) = -all(at); });
+  }
+  world.submit("add", read_write(halves[0]), [](auto half) { half(0, 0) += 1; });
+  expect_cells(u,
+               [](std::size_t i, std::size_t j) { return cell_number(i, j) + (j == 0 && i == 8 ? 1 : 0); });
+}
+
+TEST_F(WholeArrays, AWriteOutdatesTheCopyOfAThirdRank) {
+  for (int time = 0; time != 2; ++time) {
+    number_cells();
+    EXPECT_EQ(world.acquire(read(u.tile({0, 0})))(1, 1), cell_number(1, 1));
+  }
+  world.submit("clear", write(u.tile({0, 0})), [](auto tile) { std::fill_n(tile.data(), tile.size(), 0); });
+  world.wait();
+}
+
 TEST_F(WholeArrays, GetWhatAThirdRankHasOfATile) {
   number_cells();
   const reduction<int> sum(0, std::plus{});

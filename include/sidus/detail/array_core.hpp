@@ -113,6 +113,8 @@ class array_core {
   [[nodiscard]] virtual int owner(std::size_t tile) const = 0;
   /// In rising order.
   [[nodiscard]] virtual std::vector<std::size_t> own_tiles() const = 0;
+  /// Those that have a handle on this rank, in rising order.
+  [[nodiscard]] virtual std::vector<std::size_t> named_tiles() const = 0;
   [[nodiscard]] virtual std::shared_ptr<const owner_map> owners() const = 0;
   /// The handle of any rank's tile, which is made when it is first named and lasts as long as the array.
   [[nodiscard]] virtual data* tile(std::size_t tile, std::source_location where) = 0;
