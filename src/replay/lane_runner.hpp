@@ -31,7 +31,7 @@ struct lane_schedule {
 };
 
 /// Puts the turn in the graph, and returns it. Every handle has a value, or will have by then.
-task run_in_lanes(const replay_parts& parts, std::shared_ptr<const lane_schedule> schedule,
-                  std::size_t rounds, std::source_location where);
+SIDUS_INTERNAL task run_in_lanes(const replay_parts& parts, std::shared_ptr<const lane_schedule> schedule,
+                                 std::size_t rounds, std::source_location where);
 
 }  // namespace sidus::detail
