@@ -38,10 +38,17 @@ void simulate(const job& here, const options& given) {
   world.wait();
 
   const auto start = std::chrono::steady_clock::now();
-  for (std::size_t done = 0; done != given.steps; ++done) {
+  const auto take_step = [&] {
     (with_opencl ? step_with_opencl : step)(world, next, u);
     std::swap(u, next);
-  }
+  };
+  // After two steps each array has its first role again, so they make a round.
+  const sidus::recording two_steps = world.record([&] {
+    take_step();
+    take_step();
+  });
+  world.replay(two_steps, given.steps / 2);
+  if (given.steps % 2 != 0) take_step();
   world.wait();
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
 
