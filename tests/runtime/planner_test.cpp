@@ -32,7 +32,7 @@ struct noted_reduction final : open_reduction {
 /// Each step becomes a line such as "open a:r a[0]:w a[1]:w".
 struct noting_sink final : plan_sink {
   void add(const plan_step& step) override {
-    constexpr std::array actions{"fence", "open", "close", "discard", "free"};
+    constexpr std::array actions{"fence", "open", "close", "change", "discard", "free"};
     constexpr std::array modes{"", "r", "w", "rw"};
     std::string line = actions.at(static_cast<std::size_t>(step.what));
     for (const use& each : step.uses)

@@ -59,13 +59,19 @@ void borrow_host_buffer(session& now, handle_state& handle, const char* function
 void borrow_own_buffer(session& now, handle_state& handle, unsigned node, const char* function) {
   data& target = *handle.target;
   complete_views(handle);
-  now.runtime->plans().settle(target, nowhere);
+  now.runtime->plans().settle(target, nowhere, true);
   if (!is_unused(handle)) {
     require_may_block(function);
     wait_for_uses(handle, function);
   }
   // The members of a partition share the host buffer that partitioning has given them.
-  const bool is_shared = node == STARPU_MAIN_RAM && (handle.parent != nullptr || !handle.plans.empty());
+  const bool has_views = handle.parent != nullptr || !handle.plans.empty();
+  const bool is_shared = node == STARPU_MAIN_RAM && has_views;
+  // A switch of views or a fold may have run on the device, and left a buffer that the program never asked
+  // for.
+  if (node != STARPU_MAIN_RAM && !target.interface->manages_devices &&
+      (has_views || handle.init_codelet != nullptr))
+    hand_devices_to_layout(handle, function);
   if (is_shared || starpu_data_test_if_allocated_on_node(&handle, node) != 0 ||
       (target.status >> node & 1U) != 0)
     refuse(function, fmt::format("\"{}\" already has a buffer on memory node {}", target.name, node));
