@@ -217,10 +217,7 @@ void distributed_array::let_go_of_copies(bool changes, bool may_skip, std::sourc
   const std::lock_guard held(submission_lock());
   // Any rank may own or reduce a child of a tile, which the tile's owner needs back.
   for (const std::size_t number : cluster_->families().partitioned_tiles(first_id_, geometry_.tile_count())) {
-    const use whole{tile(number, where), mode::read};
-    std::vector<use> room;
-    (void)cluster_->families().resolve({&whole, 1}, label("for_each", where), room);
-    cluster_->handles().flush({&whole, 1}, where);
+    cluster_->tasks().precede_owners_task(*tile(number, where), changes, label("for_each", where));
   }
   const auto let_go = [&](data* each) {
     membership& shared = membership_of(*each);

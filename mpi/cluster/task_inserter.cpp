@@ -209,6 +209,15 @@ void task_inserter::settle_tiles(const data& first, std::size_t count) {
   reductions_.settle_numbered(membership_of(first).id, static_cast<std::int64_t>(count));
 }
 
+void task_inserter::precede_owners_task(data& named, bool writes, const label& user) {
+  const std::lock_guard held(submission_lock());
+  std::vector<use> room;
+  const use whole{&named, mode::read};
+  data& target = *families_.resolve({&whole, 1}, user, room).front().target;
+  reductions_.settle(target);
+  if (writes) copies_.note_write(target, home_.owner_of(target), user);
+}
+
 void task_inserter::flush_unseen(const std::function<bool(int, std::size_t, std::size_t)>& sees) {
   const std::lock_guard scanning(submission_lock());
   std::vector<data*> dropped;

@@ -35,6 +35,8 @@ class SIDUS_INTERNAL task_inserter {
   /// The rank that would run the task, or `every_rank`.
   [[nodiscard]] int choose_executor(const submission& wanted) const;
   [[nodiscard]] bool is_home_of(const data& target) const { return home_.is_home_of(target); }
+  /// Takes this rank's part in a task that only the handle's owner is about to submit.
+  void precede_owners_task(data& named, bool writes, const label& user);
   /// Every rank gets the values.
   [[nodiscard]] access_guard acquire(std::span<const use> wanted, std::source_location where);
   void open_reduction(use total, std::source_location where);
