@@ -46,7 +46,7 @@ std::string require_device(sidus::runtime& rt, sidus::processor kind) {
 sidus::worker_group all_workers(sidus::runtime& rt, sidus::processor kind) {
   std::vector<sidus::worker> members(static_cast<std::size_t>(rt.workers(kind)));
   std::ranges::generate(members, [&, index = 0]() mutable { return sidus::worker{kind, index++}; });
-  return {rt, "chosen", members};
+  return {rt, "all of kind " + std::to_string(static_cast<int>(kind)), members};
 }
 
 }  // namespace examples
