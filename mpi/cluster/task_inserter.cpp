@@ -213,7 +213,7 @@ void task_inserter::precede_owners_task(data& named, bool writes, const label& u
   const std::lock_guard held(submission_lock());
   std::vector<use> room;
   const use whole{&named, mode::read};
-  data& target = *families_.resolve({&whole, 1}, user, room).front().target;
+  data& target = *home_.families->resolve({&whole, 1}, user, room).front().target;
   reductions_.settle(target);
   if (writes) copies_.note_write(target, home_.owner_of(target), user);
 }
