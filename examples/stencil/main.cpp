@@ -27,7 +27,8 @@ void simulate(const job& here, const options& given) {
   const std::size_t n = given.size, tiles = (n + given.tile - 1) / given.tile;
   // Beside its cells, a tile has handles, tables and pending tasks. OpenCL's kernel gets a copy of it.
   const bool with_opencl = here.kind == sidus::processor::opencl;
-  const double bytes = (with_opencl ? 4 : 2) * sizeof(double) * std::pow(n, 2) + 8192 * std::pow(tiles, 2);
+  const double bytes =
+      (with_opencl ? 4 : 2) * double{sizeof(double)} * std::pow(n, 2) + 8192 * std::pow(tiles, 2);
   require_memory(bytes / world.size(), "this --size, in tiles of this --tile,");
 
   const auto [rows, columns] = here.grid();

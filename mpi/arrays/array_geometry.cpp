@@ -42,7 +42,8 @@ array_geometry::array_geometry(const array_description& wanted) : array_(wanted)
     counts_[d] = (extent + tile - 1) / tile;
     multiply_within(tile_count_, counts_[d], most_array_tiles, "it has more than 2^44 tiles");
     const std::size_t sides = 2 * ((width + tile - 1) / tile);
-    if (wanted.ghosts.corners || (regions += sides) > most_ghost_regions) {
+    if (!wanted.ghosts.corners) regions += sides;
+    if (wanted.ghosts.corners || regions > most_ghost_regions) {
       multiply_within(regions, wanted.ghosts.corners ? sides + 1 : 1, most_ghost_regions,
                       "a tile's ghosts reach more than 2^16 other tiles");
     }

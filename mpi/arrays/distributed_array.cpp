@@ -169,6 +169,7 @@ void distributed_array::adopt(std::shared_ptr<const owner_map> owners, std::sour
     for (const std::size_t each : map->own_tiles) (void)tile(each, where);
   }
   std::vector<std::pair<std::size_t, int>> moves;
+  moves.reserve(tiles_.size());
   for (const auto& [number, handle] : tiles_) moves.emplace_back(number, owners->owner(number));
   std::ranges::sort(moves);
   foreign_tiles_.clear();

@@ -31,8 +31,9 @@ std::vector<int> choose_grid(const array_geometry& tiles, int ranks) {
   for (auto factor = factors.rbegin(); factor != factors.rend(); ++factor) {
     const auto merit = [&](std::size_t d) {
       const auto most_with = [&](int along) {
-        return static_cast<double>(
-            (std::max<std::size_t>(tiles.counts()[d], 1) - 1) / static_cast<std::size_t>(along) + 1);
+        const std::size_t most =
+            (std::max<std::size_t>(tiles.counts()[d], 1) - 1) / static_cast<std::size_t>(along) + 1;
+        return static_cast<double>(most);
       };
       return std::tuple(most_with(grid[d]) / most_with(grid[d] * *factor),
                         tiles.description().extents[d] / static_cast<std::size_t>(grid[d]), d);

@@ -124,7 +124,7 @@ void bulk_sender::give_verdict(outflow& moving) {
 chunk bulk_sender::chunk_of(outflow& moving, std::size_t bytes) {
   constexpr memory_id host = memory_id::host;
   if (moving.relayed) return {host, moving.relayed->staged.bytes().data(), nullptr, moving.posted, bytes};
-  transfer& send = *moving.send;
+  transfer& send = *moving.send;  // NOLINT(clang-analyzer-core.NullDereference): only a relay has no send.
   if (send.loan != nullptr)
     return {send.lender, static_cast<std::byte*>(send.loan->copy.address), nullptr, moving.posted, bytes};
   const bool had_failed = send.failed_input != nullptr;

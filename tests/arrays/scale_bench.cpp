@@ -42,6 +42,7 @@ sidus::mpi::owners shifted_blocks(std::size_t side, std::size_t rank) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an error ends the benchmark, with its message.
 int main(int argc, char** argv) {
   if (argc < 3) return std::fputs("usage: array_scale RANKS_ALONG_A_SIDE time|memory [moved]\n", stderr), 2;
   const std::size_t side = std::stoul(argv[1]), ranks = side * side * side;

@@ -64,7 +64,7 @@ TEST_P(Views, SendTheHostOnlyTheChildThatItUses) {
   const auto rows = rt->partition(whole, split::rows(4));
   const auto columns = rt->partition(whole, split::columns(8));
   for (const auto& band : rows) scramble(band);
-  EXPECT_EQ(value_of(columns[1])[0], 69 * 8 * side + 8 * side / 4);
+  EXPECT_EQ(value_of(columns[1])[0], side * 69 * 8 + side * 8 / 4);
   EXPECT_EQ(downloaded(), matrix_bytes / 8);
 
   rt->submit("mark", read_write(columns[1]), [](auto band) { band(0, 0) = 1; });
