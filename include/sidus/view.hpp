@@ -295,6 +295,8 @@ class view : public detail::shape<Rank> {
 
 }  // namespace sidus
 
-/// A view owns nothing, so a `std::span` or an iterator may outlive it.
+// A view owns nothing, so a `std::span` or an iterator may outlive it.
+/// @cond
 template <class T, class Order>
 inline constexpr bool std::ranges::enable_borrowed_range<sidus::view<T, 1, Order>> = true;
+/// @endcond

@@ -81,7 +81,7 @@ class scene {
       };
       blend_batch_on_cuda(queue, to.on_device(job_of), to[0].size());
       if (how == manner::slow) dynamic_cast<simulated_queue&>(queue).charge(10s * to.size());
-      note(added, how);
+      this->note(added, how);
     });
     const auto opencl = on_opencl_batch([this, how](opencl_queue& queue, auto to, auto from, auto added) {
       static const auto program = opencl_program::from_string(R"(
@@ -92,7 +92,7 @@ class scene {
       const opencl_view<const word> on_device = added.on_device();
       for (word i = 0; i != to.size(); ++i)
         queue.launch(program, "add", to[i].size(), to[i], from[i], word{keep}, on_device, i);
-      note(added, how);
+      this->note(added, how);
     });
     return rt_.submit(name, out, read(input), arguments(salt), priority(level), cuda, opencl);
   }
