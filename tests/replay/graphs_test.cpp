@@ -33,7 +33,8 @@ TEST(CudaGraphs, LeaveOutBodiesThatWaitOrThatCopyFromTheHost) {
   EXPECT_GE(next, 30U);
   EXPECT_EQ(rt.acquire(read(seed))[0], next);
   if (rt.workers(processor::cuda) == 1) {
-    EXPECT_EQ(round.tasks_in_graphs(), 12U);
+    // The first task of each half does not read what "wait" writes, so it goes ahead alone.
+    EXPECT_EQ(round.tasks_in_graphs(), 10U);
   }
 }
 
