@@ -15,12 +15,15 @@ constexpr unsigned spared_limit = 256;
 
 }  // namespace
 
-buffer_pool::~buffer_pool() {
+buffer_pool::~buffer_pool() try {
   const retained_memory::exclusion no_late_frees;
+  const bool may_be_seen = source_.divisible && retained_memory::any();
   for (const auto& [slab, bytes] : slabs_) {
-    const auto give_back = [free = source_.free, memory = slab] { free(memory); };
-    if (!source_.divisible || !retained_memory::defer(slab, bytes, give_back)) give_back();
+    if (!may_be_seen || !retained_memory::defer(slab, bytes, std::bind_front(source_.free, slab)))
+      source_.free(slab);
   }
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void* buffer_pool::allocate(std::size_t bytes) try {
