@@ -12,8 +12,8 @@ from typing import Any
 # Sidus has a worker on each core, so the BLAS must start no threads of its own. It reads this as it loads.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
 
+import blas
 import numpy as np
-import scipy.linalg
 from numpy.typing import NDArray
 
 import sidus
@@ -36,27 +36,24 @@ def entries(xp: Any, box: Box) -> Any:
     return (1 / (1 + abs(columns[:, None] - rows))).T
 
 
-# These calls release the interpreter's lock, so bodies run side by side. SciPy's dgemm and dsyrk would not.
-
-
 def potrf_numpy(a: Tile) -> None:
-    """Replace a diagonal tile by its factor."""
-    a[...] = scipy.linalg.cholesky(a, lower=True, overwrite_a=True, check_finite=False)
+    """Replace a diagonal tile by its factor. NumPy releases the interpreter's lock, as `blas` does."""
+    a[...] = np.linalg.cholesky(a)
 
 
 def trsm_numpy(factor: Tile, a: Tile) -> None:
     """Solve x @ factor.T = a in place."""
-    a[...] = scipy.linalg.blas.dtrsm(1.0, factor, a, side=1, lower=True, trans_a=True, overwrite_b=True)
+    blas.dtrsm(b"R", b"L", b"T", b"N", *a.shape, 1.0, factor, a)
 
 
 def syrk_numpy(a: Tile, c: Tile) -> None:
-    """Update a diagonal tile. The transposes give the product the tile's own order."""
-    c -= (a @ a.T).T
+    """Subtract a @ a.T from the lower triangle of a diagonal tile."""
+    blas.dsyrk(b"L", b"N", *a.shape, -1.0, a, 1.0, c)
 
 
 def gemm_numpy(a: Tile, b: Tile, c: Tile) -> None:
-    """Update any other tile."""
-    c -= (b @ a.T).T
+    """Subtract a @ b.T from any other tile."""
+    blas.dgemm(b"N", b"T", *c.shape, a.shape[1], -1.0, a, b, 1.0, c)
 
 
 def potrf_cupy(tile: DeviceArray) -> None:
