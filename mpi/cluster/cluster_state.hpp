@@ -65,11 +65,11 @@ class SIDUS_INTERNAL cluster_state : public progress_source,
   distributed_reductions reductions_{port_, transfers_, copies_};
   task_validator validator_{port_, *home_};
   program_check check_{port_, *home_};
-  task_inserter inserter_{port_, *home_, transfers_, copies_, reductions_, validator_, check_};
-  family_mover families_{port_, *home_, transfers_, copies_, reductions_, validator_};
-  data_distributor distributor_{port_,       *home_,    transfers_, copies_,
-                                reductions_, families_, validator_, check_};
-  rank_access accesses_{port_, *home_, copies_, reductions_, validator_, check_};
+  const cluster_parts parts_{*runtime_, port_, *home_, transfers_, copies_, reductions_, validator_, check_};
+  task_inserter inserter_{parts_};
+  family_mover families_{parts_};
+  data_distributor distributor_{parts_, families_};
+  rank_access accesses_{parts_};
   std::optional<stall_reporter> reporter_;
 };
 

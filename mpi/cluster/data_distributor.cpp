@@ -15,18 +15,18 @@ std::int64_t data_distributor::reserve_ids(std::int64_t count) {
 void data_distributor::give_owner(data& target, std::int64_t id, int owner, space_kind kind) {
   const std::lock_guard held(submission_lock());
   has_distributed_data_.store(true, std::memory_order_relaxed);
-  target.extra =
-      std::make_unique<membership>(home_.shared_from_this(), kind, id, ownership(owner, port_.rank()));
-  if (owner == port_.rank() && target.root == &target)
-    home_.copies.set_owned(membership_of(target).cached, target.bytes());
+  target.extra = std::make_unique<membership>(parts_.home.shared_from_this(), kind, id,
+                                              ownership(owner, parts_.port.rank()));
+  if (owner == parts_.port.rank() && target.root == &target)
+    parts_.home.copies.set_owned(membership_of(target).cached, target.bytes());
 }
 
 void data_distributor::give_tag(data& target, std::int64_t tag, int owner, std::source_location where) {
   const std::lock_guard held(submission_lock());
-  data*& live = home_.tags[tag];
+  data*& live = parts_.home.tags[tag];
   if (live != nullptr) {
     misuse(where, fmt::format("\"{}\" of rank {} cannot have tag {}, which \"{}\" of rank {} has",
-                              target.name, owner, tag, live->name, home_.owner_of(*live)));
+                              target.name, owner, tag, live->name, parts_.home.owner_of(*live)));
   }
   give_owner(target, tag, owner, space_kind::tagged);
   membership_of(target).tag_holder = std::make_shared<char>();
@@ -39,14 +39,14 @@ partition_parts data_distributor::partition(data* parent, std::span<const cut> c
   const std::lock_guard held(submission_lock());
   std::vector<use> room;
   parent = families_.resolve({&what, 1}, label("partition", where), room, true).front().target;
-  validator_.check_distributed(std::array{use{parent}}, label("partition", where));
-  if (!home_.is_home_of(*parent))
+  parts_.validator.check_distributed(std::array{use{parent}}, label("partition", where));
+  if (!parts_.home.is_home_of(*parent))
     misuse(where, fmt::format("cannot partition \"{}\", a handle of another cluster", parent->name));
   membership& whole = membership_of(*parent);
   // Other ranks hold copies of single children, and need no room for the parent.
-  const int keeper = home_.owner_of(whole.kin != nullptr ? *whole.kin->root().current : *parent);
-  partition_parts made =
-      runtime_.handles().partition(*parent, cuts, keeper == port_.rank() || whole.is_replicated(), where);
+  const int keeper = parts_.home.owner_of(whole.kin != nullptr ? *whole.kin->root().current : *parent);
+  partition_parts made = parts_.runtime.handles().partition(
+      *parent, cuts, keeper == parts_.port.rank() || whole.is_replicated(), where);
   std::shared_ptr<lineage>& family = whole.rules.family;
   if (!family) {
     const bool occupied = whole.set_occupied(*parent, false);
@@ -67,56 +67,56 @@ partition_parts data_distributor::partition(data* parent, std::span<const cut> c
 void data_distributor::discard(std::span<const use> targets, std::source_location where) {
   const label user("discard", where);
   const std::lock_guard held(submission_lock());
-  for (const use& each : targets) validator_.check_distributed({&each, 1}, user);
-  if (is_recorded(port_, recorded_step::role::discard, user, targets,
+  for (const use& each : targets) parts_.validator.check_distributed({&each, 1}, user);
+  if (is_recorded(parts_.port, recorded_step::role::discard, user, targets,
                   [=, this](auto one) { discard(one, where); }))
     return;
   std::vector<use> room;
   for (const use& named : targets) {
     const use each = families_.resolve({&named, 1}, user, room).front();
-    reductions_.settle(*each.target);
-    if (check_.is_on()) check_.log_access(user, *each.target, home_.owner_of(*each.target));
-    runtime_.plans().discard(*each.target, where);
+    parts_.reductions.settle(*each.target);
+    if (parts_.check.is_on()) parts_.check.log_access(user, *each.target, parts_.home.owner_of(*each.target));
+    parts_.runtime.plans().discard(*each.target, where);
     membership_of(*each.target).has_value = false;
-    copies_.note_write(*each.target, home_.owner_of(*each.target), user);
+    parts_.copies.note_write(*each.target, parts_.home.owner_of(*each.target), user);
   }
 }
 
 void data_distributor::prefetch(std::span<const use> targets, std::optional<int> to,
                                 std::source_location where) {
   const label user(to ? "prefetch" : "broadcast", where);
-  runtime_.pace().before_transfer();
+  parts_.runtime.pace().before_transfer();
   std::unique_lock held(submission_lock());
-  validator_.check_distributed(targets, user);
-  if (to) port_.require_rank(*to, "the destination of a prefetch", where);
+  parts_.validator.check_distributed(targets, user);
+  if (to) parts_.port.require_rank(*to, "the destination of a prefetch", where);
   for (const use& each : targets)
-    validator_.require_members(*each.target, to.value_or(mpi::every_rank), user);
-  if (is_recorded(port_, recorded_step::role::other, user, targets,
+    parts_.validator.require_members(*each.target, to.value_or(mpi::every_rank), user);
+  if (is_recorded(parts_.port, recorded_step::role::other, user, targets,
                   [=, this](auto one) { prefetch(one, to, where); }))
     return;
   std::vector<use> room;
   targets = families_.resolve(targets, user, room);
   for (const use& each : targets) {
-    if (check_.is_on()) check_.log_access(user, *each.target, to.value_or(mpi::every_rank));
-    reductions_.settle(*each.target);
-    copies_.bring(*each.target, to.value_or(mpi::every_rank), user);
+    if (parts_.check.is_on()) parts_.check.log_access(user, *each.target, to.value_or(mpi::every_rank));
+    parts_.reductions.settle(*each.target);
+    parts_.copies.bring(*each.target, to.value_or(mpi::every_rank), user);
   }
   held.unlock();
-  port_.poll_if_funneled();
+  parts_.port.poll_if_funneled();
 }
 
 void data_distributor::wont_use(std::span<const use> targets, std::source_location where) {
   const std::lock_guard held(submission_lock());
   const label user("wont_use", where);
-  validator_.check_distributed(targets, user);
-  if (is_recorded(port_, recorded_step::role::hint, user, targets,
+  parts_.validator.check_distributed(targets, user);
+  if (is_recorded(parts_.port, recorded_step::role::hint, user, targets,
                   [=, this](auto one) { wont_use(one, where); }))
     return;
   std::vector<use> room;
   targets = families_.resolve(targets, user, room, true);
   for (const use& each : targets) {
-    reductions_.settle(*each.target);
-    runtime_.own_tasks().wont_use(*each.target, where);
+    parts_.reductions.settle(*each.target);
+    parts_.runtime.own_tasks().wont_use(*each.target, where);
     membership& shared = membership_of(*each.target);
     shared.home->copies.evict_first(shared.cached);
   }
@@ -125,39 +125,39 @@ void data_distributor::wont_use(std::span<const use> targets, std::source_locati
 void data_distributor::flush(std::span<const use> targets, std::source_location where) {
   const std::lock_guard held(submission_lock());
   const label user("flush", where);
-  validator_.check_movable(targets, user);
-  if (is_recorded(port_, recorded_step::role::hint, user, targets,
+  parts_.validator.check_movable(targets, user);
+  if (is_recorded(parts_.port, recorded_step::role::hint, user, targets,
                   [=, this](auto one) { flush(one, where); }))
     return;
   std::vector<use> room;
   targets = families_.resolve(targets, user, room, true);
   for (const use& each : targets) {
-    reductions_.settle(*each.target);
+    parts_.reductions.settle(*each.target);
     membership_of(*each.target).rules.forget_copies();
-    copies_.shed(*each.target);
+    parts_.copies.shed(*each.target);
   }
 }
 
 void data_distributor::flush_all(std::source_location where) {
-  port_.require_open(where);
+  parts_.port.require_open(where);
   const label user("flush", where);
-  if (recording_state* const open = open_recording(port_, user))
+  if (recording_state* const open = open_recording(parts_.port, user))
     return void(open->add_action(recorded_step::role::hint, user, {}, [=, this] { flush_all(where); }));
   const std::lock_guard held(submission_lock());
-  ++home_.flushes;
-  while (!home_.occupied.empty()) copies_.shed(**home_.occupied.begin());
-  while (!home_.occupied_views.empty()) copies_.shed(*home_.occupied_views.begin()->second);
+  ++parts_.home.flushes;
+  while (!parts_.home.occupied.empty()) parts_.copies.shed(**parts_.home.occupied.begin());
+  while (!parts_.home.occupied_views.empty()) parts_.copies.shed(*parts_.home.occupied_views.begin()->second);
 }
 
 void data_distributor::migrate(std::span<const use> targets, int owner, std::source_location where) {
   const label user("migrate", where);
   std::unique_lock held(submission_lock());
-  validator_.check_movable(targets, user);
+  parts_.validator.check_movable(targets, user);
   for (const use& each : targets) {
-    if (!port_.has_rank(owner))
-      port_.require_rank(owner, fmt::format("the new owner of \"{}\"", each.target->name), where);
+    if (!parts_.port.has_rank(owner))
+      parts_.port.require_rank(owner, fmt::format("the new owner of \"{}\"", each.target->name), where);
   }
-  before_move(port_, user);
+  before_move(parts_.port, user);
   for (const use& each : targets) {
     data& target = *each.target;
     membership& shared = membership_of(target);
@@ -167,31 +167,31 @@ void data_distributor::migrate(std::span<const use> targets, int owner, std::sou
     }
     ownership& rules = shared.current();
     if (rules.owner == owner) continue;
-    reductions_.settle(target);
+    parts_.reductions.settle(target);
     const bool has_copy = rules.copies().find_copy(owner) != nullptr;
     if (const std::optional<exchange> with = part_in_read(rules.owner, owner, rules.me); with && has_copy) {
-      copies_.reuse_copy(target, *with, user, 0, copy_use::takeover, nullptr);
+      parts_.copies.reuse_copy(target, *with, user, 0, copy_use::takeover, nullptr);
     } else if (!has_copy) {
       families_.ship(target, rules.owner, owner, where);
     }
-    if (port_.rank() == owner || port_.rank() == rules.owner)
-      shared.set_occupied(target, port_.rank() != owner);
-    copies_.shed(target);
+    if (parts_.port.rank() == owner || parts_.port.rank() == rules.owner)
+      shared.set_occupied(target, parts_.port.rank() != owner);
+    parts_.copies.shed(target);
     rules.owner = owner;
-    home_.copies.set_owned(shared.cached, port_.rank() == owner ? target.bytes() : 0);
+    parts_.home.copies.set_owned(shared.cached, parts_.port.rank() == owner ? target.bytes() : 0);
     if (shared.strayed) *shared.strayed = true;
     rules.forget_copies();
     shared.has_value = false;
   }
   held.unlock();
-  port_.poll_if_funneled();
+  parts_.port.poll_if_funneled();
 }
 
 std::string data_distributor::failure_of_root(const std::function<void()>& checks) const {
   try {
     checks();
   } catch (const error& mistake) {
-    return runtime_.failures().add(mistake.what())->message;
+    return parts_.runtime.failures().add(mistake.what())->message;
   }
   return {};
 }
@@ -202,28 +202,28 @@ void data_distributor::exchange_with_root(use spread, data* local, int root, con
   std::unique_lock held(submission_lock());
   std::vector<use> room;
   data& target = *families_.resolve({&spread, 1}, user, room).front().target;
-  const int owner = home_.owner_of(target);
-  if (check_.is_on()) check_.log_access(user, target, root);
-  reductions_.settle(target);
-  if (!scatters && owner == port_.rank()) copies_.require_value(target, user);
-  if (!problem.empty() && owner == port_.rank()) {
-    if (scatters) runtime_.own_tasks().submit_failure(target, user, problem);
+  const int owner = parts_.home.owner_of(target);
+  if (parts_.check.is_on()) parts_.check.log_access(user, target, root);
+  parts_.reductions.settle(target);
+  if (!scatters && owner == parts_.port.rank()) parts_.copies.require_value(target, user);
+  if (!problem.empty() && owner == parts_.port.rank()) {
+    if (scatters) parts_.runtime.own_tasks().submit_failure(target, user, problem);
   } else if (!problem.empty()) {
-    data& stand_in = *runtime_.factory().create_like(target).release();
-    if (scatters) runtime_.own_tasks().submit_failure(stand_in, user, problem);
-    transfers_.post(target, {owner, scatters}, {.target = &stand_in}, user.where);
-    runtime_.flow().launch(runtime_.factory().link_release(stand_in));
-  } else if (owner == port_.rank() && root == port_.rank()) {
-    copy_through([this](const submission& copy) { return runtime_.submissions().submit(copy); },
+    data& stand_in = *parts_.runtime.factory().create_like(target).release();
+    if (scatters) parts_.runtime.own_tasks().submit_failure(stand_in, user, problem);
+    parts_.transfers.post(target, {owner, scatters}, {.target = &stand_in}, user.where);
+    parts_.runtime.flow().launch(parts_.runtime.factory().link_release(stand_in));
+  } else if (owner == parts_.port.rank() && root == parts_.port.rank()) {
+    copy_through([this](const submission& copy) { return parts_.runtime.submissions().submit(copy); },
                  scatters ? target : *local, scatters ? *local : target, user.where);
-  } else if (root == port_.rank()) {
-    transfers_.post(target, {owner, scatters}, {.target = local}, user.where);
-  } else if (owner == port_.rank()) {
-    transfers_.post(target, {root, !scatters}, {.target = &target}, user.where);
+  } else if (root == parts_.port.rank()) {
+    parts_.transfers.post(target, {owner, scatters}, {.target = local}, user.where);
+  } else if (owner == parts_.port.rank()) {
+    parts_.transfers.post(target, {root, !scatters}, {.target = &target}, user.where);
   }
-  if (scatters) copies_.note_write(target, owner, user);
+  if (scatters) parts_.copies.note_write(target, owner, user);
   held.unlock();
-  port_.poll_if_funneled();
+  parts_.port.poll_if_funneled();
 }
 
 }  // namespace sidus::detail

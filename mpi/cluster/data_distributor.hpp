@@ -8,11 +8,8 @@
 #include <span>
 #include <string>
 
-#include "cluster/copy_manager.hpp"
-#include "cluster/distributed_reductions.hpp"
+#include "cluster/cluster_parts.hpp"
 #include "cluster/family_mover.hpp"
-#include "cluster/program_check.hpp"
-#include "cluster/task_validator.hpp"
 
 namespace sidus::detail {
 
@@ -20,18 +17,7 @@ namespace sidus::detail {
 /// prefetches, flushes, migrations, scatters and gathers. Its functions take `submission_lock`.
 class data_distributor {
  public:
-  data_distributor(message_port& port, ownership_domain& home, inferred_transfers& transfers,
-                   copy_manager& copies, distributed_reductions& reductions, family_mover& families,
-                   const task_validator& validator, program_check& check)
-      : runtime_(port.runtime()),
-        port_(port),
-        home_(home),
-        transfers_(transfers),
-        copies_(copies),
-        reductions_(reductions),
-        families_(families),
-        validator_(validator),
-        check_(check) {}
+  data_distributor(const cluster_parts& parts, family_mover& families) : parts_(parts), families_(families) {}
 
   /// The first of `count` new ids for distributed handles.
   [[nodiscard]] std::int64_t reserve_ids(std::int64_t count);
@@ -57,15 +43,8 @@ class data_distributor {
   [[nodiscard]] std::string failure_of_root(const std::function<void()>& checks) const;
 
  private:
-  engine& runtime_;
-  message_port& port_;
-  ownership_domain& home_;
-  inferred_transfers& transfers_;
-  copy_manager& copies_;
-  distributed_reductions& reductions_;
+  const cluster_parts parts_;
   family_mover& families_;
-  const task_validator& validator_;
-  program_check& check_;
   std::atomic<bool> has_distributed_data_{false};
   std::int64_t next_id_ = 0;
 };

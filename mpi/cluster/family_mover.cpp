@@ -94,7 +94,7 @@ std::span<const use> family_mover::resolve_each(std::span<const use> uses, const
   const std::lock_guard held(submission_lock());
   const auto kin_of = [&](const use& each) -> family_member* {
     if (each.how == mode::scratch) return nullptr;
-    runtime_.factory().check(each.target, user);
+    parts_.runtime.factory().check(each.target, user);
     return membership_of(*each.target).kin;
   };
   if (std::ranges::none_of(uses, kin_of)) return uses;
@@ -104,8 +104,8 @@ std::span<const use> family_mover::resolve_each(std::span<const use> uses, const
     if (member == nullptr) continue;
     each.target = member->current;
     if (hints || !member->root().may_have_strays) continue;
-    validator_.check_distributed({&each, 1}, user);
-    if (!home_.is_home_of(*each.target)) {
+    parts_.validator.check_distributed({&each, 1}, user);
+    if (!parts_.home.is_home_of(*each.target)) {
       misuse(user.where,
              fmt::format("\"{}\" was given \"{}\", a handle of another cluster, in which children "
                          "of its partitions have migrated",
@@ -118,7 +118,7 @@ std::span<const use> family_mover::resolve_each(std::span<const use> uses, const
 
 void family_mover::prepare(family_member& member, const reduction_rule* continued,
                            std::source_location where) {
-  reductions_.settle(*member.current, continued);
+  parts_.reductions.settle(*member.current, continued);
   if (rules_of(member).family->overlapping(lineage::mark::away) != (member.is_away ? 1 : 0)) {
     for_each_overlapping(member, [&](family_member& other) {
       if (&other != &member) set_away(other, false, where);
@@ -137,31 +137,32 @@ void family_mover::set_away(family_member& stray, bool is_away, std::source_loca
 }
 
 void family_mover::ship(data& target, int from, int to, std::source_location where) {
-  if (port_.rank() == to) return transfers_.post(target, {from, false}, {.target = &target}, where);
-  if (port_.rank() != from) return;
-  if (runtime_.plans().has_value(target))
-    return transfers_.post(target, {to, true}, {.target = &target, .migrates = true}, where);
+  if (parts_.port.rank() == to)
+    return parts_.transfers.post(target, {from, false}, {.target = &target}, where);
+  if (parts_.port.rank() != from) return;
+  if (parts_.runtime.plans().has_value(target))
+    return parts_.transfers.post(target, {to, true}, {.target = &target, .migrates = true}, where);
   const label name(target.name, where);
-  data& token = transfers_.make_token(name);
-  const bool is_patchy = runtime_.plans().is_patchy(target);
+  data& token = parts_.transfers.make_token(name);
+  const bool is_patchy = parts_.runtime.plans().is_patchy(target);
   if (is_patchy) {
-    runtime_.own_tasks().submit_failure(
+    parts_.runtime.own_tasks().submit_failure(
         token, name,
         located(where,
                 fmt::format("\"{}\" has to move to rank {}, but only part of it has a value; write the "
                             "rest first",
                             target.name, to)));
   }
-  transfers_.post(target, {to, true}, {.target = &token, .absent = !is_patchy}, where);
-  runtime_.flow().launch(runtime_.factory().link_release(token));
+  parts_.transfers.post(target, {to, true}, {.target = &token, .absent = !is_patchy}, where);
+  parts_.runtime.flow().launch(parts_.runtime.factory().link_release(token));
 }
 
 void family_mover::set_owner(family_member& member, int owner) {
   data& target = *member.current;
   membership& shared = membership_of(target);
-  const bool owned = shared.rules.owner == port_.rank();
-  if (owned || owner == port_.rank()) shared.set_occupied(target, owner != port_.rank());
-  copies_.shed(target);
+  const bool owned = shared.rules.owner == parts_.port.rank();
+  if (owned || owner == parts_.port.rank()) shared.set_occupied(target, owner != parts_.port.rank());
+  parts_.copies.shed(target);
   shared.rules.owner = membership_of(*member.name).rules.owner = owner;
   shared.rules.forget_copies();
   shared.has_value = false;
@@ -191,8 +192,8 @@ void family_mover::migrate(data& target, int owner, std::source_location where) 
 void family_mover::move_root(family_member& root, int owner, std::source_location where) {
   data& whole = *root.current;
   const int from = rules_of(root).owner;
-  const bool gives = from != owner && port_.rank() == from;
-  const bool takes = from != owner && port_.rank() == owner;
+  const bool gives = from != owner && parts_.port.rank() == from;
+  const bool takes = from != owner && parts_.port.rank() == owner;
   const auto ship_pieces = [&] {
     for_each_piece(root, [&](data& piece) { ship(piece, from, owner, where); });
   };
@@ -201,26 +202,26 @@ void family_mover::move_root(family_member& root, int owner, std::source_locatio
     // What the new keeper has of a child is in a buffer that is about to be replaced.
     if (takes && &each != &root) {
       membership_of(*each.current).set_occupied(*each.current, true);
-      copies_.shed(*each.current);
+      parts_.copies.shed(*each.current);
     }
     if (&each != &root) set_owner(each, owner);
   });
   if (gives || takes) {
-    runtime_.plans().discard(whole, where);
+    parts_.runtime.plans().discard(whole, where);
     remake_views(root, takes, where);
   }
   if (from != owner) set_owner(root, owner);
   if (takes) ship_pieces();
   root.may_have_strays = false;
   membership& shared = membership_of(whole);
-  home_.copies.set_owned(shared.cached, port_.rank() == owner ? whole.bytes() : 0);
+  parts_.home.copies.set_owned(shared.cached, parts_.port.rank() == owner ? whole.bytes() : 0);
   if (shared.strayed && from != owner) *shared.strayed = true;
 }
 
 void family_mover::remake_views(family_member& parent, bool aliases, std::source_location where) {
   for (family_view* view : parent.views) {
-    runtime_.plans().retire(*view->state);
-    partition_parts made = runtime_.handles().partition(*parent.current, view->cuts, aliases, where);
+    parts_.runtime.plans().retire(*view->state);
+    partition_parts made = parts_.runtime.handles().partition(*parent.current, view->cuts, aliases, where);
     for (std::size_t index = 0; index != view->children.size(); ++index) {
       family_member& child = *view->children[index];
       membership& old = membership_of(*child.current);
@@ -252,7 +253,7 @@ void family_mover::before_release(data& target) {
   if (member == nullptr || (member->view && member->parent() == nullptr) || !member->root().may_have_strays)
     return;
   const auto recall = [&](family_member& ending) {
-    reductions_.settle_within(*ending.current);
+    parts_.reductions.settle_within(*ending.current);
     ending.for_each([&](family_member& each) { set_away(each, false, target.where); });
   };
   if (!member->view) return recall(*member);

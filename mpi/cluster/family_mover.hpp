@@ -16,22 +16,13 @@
 #include <span>
 #include <vector>
 
-#include "cluster/distributed_reductions.hpp"
-#include "cluster/task_validator.hpp"
+#include "cluster/cluster_parts.hpp"
 
 namespace sidus::detail {
 
 class SIDUS_INTERNAL family_mover {
  public:
-  family_mover(message_port& port, ownership_domain& home, inferred_transfers& transfers,
-               copy_manager& copies, distributed_reductions& reductions, const task_validator& validator)
-      : runtime_(port.runtime()),
-        port_(port),
-        home_(home),
-        transfers_(transfers),
-        copies_(copies),
-        reductions_(reductions),
-        validator_(validator) {}
+  explicit family_mover(const cluster_parts& parts) : parts_(parts) {}
 
   /// Comes before anything is done with the program's uses. Returns them with the current handles in place of
   /// names, which takes `room`. Unless the call only `hints`, the values of strays go where it needs them.
@@ -73,13 +64,7 @@ class SIDUS_INTERNAL family_mover {
   /// In any cluster of the process, since one may use another's handles.
   static inline std::atomic<bool> any_has_moved{false};
 
-  engine& runtime_;
-  message_port& port_;
-  ownership_domain& home_;
-  inferred_transfers& transfers_;
-  copy_manager& copies_;
-  distributed_reductions& reductions_;
-  const task_validator& validator_;
+  const cluster_parts parts_;
   /// The ids of the live tiles that have been partitioned.
   std::set<std::int64_t> partitioned_tiles_;
 };

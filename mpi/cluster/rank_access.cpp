@@ -11,13 +11,13 @@
 namespace sidus::detail {
 
 int rank_access::holder_of(std::span<const use> wanted, const rank_choice& place, const label& user) const {
-  validator_.check_distributed(wanted, user);
+  parts_.validator.check_distributed(wanted, user);
   int holder = place.rank;
   if (place.by == rank_choice::rule::owner) {
-    validator_.check_distributed(std::array{use{place.owned}}, user);
-    holder = home_.owner_of(*place.owned);
+    parts_.validator.check_distributed(std::array{use{place.owned}}, user);
+    holder = parts_.home.owner_of(*place.owned);
   } else if (place.by == rank_choice::rule::named) {
-    port_.require_rank(holder, "the place of an acquire", user.where);
+    parts_.port.require_rank(holder, "the place of an acquire", user.where);
   } else {
     misuse(user.where, "the place of an acquire is on_rank() or on_owner_of()");
   }
@@ -26,14 +26,14 @@ int rank_access::holder_of(std::span<const use> wanted, const rank_choice& place
       misuse(user.where, fmt::format("cannot acquire \"{}\" on the owner of \"{}\", which is replicated",
                                      each.target->name, place.owned->name));
     }
-    validator_.require_members(*each.target, holder, user);
+    parts_.validator.require_members(*each.target, holder, user);
   }
   return holder;
 }
 
 access_guard rank_access::acquire(std::span<const use> wanted, const rank_choice& place,
                                   std::source_location where) {
-  port_.require_may_wait_for_messages(where);
+  parts_.port.require_may_wait_for_messages(where);
   const label user("acquire", where);
   std::unique_lock held(submission_lock());
   const int holder = holder_of(wanted, place, user);
@@ -43,36 +43,36 @@ access_guard rank_access::acquire(std::span<const use> wanted, const rank_choice
   access_guard access;
   try {
     std::vector<task_ref> posted;
-    copy_checks checks(runtime_);
+    copy_checks checks(parts_.runtime);
     for (const use& each : wanted) {
-      if (check_.is_on()) check_.log_access(user, *each.target, holder);
-      reductions_.settle(*each.target);
+      if (parts_.check.is_on()) parts_.check.log_access(user, *each.target, holder);
+      parts_.reductions.settle(*each.target);
       membership& shared = membership_of(*each.target);
       shared.users = {};
-      if (reads(each)) copies_.bring(*each.target, holder, user, 0, &checks);
+      if (reads(each)) parts_.copies.bring(*each.target, holder, user, 0, &checks);
       std::ranges::copy(std::exchange(shared.transfers, {}), std::back_inserter(posted));
     }
     checks.launch({});
     held.unlock();
     std::ranges::transform(checks.edges(), std::back_inserter(posted), ref_of);
     await(posted, where);
-    for (const task& check : checks.edges()) runtime_.failures().rethrow(ref_of(check));
-    if (holder == port_.rank() || holder == mpi::every_rank)
-      access = runtime_.accesses().acquire(wanted, where);
+    for (const task& check : checks.edges()) parts_.runtime.failures().rethrow(ref_of(check));
+    if (holder == parts_.port.rank() || holder == mpi::every_rank)
+      access = parts_.runtime.accesses().acquire(wanted, where);
   } catch (...) {
     finish(wanted, holder, user);  // The owners have not heard of this, and still expect their values.
     throw;
   }
   finish(wanted, holder, user);
-  port_.poll_if_funneled();
+  parts_.port.poll_if_funneled();
   return access;
 }
 
 void rank_access::await(std::span<const task_ref> transfers, std::source_location where) {
   if (transfers.empty()) return;
-  const watched_wait watched(runtime_.stalls(), "acquire()", where);
-  for (const task_ref transfer : transfers) runtime_.waits().for_task(transfer, wait_style::polling);
-  port_.leave_mpi();
+  const watched_wait watched(parts_.runtime.stalls(), "acquire()", where);
+  for (const task_ref transfer : transfers) parts_.runtime.waits().for_task(transfer, wait_style::polling);
+  parts_.port.leave_mpi();
 }
 
 void rank_access::finish(std::span<const use> wanted, int holder, const label& user) {
@@ -85,13 +85,13 @@ void rank_access::finish(std::span<const use> wanted, int holder, const label& u
   for (const use& each : wanted) {
     data& target = *each.target;
     membership& shared = membership_of(target);
-    if (writes(each)) copies_.note_write(target, holder, user);
-    if (shared.is_replicated() || holder == home_.owner_of(target)) continue;
-    const int at_home = home_.rank_at_home_of(target, holder);
+    if (writes(each)) parts_.copies.note_write(target, holder, user);
+    if (shared.is_replicated() || holder == parts_.home.owner_of(target)) continue;
+    const int at_home = parts_.home.rank_at_home_of(target, holder);
     shared.current().copies().keep_copies_if([&](int rank) { return rank != at_home; });
-    if (holder != port_.rank()) continue;
+    if (holder != parts_.port.rank()) continue;
     shared.set_occupied(target, true);  // However small it is.
-    copies_.shed(target);
+    parts_.copies.shed(target);
   }
 }
 

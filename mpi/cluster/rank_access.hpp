@@ -3,9 +3,7 @@
 #include <source_location>
 #include <span>
 
-#include "cluster/distributed_reductions.hpp"
-#include "cluster/program_check.hpp"
-#include "cluster/task_validator.hpp"
+#include "cluster/cluster_parts.hpp"
 
 namespace sidus::detail {
 
@@ -13,15 +11,7 @@ namespace sidus::detail {
 /// no copy. It takes `submission_lock`.
 class rank_access {
  public:
-  rank_access(message_port& port, ownership_domain& home, copy_manager& copies,
-              distributed_reductions& reductions, const task_validator& validator, program_check& check)
-      : runtime_(port.runtime()),
-        port_(port),
-        home_(home),
-        copies_(copies),
-        reductions_(reductions),
-        validator_(validator),
-        check_(check) {}
+  explicit rank_access(const cluster_parts& parts) : parts_(parts) {}
 
   /// Returns null on every rank but the holder.
   [[nodiscard]] access_guard acquire(std::span<const use> wanted, const rank_choice& place,
@@ -37,13 +27,7 @@ class rank_access {
   /// Comes when the access is in the holder's graph. Sends what it writes to the owners, and ends the copies.
   void finish(std::span<const use> wanted, int holder, const label& user);
 
-  engine& runtime_;
-  message_port& port_;
-  ownership_domain& home_;
-  copy_manager& copies_;
-  distributed_reductions& reductions_;
-  const task_validator& validator_;
-  program_check& check_;
+  const cluster_parts parts_;
 };
 
 }  // namespace sidus::detail

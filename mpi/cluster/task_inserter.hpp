@@ -6,10 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "cluster/copy_manager.hpp"
-#include "cluster/distributed_reductions.hpp"
-#include "cluster/program_check.hpp"
-#include "cluster/task_validator.hpp"
+#include "cluster/cluster_parts.hpp"
 
 namespace sidus::detail {
 
@@ -19,22 +16,12 @@ class recording_state;
 /// itself if it runs here, and the transfers after it. Its public functions take `submission_lock`.
 class SIDUS_INTERNAL task_inserter {
  public:
-  task_inserter(message_port& port, ownership_domain& home, inferred_transfers& transfers,
-                copy_manager& copies, distributed_reductions& reductions, const task_validator& validator,
-                program_check& check)
-      : runtime_(port.runtime()),
-        port_(port),
-        home_(home),
-        transfers_(transfers),
-        copies_(copies),
-        reductions_(reductions),
-        validator_(validator),
-        check_(check) {}
+  explicit task_inserter(const cluster_parts& parts) : parts_(parts) {}
 
   task submit(const submission& wanted);
   /// The rank that would run the task, or `every_rank`.
   [[nodiscard]] int choose_executor(const submission& wanted) const;
-  [[nodiscard]] bool is_home_of(const data& target) const { return home_.is_home_of(target); }
+  [[nodiscard]] bool is_home_of(const data& target) const { return parts_.home.is_home_of(target); }
   /// Takes this rank's part in a task that only the handle's owner is about to submit.
   void precede_owners_task(data& named, bool writes, const label& user);
   /// Every rank gets the values.
@@ -62,14 +49,7 @@ class SIDUS_INTERNAL task_inserter {
   [[nodiscard]] std::vector<task> carry_edges(const submission& wanted, int executor);
   task submit_here(const submission& wanted);
 
-  engine& runtime_;
-  message_port& port_;
-  ownership_domain& home_;
-  inferred_transfers& transfers_;
-  copy_manager& copies_;
-  distributed_reductions& reductions_;
-  const task_validator& validator_;
-  program_check& check_;
+  const cluster_parts parts_;
   /// The thread that is in `with_skipping`.
   std::thread::id skipping_{};
 };
