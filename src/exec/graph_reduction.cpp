@@ -34,7 +34,8 @@ bool graph_reduction::may_start_in_place(memory_id device) const {
       (starting_kinds(*rule_, target_) & bit(parts_.workers.device_at(device).kind())) == 0)
     return false;
   // The contributions will wait for the handle's earlier users, so the program must not be holding those up.
-  return rule_->follows_earlier_users || (!parts_.accesses.any() && !parts_.events.holds_up_work());
+  return rule_->follows_earlier_users ||
+         (!parts_.accesses.any_held_or_asked_for() && !parts_.events.holds_up_work());
 }
 
 node_access graph_reduction::next_contribution() {

@@ -106,6 +106,7 @@ access_guard host_accesses::link_and_wait(std::span<const use> wanted, std::sour
     return {};
   }
   const watched_wait watched(with_.stalls, "acquire()", where, ref_to(held));
+  ++asked_for_;
   with_.flow.launch(linked);
   std::exception_ptr interruption;
   try {
@@ -113,12 +114,14 @@ access_guard host_accesses::link_and_wait(std::span<const use> wanted, std::sour
   } catch (...) {
     if (request->reached.exchange(stage::abandoned) == stage::waiting) {
       (void)request.release();
+      --asked_for_;
       throw;
     }
     interruption = std::current_exception();
   }
 
   ++count_;
+  --asked_for_;
   with_.listed.add(operation_of<acquire_operation>(held).listing, held);
   access_guard access(&held, {with_.owner});
   const failure_ptr why = begin(held, request->failed_input);
@@ -153,6 +156,7 @@ task host_accesses::acquire_async(std::span<const use> wanted, std::function<voi
   try {
     const linked_node notice = with_.submitter.link_operation(grant_notice{std::move(granted)}, name, {});
     operation_of<acquire_operation>(access.self).notice = &notice.self;
+    ++asked_for_;
     const task handed_over = with_.flow.launch(notice);
     with_.flow.launch(access);
     return handed_over;
@@ -172,6 +176,7 @@ bool host_accesses::hand_over(node& held, const failure_ptr& failed_input) {
     with_.listed.add(operation.listing, held, operation.asker);
     operation_of<grant_notice>(notice).access = access_guard(&held, {with_.owner});
   }
+  --asked_for_;
   // The callback may end the access, which starts the next one, and so on down a long chain.
   with_.flow.complete_soon(notice);
   return why != nullptr;

@@ -38,6 +38,8 @@ class SIDUS_INTERNAL host_accesses {
                      std::source_location where);
   void end(node& held) noexcept;
   [[nodiscard]] bool any() const { return count_.load() != 0; }
+  /// Counts too those that wait for their turn, which the program may then keep as long as it likes.
+  [[nodiscard]] bool any_held_or_asked_for() const { return asked_for_.load() != 0 || any(); }
 
  private:
   struct acquire_request;
@@ -53,6 +55,8 @@ class SIDUS_INTERNAL host_accesses {
 
   const collaborators with_;
   std::atomic<int> count_{0};
+  /// An access leaves this count after it has joined the other.
+  std::atomic<int> asked_for_{0};
 };
 
 }  // namespace sidus::detail

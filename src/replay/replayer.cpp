@@ -39,8 +39,8 @@ replayer::replayer(const replay_parts& parts, const step_list& steps, replay_lay
       to_this_rank_([this](const submission& wanted) { return layer_->submit(wanted, true); }) {}
 
 bool replayer::may_merge() const {
-  if (parts_.probes_tasks || has_messages_ || parts_.room.is_paused() || parts_.accesses.any() ||
-      parts_.events.holds_up_work())
+  if (parts_.probes_tasks || has_messages_ || parts_.room.is_paused() ||
+      parts_.accesses.any_held_or_asked_for() || parts_.events.holds_up_work())
     return false;
   // A cluster's replay is collective, so its own transfers will end.
   return layer_ != nullptr || std::ranges::none_of(parts_.polled.sources(), &progress_source::has_open_work);

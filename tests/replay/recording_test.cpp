@@ -1,7 +1,9 @@
 // What a recording keeps and refuses, and what a replay means.
 
+#include <latch>
 #include <memory>
 #include <numeric>
+#include <optional>
 
 #include "replay/cells.hpp"
 #include "support/helpers.hpp"
@@ -171,6 +173,26 @@ TEST_F(Recording, WaitsForNothingThatTheProgramHasYetToDo) {
     rt.replay(round, 1000);
   }
   EXPECT_EQ(*rt.acquire(read(x)), 4000);
+}
+
+TEST_F(Recording, WaitsForNoAccessThatIsYetToBeGranted) {
+  int other_home = 0;
+  const handle<int, 0> y = rt.value("y", other_home);
+  const recording round = rt.record([&] {
+    for (const auto* each : {&std::as_const(x), &y})
+      rt.submit("add", read_write(*each), [](int& value) { ++value; });
+  });
+  rt.replay(round, 1000);
+  std::latch go(1);
+  rt.submit("linger", read_write(x), [&](int& /*value*/) { go.wait(); });
+  std::optional<decltype(rt.acquire(read(x)))> held;
+  const task granted = rt.acquire_async(read(x), [&](auto given) { held = std::move(given); });
+  rt.replay(round, 1000);
+  go.count_down();
+  granted.wait();
+  EXPECT_EQ(*rt.acquire(read(y)), 2000);
+  held.reset();
+  EXPECT_EQ(*rt.acquire(read(x)), 2000);
 }
 
 TEST_F(Recording, SaysWhichTaskReadsAValueThatIsGone) {

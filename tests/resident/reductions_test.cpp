@@ -1,7 +1,9 @@
 #include <array>
 #include <cstring>
+#include <latch>
 #include <limits>
 #include <numeric>
+#include <optional>
 
 #ifdef HAVE_CUDA
 #include <cuda_runtime_api.h>
@@ -206,6 +208,24 @@ TEST_P(Reductions, DoNotWaitForAnEarlierAcquire) {
     on_device(2, 1, reduce(total, sum), read(zeros), read(zeros)).wait();
     EXPECT_THAT(numbers, Each(7));
   }
+  EXPECT_EQ(value_of(total)[0], 1);
+}
+
+TEST_P(Reductions, DoNotWaitForAnAcquireThatIsYetToBeGranted) {
+  const auto zeros = rt->vector("zeros", no_words);
+  std::vector<word> numbers(length, 7);
+  const auto total = rt->vector("total", numbers);
+  std::latch go(1);
+  rt->submit("linger", read_write(total), [&](view<word> /*value*/) { go.wait(); });
+  std::optional<decltype(rt->acquire(read(total)))> held;
+  const task granted = rt->acquire_async(read(total), [&](auto given) { held = std::move(given); });
+  rt->discard(total);
+  const task contribution = on_device(2, 1, reduce(total, sum), read(zeros), read(zeros));
+  go.count_down();
+  granted.wait();
+  contribution.wait();
+  EXPECT_THAT(numbers, Each(7));
+  held.reset();
   EXPECT_EQ(value_of(total)[0], 1);
 }
 
