@@ -121,18 +121,25 @@ std::vector<std::size_t> choose_lanes(std::span<const lane_candidate> steps, con
 }
 
 /// The time of a round, once rounds overlap as they will. Each step is in the lane that is `chosen` for it,
-/// and an edge between lanes costs `crossing`.
+/// and an edge between lanes costs `crossing`. Messages may need MPI, which serves one lane at a time.
 double simulate(std::span<const lane_candidate> steps, const predecessor_lists& before,
                 const std::vector<std::size_t>& chosen, double crossing) {
   std::vector<double> ends(steps.size());
   std::unordered_map<std::size_t, double> free_at;
   std::array<double, 3> round_ends{};
+  std::optional<std::size_t> last_message;
   for (double& round_end : round_ends) {
     // A step that is later in the list still has its end of the last round.
     for (std::size_t step = 0; step != steps.size(); ++step) {
       double& start = free_at[chosen[step]];
-      for (const predecessor earlier : before[step])
-        start = std::max(start, ends[earlier.step] + (chosen[earlier.step] != chosen[step] ? crossing : 0));
+      const auto follow = [&](std::size_t earlier) {
+        start = std::max(start, ends[earlier] + (chosen[earlier] != chosen[step] ? crossing : 0));
+      };
+      for (const predecessor earlier : before[step]) follow(earlier.step);
+      if (steps[step].is_message) {
+        if (last_message) follow(*last_message);
+        last_message = step;
+      }
       ends[step] = start += steps[step].cost_ns + step_ns;
       round_end = std::max(round_end, ends[step]);
     }

@@ -89,6 +89,19 @@ TEST_F(Plans, ALaneWorksOnWhatNeedsNoMessageBeforeItWaitsForOne) {
   EXPECT_EQ(order, (std::vector<std::size_t>{2, 3, 0, 1, 4}));
 }
 
+TEST_F(Plans, MessagesGainNothingFromMoreLanes) {
+  const auto round_of = [&](float task_ns) {
+    std::vector<detail::lane_candidate> steps;
+    for (std::size_t cell = 0; cell != 4; ++cell) {
+      steps.push_back({uses({{cell, mode::write}}), task_ns});
+      steps.push_back({uses({{cell, mode::read}}), 300, true});
+    }
+    return steps;
+  };
+  EXPECT_EQ(detail::plan_lanes(round_of(10), 4).value().lanes.size(), 1U);
+  EXPECT_EQ(detail::plan_lanes(round_of(5000), 4).value().lanes.size(), 4U);
+}
+
 TEST_F(Plans, LanesAreForShortTasksAndAsManyAsPay) {
   EXPECT_EQ(detail::plan_lanes(stencil(2000), 8).value().lanes.size(), 8U);
   EXPECT_FALSE(detail::plan_lanes(stencil(1e6), 8));
