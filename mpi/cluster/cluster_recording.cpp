@@ -140,10 +140,10 @@ std::size_t cluster_layer::least_of_all(std::size_t mine, std::source_location w
   return *static_cast<const std::size_t*>(total->host.address);
 }
 
-void cluster_layer::begin_lanes() { messages_->use(static_cast<mpi_cluster&>(*cluster_).direct_ranks()); }
+void cluster_layer::begin_lanes() { messages_->begin(static_cast<mpi_cluster&>(*cluster_).direct_ranks()); }
 
 void cluster_layer::end_lanes() {
-  cluster_->runtime().waits().until([&] { return messages_->have_left(); }, wait_style::polling);
+  messages_->end();
   // The round before has left the directory of copies as each round in lanes would have.
   const std::lock_guard held(submission_lock());
   for (data* target : in_lanes_) {

@@ -12,6 +12,8 @@ mpi_sources += files(
   'gather.cpp',
   'inferred_transfers.cpp',
   'lane_messages.cpp',
+  'lane_routes.cpp',
+  'mailbox_segment.cpp',
   'membership.cpp',
   'message_port.cpp',
   'movable.cpp',

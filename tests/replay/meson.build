@@ -11,7 +11,9 @@ test('recordings', replay_tests, depends: drivers, suite: 'engine', timeout: 300
 if have_mpi
   replay_mpi_tests = executable(
     'replay_mpi_tests',
+    'mailboxes_test.cpp',
     'ranks_test.cpp',
+    '../mpi/fixture.cpp',
     '../mpi/main.cpp',
     dependencies: [support_dep, mpi_layer_dep],
     override_options: quick,
