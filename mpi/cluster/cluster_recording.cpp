@@ -81,7 +81,7 @@ std::optional<replay_layer::lane_round> cluster_layer::list_lane_steps(const ste
   if (dynamic_cast<mpi_cluster*>(cluster_.get()) == nullptr || port.threading() == thread_support::funneled)
     return std::nullopt;
   const std::lock_guard held(submission_lock());
-  messages_ = std::make_unique<lane_messages>(cluster_->runtime());
+  messages_ = std::make_shared<lane_messages>(cluster_->runtime());
   in_lanes_.clear();
   // A send goes right behind the step that gives its value, or else before all steps.
   std::vector<std::vector<lane_step>> listed(1);

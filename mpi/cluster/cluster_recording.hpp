@@ -29,7 +29,7 @@ class cluster_layer final : public replay_layer {
 
  private:
   const std::shared_ptr<cluster_state> cluster_;
-  std::unique_ptr<lane_messages> messages_;
+  std::shared_ptr<lane_messages> messages_;
   /// The distributed handles that the lanes use.
   std::vector<data*> in_lanes_;
 };

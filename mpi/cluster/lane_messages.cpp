@@ -130,6 +130,7 @@ lane_message* lane_messages::add(data& target, exchange with) {
 }
 
 void lane_messages::begin(MPI_Comm ranks) {
+  in_use_ = shared_from_this();
   if (has_routes_) return;
   if (std::exchange(ranks_, ranks) == MPI_COMM_NULL) {
     const auto held = enter_mpi();
@@ -149,6 +150,7 @@ void lane_messages::end() {
   runtime_.waits().until([&] { return std::ranges::all_of(all_, &message::has_left); }, wait_style::polling);
   const std::lock_guard held(mpi_lock());
   std::ranges::for_each(all_, &message::report);
+  in_use_.reset();
 }
 
 }  // namespace sidus::detail

@@ -9,6 +9,7 @@
 
 #include <array>
 #include <deque>
+#include <memory>
 #include <optional>
 
 #include "cluster/lane_routes.hpp"
@@ -17,7 +18,7 @@
 
 namespace sidus::detail {
 
-class lane_messages {
+class lane_messages : public std::enable_shared_from_this<lane_messages> {
  public:
   explicit lane_messages(engine& runtime) : runtime_(runtime) {}
 
@@ -71,6 +72,9 @@ class lane_messages {
   lane_routes routes_;
   bool has_routes_ = false;
   std::deque<message> all_;
+  /// Set from `begin` to `end`. If a wait between them is interrupted, the lanes go on, and MPI may use the
+  /// buffers for as long as the process lives. So they then stay.
+  std::shared_ptr<lane_messages> in_use_;
 };
 
 }  // namespace sidus::detail

@@ -1,9 +1,11 @@
 // The routes that the messages of lanes take.
 
 #include <algorithm>
+#include <latch>
 #include <numeric>
 #include <thread>
 
+#include "base/wait_listener.hpp"
 #include "cluster/mailbox_segment.hpp"
 #include "mpi/fixture.hpp"
 
@@ -113,6 +115,45 @@ TEST_P(LaneRoutes, CarryATokenAndThenItsFailureRoundTheRanks) {
   EXPECT_THAT([&] { world.wait(); }, throws<task_error>("far enough"));
   for (const auto& each : stops)
     EXPECT_THAT([&] { (void)world.acquire(read(each)); }, throws<task_error>("far enough"));
+}
+
+TEST_P(LaneRoutes, OutliveAReplayThatIsInterrupted) {
+  struct interrupter final : detail::wait_listener {
+    void begin_wait() override {}
+    void check() override {
+      if (is_due.exchange(false)) throw std::runtime_error("interrupted");
+    }
+    std::atomic<bool> is_due{false};
+  } user;
+  std::latch go_on(1);
+  std::vector<mpi::distributed<long, 0>> counts;
+  for (int rank = 0; rank != 2 * ranks; ++rank) {
+    counts.push_back(world.distribute(rt.value<long>("count"), rank % ranks));
+    world.submit("zero", write(counts.back()), [](long& count) { count = 0; });
+  }
+  const auto size = static_cast<std::size_t>(ranks);
+  recording round = world.record([&] {
+    for (std::size_t at = 0; at != size; ++at) {
+      world.submit("pass", read(counts[(at + 1) % size]), write(counts[size + at]),
+                   [](const long& theirs, long& copy) { copy = theirs; });
+    }
+    for (std::size_t at = 0; at != size; ++at) {
+      world.submit("count", read(counts[size + at]), write(counts[at]), [&](const long& copy, long& count) {
+        count = copy + 1;
+        if (count != rounds / 2) return;
+        user.is_due = true;
+        go_on.wait();
+      });
+    }
+  });
+  EXPECT_THAT([&] { world.replay(round, rounds); }, throws<std::runtime_error>("interrupted"));
+  round = {};
+  go_on.count_down();
+  long last = 0;
+  world.submit(
+      "look", read(counts[0]), [&](const long& count) { last = count; }, mpi::on_rank(0));
+  world.wait();
+  EXPECT_EQ(last, me == 0 ? rounds : 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(, LaneRoutes, testing::Values(0, 1, 3));
