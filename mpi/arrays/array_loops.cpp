@@ -1,4 +1,4 @@
-// Turns a loop over arrays into this rank's tasks.
+// Checks a loop over arrays, starts its halos on their way, and chooses the shape of its tasks.
 
 #include <fmt/core.h>
 
@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "arrays/distributed_array.hpp"
+#include "arrays/loop_submitter.hpp"
 #include "base/diagnostics.hpp"
 #include "exec/copy_task.hpp"
 #include "runtime/loop_task.hpp"
@@ -17,11 +18,6 @@ namespace {
 distributed_array& array_of(const loop_use& each) { return static_cast<distributed_array&>(*each.array); }
 bool is_of_array(const loop_use& each) {
   return each.kind == operand_kind::array || each.kind == operand_kind::ghosted;
-}
-
-/// What a neighbour waits for goes ahead of the loop's other tasks.
-int raised(int priority, int levels) {
-  return std::min(priority, std::numeric_limits<int>::max() - levels) + levels;
 }
 
 /// Returns the first array, which the others are like.
@@ -76,13 +72,6 @@ loop_space space_of(const loop_request& wanted, const distributed_array& first) 
   }
   return space;
 }
-
-/// How a loop's tiles are shared among tasks.
-struct task_shape {
-  processor kind = processor::cpu;
-  std::size_t tiles = 1;
-  std::size_t pieces = 1;
-};
 
 /// Small tiles share a task and large ones are cut, so that a large server has work for all its cores. The
 /// number of workers does not count, so it changes no bit of a total.
@@ -147,7 +136,7 @@ use share_handle(cluster_state& cluster, distributed_array& first, const loop_re
 void submit_array_loop(cluster_state& cluster, const loop_request& wanted) {
   engine& runtime = cluster.runtime();
   distributed_array& first = check_array_uses(cluster, wanted);
-  loop_space space = space_of(wanted, first);
+  const loop_space space = space_of(wanted, first);
   // A rank without tiles makes its plans too, since those take ids.
   for (const loop_use& each : wanted.uses) {
     if (each.kind == operand_kind::ghosted) (void)array_of(each).halos(wanted.name.where);
@@ -157,40 +146,18 @@ void submit_array_loop(cluster_state& cluster, const loop_request& wanted) {
       (has_cuda ? shape_for_cuda(runtime, wanted, first) : std::nullopt).value_or(shape_for_cpus(first));
 
   begin_array_loop(wanted, bit(shape.kind), false);
-  std::vector<const tile_batches*> plans(wanted.uses.size());
-  std::vector<use> handles(wanted.uses.size());
-  std::size_t tasks = 0;
-  for (std::size_t k = 0; k != plans.size(); ++k) {
+  loop_submitter tasks(cluster, wanted, shape);
+  for (std::size_t k = 0; k != wanted.uses.size(); ++k) {
     const loop_use& each = wanted.uses[k];
-    if (!is_of_array(each)) {
-      handles[k] = share_handle(cluster, first, wanted, k);
-      continue;
+    if (is_of_array(each)) {
+      tasks.add(array_of(each).batches(
+          {shape.tiles, each.kind == operand_kind::ghosted, shape.kind != processor::cpu},
+          wanted.name.where));
+    } else {
+      tasks.add(share_handle(cluster, first, wanted, k));
     }
-    plans[k] = &array_of(each).batches(
-        {shape.tiles, each.kind == operand_kind::ghosted, shape.kind != processor::cpu}, wanted.name.where);
-    tasks = plans[k]->batches().size();
   }
-
-  const rank_choice here{rank_choice::rule::named, cluster.messages().rank()};
-  const bool writes_tiles = std::ranges::any_of(
-      wanted.uses, [](const loop_use& each) { return is_of_array(each) && each.handle.how != mode::read; });
-  for (std::size_t which = 0; which != tasks; ++which) {
-    bool awaits_message = false;
-    for (const tile_batches* plan : plans) {
-      if (plan == nullptr) continue;
-      space.tiles = plan->batches()[which].tiles;
-      awaits_message = awaits_message || plan->batches()[which].awaits_message;
-    }
-    loop_task batch(runtime, wanted, space, bit(shape.kind), shape.pieces);
-    for (std::size_t k = 0; k != plans.size(); ++k)
-      plans[k] != nullptr ? plans[k]->add_to(batch, which, wanted.uses[k].handle.how)
-                          : batch.add_handle(handles[k]);
-    submission made = batch.finish();
-    // These tiles are also the ones that the next messages carry.
-    if (awaits_message) made.priority = raised(made.priority, 1);
-    if (!writes_tiles) made.executor = &here;
-    cluster.tasks().submit(made);
-  }
+  tasks.submit(space);
 }
 
 void visit_array_tiles(cluster_state& cluster, const label& name, std::span<const loop_use> uses,

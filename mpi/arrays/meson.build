@@ -3,10 +3,12 @@ mpi_sources += files(
   'array_loops.cpp',
   'distributed_array.cpp',
   'halo_exchange.cpp',
+  'loop_submitter.cpp',
   'owner_rules.cpp',
   'private_handles.cpp',
   'region_copy.cpp',
   'tile_batches.cpp',
+  'tile_core.cpp',
 )
 
 # What nvcc needs for a .cpp file that has loops over arrays.

@@ -53,18 +53,24 @@ tile_batches::tile_batches(distributed_array& array, const batching& wanted, std
       return place->second;
     };
     for (const std::size_t tile : tiles) place_of(array.tile(tile, where));
+    made.core = made.whole = point_box(geometry.box_of(tiles.front()), rank);
     for (const std::size_t tile : tiles) {
       const tile_box box = geometry.box_of(tile);
       std::vector<table_word>& entry = slots.emplace_back(box.first.begin(), box.first.begin() + rank);
       entry.insert(entry.end(), box.extents.begin(), box.extents.begin() + rank);
       const surroundings around = geometry.surroundings_of(tile, wanted.with_ghosts);
       data* const own = array.tile(tile, where);
-      for (const region_source& source :
+      for (std::size_t index = 0;
+           const region_source& source :
            wanted.with_ghosts ? array.halos(where).locate(tile, around.regions, wanted.on_device)
                               : std::vector<region_source>{{own, {0, strides_of(*own, wanted.on_device)}}}) {
+        const region& ghosts = around.regions[index++];
+        if (source.is_message && tile == tiles.front())
+          keep_away(made.core, box, ghosts, about.ghosts.widths);
+        if (source.is_message && !places.contains(source.handle))
+          made.messages.push_back(made.sources.size());
         entry.insert(entry.end(), {place_of(source.handle), source.layout.offset});
         entry.insert(entry.end(), source.layout.strides.begin(), source.layout.strides.begin() + rank);
-        made.awaits_message = made.awaits_message || source.is_message;
       }
       operand_.entry_words = std::max(operand_.entry_words, static_cast<table_word>(entry.size()));
       layers.emplace_back();
@@ -99,11 +105,16 @@ tile_batches::tile_batches(distributed_array& array, const batching& wanted, std
   }
 }
 
-void tile_batches::add_to(loop_task& task, std::size_t which, mode how) const {
+void tile_batches::add_to(loop_task& task, std::size_t which, mode how, bool keeps_to_core) const {
   loop_operand operand = operand_;
   operand.table =
       table_->data() + batches_[which].first_entry * static_cast<std::size_t>(operand.entry_words);
-  task.add_array(operand, how, batches_[which].sources, table_, table_for_devices_.get());
+  const batch& chosen = batches_[which];
+  if (!keeps_to_core) return task.add_array(operand, how, chosen.sources, table_, table_for_devices_.get());
+  // The table counts on every place being filled.
+  std::vector<data*> sources = chosen.sources;
+  for (const std::size_t place : chosen.messages) sources[place] = sources.front();
+  task.add_array(operand, how, sources, table_, table_for_devices_.get());
 }
 
 }  // namespace sidus::detail

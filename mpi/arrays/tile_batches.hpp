@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "arrays/private_handles.hpp"
+#include "arrays/tile_core.hpp"
 #include "runtime/loop_task.hpp"
 
 namespace sidus::detail {
@@ -33,7 +34,10 @@ class tile_batches {
     std::size_t tiles = 0;
     /// The tiles, and then the other handles that have their ghosts.
     std::vector<data*> sources{};
-    bool awaits_message = false;
+    /// Where the messages are among those.
+    std::vector<std::size_t> messages{};
+    /// The points of its first tile, and their core.
+    point_box whole{}, core{};
   };
 
   tile_batches(distributed_array& array, const batching& wanted, std::source_location where);
@@ -42,7 +46,8 @@ class tile_batches {
   [[nodiscard]] std::size_t most_sources() const { return most_sources_; }
   /// The most bytes that one batch's sources have.
   [[nodiscard]] std::size_t most_bytes() const { return most_bytes_; }
-  void add_to(loop_task& task, std::size_t which, mode how) const;
+  /// A task that keeps to the core does not wait for the messages.
+  void add_to(loop_task& task, std::size_t which, mode how, bool keeps_to_core) const;
 
  private:
   std::vector<batch> batches_;

@@ -15,6 +15,8 @@ struct transport_limits {
   std::size_t device_chunk_bytes = std::size_t{16} << 20;
   /// On one host, MPI copies a smaller value in less time than a copy thread takes to wake.
   std::size_t least_host_copy_bytes = std::size_t{512} << 10;
+  /// With fewer points, a tile's core (arrays/tile_core.hpp) hides too little of a halo's way to earn a task.
+  std::size_t least_core_points = std::size_t{1} << 16;
 };
 
 struct transport_options {

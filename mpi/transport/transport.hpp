@@ -88,6 +88,7 @@ class SIDUS_INTERNAL transport {
   };
 
   [[nodiscard]] std::uint32_t traced_as() const { return options_.traced_as; }
+  [[nodiscard]] const transport_limits& limits() const { return options_.limits; }
   [[nodiscard]] bool starts_trees() const { return options_.tree_readers != 0; }
   [[nodiscard]] bool has_open_work() const { return inbox_.open() != 0; }
   /// When this is false, every batch is out and the poller has left MPI, unless it listens.

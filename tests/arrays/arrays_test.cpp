@@ -53,9 +53,12 @@ struct fake_planes {
   std::vector<plane> u, next;
 };
 
+/// Any tile with a core is computed in parts.
+constexpr detail::transport_limits with_tiny_cores{.least_core_points = 1};
+
 TEST(FakeRanks, RandomProgramsMatchTheModel) {
-  for (const int size : {2, 6}) {
-    fake_job job(size, first_seed());
+  for (const int size : {2, 3, 5, 6}) {
+    fake_job job(size, first_seed(), size % 2 != 0 ? with_tiny_cores : detail::transport_limits{});
     std::vector<rank_under_test> ranks;
     for (int rank = 0; rank != size; ++rank) ranks.push_back({job.local(rank), job.world(rank)});
     for (unsigned k = 0; k != 15; ++k)
@@ -112,6 +115,35 @@ TEST(FakeRanks, InnerTilesComputeWhileTheHalosAreAwaited) {
   for (std::size_t rank = 1; rank != 4; ++rank)
     shift(planes.job.world(static_cast<int>(rank)), planes.next[rank], planes.u[rank]);
   planes.job.run();
+}
+
+TEST(FakeRanks, TheInsideOfALargeTileIsComputedWhileTheHalosAreAwaited) {
+  constexpr std::size_t side = 300;
+  fake_job job(4, first_seed());
+  std::vector<plane> u, next;
+  std::array<std::atomic<std::size_t>, 4> visits{};
+  const auto step = [&](std::size_t rank) {
+    for_each(job.world(static_cast<int>(rank)), "count", write(next[rank]), read(u[rank].with_ghosts()),
+             [count = &visits[rank]](point<2> i, cells<word, 2> to, cells<const word, 2> from) {
+               to(i) = from(i, 1, 0) + from(i, 0, -1);
+               ++*count;
+             });
+  };
+  for (int rank = 0; rank != job.size(); ++rank) {
+    u.emplace_back(job.world(rank), "u", 2 * side, side, mpi::array_options<word, 2>{.ghosts = {.width = 1}});
+    next.emplace_back(job.world(rank), "next", u.back());
+    number_cells(job.world(rank), u.back());
+  }
+  step(0);
+  job.run_until([&] { return visits[0] >= (side - 2) * (side - 2); });
+  EXPECT_EQ(visits[0], (side - 2) * (side - 2));
+  for (std::size_t rank = 1; rank != 4; ++rank) step(rank);
+  job.world(0).submit("look", read(next[0].tile({0, 0})), [](view<const word, 2> tile) {
+    EXPECT_EQ(tile(5, 5), 5006 + 4005);
+    EXPECT_EQ(tile(side - 1, 0), side + side - 1 + 1000 * (2 * side - 1));
+  });
+  job.run();
+  for (const auto& each : visits) EXPECT_EQ(each, side * side);
 }
 
 /// The most nodes that any rank needs for a step after all tiles have moved, and the most questions that it
