@@ -100,7 +100,7 @@ void copier::fetch_missing(replica& copy, std::vector<replica*>& loans) {
   coherence::add_holder(*copy.of, memory_);
 }
 
-void copier::start_private_copy(replica& copy) {
+void copier::start_private_copy(replica& copy) try {
   device_stream& up = streams_.uploads();
   streams_.order(up, copy, true);
   copy.of->started_by->start(&up.queue(), *copy.of, copy.copy);
@@ -108,6 +108,8 @@ void copier::start_private_copy(replica& copy) {
   up.mark();
   stream_set::note_use(up, copy, true);
   values_.claim_device(*copy.of, memory_);
+} catch (const std::bad_alloc&) {
+  out_of_memory();
 }
 
 void copier::upload(replica& copy) { upload(copy, 0, copy.bytes); }

@@ -168,10 +168,15 @@ node& calls::adopt(thread_state& me, outcome& call) {
   const scoped_submitter on_behalf(host.submitter());
   call_closure closure(*this, call);
   disown(call);  // The node takes over from the queue.
-  node& fresh = with_.parts.builder.build(
-      me, {label(call.name, call.where), &call_closure::type, &closure, {}, 0}, bit(processor::cpu), nullptr);
-  call.producer = with_.parts.flow.launch_in_hand(me, fresh);
-  return fresh;
+  try {
+    node& fresh =
+        with_.parts.builder.build(me, {label(call.name, call.where), &call_closure::type, &closure, {}, 0},
+                                  bit(processor::cpu), nullptr);
+    call.producer = with_.parts.flow.launch_in_hand(me, fresh);
+    return fresh;
+  } catch (const std::bad_alloc&) {
+    out_of_memory();  // Before the closure ends, which would tell the parent that the call has run.
+  }
 }
 
 void calls::end_stolen(outcome& call) noexcept {

@@ -220,9 +220,10 @@ class executor::completion {
 
   void call_back(node& task, task_ref self) {
     const failure_ptr why = task.failed ? with_.failures.failure_of(self) : nullptr;
+    const std::exception_ptr told =
+        why ? std::make_exception_ptr(task_error(why->message, why->cause)) : nullptr;
     try {
-      task.type->callback(task.closure(),
-                          why ? std::make_exception_ptr(task_error(why->message, why->cause)) : nullptr);
+      task.type->callback(task.closure(), told);
     } catch (...) {
       const failure_ptr thrown = with_.failures.add_for(task, std::current_exception());
       if (task.type->origin == node_origin::c_program) fatal(thrown->message);

@@ -56,7 +56,10 @@ bool barrier::add_missing() {
 }
 
 void barrier::release(freed_holds& freed) {
-  if (--missing == 0 && hold) freed.push_back(*std::exchange(hold, std::nullopt));
+  if (--missing != 0 || !hold) return;
+  // It moves only once there is room, since a hold that ended here would ask for the caller's lock.
+  freed.push_back(std::move(*hold));
+  hold.reset();
 }
 
 std::shared_ptr<edge_group> gate::add_group(unsigned size) {
