@@ -113,6 +113,36 @@ static void a_task_has_ended_once_its_data_is_free(void) {
   CHECK(x == 2);
 }
 
+static int first_calls, second_calls;
+static struct starpu_codelet first_codelet, second_codelet;
+static void call_first(void* unused) { (void)unused, ++first_calls; }
+static void call_second(void* unused) { (void)unused, ++second_calls; }
+static void submit_with_another_codelet(void* kept) {
+  ((struct starpu_task*)kept)->cl = &second_codelet;
+  submit_again(kept);
+}
+
+static void each_submission_calls_back_through_its_own_codelet(void) {
+  enum { rounds = 200 };
+  unsigned x = 0;
+  starpu_data_handle_t handle = counter(&x);
+  first_codelet = second_codelet = add_1;
+  first_codelet.callback_func = call_first;
+  second_codelet.callback_func = call_second;
+  for (int round = 0; round != rounds; ++round) {
+    struct starpu_task* task = task_on(&first_codelet, handle, NULL);
+    task->destroy = 0;
+    starpu_pause();
+    CHECK(starpu_task_submit(task) == 0 &&
+          starpu_data_acquire_cb(handle, STARPU_R, submit_with_another_codelet, task) == 0);
+    starpu_resume();
+    CHECK(starpu_task_wait_for_all() == 0);
+    starpu_task_destroy(task);
+  }
+  starpu_data_unregister(handle);
+  CHECK(first_calls == rounds && second_calls == rounds);
+}
+
 static struct starpu_codelet short_lived;
 static void count_wrongly(void* calls) { *(int*)calls = -1; }
 static void end_the_codelet(void* handle) {
@@ -574,6 +604,7 @@ int main(void) {
 #endif
 #if HAS_1_4
   a_task_has_ended_once_its_data_is_free();
+  each_submission_calls_back_through_its_own_codelet();
   for (int variant = 0; variant != 4; ++variant)
     a_codelet_may_end_once_its_data_is_free(variant % 2, variant / 2);
 #endif

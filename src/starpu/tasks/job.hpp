@@ -99,6 +99,13 @@ struct job {
   std::atomic<bool> owes_word{false};
   /// It was destroyed while in flight.
   bool doomed = false;
+  /// What a submission still needs after it has let go of its data, when the next may already have begun.
+  struct epilogue {
+    const node* self;
+    void (*codelet_callback)(void*);
+    std::span<task_observer* const> observers;
+  };
+  std::vector<epilogue> epilogues;
 
   std::mutex own_lock;
   /// It is set under both locks, and stays so.

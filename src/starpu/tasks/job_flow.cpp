@@ -82,6 +82,16 @@ void tell_successors(job& over) {
   if (over.has_tag) notify_tag(over.task.tag_id, over.ended.source, freed);
 }
 
+job::epilogue take_epilogue(job& over, const node& self) {
+  const std::unique_lock held = over.lock();
+  const auto found = std::ranges::find(over.epilogues, &self, &job::epilogue::self);
+  // A task that became gated as it ended has left none.
+  if (found == over.epilogues.end()) return {&self, nullptr, observers_of(over)};
+  const job::epilogue taken = *found;
+  over.epilogues.erase(found);
+  return taken;
+}
+
 }  // namespace
 
 void begin_submission(job& fresh) {
@@ -168,16 +178,20 @@ bool may_finish_job(job& ending) {
   if (!has_failed && !pass_end(ending.end, *ending.self)) return false;
   for (task_observer* each : observers_of(ending)) each->executed(ending);
   task.status = STARPU_TASK_FINISHED;
+  {
+    const std::unique_lock held = ending.lock();
+    ending.epilogues.push_back({ending.self, ending.codelet_callback, observers_of(ending)});
+  }
   ending.owes_word = true;
   return true;
 }
 
-void finish_job(job& over, bool calls_back) {
+void finish_job(job& over, const node& self, bool calls_back) {
   starpu_task& task = over.task;
+  const job::epilogue left = take_epilogue(over, self);
   // Once its successors have heard, the program may submit it again.
-  const auto callback = task.callback_func != nullptr ? task.callback_func : over.codelet_callback;
+  const auto callback = task.callback_func != nullptr ? task.callback_func : left.codelet_callback;
   void* const argument = task.callback_arg;
-  const std::span<task_observer* const> watching = observers_of(over);
   const unsigned context = task.sched_ctx;
   const bool ends_itself = task.detach && task.destroy && !task.synchronous;
   tell_successors(over);
@@ -186,7 +200,7 @@ void finish_job(job& over, bool calls_back) {
     over.is_regenerating = true;
     if (starpu_task_submit_line(&task, task.file, task.line) != 0) fatal("a task could not be regenerated");
   }
-  for (task_observer* each : watching) each->finished(task, context);
+  for (task_observer* each : left.observers) each->finished(task, context);
 
   std::unique_lock held = over.lock();
   const bool is_last = --over.in_flight == 0;

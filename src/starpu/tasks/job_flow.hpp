@@ -22,7 +22,7 @@ void begin_delegation(job& ready);
 void end_delegation(job& waiting);
 
 /// The job's node is over. This may destroy the task.
-void finish_job(job& over, bool calls_back);
+void finish_job(job& over, const node& self, bool calls_back);
 /// The same for a task that ran without a job. It frees the task.
 void finish_plain(starpu_task& task, bool calls_back);
 

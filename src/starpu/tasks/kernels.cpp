@@ -186,7 +186,8 @@ void run_on_device(void* closure, void* queue, const binding* const* bindings) {
 /// For a task that was submitted with a callback or a job.
 void call_back_work(void* closure, const std::exception_ptr& abandoned) {
   const work& over = *static_cast<work*>(closure);
-  over.self->gated ? finish_job(job_of(*over.task), !abandoned) : finish_plain(*over.task, !abandoned);
+  over.self->gated ? finish_job(job_of(*over.task), *over.self, !abandoned)
+                   : finish_plain(*over.task, !abandoned);
 }
 
 /// For the others. Their kernels may have given them either.
@@ -196,7 +197,7 @@ void end_work(void* closure) noexcept {
   if (over.task == nullptr) {
     if (!over.carries_values()) std::free(over.argument);
   } else if (over.self->gated) {
-    finish_job(job_of(*over.task), !over.self->failed);
+    finish_job(job_of(*over.task), *over.self, !over.self->failed);
   } else {
     finish_plain(*over.task, over.task->callback_func != nullptr && !over.self->failed);
   }
