@@ -19,7 +19,8 @@ python_test = {'env': python_test_env, 'depends': python_package + [compiled_bod
 pytest = ['-m', 'pytest', '-q', '-rs']
 
 test('python', python, args: pytest + files('test_tasks.py', 'test_handles.py', 'test_cuda.py'), kwargs: python_test)
-test('python processes', python, args: pytest + files('test_process.py'), kwargs: python_test)
+# It is long, so it starts early.
+test('python processes', python, args: pytest + files('test_process.py'), priority: 1, kwargs: python_test)
 if have_mpi
   foreach ranks : ['1', '3']
     test('python on @0@ ranks'.format(ranks), mpirun, kwargs: python_test,
